@@ -1,0 +1,51 @@
+"""Shard a table, train XGBoost on many machines, and measure what each one buys.
+
+    table --shard--> Dataset --plan--> Plan --submit--> Run --sweep--> Study
+
+The names below are the whole public interface. Each loads on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Dataset",
+    "Error",
+    "Plan",
+    "Refused",
+    "Run",
+    "RunFailed",
+    "Study",
+    "plan",
+    "shard",
+    "sweep",
+    "train",
+]
+
+if TYPE_CHECKING:
+    from .data.dataset import Dataset
+    from .errors import Error, Refused
+    from .planning.plan import Plan
+    from .runs.run import Run, RunFailed
+    from .study.study import Study
+    from .verbs import plan, shard, sweep, train
+else:
+    _HOMES = {
+        "Dataset": ".data.dataset",
+        "Error": ".errors",
+        "Plan": ".planning.plan",
+        "Refused": ".errors",
+        "Run": ".runs.run",
+        "RunFailed": ".runs.run",
+        "Study": ".study.study",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES.get(name, ".verbs"), __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

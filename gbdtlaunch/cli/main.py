@@ -1,0 +1,86 @@
+"""The `gbdtlaunch` command: its subcommands, and how each kind of ending is reported."""
+
+import logging
+import sys
+import traceback
+from typing import Annotated, NoReturn
+
+import typer
+
+from .. import __version__
+from ..console import log
+from ..errors import Error, Refused
+from .demo import demo
+from .output import print_json
+from .shard import shard
+from .sweep import sweep
+from .train import train
+
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (shard, train, sweep, demo):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gbdtlaunch {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances 1,2,4")
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+    debug: Annotated[bool, typer.Option("--debug", hidden=True)] = False,
+) -> None:
+    """Shard a table, train XGBoost on many machines, and measure what each one buys."""
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up late: a progress bar replaces it
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status."""
+    try:
+        status = app(arguments or ["--help"], prog_name="gbdtlaunch", standalone_mode=False) or 0
+    except Exception as exception:
+        if "--debug" in arguments:
+            traceback.print_exc()
+        error = _explained(exception)
+        status = REFUSED if isinstance(error, Refused) else FAILED
+    else:
+        if status != INTERRUPTED:
+            return status
+        error = Error("interrupted", "gbdtlaunch", "Nothing is left running.")
+    print(f"error: {error}", file=sys.stderr)
+    if "--json" in arguments:
+        print_json({"error": error.to_dict()})
+    return status
+
+
+def _explained(exception: Exception) -> Error:
+    if isinstance(exception, Error):
+        return exception
+    if isinstance(exception, typer.TyperException):
+        command = getattr(getattr(exception, "ctx", None), "command_path", "gbdtlaunch")
+        return Refused(exception.format_message(), command, f"See `{command} --help`.")
+    if isinstance(exception, OSError):
+        remedy = "Check the path, its permissions and the free space."
+        return Error(exception.strerror or str(exception), str(exception.filename or "."), remedy)
+    cause = f"{type(exception).__name__}: {exception}"
+    return Error(cause, "gbdtlaunch", "This is a bug. Please report it, with --debug's output.")
+
+
+def main() -> NoReturn:
+    log.addHandler(_ToStandardError())
+    log.setLevel(logging.INFO)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,113 @@
+"""The groups of options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import Refused
+
+Group = dict[str, Any]  # option name -> its annotation for Typer
+Command = Callable[..., None]
+
+
+def _option(kind: Any, panel: str, metavar: str | None, help_text: str, *flags: str) -> Any:
+    option = typer.Option(*flags, metavar=metavar, help=help_text, rich_help_panel=panel)
+    return Annotated[kind | None, option]
+
+
+def _data(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
+    return _option(kind, "Data options", metavar, help_text, *flags)
+
+
+def _job(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
+    return _option(kind, "Job options", metavar, help_text, *flags)
+
+
+DATA: Group = {
+    "shards": _data(
+        int, "N", "How many shards to write. By default 24, or what --instances needs."
+    ),
+    "to": _data(str, "DIR", "Keep datasets/ and runs/ here, not in the workspace."),
+    "label": _data(
+        str,
+        "COL",
+        "The label's name, or its position from 0. By default the column called label, target, "
+        "class or y, else the first.",
+    ),
+    "task": _data(str, "KIND", "binary, multiclass or regression. By default the labels decide."),
+    "validation": _data(str, "FILE|FRACTION", "A second file, or a share of each class: 0.2."),
+    "header": _data(bool, None, "Whether line 1 names the columns.", "--header/--no-header"),
+    "order": _data(str, "mixed|keep", "Spread each class evenly (default), or keep blocks."),
+    "seed": _data(int, "N", "Seeds the mixing and the validation rows. By default 0."),
+}
+
+JOB: Group = {
+    "backend": _job(str, "NAME", "Where to train: local."),
+    "rounds": _job(int, "N", "Boosting rounds. By default 100."),
+    "params": _job(list[str], "KEY=VALUE", "An XGBoost hyperparameter. Repeatable.", "-p"),
+    "threads": _job(int, "N", "Threads for each worker. By default, cores over the largest count."),
+    "factor": _job(int, "K", "Train on K copies of the training rows."),
+    "distribution": _job(
+        str, "KIND", "sharded (default) divides the rows; replicated gives every instance all."
+    ),
+}
+
+Data = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="DATA", help="A CSV file or a Dataset's folder. By default, the Dataset made last."
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and start nothing.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
+
+
+def taking(*groups: Group) -> Callable[[Command], Command]:
+    """Add the groups' options to a command. They arrive in its `**options`, as the SDK's."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(debug: bool, **given: Any) -> None:
+            if given.get("params"):
+                given["params"] = _pairs(given["params"])
+            command(**given)
+
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        shared = [_keyword(name, kind, None) for group in groups for name, kind in group.items()]
+        parameters = [*own, *shared, _keyword("debug", Debug, False)]
+        with_options.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+        return with_options
+
+    return decorate
+
+
+def _keyword(name: str, kind: Any, default: object) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+
+
+def _pairs(settings: list[str]) -> dict[str, str]:
+    """A repeated eval_metric adds a metric, as in XGBoost. Any other repeat is a mistake."""
+    params: dict[str, str] = {}
+    for setting in settings:
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise Refused("this is not KEY=VALUE", f"-p {setting}", "Write it as in -p eta=0.1.")
+        if key == "eval_metric" and key in params:
+            value = f"{params[key]},{value}"
+        elif params.get(key, value) != value:
+            raise Refused(f"{key} is given twice", f"-p {setting}", "Give it once.")
+        params[key] = value
+    return params
+
+
+def only(data: list[str] | None) -> str | None:
+    if data and len(data) > 1:
+        cause = f"{len(data)} tables were given, and one is read"
+        raise Refused(cause, data[1], "Join them into one CSV file.")
+    return data[0] if data else None

@@ -1,0 +1,22 @@
+from typing import Annotated, Any
+
+import typer
+
+from .options import DATA, Json, only, taking
+from .output import show
+
+
+@taking(DATA)
+def shard(
+    data: Annotated[list[str], typer.Argument(metavar="DATA", help="A numeric CSV file.")],
+    instances: Annotated[
+        str | None,
+        typer.Option(metavar="1,2,4,8", help="Counts that the shards must divide among."),
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Check a table and deal its rows to balanced shards."""
+    from .. import verbs
+
+    show(verbs.shard(only(data) or "", instances=instances, **options), as_json)

@@ -1,0 +1,1 @@
+"""What the user asks for, as a typed and frozen spec."""

@@ -1,0 +1,1 @@
+"""Table -> Dataset, in two streamed passes: a survey that checks and counts, then the deal."""

@@ -1,0 +1,67 @@
+"""One bit for each byte of a block, so that a grammar can step through 64 bytes at a time."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Bits:
+    """A set of positions in a block: a long little-endian integer, held as 64-bit words."""
+
+    def __init__(self, words: NDArray[np.uint64]) -> None:
+        self.words = words
+
+    @classmethod
+    def where(cls, mask: NDArray[np.bool_]) -> Self:
+        words = np.zeros(len(mask) // 64 + 1, np.uint64)
+        packed = np.packbits(mask, bitorder="little")
+        words.view(np.uint8)[: len(packed)] = packed
+        return cls(words)
+
+    def __and__(self, other: "Bits") -> "Bits":
+        return Bits(self.words & other.words)
+
+    def __or__(self, other: "Bits") -> "Bits":
+        return Bits(self.words | other.words)
+
+    def __sub__(self, other: "Bits") -> "Bits":
+        return Bits(self.words & ~other.words)
+
+    def __bool__(self) -> bool:
+        return bool(self.words.any())
+
+    def advanced(self, steps: int = 1) -> "Bits":
+        """Every position moved forward, by fewer than 64 bytes."""
+        moved = self.words << np.uint64(steps)
+        moved[1:] |= self.words[:-1] >> (64 - steps)
+        return Bits(moved)
+
+    def past(self, byte: "Bits") -> "Bits":
+        """The positions that stand on such a byte, moved past it."""
+        return (self & byte).advanced()
+
+    def past_optional(self, byte: "Bits") -> "Bits":
+        return (self - byte) | self.past(byte)
+
+    def past_run(self, byte: "Bits") -> "Bits":
+        """The positions that stand on a run of such bytes, moved past the run.
+
+        Adding a position to a run carries it to the run's end. A carry that would cross a
+        whole word is dropped, so a position in a run of 64 or more may be lost.
+        """
+        total = (self.words & byte.words) + byte.words
+        total[1:] += total[:-1] < byte.words[:-1]
+        return Bits(total & ~byte.words)
+
+    def count_before(self, positions: NDArray[np.intp]) -> NDArray[np.int64]:
+        whole_words = np.zeros(len(self.words) + 1, np.int64)
+        np.cumsum(np.bitwise_count(self.words), out=whole_words[1:])
+        word, bit = positions >> 6, (positions & 63).astype(np.uint64)
+        lower_bits = self.words[word] & ((np.uint64(1) << bit) - np.uint64(1))
+        counts: NDArray[np.int64] = whole_words[word] + np.bitwise_count(lower_bits)
+        return counts
+
+    def positions(self) -> NDArray[np.intp]:
+        mask = np.unpackbits(self.words.view(np.uint8), bitorder="little")
+        return np.flatnonzero(mask.view(np.bool_))

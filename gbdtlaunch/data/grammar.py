@@ -1,0 +1,75 @@
+"""The fast check: which cells of a block are already as a shard needs them?
+
+A plain cell is `nan` or matches
+
+    -? ( d{1,15} | d{0,15} . d+ )  ( [eE] ( -dd? | +?[01]?d ) )?
+
+so it fits a float32 and every reader agrees on its value, without our parsing it. The
+check may pass over a good cell, and never passes a bad one: `cells.py` judges the others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .bits import Bits
+
+COMMA, NEWLINE = b",\n"
+
+
+@dataclass(frozen=True)
+class Scan:
+    line_ends: NDArray[np.intp]  # where each line's newline is
+    widths: NDArray[np.int64]  # cells in each line
+    separators: Bits  # the comma or newline after each cell
+    irregular: Bits  # the same, for the cells that are not plain
+
+
+def scan(block: bytes | bytearray | memoryview) -> Scan:
+    """Check a block of whole lines."""
+    text = np.frombuffer(block, np.uint8)
+    newline = text == NEWLINE
+    line_ends = np.flatnonzero(newline)
+    separators = Bits.where(text == COMMA) | Bits.where(newline)
+    widths = np.diff(separators.count_before(line_ends + 1), prepend=0)
+    return Scan(line_ends, widths, separators, _irregular(text, separators))
+
+
+def _irregular(text: NDArray[np.uint8], separators: Bits) -> Bits:
+    """Put a marker at the start of every cell, and step all of them through the grammar.
+
+    A cell is plain if its marker reaches the separator. Each step is taken only while
+    some cell is still unexplained, so a block of whole numbers costs the least.
+    """
+
+    def byte(character: str) -> Bits:
+        return Bits.where(text == ord(character))
+
+    digit = Bits.where(text - ord("0") < 10)
+    start = separators.advanced()
+    start.words[0] |= 1
+    long_run = digit
+    for length in (1, 2, 4, 8):
+        long_run &= long_run.advanced(length)
+    after_16_digits = long_run.advanced()
+
+    if not (left := separators - (start.past_run(digit) - after_16_digits)):
+        return left
+
+    minus = byte("-")
+    unsigned = start.past_optional(minus)
+    whole = unsigned.past_run(digit) - after_16_digits
+    number = whole | (whole | unsigned).past(byte(".")).past_run(digit)
+    if not (left := left - number):
+        return left
+
+    n = byte("n")
+    if not (left := left - start.past(n).past(byte("a")).past(n)):
+        return left
+
+    exponent = number.past(byte("e") | byte("E"))
+    negative = exponent.past(minus).past(digit).past_optional(digit)
+    positive = exponent.past_optional(byte("+"))
+    below_20 = (positive | positive.past(byte("0") | byte("1"))).past(digit)
+    return left - (negative | below_20)

@@ -1,0 +1,37 @@
+"""Make a Dataset appear whole, or not at all."""
+
+import fcntl
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import Refused
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Wait for any other command that is making the same Dataset."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_name(f".{folder.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+    except OSError as error:
+        cause = f"the shards could not be written ({error.strerror})"
+        remedy = "Free some space or mend the permissions, or choose another folder with --to."
+        raise Refused(cause, str(error.filename or folder), remedy) from error
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A hidden folder that takes the place of `folder` if the block ends well."""
+    stage = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(stage, ignore_errors=True)  # left by a command that was killed
+    stage.mkdir()
+    try:
+        yield stage
+        shutil.rmtree(folder, ignore_errors=True)
+        stage.rename(folder)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)

@@ -1,0 +1,111 @@
+"""The first pass: check the whole file and learn what dealing needs. It writes nothing."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..console import Bar, progress
+from ..errors import Problem, Refused, refuse
+from ..machine import on_all_cores
+from ..text import count
+from .checking import MAX_FAULTS, Change, check
+from .layout import Layout
+from .rows import Rows
+
+MAX_CLASSES = 1_000
+
+
+@dataclass
+class LabelTally:
+    """What is known of a label column, in bounded memory."""
+
+    rows: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    integers: bool = True
+    rising: bool = True  # every label is above the one before it
+    counts: Counter[float] = field(default_factory=Counter)  # cut short past MAX_CLASSES
+    first_lines: dict[float, int] = field(default_factory=dict)
+
+    def add(self, labels: NDArray[np.float64], lines: NDArray[np.intp]) -> None:
+        if not len(labels):
+            return
+        self.rows += len(labels)
+        self.rising = self.rising and bool((np.diff(labels, prepend=self.high) > 0).all())
+        self.integers = self.integers and bool((labels == np.floor(labels)).all())
+        self.low, self.high = min(self.low, labels.min()), max(self.high, labels.max())
+        if len(self.counts) <= MAX_CLASSES:
+            values, counts = np.unique(labels, return_counts=True)
+            for value, times in zip(values[: MAX_CLASSES + 1].tolist(), counts, strict=False):
+                if value not in self.counts:
+                    self.first_lines[value] = int(lines[np.argmax(labels == value)])
+                self.counts[value] += int(times)
+
+
+@dataclass(frozen=True)
+class Survey:
+    layout: Layout
+    sha256: str
+    labels: LabelTally
+    changes: Counter[Change]
+    untouched: list[bool]  # for each block, whether its bytes are clean as they stand
+
+    def rows(self, numbered_block: tuple[int, bytearray]) -> Rows:
+        """A block's rows once more, without a second check of a clean one."""
+        number, block = numbered_block
+        if self.untouched[number]:
+            return Rows.of(block, self.layout)
+        return check(block, self.layout).rows
+
+    def notices(self) -> list[str]:
+        wording: dict[Change, tuple[str, str]] = {
+            "blank": ("blank line", "skipped"),
+            "missing": ("empty or NA cell", "written as nan, a missing value"),
+            "respelled": ("number", "respelled in plain form, at the same value"),
+        }
+        return [
+            f"{self.layout.source.name}: {count(self.changes[change], noun)} {fate}."
+            for change, (noun, fate) in wording.items()
+            if self.changes[change]
+        ]
+
+
+def survey(layout: Layout) -> Survey:
+    source = layout.source
+    digest = hashlib.sha256(source.head(layout.data_start))
+    labels, line = LabelTally(), layout.first_line
+    changes: Counter[Change] = Counter()
+    untouched: list[bool] = []
+    problems: list[Problem] = []
+
+    def hashed_blocks(bar: Bar) -> Iterator[bytearray]:
+        done = layout.data_start
+        for block in source.blocks(layout.data_start):
+            digest.update(block)
+            bar(done := done + len(block))
+            yield block
+
+    with progress(f"Checking {source.name}", source.size) as bar:
+        for checked in on_all_cores(partial(check, layout=layout), hashed_blocks(bar)):
+            for fault in checked.faults:
+                place = layout.place(line + fault.line, fault.column)
+                problems.append(Problem(fault.cause, place, fault.remedy))
+            if len(problems) > MAX_FAULTS:
+                refuse(problems[:MAX_FAULTS], f"more than {MAX_FAULTS} faults, of which the first")
+            if not problems:
+                labels.add(checked.rows.labels, line + checked.row_lines)
+            changes += checked.changes
+            untouched.append(checked.untouched)
+            line += checked.line_count
+
+    refuse(problems, f"{len(problems)} faults")
+    if not labels.rows:
+        remedy = "Add rows, or pass --no-header if the first line is data."
+        raise Refused("the file has a header and no rows", source.name, remedy)
+    return Survey(layout, digest.hexdigest(), labels, changes, untouched)

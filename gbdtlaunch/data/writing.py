@@ -1,0 +1,93 @@
+"""The second pass: copy each row's bytes to the shard that it is dealt."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..console import progress
+from ..machine import on_all_cores
+from . import pieces
+from .dealing import Dealer, Integers, Split
+from .manifest import Shard
+from .pieces import Pieces
+from .survey import Survey
+from .target import is_numbered
+
+# Rows wait in memory up to this much, so that writes stay large with many shards.
+_BUFFER_BYTES = 8 * 2**20
+
+
+class _ShardFile:
+    """Open only while it is written to, as shards may outnumber the allowed open files."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._path, self._name = folder / name, name
+        self._path.parent.mkdir(exist_ok=True)
+        self._waiting: list[memoryview] = []
+        self._rows = self._bytes = self._crc32 = 0
+
+    def add(self, chunk: memoryview, rows: int) -> None:
+        self._waiting.append(chunk)
+        self._rows += rows
+
+    def flush(self) -> None:
+        with self._path.open("ab") as file:
+            for chunk in self._waiting:
+                self._bytes += file.write(chunk)
+                self._crc32 = zlib.crc32(chunk, self._crc32)
+        self._waiting.clear()
+
+    def entry(self) -> Shard:
+        return Shard(path=self._name, rows=self._rows, bytes=self._bytes, crc32=self._crc32)
+
+
+def write_shards(
+    table: Survey,
+    classes: list[int | float] | None,
+    dealer: Dealer | Split,
+    folder: Path,
+    names: Sequence[str],
+) -> list[Shard]:
+    """Write the table's rows, label first and classes numbered, to the files named."""
+    files = [_ShardFile(folder, name) for name in names]
+    done = waiting = 0
+    with progress(f"Sharding {table.layout.source.name}", table.labels.rows) as bar:
+        dealt = ((lines, dealer.deal(codes)) for lines, codes in _lines(table, classes))
+        for data, cuts, counts in on_all_cores(_sort_by_shard, dealt):
+            for shard in np.flatnonzero(counts).tolist():
+                files[shard].add(data[cuts[shard] : cuts[shard + 1]], int(counts[shard]))
+            if (waiting := waiting + len(data)) >= _BUFFER_BYTES:
+                list(on_all_cores(_ShardFile.flush, files))
+                waiting = 0
+            bar(done := done + int(counts.sum()))
+        list(on_all_cores(_ShardFile.flush, files))
+    return [file.entry() for file in files]
+
+
+def _lines(table: Survey, classes: list[int | float] | None) -> Iterator[tuple[Pieces, Integers]]:
+    """Each block as shard lines, with the class of each."""
+    values = np.array(classes or [], np.float64)
+    new_labels = None
+    if classes and not is_numbered(classes):
+        new_labels = pieces.of([b"%d" % code for code in range(len(classes))])
+
+    def prepare(numbered_block: tuple[int, bytearray]) -> tuple[Pieces, Integers] | None:
+        if not (rows := table.rows(numbered_block)):
+            return None
+        codes = np.searchsorted(values, rows.labels)
+        relabelled = None if new_labels is None else pieces.pick(new_labels, codes)
+        return rows.label_first(relabelled), codes
+
+    blocks = enumerate(table.layout.source.blocks(table.layout.data_start))
+    return filter(None, on_all_cores(prepare, blocks))
+
+
+def _sort_by_shard(dealt: tuple[Pieces, Integers]) -> tuple[memoryview, list[int], Integers]:
+    """The lines grouped by shard: their bytes, where each group starts, and its rows."""
+    lines, shards = dealt
+    grouped = pieces.pick(lines, np.argsort(shards.astype(np.int16), kind="stable"))
+    counts = np.bincount(shards)
+    cuts = pieces.offsets(grouped)[np.append(0, np.cumsum(counts))]
+    return pieces.content(grouped), cuts.tolist(), counts

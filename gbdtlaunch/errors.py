@@ -1,0 +1,57 @@
+"""Errors that say what went wrong, where, and what to do about it."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str
+    place: str
+    remedy: str
+
+
+class Error(Exception):
+    """The base of every error that gbdtlaunch raises on purpose."""
+
+    def __init__(self, cause: str, place: str, remedy: str) -> None:
+        super().__init__(cause, place, remedy)
+        self.cause, self.place, self.remedy = cause, place, remedy
+        self._problems: Sequence[Problem] = [Problem(cause, place, remedy)]
+
+    @classmethod
+    def _of(cls, problems: Sequence[Problem], headline: str) -> Self:
+        first = problems[0]
+        if len(problems) == 1:
+            return cls(first.cause, first.place, first.remedy)
+        listing = "".join(f"\n  {problem.place}: {problem.cause}" for problem in problems)
+        remedies = dict.fromkeys(problem.remedy for problem in problems)
+        error = cls(f"{headline}:{listing}", first.place, " ".join(remedies))
+        error._problems = problems
+        return error
+
+    def to_dict(self) -> dict[str, Any]:
+        """The `error` of `--json`. `problems` lists faults that were found together."""
+        problems = [asdict(problem) for problem in self._problems]
+        return asdict(Problem(self.cause, self.place, self.remedy)) | {"problems": problems}
+
+    def __str__(self) -> str:
+        several = len(self._problems) > 1
+        return f"{self.cause if several else f'{self.place}: {self.cause}'}\n{self.remedy}"
+
+
+class Refused(Error):
+    """The request cannot work. Nothing was started."""
+
+
+def refuse(problems: Sequence[Problem], headline: str | None = None) -> None:
+    """Raise all the problems as one error, if there are any."""
+    if problems:
+        raise Refused._of(problems, headline or f"{len(problems)} problems")
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else otherwise

@@ -1,0 +1,1 @@
+"""Dataset + spec -> Plan. Whatever cannot work is refused here."""

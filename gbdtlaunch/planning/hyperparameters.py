@@ -1,0 +1,177 @@
+"""XGBoost's hyperparameters for tree models: their names, and the values that each takes."""
+
+import ast
+import math
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..errors import Problem, did_you_mean, refuse
+from .objectives import OBJECTIVES
+
+# Takes a Python value or its spelling on the command line; raises ValueError(what it must be).
+Reader = Callable[[Any], Any]
+
+_INT32 = 2**31 - 1
+_FLOAT32 = 3.4e38
+
+
+def _number(interval: str) -> Reader:
+    low, high = map(float, interval[1:-1].split(","))
+
+    def read(value: Any) -> float:
+        with suppress(TypeError, ValueError, OverflowError):
+            number = math.nan if isinstance(value, bool) else float(value)
+            above = number >= low if interval[0] == "[" else number > low
+            below = number <= high if interval[-1] == "]" else number < high
+            if above and below and abs(number) <= _FLOAT32:
+                return number
+        raise ValueError(f"a number in {interval}")
+
+    return read
+
+
+def _integer(low: int, high: int = _INT32) -> Reader:
+    def read(value: Any) -> int:
+        with suppress(ValueError):
+            if (number := _number(f"[{low}, {high}]")(value)).is_integer():
+                return int(number)
+        raise ValueError(f"a whole number from {low}" + (f" to {high}" if high < _INT32 else " up"))
+
+    return read
+
+
+def _one_of(*choices: str) -> Reader:
+    def read(value: Any) -> str:
+        if value not in choices:
+            hint = did_you_mean(str(value), choices, "")
+            raise ValueError(f"one of {', '.join(choices)}", *filter(None, [hint]))
+        return str(value)
+
+    return read
+
+
+def _boolean(value: Any) -> bool:
+    if str(value).lower() not in ("true", "false", "1", "0"):
+        raise ValueError("true or false")
+    return str(value).lower() in ("true", "1")
+
+
+def _list_of(item: Reader) -> Reader:
+    def read(value: Any) -> list[Any]:
+        if isinstance(value, str):
+            try:
+                value = ast.literal_eval(value)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                value = [word.strip(" '\"") for word in value.strip("[]()").split(",")]
+        items = value if isinstance(value, list | tuple) else [value]
+        try:
+            return [item(each) for each in items or [None]]
+        except ValueError as error:
+            raise ValueError(f"a list, each {error.args[0]}", *error.args[1:]) from None
+
+    return read
+
+
+def _device(value: Any) -> str:
+    if not re.fullmatch(r"cpu|(cuda|gpu)(:\d+)?", str(value)):
+        raise ValueError("cpu or cuda")
+    return str(value).replace("gpu", "cuda")
+
+
+def _objective(value: Any) -> Any:
+    return "reg:squarederror" if value == "reg:linear" else _one_of(*OBJECTIVES)(value)
+
+
+UPDATERS = {
+    "grow_colmaker": "exact",
+    "grow_histmaker": "approx",
+    "grow_quantile_histmaker": "hist",
+    "grow_gpu_hist": "gpu_hist",
+}
+
+_FRACTION, _PROBABILITY, _NOT_NEGATIVE = _number("(0, 1]"), _number("[0, 1]"), _number("[0, inf)")
+
+READERS: dict[str, Reader] = {
+    "alpha": _NOT_NEGATIVE,
+    "base_score": _number("(-inf, inf)"),
+    "booster": _one_of("gbtree", "dart"),
+    "colsample_bylevel": _FRACTION,
+    "colsample_bynode": _FRACTION,
+    "colsample_bytree": _FRACTION,
+    "device": _device,
+    "early_stopping_rounds": _integer(1),
+    "eta": _PROBABILITY,
+    "eval_metric": _list_of(str),
+    "gamma": _NOT_NEGATIVE,
+    "grow_policy": _one_of("depthwise", "lossguide"),
+    "huber_slope": _number("(0, inf)"),
+    "interaction_constraints": _list_of(_list_of(_integer(0))),
+    "lambda": _NOT_NEGATIVE,
+    "max_bin": _integer(2, 65_536),
+    "max_cached_hist_node": _integer(1),
+    "max_cat_threshold": _integer(1),
+    "max_cat_to_onehot": _integer(1),
+    "max_delta_step": _NOT_NEGATIVE,
+    "max_depth": _integer(0),
+    "max_leaves": _integer(0),
+    "min_child_weight": _NOT_NEGATIVE,
+    "monotone_constraints": _list_of(_integer(-1, 1)),
+    "multi_strategy": _one_of("one_output_per_tree", "multi_output_tree"),
+    "normalize_type": _one_of("tree", "forest"),
+    "nthread": _integer(-1, 4096),
+    "num_class": _integer(2),
+    "num_parallel_tree": _integer(1),
+    "num_round": _integer(1),
+    "objective": _objective,
+    "one_drop": _boolean,
+    "quantile_alpha": _list_of(_number("(0, 1)")),
+    "rate_drop": _PROBABILITY,
+    "sample_type": _one_of("uniform", "weighted"),
+    "sampling_method": _one_of("uniform", "gradient_based"),
+    "scale_pos_weight": _number("(0, inf)"),
+    "seed": _integer(0, 2**32 - 1),
+    "seed_per_iteration": _boolean,
+    "skip_drop": _PROBABILITY,
+    "subsample": _FRACTION,
+    "tree_method": _one_of("hist", "approx", "exact", "auto", "gpu_hist"),
+    "tweedie_variance_power": _number("[1, 2)"),
+    "updater": _list_of(_one_of(*UPDATERS, "prune")),
+    "verbosity": _integer(0, 3),
+}
+
+ALIASES = {
+    "learning_rate": "eta",
+    "min_split_loss": "gamma",
+    "n_estimators": "num_round",
+    "n_jobs": "nthread",
+    "num_boost_round": "num_round",
+    "random_state": "seed",
+    "reg_alpha": "alpha",
+    "reg_lambda": "lambda",
+}
+
+
+def read_params(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each hyperparameter under its main name, with a checked value. All faults are listed."""
+    params: dict[str, Any] = {}
+    spelled: dict[str, str] = {}
+    problems = []
+    for key, value in given.items():
+        name, place = ALIASES.get(key, key), f"-p {key}={value}"
+        if name not in READERS:
+            listing = f"The known ones are: {', '.join(READERS)}."
+            remedy = did_you_mean(key, [*READERS, *ALIASES], listing)
+            problems.append(Problem(f"{key!r} is not a hyperparameter", place, remedy))
+        elif spelled.setdefault(name, key) != key:
+            cause = f"{spelled[name]} and {key} are the same hyperparameter"
+            problems.append(Problem(cause, place, "Give only one of them."))
+        elif value is not None:
+            try:
+                params[name] = READERS[name](value)
+            except ValueError as error:
+                expected, remedy, *_ = *error.args, f"Give {key} such a value."
+                problems.append(Problem(f"{key} must be {expected}", place, remedy))
+    refuse(problems)
+    return params

@@ -1,0 +1,76 @@
+"""DATA -> Dataset: open the one that is named, or make one from a table."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ..config.options import flag
+from ..config.spec import DataSpec, Task
+from ..console import log
+from ..data import counts
+from ..data.dataset import Dataset, is_dataset
+from ..data.manifest import Manifest
+from ..errors import Refused
+from ..storage import workspace
+
+
+def obtain_dataset(spec: DataSpec, instances: Sequence[int], implied: Task | None) -> Dataset:
+    """`implied` is the task of the objective, if one was given."""
+    if implied and spec.task and implied != spec.task:
+        cause = f"the objective is for {implied}, and the task is {spec.task}"
+        raise Refused(cause, "-p objective", "Leave out --task, or choose another objective.")
+    if spec.source is not None and not is_dataset(spec.source):
+        from ..data.sharding import make_dataset  # loads numpy and Arrow
+
+        fixed = spec.model_copy(update={"task": spec.task or implied})
+        return make_dataset(spec.source, fixed, instances)
+
+    dataset = Dataset(spec.source or workspace.last_dataset())
+    if spec.source is None:
+        log.info("Using the Dataset made last: %s", dataset.location)
+    _check_fits(dataset, spec, instances, implied)
+    dataset.verify()
+    return dataset
+
+
+def _check_fits(
+    dataset: Dataset, spec: DataSpec, instances: Sequence[int], implied: Task | None
+) -> None:
+    manifest = dataset._manifest
+
+    def refusal(cause: str, changes: Mapping[str, object], choice: str = "Run") -> Refused:
+        return Refused(cause, dataset.location, f"{choice}: {shard_command(manifest, changes)}")
+
+    if given := spec.model_dump(exclude={"source", "to"}, exclude_unset=True):
+        flags = ", ".join(map(flag, given))
+        raise refusal(f"a Dataset never changes, so {flags} cannot apply to it", given)
+    if implied and implied != manifest.task:
+        cause = f"the objective is for {implied}, and the Dataset's task is {manifest.task}"
+        raise refusal(cause, {"task": implied}, "Choose another objective, or run")
+    shards = len(manifest.train)
+    if any(shards % count for count in instances):
+        divisors = ", ".join(str(count) for count in range(1, shards + 1) if not shards % count)
+        changes = {"shards": None, "instances": ",".join(map(str, instances))}
+        raise refusal(counts.uneven(shards, instances), changes, f"Choose from {divisors}, or run")
+
+
+def shard_command(manifest: Manifest, changes: Mapping[str, object]) -> str:
+    """The command that makes this Dataset again, with some options changed."""
+    table, *others = manifest.sources
+    made = manifest.options
+    options = {
+        "label": manifest.label.name if table.header else manifest.label.position,
+        "task": None if "label" in changes else manifest.task,
+        "shards": made.shards,
+        "validation": others[0].name if others else made.validation_fraction,
+        "header": table.header if all(table.header == other.header for other in others) else None,
+        "order": None if made.order == "mixed" else made.order,
+        "seed": made.seed or None,
+        **changes,
+    }
+    words = ["gbdtlaunch", "shard", table.name]
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif value is not None:
+            words += [flag(name), str(value)]
+    return shlex.join(words)

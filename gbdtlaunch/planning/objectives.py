@@ -1,0 +1,121 @@
+"""Which objectives, metrics and labels belong together."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..config.spec import Task
+from ..errors import Problem, did_you_mean
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The labels for which an objective or a metric has a meaning."""
+
+    description: str
+    holds: Callable[[float, float], bool]  # given the lowest and the highest label
+
+
+ANY = Domain("any number", lambda low, high: True)
+POSITIVE = Domain("above 0", lambda low, high: low > 0)
+NOT_NEGATIVE = Domain("0 or more", lambda low, high: low >= 0)
+ABOVE_MINUS_ONE = Domain("above -1", lambda low, high: low > -1)
+UNIT = Domain("from 0 to 1", lambda low, high: low >= 0 and high <= 1)
+INSIDE_UNIT = Domain("between 0 and 1", lambda low, high: low > 0 and high < 1)
+
+
+@dataclass(frozen=True)
+class Objective:
+    task: Task
+    loss: str  # the metric that is reported unless others are asked for
+    metrics: tuple[str, ...]
+    labels: Domain = ANY
+    base_score: Domain = ANY
+
+
+_ERRORS = ("rmse", "mae", "mape", "mphe", "rmsle", "quantile")
+_LIKELIHOODS = ("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik")
+_ORDER = ("auc", "aucpr")
+_MULTICLASS = ("mlogloss", "merror", *_ORDER)
+_POSITIVE = _ERRORS + _LIKELIHOODS
+
+OBJECTIVES = {
+    "binary:logistic": Objective(
+        "binary", "logloss", ("logloss", "error", *_ORDER, "rmse", "mae"), base_score=INSIDE_UNIT
+    ),
+    # These two give no probabilities, which logloss needs.
+    "binary:logitraw": Objective("binary", "error@0", ("error", *_ORDER)),
+    "binary:hinge": Objective("binary", "error", ("error", *_ORDER)),
+    "multi:softprob": Objective("multiclass", "mlogloss", _MULTICLASS),
+    "multi:softmax": Objective("multiclass", "mlogloss", _MULTICLASS),
+    "reg:squarederror": Objective("regression", "rmse", _ERRORS),
+    "reg:absoluteerror": Objective("regression", "mae", _ERRORS),
+    "reg:pseudohubererror": Objective("regression", "mphe", _ERRORS),
+    "reg:quantileerror": Objective("regression", "quantile", _ERRORS),
+    "reg:squaredlogerror": Objective("regression", "rmsle", _ERRORS, ABOVE_MINUS_ONE),
+    "reg:logistic": Objective("regression", "rmse", (*_ERRORS, "logloss"), UNIT, INSIDE_UNIT),
+    "reg:gamma": Objective("regression", "gamma-deviance", _POSITIVE, POSITIVE, POSITIVE),
+    "reg:tweedie": Objective("regression", "tweedie-nloglik", _POSITIVE, NOT_NEGATIVE, POSITIVE),
+    "count:poisson": Objective("regression", "poisson-nloglik", _POSITIVE, NOT_NEGATIVE, POSITIVE),
+    "survival:cox": Objective("regression", "cox-nloglik", ("cox-nloglik",), ANY, POSITIVE),
+}
+
+DEFAULT_OBJECTIVES: dict[Task, str] = {
+    "binary": "binary:logistic",
+    "multiclass": "multi:softprob",
+    "regression": "reg:squarederror",
+}
+
+# XGBoost averages these over the workers, which is not their value on all the rows.
+APPROXIMATE_METRICS = frozenset(_ORDER)
+
+_METRIC_LABELS = {
+    "rmsle": ABOVE_MINUS_ONE,
+    "poisson-nloglik": NOT_NEGATIVE,
+    "tweedie-nloglik": NOT_NEGATIVE,
+    "gamma-nloglik": POSITIVE,
+    "gamma-deviance": POSITIVE,
+    "mape": Domain("other than 0", lambda low, high: low != 0 and high != 0),
+}
+_WITH_ARGUMENT = re.compile(r"error@-?\d*\.?\d+|tweedie-nloglik@1(\.\d+)?")
+
+
+def spelled_in_full(metric: str, params: dict[str, Any]) -> str:
+    if metric == "tweedie-nloglik":
+        return f"{metric}@{params.get('tweedie_variance_power', 1.5):g}"
+    return metric
+
+
+def misfits(params: dict[str, Any], low: float, high: float) -> Iterator[Problem]:
+    """What does not fit among the objective, its metrics and labels from `low` to `high`."""
+    name = params["objective"]
+    objective, found = OBJECTIVES[name], f"these run from {low:g} to {high:g}"
+    if not objective.labels.holds(low, high):
+        cause = f"{name} needs labels {objective.labels.description}, and {found}"
+        yield Problem(cause, f"-p objective={name}", "Choose another objective or label.")
+        return
+    score = params.get("base_score")
+    if score is not None and not objective.base_score.holds(score, score):
+        cause = f"{name} needs a base_score {objective.base_score.description}"
+        yield Problem(cause, f"-p base_score={score}", "Leave it out to have it estimated.")
+
+    choose = f"With {name}, choose from {', '.join(objective.metrics)}."
+    for metric in params["eval_metric"]:
+        place = f"-p eval_metric={metric}"
+        bare = metric.partition("@")[0] if _WITH_ARGUMENT.fullmatch(metric) else metric
+        labels = _METRIC_LABELS.get(bare, ANY)
+        if bare not in objective.metrics:
+            remedy = f"{did_you_mean(metric, objective.metrics, '')} {choose}".strip()
+            yield Problem(f"{metric!r} is not a metric for {name}", place, remedy)
+        elif not labels.holds(low, high):
+            yield Problem(f"{bare} needs labels {labels.description}, and {found}", place, choose)
+        elif len(params.get("quantile_alpha", [])) > 1 and bare != "quantile":
+            cause = f"{bare} cannot score several quantiles at once"
+            yield Problem(cause, place, "Use the metric 'quantile', or one quantile_alpha.")
+
+    if "quantile" in params["eval_metric"] or name == "reg:quantileerror":
+        alphas = params.get("quantile_alpha")
+        if not alphas or alphas != sorted(set(alphas)):
+            cause = "a quantile loss needs its quantiles, in ascending order"
+            yield Problem(cause, "-p quantile_alpha", "Give one such as -p quantile_alpha=0.9.")

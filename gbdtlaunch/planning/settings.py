@@ -1,0 +1,141 @@
+"""From what was asked to the final hyperparameters.
+
+The first half needs no data, so that a mistake is refused before a table is read.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..backends.base import Capabilities
+from ..config.spec import Spec, Task
+from ..data.manifest import Manifest
+from ..errors import Problem, Refused, refuse
+from .hyperparameters import UPDATERS, read_params
+from .objectives import DEFAULT_OBJECTIVES, OBJECTIVES, misfits, spelled_in_full
+
+# What `exact` rejects or ignores, with the value that leaves each of them off.
+_NOT_FOR_EXACT = {
+    "colsample_bynode": 1,
+    "grow_policy": "depthwise",
+    "max_leaves": 0,
+    "device": "cpu",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    params: dict[str, Any]  # as XGBoost takes them
+    rounds: int
+    early_stopping_rounds: int | None
+    threads: int
+
+    @property
+    def task(self) -> Task | None:
+        """The task that the objective implies, if there is one."""
+        return OBJECTIVES[self.params["objective"]].task if "objective" in self.params else None
+
+
+def settle(spec: Spec, backend: Capabilities) -> Settings:
+    """The settings for every instance count in the spec."""
+    params = read_params(spec.model.params)
+    instances = max(spec.instance_counts)
+    rounds = spec.model.rounds if "rounds" in spec.model.model_fields_set else None
+    rounds = _agreed(rounds, "--rounds", params.pop("num_round", None), "num_round")
+    nthread = max(params.pop("nthread", 0), 0)  # XGBoost's -1 and 0 leave the choice open
+    threads = _agreed(spec.cluster.threads, "--threads", nthread, "nthread")
+    early_stopping_rounds = params.pop("early_stopping_rounds", None)
+    _settle_tree_method(params)
+    refuse(list(_conflicts(params, instances, backend)))
+    params["seed_per_iteration"] = True
+    return Settings(
+        params,
+        rounds or spec.model.rounds,
+        early_stopping_rounds,
+        threads or backend.default_threads(instances),
+    )
+
+
+def _agreed(option: int | None, flag: str, param: int | None, name: str) -> int | None:
+    if option and param and option != param:
+        cause = f"{flag} {option} and {name}={param} disagree"
+        raise Refused(cause, f"-p {name}={param}", "Give only one of them.")
+    return option or param
+
+
+def _settle_tree_method(params: dict[str, Any]) -> None:
+    """Name the method outright: what `auto` means depends on the version and the cluster."""
+    methods = {UPDATERS.get(updater) for updater in params.get("updater", [])} - {None}
+    if "updater" in params and not methods:
+        raise Refused("no updater grows trees", "-p updater", "Set tree_method instead.")
+    params.pop("updater", None)
+    methods |= {params.get("tree_method", "auto")} - {"auto"}
+    if len(methods) > 1:
+        cause = "tree_method and updater ask for different methods"
+        raise Refused(cause, "-p updater", "Set tree_method alone.")
+    params["tree_method"] = methods.pop() if methods else "hist"
+    if params["tree_method"] == "gpu_hist":
+        if params.setdefault("device", "cuda") == "cpu":
+            raise Refused("gpu_hist needs device=cuda", "-p device=cpu", "Use tree_method=hist.")
+        params["tree_method"] = "hist"
+
+
+def _conflicts(params: dict[str, Any], instances: int, backend: Capabilities) -> Iterator[Problem]:
+    use_hist = "Use tree_method=hist."
+    if params["tree_method"] == "exact":
+        if instances > 1:
+            cause = f"exact (the grow_colmaker updater) cannot train on {instances} instances"
+            remedy = "Use tree_method=hist or approx, or one instance."
+            yield Problem(cause, "-p tree_method=exact", remedy)
+        for name, off in _NOT_FOR_EXACT.items():
+            if params.get(name, off) != off:
+                yield Problem("exact does not support this", f"-p {name}={params[name]}", use_hist)
+        if params.get("max_depth") == 0:
+            yield Problem("exact needs a limit on depth", "-p max_depth=0", use_hist)
+    if params.get("multi_strategy") == "multi_output_tree" and params["tree_method"] != "hist":
+        yield Problem("only hist grows such trees", "-p multi_strategy=multi_output_tree", use_hist)
+    if params.get("objective") == "survival:cox" and instances > 1:
+        cause = "Cox's likelihood compares each row with all others, so it cannot be divided"
+        yield Problem(cause, "-p objective=survival:cox", "Use one instance.")
+    if params.get("seed_per_iteration") is False:
+        cause = "the same model at any instance count needs seed_per_iteration"
+        yield Problem(cause, "-p seed_per_iteration=false", "Leave it out.")
+    if params.get("device", "cpu") != "cpu":
+        if lack := backend.lacks_gpus(instances):
+            remedy = "Use tree_method=hist with device=cpu, or an instance with a GPU of its own."
+            yield Problem(f"gpu_hist and device=cuda need a GPU: {lack}", "-p device=cuda", remedy)
+        elif instances > 1 and params["device"] != "cuda":
+            cause = "instances cannot share one GPU"
+            yield Problem(cause, f"-p device={params['device']}", "Use device=cuda.")
+    elif params.get("sampling_method") == "gradient_based":
+        cause = "gradient-based sampling needs a GPU in some supported versions of XGBoost"
+        yield Problem(cause, "-p sampling_method=gradient_based", "Use uniform, or device=cuda.")
+
+
+def fit_to(settings: Settings, manifest: Manifest) -> Settings:
+    """Fill in what follows from the Dataset, and refuse what does not fit it."""
+    params = {"objective": DEFAULT_OBJECTIVES[manifest.task], **settings.params}
+    metrics = params.get("eval_metric", [OBJECTIVES[params["objective"]].loss])
+    params["eval_metric"] = list(dict.fromkeys(spelled_in_full(name, params) for name in metrics))
+    label, features = manifest.label, len(manifest.features)
+    low, high = (0, len(label.classes) - 1) if label.classes else (label.low, label.high)
+    problems = list(misfits(params, low, high))
+
+    classes = len(label.classes or []) if manifest.task == "multiclass" else None
+    if (given := params.get("num_class", classes)) != classes:
+        cause = f"the Dataset has {classes} classes" if classes else f"the task is {manifest.task}"
+        problems.append(Problem(cause, f"-p num_class={given}", "Leave num_class out."))
+    if classes:
+        params["num_class"] = classes
+    if settings.early_stopping_rounds and not manifest.validation:
+        cause = "early stopping needs validation rows, and the Dataset has none"
+        remedy = "Shard the table with --validation 0.2, or with a validation file."
+        problems.append(Problem(cause, "-p early_stopping_rounds", remedy))
+    if (given := len(params.get("monotone_constraints", []))) > features:
+        cause = f"there are {given} constraints for {features} features"
+        problems.append(Problem(cause, "-p monotone_constraints", "Give one for each feature."))
+    if (last := max(map(max, params.get("interaction_constraints", [[0]])))) >= features:
+        cause, remedy = f"there is no feature {last}", f"Count features from 0 to {features - 1}."
+        problems.append(Problem(cause, "-p interaction_constraints", remedy))
+    refuse(problems)
+    return replace(settings, params=params)

@@ -1,0 +1,1 @@
+"""One training: its record, its status and its model."""

@@ -1,0 +1,53 @@
+"""The workspace: the folder that holds this project's Datasets, runs and studies."""
+
+import os
+import secrets
+import time
+from pathlib import Path
+
+from ..errors import Refused, did_you_mean
+from ..worker.files import write_atomically
+
+_LAST_DATASET = "last-dataset"
+
+
+def home() -> Path:
+    return Path(os.environ.get("GBDTLAUNCH_HOME") or ".gbdtlaunch").expanduser().absolute()
+
+
+def root(to: str | None) -> Path:
+    """Where `datasets/` and `runs/` go: the folder of `--to`, or else the workspace."""
+    if to and "://" in to:
+        raise Refused(f"{to!r} is not a folder", "--to", "Name a folder on this machine.")
+    return Path(to).expanduser().absolute() if to else home()
+
+
+def new_id(kind: str) -> str:
+    """An id that sorts by time, and is a legal SageMaker job name."""
+    return f"{kind}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+
+
+def find(collection: str, name: str, record: str) -> Path:
+    """The folder of a run or study, from its id or its path."""
+    shelf = home() / collection
+    for folder in (shelf / name, Path(name)):
+        if (folder / record).is_file():
+            return folder.absolute()
+    known = [path.parent.name for path in shelf.glob(f"*/{record}")]
+    elsewhere = "Check the id, or set GBDTLAUNCH_HOME to the workspace that holds it."
+    raise Refused(f"there is no {name!r} here", str(shelf), did_you_mean(name, known, elsewhere))
+
+
+def remember_dataset(location: str) -> None:
+    write_atomically(home() / _LAST_DATASET, os.fsencode(location))
+
+
+def last_dataset() -> str:
+    try:
+        return os.fsdecode((home() / _LAST_DATASET).read_bytes())
+    except FileNotFoundError:
+        raise Refused(
+            "no data was given, and no Dataset has been made in this workspace",
+            str(home()),
+            "Name a CSV file or a Dataset, or run `gbdtlaunch shard data.csv` first.",
+        ) from None

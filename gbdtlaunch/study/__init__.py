@@ -1,0 +1,1 @@
+"""Runs over a grid, with a table, plots and a recommendation."""

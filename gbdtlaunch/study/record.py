@@ -1,0 +1,21 @@
+"""The record of a study: written before its first point runs."""
+
+from ..storage.records import Frozen, Record
+
+STUDY_RECORD = "study.json"
+
+
+class PlannedPoint(Frozen):
+    instances: int
+    factor: int
+    run: str  # the run's folder, relative to the study's, so that a workspace can move
+
+
+class StudyRecord(Record):
+    id: str
+    dataset: str
+    loss: str
+    cores: int  # of the machine that launched it
+    threads: int
+    notices: list[str]
+    points: list[PlannedPoint]

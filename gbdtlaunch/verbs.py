@@ -1,0 +1,115 @@
+"""The verbs of the SDK. They take the command line's options, under the same names."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias, Unpack
+
+from .config.options import DataOptions, JobOptions, build_spec, check_names
+from .config.spec import Spec
+from .console import announce
+from .data.dataset import Dataset
+from .errors import Refused
+from .planning.inputs import obtain_dataset
+from .planning.plan import Plan, prepare
+from .runs.run import Run
+from .study.study import Study
+from .study.sweep import SweepPlan
+
+Data: TypeAlias = str | os.PathLike[str] | Dataset
+Counts: TypeAlias = int | Sequence[int] | str
+
+
+def shard(
+    data: Data, *, instances: Counts | None = None, **options: Unpack[DataOptions]
+) -> Dataset:
+    """Check a numeric CSV file and deal its rows to balanced shards.
+
+    Args:
+        data: The file.
+        instances: Instance counts that the shard count must suit.
+        shards: How many shards to write; by default 24, or what `instances` needs.
+        to: A folder to use in place of the workspace.
+        label: The label column, by name or by position from 0.
+        task: "binary", "multiclass" or "regression"; by default it follows from the labels.
+        validation: A fraction of the rows to hold out, or a second file.
+        header: Whether the first line names the columns; by default it is detected.
+        order: "mixed" spreads each class evenly; "keep" writes contiguous blocks.
+        seed: Decides which rows are held out, and how rows are mixed.
+
+    Raises:
+        Refused: The file or an option has a fault. Nothing has been written.
+    """
+    check_names(options, list(DataOptions.__annotations__))
+    spec = _spec(data, options, None if instances is None else {"instances": instances})
+    return obtain_dataset(spec.data, spec.instance_counts, implied=None)
+
+
+def plan(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobOptions]) -> Plan:
+    """Check a training without starting it.
+
+    Args:
+        data: A Dataset, its location or a CSV file; by default the Dataset made last.
+            With a file, the options of `shard` apply too.
+        instances: How many workers train together.
+        backend: Where they run: "local".
+        rounds: Boosting rounds; 100 by default.
+        params: XGBoost's hyperparameters, under any of their names.
+        threads: Threads for each worker; by default the cores divided among them.
+        factor: Train on this many copies of the training rows.
+        distribution: "sharded" divides the rows; "replicated" gives every worker all of them.
+
+    Raises:
+        Refused: The job cannot work.
+    """
+    check_names(options, list(JobOptions.__annotations__))
+    spec = _spec(data, {**options, "instances": instances})
+    dataset, settings = prepare(spec)
+    planned = Plan(dataset, spec, settings)
+    announce(planned._record.notices)
+    return planned
+
+
+def train(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobOptions]) -> Run:
+    """Plan, submit and wait. It takes the options of `plan`. An interrupt stops the run.
+
+    Raises:
+        Refused: The job cannot work. Nothing was started.
+        RunFailed: It started, and ended without a model.
+    """
+    return plan(data, instances=instances, **options)._run_to_end()
+
+
+def sweep(
+    data: Data | None = None,
+    *,
+    instances: Counts,
+    factors: Counts | None = None,
+    **options: Unpack[JobOptions],
+) -> Study:
+    """Train at every instance count and scale factor, with the options of `plan`.
+
+    A point that fails is kept in the Study as failed, and the others still run.
+
+    Raises:
+        Refused: Some point cannot work. None was started.
+    """
+    return plan_sweep(data, instances, factors, options).run()
+
+
+def plan_sweep(
+    data: Data | None, instances: Counts, factors: Counts | None, options: Mapping[str, object]
+) -> SweepPlan:
+    check_names(options, list(JobOptions.__annotations__))
+    if factors is not None and options.get("factor") is not None:
+        raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
+    return SweepPlan(_spec(data, options, {"instances": instances, "factors": factors}))
+
+
+def _spec(
+    data: Data | None, options: Mapping[str, object], sweep: Mapping[str, object] | None = None
+) -> Spec:
+    if not isinstance(data, str | os.PathLike | Dataset | None):
+        cause = f"a {type(data).__name__} cannot be read as a table"
+        raise Refused(cause, "data", "Give the path of one CSV file, or a Dataset.")
+    source = data.location if isinstance(data, Dataset) else data
+    return build_spec({**options, "source": source}, sweep)

@@ -1,0 +1,43 @@
+"""Histogram bins, chosen from the merged summary rather than from each worker's rows."""
+
+import numpy as np
+
+from .shards import Table
+from .summary import Merged
+
+_SMALLEST_NORMAL = np.finfo(np.float32).tiny
+
+
+def reference_rows(summary: Merged, max_bin: int) -> Table:
+    """A small table from which XGBoost derives exactly our bins."""
+    features = len(summary.values) - 1
+    table = np.full((max_bin + 1, features), np.nan, np.float32)
+    for feature in range(features):
+        points = bin_points(summary.sample[:, feature + 1], summary.values[feature + 1], max_bin)
+        table[: len(points), feature] = points
+    return table
+
+
+def bin_points(sample: Table, values: Table, max_bin: int) -> Table:
+    """Where each of a column's bins starts, and then its highest value.
+
+    A column with few values gets a bin for each. Any other is cut at the quantiles of the
+    sample, and bins that this leaves over go to values that the sample missed.
+    """
+    known = np.unique(values[~np.isnan(values)])
+    if len(known) <= max_bin:
+        return known
+
+    quantiles = np.sort(sample[~np.isnan(sample)])
+    if len(quantiles) > max_bin:
+        quantiles = quantiles[np.arange(max_bin) * len(quantiles) // max_bin]
+    points, repeats = np.unique(np.append(known[0], quantiles[1:] + 0.0), return_counts=True)
+    # A value that fills bins of its own must not swallow its rare neighbours.
+    common = points[(repeats > 1) & (points < known[-1])]
+    just_above = np.where(common == 0, _SMALLEST_NORMAL, np.nextafter(common, known[-1]))
+    points = np.union1d(points, just_above)
+
+    unused = np.setdiff1d(known[:-1], points)
+    spare = min(max_bin - len(points), len(unused))
+    spread = unused[np.linspace(0, len(unused), spare, endpoint=False).astype(np.intp)]
+    return np.unique(np.concatenate([points, spread, known[-1:]]))

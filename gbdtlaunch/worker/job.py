@@ -1,0 +1,67 @@
+"""The job file: all that the workers of one run need to know."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+JOB_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ShardFile:
+    uri: str
+    rows: int
+    crc32: int
+
+
+@dataclass(frozen=True)
+class Channel:
+    shards: list[ShardFile]
+    assignment: list[list[int]]  # for each rank, the shards that it reads
+    copies: int  # how many times it reads each of them
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def rows_of(self, rank: int) -> int:
+        return self.copies * sum(self.shards[shard].rows for shard in self.assignment[rank])
+
+    def summarised_by(self, rank: int) -> set[int]:
+        """A shard that several ranks read is summarised by the first of them."""
+        return set(self.assignment[rank]).difference(*self.assignment[:rank])
+
+
+@dataclass(frozen=True)
+class Job:
+    run: str
+    storage: str
+    instances: int
+    threads: int
+    tracker_host: str
+    train: Channel
+    validation: Channel | None
+    features: int
+    params: dict[str, Any]
+    rounds: int
+    early_stopping_rounds: int | None
+    feature_names: list[str] | None
+    model_attributes: dict[str, str]
+    checkpoint_seconds: float = 30.0
+    version: int = JOB_VERSION
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, text: bytes) -> "Job":
+        fields = json.loads(text)
+        if fields["version"] > JOB_VERSION:
+            raise ValueError(
+                f"job format {fields['version']} is newer than this worker; upgrade it"
+            )
+        for name in ("train", "validation"):
+            if channel := fields[name]:
+                shards = [ShardFile(**shard) for shard in channel["shards"]]
+                fields[name] = Channel(**channel | {"shards": shards})
+        return cls(**fields)

@@ -1,0 +1,106 @@
+"""What all workers must agree on about the data, in a form that merges the same at any count.
+
+Nothing here depends on which worker read a shard, or in what order parts are merged.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import group
+from .lots import lots
+from .shards import Table
+
+_SAMPLE_CELLS = 2**21
+_MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 4096, 65_536
+
+Keys = NDArray[np.uint32]
+
+# A float's key is an invertible hash of its bits, under which NaN comes last.
+_NAN_BITS, _NO_VALUE, _SCRAMBLE = 0x7FC00000, 0xFFFFFFFF, 0x9E3779B1
+_UNSCRAMBLE = pow(_SCRAMBLE, -1, 2**32)
+
+
+def _keys_of(values: Table) -> Keys:
+    keys = np.add(values, 0.0, order="C").view(np.uint32)  # adding makes -0 equal to 0
+    keys -= _NAN_BITS
+    keys *= _SCRAMBLE
+    keys -= 1
+    return keys
+
+
+def _values_of(keys: Keys) -> Table:
+    return ((keys + 1) * _UNSCRAMBLE + _NAN_BITS).view(np.float32)
+
+
+def _lowest_distinct(keys: Keys, limit: int) -> Keys:
+    """The lowest distinct keys of each row. `keys` is used up."""
+    keys.sort(axis=1)
+    keys[:, 1:] |= (keys[:, 1:] == keys[:, :-1]) * np.uint32(_NO_VALUE)
+    keys.sort(axis=1)
+    return keys[:, :limit].copy()
+
+
+@dataclass(frozen=True)
+class Merged:
+    sample: Table  # some whole rows, label first
+    values: Table  # for each column, its extremes and distinct values, with NaN as filler
+    label_totals: NDArray[np.float64]  # the rows of each class, or else the sum of the labels
+    rows: int
+
+
+class Summary:
+    """A seeded sample of rows; each column's extremes; and its distinct values.
+
+    Of a column with more than `distinct` values it keeps those of lowest hash, a fair
+    sample of them in which a rare value counts as much as a common one.
+    """
+
+    def __init__(self, rows: int, columns: int, classes: int, distinct: int) -> None:
+        wanted = min(max(_SAMPLE_CELLS // columns, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
+        self._sampled_below = wanted / rows * 2.0**64
+        self._rows, self._classes, self._distinct = rows, classes, distinct
+        self._samples = [np.empty((0, columns), np.float32)]
+        self._keys = np.empty((columns, 0), np.uint32)
+        self._extremes = np.full((2, columns), np.nan, np.float32)
+        self._label_totals: dict[int, NDArray[np.float64]] = {}
+
+    def add(self, table: Table, shard: int, first_row: int) -> None:
+        drawn = lots(shard, np.arange(first_row, first_row + len(table)))
+        self._samples.append(table[drawn < self._sampled_below])
+        by_column = np.ascontiguousarray(table.T)
+        self._add_extremes(by_column)
+        self._add_keys(_keys_of(by_column))
+        labels = by_column[0].astype(np.float64)
+        totals = self._label_totals.setdefault(shard, np.zeros(self._classes or 1))
+        if self._classes:
+            totals += np.bincount(labels.astype(np.intp), minlength=self._classes)
+        else:
+            totals += labels.sum()
+
+    def _add_extremes(self, by_column: Table) -> None:
+        low, high = self._extremes
+        np.fmin(low, np.fmin.reduce(by_column, axis=1), out=low)
+        np.fmax(high, np.fmax.reduce(by_column, axis=1), out=high)
+
+    def _add_keys(self, keys: Keys) -> None:
+        self._keys = _lowest_distinct(np.hstack([self._keys, keys]), self._distinct)
+
+    def merged(self) -> Merged:
+        """The summary of all the workers' shards. Every worker must call this, once."""
+        for extremes in group.everyones(self._extremes.copy()):
+            self._add_extremes(extremes.T)
+        for keys in group.everyones(self._keys.T):
+            self._add_keys(keys.T)
+        mine, self._samples = np.vstack(self._samples), []
+        sample = np.vstack(list(group.everyones(mine)))
+        totals = np.reshape(list(self._label_totals.values()), (-1, self._classes or 1))
+        by_shard = np.vstack(list(group.everyones(totals)))
+        return Merged(
+            sample=sample,
+            values=np.hstack([self._extremes.T + 0.0, _values_of(self._keys)]),
+            label_totals=np.array([math.fsum(column) for column in by_shard.T]),
+            rows=self._rows,
+        )
