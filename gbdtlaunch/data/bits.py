@@ -63,5 +63,8 @@ class Bits:
         return counts
 
     def positions(self) -> NDArray[np.intp]:
-        mask = np.unpackbits(self.words.view(np.uint8), bitorder="little")
-        return np.flatnonzero(mask.view(np.bool_))
+        octets = self.words.view(np.uint8)
+        occupied = np.flatnonzero(octets != 0)
+        bits = np.flatnonzero(np.unpackbits(octets[occupied], bitorder="little").view(np.bool_))
+        positions: NDArray[np.intp] = 8 * occupied[bits >> 3] + (bits & 7)
+        return positions

@@ -39,7 +39,7 @@ class Checked:
     changes: Counter[Change] = field(default_factory=Counter)
 
 
-def check(block: bytearray, layout: Layout) -> Checked:
+def check(block: bytes, layout: Layout) -> Checked:
     data = block if block.endswith(b"\n") else block + b"\n"
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
@@ -58,7 +58,7 @@ def check(block: bytearray, layout: Layout) -> Checked:
     return checked
 
 
-def _mend(data: bytearray, found: Scan, layout: Layout) -> Checked:
+def _mend(data: bytes, found: Scan, layout: Layout) -> Checked:
     lines = pieces.between(data, np.concatenate([[0], found.line_ends + 1]))
     fitting = found.widths == layout.width
     faults: list[Fault] = []

@@ -26,12 +26,12 @@ class Scan:
     irregular: Bits  # the same, for the cells that are not plain
 
 
-def scan(block: bytes | bytearray | memoryview) -> Scan:
+def scan(block: bytes | memoryview) -> Scan:
     """Check a block of whole lines."""
     text = np.frombuffer(block, np.uint8)
-    newline = text == NEWLINE
-    line_ends = np.flatnonzero(newline)
-    separators = Bits.where(text == COMMA) | Bits.where(newline)
+    newlines = Bits.where(text == NEWLINE)
+    line_ends = newlines.positions()
+    separators = Bits.where(text == COMMA) | newlines
     widths = np.diff(separators.count_before(line_ends + 1), prepend=0)
     return Scan(line_ends, widths, separators, _irregular(text, separators))
 

@@ -34,7 +34,9 @@ class Layout:
         return self.names[: self.label] + self.names[self.label + 1 :]
 
     def column(self, position: int) -> str:
-        return f"column {position} ({repr(self.names[position]) if self.names else 'from 0'})"
+        return (
+            f"column {position} ({repr(self.names[position]) if self.names else 'counting from 0'})"
+        )
 
     def place(self, line: int, column: int | None = None) -> str:
         place = f"{self.source.name}, line {line}"
@@ -59,14 +61,13 @@ def _split(line: bytes, place: str) -> list[str]:
     if b"\r" in line:
         raise Refused("lines end in a bare CR", place, "Save the file with LF or CRLF line ends.")
     try:
-        text = line.decode()
-        cells = [cell.strip() for cell in next(csv.reader([text], skipinitialspace=True))]
+        cells = [cell.strip() for cell in next(csv.reader([line.decode()], skipinitialspace=True))]
     except UnicodeDecodeError:
         raise Refused("the line is not UTF-8 text", place, "Save it as UTF-8 CSV.") from None
     except csv.Error as error:
         raise Refused(f"the line is not CSV ({error})", place, "Check its quotes.") from None
     for delimiter, name in _OTHER_DELIMITERS.items():
-        if text.count(delimiter) >= len(cells):
+        if "".join(cells).count(delimiter) >= max(1, len(cells) - 1):
             raise Refused(f"cells are separated by {name}", place, "Separate them with commas.")
     if len(cells) < 2:
         remedy = "Start the file with its header or first row: a label and features, with commas."

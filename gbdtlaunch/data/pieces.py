@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Pieces: TypeAlias = Any  # an Arrow binary array
-Buffer: TypeAlias = bytes | bytearray | memoryview
+Buffer: TypeAlias = bytes | memoryview
 
 
 def between(data: Buffer, cuts: ArrayLike) -> Pieces:

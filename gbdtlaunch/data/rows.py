@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import pieces
+from .bits import Bits
 from .grammar import COMMA, NEWLINE
 from .layout import Layout
 from .pieces import Buffer, Pieces
@@ -24,7 +25,7 @@ class Rows:
     def of(cls, data: Buffer, layout: Layout, line_ends: NDArray[np.intp] | None = None) -> Self:
         text = np.frombuffer(data, np.uint8)
         if line_ends is None:
-            line_ends = np.flatnonzero(text == NEWLINE)
+            line_ends = Bits.where(text == NEWLINE).positions()
         cuts = np.concatenate([[0], line_ends + 1])
         if not len(line_ends):
             return cls(data, cuts, line_ends, line_ends, np.empty(0))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import Refused
+from ..worker.files import line_blocks
 
 BLOCK_BYTES = 2 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
@@ -58,23 +59,21 @@ class Source:
         with self.path.open("rb") as file:
             return file.read(length)
 
-    def blocks(self, start: int) -> Iterator[bytearray]:
+    def blocks(self, start: int) -> Iterator[bytes]:
         """The file's bytes from `start` on, cut only after a newline."""
         with self.path.open("rb") as file:
-            file.seek(start)
-            while True:
-                block = bytearray(BLOCK_BYTES)
-                del block[file.readinto(block) :]
-                rest = file.readline(MAX_LINE_BYTES + 1)
-                # A later pass trusts what an earlier one checked.
-                if self._stamp_now() != self._stamp:
-                    cause = "the file changed while it was being read"
-                    raise Refused(cause, self.name, "Wait until it is complete, and try again.")
-                if not block:
-                    return
-                self._check_length(len(block) - block.rfind(b"\n") - 1 + len(rest), file.tell())
-                block += rest
+            for block in line_blocks(file, start, BLOCK_BYTES, MAX_LINE_BYTES + 1):
+                start += len(block)
+                self._check_length(len(block) - block.rfind(b"\n", 0, -1) - 1, start)
+                self._check_unchanged()
                 yield block
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        """A later pass trusts what an earlier one checked."""
+        if self._stamp_now() != self._stamp:
+            cause = "the file changed while it was being read"
+            raise Refused(cause, self.name, "Wait until it is complete, and try again.")
 
     def _check_length(self, length: int, end: int) -> None:
         if length > MAX_LINE_BYTES:

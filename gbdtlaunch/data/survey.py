@@ -56,7 +56,7 @@ class Survey:
     changes: Counter[Change]
     untouched: list[bool]  # for each block, whether its bytes are clean as they stand
 
-    def rows(self, numbered_block: tuple[int, bytearray]) -> Rows:
+    def rows(self, numbered_block: tuple[int, bytes]) -> Rows:
         """A block's rows once more, without a second check of a clean one."""
         number, block = numbered_block
         if self.untouched[number]:
@@ -84,7 +84,7 @@ def survey(layout: Layout) -> Survey:
     untouched: list[bool] = []
     problems: list[Problem] = []
 
-    def hashed_blocks(bar: Bar) -> Iterator[bytearray]:
+    def hashed_blocks(bar: Bar) -> Iterator[bytes]:
         done = layout.data_start
         for block in source.blocks(layout.data_start):
             digest.update(block)

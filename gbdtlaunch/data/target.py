@@ -29,7 +29,8 @@ def find_target(table: Survey, task: Task | None) -> Target:
         if _looks_like_an_id(layout, labels):
             cause = "the first column would be the label, but it looks like a row number or an id"
             raise Refused(cause, place, "Name the label with --label (0 if it is this column).")
-        notices.append(f"The label is taken from {layout.column(0)}; --label picks another.")
+        name = f" ({layout.label_name!r})" if layout.names else ""
+        notices.append(f"The label is the first column{name}; --label picks another.")
 
     distinct = len(labels.counts)
     if distinct == 1 and task != "regression":

@@ -16,7 +16,7 @@ from .survey import Survey
 from .target import is_numbered
 
 # Rows wait in memory up to this much, so that writes stay large with many shards.
-_BUFFER_BYTES = 8 * 2**20
+_BUFFER_BYTES = 16 * 2**20
 
 
 class _ShardFile:
@@ -73,7 +73,7 @@ def _lines(table: Survey, classes: list[int | float] | None) -> Iterator[tuple[P
     if classes and not is_numbered(classes):
         new_labels = pieces.of([b"%d" % code for code in range(len(classes))])
 
-    def prepare(numbered_block: tuple[int, bytearray]) -> tuple[Pieces, Integers] | None:
+    def prepare(numbered_block: tuple[int, bytes]) -> tuple[Pieces, Integers] | None:
         if not (rows := table.rows(numbered_block)):
             return None
         codes = np.searchsorted(values, rows.labels)

@@ -10,10 +10,10 @@ _SMALLEST_NORMAL = np.finfo(np.float32).tiny
 
 def reference_rows(summary: Merged, max_bin: int) -> Table:
     """A small table from which XGBoost derives exactly our bins."""
-    features = len(summary.values) - 1
+    features = len(summary.values)
     table = np.full((max_bin + 1, features), np.nan, np.float32)
     for feature in range(features):
-        points = bin_points(summary.sample[:, feature + 1], summary.values[feature + 1], max_bin)
+        points = bin_points(summary.sample[:, feature + 1], summary.values[feature], max_bin)
         table[: len(points), feature] = points
     return table
 

@@ -1,10 +1,14 @@
-"""Whole-file writes, so that a reader in another process never sees half of one."""
+"""Writing whole files, and reading them in blocks of lines."""
 
+import os
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_atomically(path: Path, content: bytes | bytearray) -> None:
+    """A reader in another process never sees half of the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
@@ -12,3 +16,18 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def line_blocks(file: BinaryIO, start: int, size: int, overrun: int = -1) -> Iterator[bytes]:
+    """Blocks of `size` bytes and the rest of their last line, or `overrun` bytes of it."""
+    # Once glibc has freed an allocation this large, it reuses smaller ones between blocks.
+    # Otherwise it hands each back to the kernel, and page faults double the time of a pass.
+    bytes(15 * size)
+    while True:
+        # Looking ahead for the end lets the block be read in one piece, with no copy.
+        file.seek(start + size - 1)
+        length = size - 1 + len(file.readline(overrun))
+        if not (block := os.pread(file.fileno(), length, start)):
+            return
+        start += len(block)
+        yield block

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import xgboost
@@ -51,7 +52,7 @@ def load(job: Job, rank: int) -> Loaded:
 def _spooled(
     job: Job, channel: Channel, rank: int, summary: Summary | None = None
 ) -> Iterator[Spool]:
-    parser = shards.Parser(job.features + 1)
+    parse = partial(shards.parse, columns=job.features + 1)
     to_summarise = channel.summarised_by(rank)
     # Beside the run, since the system's temporary folder may be in memory.
     with tempfile.TemporaryFile(dir=job.storage) as file:
@@ -59,11 +60,11 @@ def _spooled(
         for number in channel.assignment[rank] * channel.copies:
             shard, first_row = channel.shards[number], spool.rows
             try:
-                for table in ordered_map(parser.parse, shards.blocks(shard), job.threads):
+                for table in ordered_map(parse, shards.blocks(shard), job.threads):
                     if summary and number in to_summarise:
                         summary.add(table, number, spool.rows - first_row)
                     spool.append(table)
-            except pa.ArrowInvalid as error:
+            except (ValueError, IndexError) as error:
                 raise shards.DamagedShard(shard) from error
             to_summarise.discard(number)
         del summary

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import csv
 
+from .files import line_blocks
 from .job import ShardFile
 
 Table = NDArray[np.float32]
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**19
 
 
 class DamagedShard(Exception):
@@ -25,22 +25,26 @@ def blocks(shard: ShardFile) -> Iterator[bytes]:
     """Whole lines, cut at places that depend on the shard alone."""
     crc32 = 0
     with Path(shard.uri).open("rb") as file:
-        while block := file.read(_BLOCK_BYTES) + file.readline():
+        for block in line_blocks(file, 0, _BLOCK_BYTES):
             crc32 = zlib.crc32(block, crc32)
             yield block
     if crc32 != shard.crc32:
         raise DamagedShard(shard)
 
 
-class Parser:
-    def __init__(self, columns: int) -> None:
-        self._names = [str(column) for column in range(columns)]
-        types = dict.fromkeys(self._names, pa.float32())
-        self._convert = csv.ConvertOptions(column_types=types, null_values=[])
+def parse(block: bytes, columns: int) -> Table:
+    """Raises ValueError for anything but rows of numbers.
 
-    def parse(self, block: bytes) -> Table:
-        read = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(block))
-        plain = csv.ParseOptions(quote_char=False)
-        [batch] = csv.read_csv(pa.py_buffer(block), read, plain, self._convert).to_batches()
-        table: Table = batch.to_tensor().to_numpy()
-        return table
+    The block is viewed as one Arrow array of cells, with each separator as a null between
+    them. Casting that takes two thirds of the time of Arrow's CSV reader, and gives rows.
+    """
+    text = np.frombuffer(block, np.uint8)
+    separators = np.flatnonzero((text == ord(",")) | (text == ord("\n")))
+    offsets = np.zeros(2 * len(separators) + 1, np.int32)
+    offsets[1::2] = separators
+    offsets[2::2] = offsets[1::2] + 1
+    every_other = b"\x55" * (len(offsets) // 8 + 1)
+    buffers = [pa.py_buffer(each) for each in (every_other, offsets, block)]
+    cells = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+    numbers = np.frombuffer(cells.cast(pa.float32()).buffers()[1], np.float32, len(cells))
+    return numbers[::2].copy().reshape(-1, columns)

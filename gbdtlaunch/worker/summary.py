@@ -46,7 +46,7 @@ def _lowest_distinct(keys: Keys, limit: int) -> Keys:
 @dataclass(frozen=True)
 class Merged:
     sample: Table  # some whole rows, label first
-    values: Table  # for each column, its extremes and distinct values, with NaN as filler
+    values: Table  # for each feature, its extremes and distinct values, with NaN as filler
     label_totals: NDArray[np.float64]  # the rows of each class, or else the sum of the labels
     rows: int
 
@@ -63,16 +63,17 @@ class Summary:
         self._sampled_below = wanted / rows * 2.0**64
         self._rows, self._classes, self._distinct = rows, classes, distinct
         self._samples = [np.empty((0, columns), np.float32)]
-        self._keys = np.empty((columns, 0), np.uint32)
-        self._extremes = np.full((2, columns), np.nan, np.float32)
+        self._keys = np.full((columns - 1, distinct), _NO_VALUE, np.uint32)
+        self._contenders: list[Keys] = []
+        self._extremes = np.full((2, columns - 1), np.nan, np.float32)
         self._label_totals: dict[int, NDArray[np.float64]] = {}
 
     def add(self, table: Table, shard: int, first_row: int) -> None:
         drawn = lots(shard, np.arange(first_row, first_row + len(table)))
         self._samples.append(table[drawn < self._sampled_below])
         by_column = np.ascontiguousarray(table.T)
-        self._add_extremes(by_column)
-        self._add_keys(_keys_of(by_column))
+        self._add_extremes(by_column[1:])
+        self._add_keys(_keys_of(by_column[1:]))
         labels = by_column[0].astype(np.float64)
         totals = self._label_totals.setdefault(shard, np.zeros(self._classes or 1))
         if self._classes:
@@ -86,13 +87,23 @@ class Summary:
         np.fmax(high, np.fmax.reduce(by_column, axis=1), out=high)
 
     def _add_keys(self, keys: Keys) -> None:
-        self._keys = _lowest_distinct(np.hstack([self._keys, keys]), self._distinct)
+        contenders = keys.compress((keys < self._keys[:, -1:]).any(axis=0), axis=1)
+        if contenders.size:
+            self._contenders.append(contenders)
+        # Sorting the kept keys again pays only for several times as many new ones.
+        if sum(part.shape[1] for part in self._contenders) >= 3 * self._distinct:
+            self._settle_keys()
+
+    def _settle_keys(self) -> Keys:
+        self._keys = _lowest_distinct(np.hstack([self._keys, *self._contenders]), self._distinct)
+        self._contenders = []
+        return self._keys
 
     def merged(self) -> Merged:
         """The summary of all the workers' shards. Every worker must call this, once."""
         for extremes in group.everyones(self._extremes.copy()):
             self._add_extremes(extremes.T)
-        for keys in group.everyones(self._keys.T):
+        for keys in group.everyones(self._settle_keys().T):
             self._add_keys(keys.T)
         mine, self._samples = np.vstack(self._samples), []
         sample = np.vstack(list(group.everyones(mine)))
@@ -100,7 +111,7 @@ class Summary:
         by_shard = np.vstack(list(group.everyones(totals)))
         return Merged(
             sample=sample,
-            values=np.hstack([self._extremes.T + 0.0, _values_of(self._keys)]),
+            values=np.hstack([self._extremes.T + 0.0, _values_of(self._settle_keys())]),
             label_totals=np.array([math.fsum(column) for column in by_shard.T]),
             rows=self._rows,
         )

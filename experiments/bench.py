@@ -1,0 +1,94 @@
+"""Running and timing whole processes, for the benchmarks.
+
+It uses only the standard library and stays small, as Linux counts a parent's peak memory
+in its child's.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SCRATCH = Path(os.environ.get("BENCHMARK_SCRATCH", HERE / "scratch")).absolute()
+OUT = SCRATCH / "out"
+GBDTLAUNCH = Path(sys.executable).with_name("gbdtlaunch")
+MB = 1e6
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_bytes: float
+    output: str
+
+
+def script(name: str, *arguments: object) -> list[object]:
+    return [sys.executable, HERE / f"{name}.py", *arguments]
+
+
+def measure(command: list[object]) -> Measured:
+    """Run once, with an empty output folder and workspace, and nothing waiting to be written."""
+    shutil.rmtree(OUT, ignore_errors=True)
+    OUT.mkdir(parents=True)
+    os.sync()
+    environment = os.environ | {"GBDTLAUNCH_HOME": str(OUT)}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=errors, env=environment
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = status
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{errors.read()}")
+        return Measured(seconds, usage.ru_maxrss * 1024, output.read())
+
+
+def race(commands: dict[str, list[object]], repeats: int) -> dict[str, float]:
+    """Take turns, so that a slow minute hits all alike. Prints a table; returns median seconds."""
+    runs: dict[str, list[Measured]] = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            runs[name].append(measure(command))
+    medians = {}
+    for name, measured in runs.items():
+        times = [each.seconds for each in measured]
+        medians[name] = statistics.median(times)
+        print(f"  {name:34} {medians[name]:6.2f} s  ({min(times):.2f} to {max(times):.2f})")
+    return medians
+
+
+def judge(what: str, figure: float, at_most: float) -> None:
+    verdict = "met" if figure <= at_most else "MISSED"
+    print(f"  => {what}: {figure:.2f} (target: at most {at_most:g}) {verdict}", flush=True)
+
+
+def fashion(copies: int) -> Path:
+    if not (original := SCRATCH / "data.csv").exists():
+        measure(script("fashion_mnist", SCRATCH))
+    return repeated(original, copies)
+
+
+def tall(rows: int, missing_share: float = 0) -> Path:
+    if not (path := SCRATCH / f"tall-{rows}-{missing_share}.csv").exists():
+        measure(script("tall", rows, missing_share, path))
+    return path
+
+
+def repeated(original: Path, copies: int) -> Path:
+    path = original.with_stem(f"{original.stem}-x{copies}")
+    if not path.exists():
+        with path.open("wb") as file:
+            for _ in range(copies):
+                with original.open("rb") as source:
+                    shutil.copyfileobj(source, file)
+    return path

@@ -1,0 +1,132 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import xgboost
+import yaml
+
+import gbdtlaunch
+from gbdtlaunch import demo
+from gbdtlaunch.cli import main, options
+from gbdtlaunch.config.options import DataOptions, JobOptions
+from tests.support import COMMAND, cli, cli_json, dataset_for, learnable, write, write_table
+
+RUN_KEYS = {"run", "state", "reason", "instances", "factor", "rounds", "best_round", "shared_cores",
+            "resumed", "metrics", "seconds", "workers", "cost_usd", "model", "config"}  # fmt: skip
+
+
+def test_the_two_commands_run_as_typed():
+    write_table(*learnable(rows=400))
+    sharded = cli("shard", "data.csv", "--shards", 8)
+    swept = cli("sweep", "--instances", "1,2,4,8")
+    location = sharded.stdout.split()[1]
+    assert location in swept.stderr
+    heading, *rows = swept.stdout.splitlines()[:5]
+    assert {"Speed-up", "Efficiency", "train-logloss", "Memory"} <= set(heading.split())
+    assert [row.split()[0].rstrip("*") for row in rows] == ["1", "2", "4", "8"]
+    assert "note:" in sharded.stderr
+    assert "note:" not in sharded.stdout
+    assert not set("\x1b\r━") & set(sharded.stderr + swept.stderr + swept.stdout)
+
+
+def test_json_documents_have_the_promised_keys():
+    write_table(*learnable())
+    dataset = cli_json("shard", "data.csv", "--validation", "0.2", "--instances", "1,2", "--header")
+    assert (dataset["rows"], dataset["task"], dataset["classes"]) == (1600, "binary", [0, 1])
+    assert (dataset["label"], dataset["features"][0]) == ("label", "x0")
+    assert set(dataset["train"][0]) == set(dataset["validation"][0]) == {"uri", "rows", "bytes"}
+    assert dataset["notices"]
+
+    job = [dataset["dataset"], "--rounds", 2, "-p", "eval_metric=auc", "-p", "eval_metric=error"]
+    planned = cli_json("train", *job, "--dry-run")
+    assert {"request", "max_cost_usd", "notices"} <= set(planned)
+    assert len(cli_json("sweep", *job, "--instances", "1,2", "--dry-run")["points"]) == 2
+    assert not Path(".gbdtlaunch/runs").exists()
+
+    run = cli_json("train", *job)
+    assert set(run) >= RUN_KEYS
+    assert set(run["metrics"]) == {"train-auc", "train-error", "validation-auc", "validation-error"}
+    assert set(run["seconds"]) == {"total", "startup", "load", "train"}
+    assert (run["cost_usd"], run["best_round"], run["resumed"]) == (None, None, False)
+    assert xgboost.Booster(model_file=run["model"]).num_boosted_rounds() == 2
+    assert (
+        yaml.safe_load(Path(run["config"]).read_text())["model"]["params"]["tree_method"] == "hist"
+    )
+
+    study = cli_json("sweep", *job, "--instances", "1")
+    assert set(study["points"][0]) >= RUN_KEYS
+    assert set(study["recommendation"]) == {"instances", "why"}
+    assert Path(study["report"]).parent.name == study["study"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["shard", "data.csv"], "line 2"),
+        (["shard", "data.csv", "--shard", "3"], "--shards"),
+        (["shard", "data.csv", "more.csv"], "2 tables"),
+        (["sweep"], "--instances"),
+        (["sweep", "--instances", "1,two"], "'two'"),
+        (["train", "-p", "eta"], "KEY=VALUE"),
+        (["train", "-p", "eta=1", "-p", "eta=0.5"], "twice"),
+    ],
+)
+def test_a_refusal_exits_with_2_and_no_traceback(arguments, words, capsys):
+    write("1,2\n0,x\n")
+    assert main.run([*arguments, "--json"]) == 2
+    output, errors = capsys.readouterr()
+    assert {"cause", "place", "remedy"} <= set(json.loads(output)["error"])
+    assert words in errors
+    assert "Traceback" not in errors
+
+
+def test_debug_shows_the_traceback():
+    assert "Traceback" in cli("shard", "absent.csv", "--debug", status=2).stderr
+
+
+def test_progress_is_drawn_on_a_terminal():
+    dataset_for()
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen([*COMMAND, "train", "--json"], stdout=subprocess.PIPE, stderr=theirs,
+                          env=environment) as command:  # fmt: skip
+        os.close(theirs)
+        drawn = b""
+        with suppress(OSError):  # how Linux tells that the other end has closed
+            while chunk := os.read(ours, 4096):
+                drawn += chunk
+        assert json.load(command.stdout)["state"] == "completed"
+    assert b"1 instance: " in drawn
+
+
+def test_the_demo_generates_shards_sweeps_and_plots(monkeypatch, capsys, workspace):
+    monkeypatch.setattr(demo, "ROWS", 2000)
+    assert main.run(["demo"]) == 0
+    assert "validation-logloss" in capsys.readouterr().out
+    assert len(list(workspace.glob("studies/*/*.png"))) == 3
+
+
+def test_the_sdk_and_the_command_line_take_the_same_options():
+    assert set(options.DATA) == set(DataOptions.__annotations__)
+    assert {*options.DATA, *options.JOB} == set(JobOptions.__annotations__)
+    assert all(getattr(gbdtlaunch, name).__doc__ for name in gbdtlaunch.__all__)
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import gbdtlaunch", {"numpy", "pydantic", "rich", "typer"}),
+        ("from gbdtlaunch.cli.main import run; run(['--help'])", {"numpy", "pydantic"}),
+        ("import gbdtlaunch; gbdtlaunch.train('data.csv', rounds=1)", {"xgboost", "pandas"}),
+    ],
+)
+def test_heavy_libraries_load_only_where_they_are_used(code, unwanted):
+    write("1,5\n-1,\n")
+    script = f"{code}; import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not unwanted & set(loaded)

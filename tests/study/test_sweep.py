@@ -1,0 +1,59 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gbdtlaunch import Refused, Run, Study, machine, sweep
+from tests.support import COMMAND, dataset_for, eventually
+
+
+def test_a_sweep_measures_every_point_with_equal_threads(monkeypatch, workspace):
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    dataset = dataset_for(validation=0.2, to="<b>")
+    study = sweep(dataset, instances=[4, 1], factors=[1, 3], rounds=3)
+    points = study.to_dict()["points"]
+    grid = [(p["factor"], p["instances"], p["threads"], p["shared_cores"]) for p in points]
+    assert grid == [(1, 1, 1, False), (1, 4, 1, True), (3, 1, 1, False), (3, 4, 1, True)]
+    assert study.recommendation["instances"] == 1
+
+    folder = Path(study.report).parent
+    rows = list(csv.DictReader((folder / "results.csv").read_text().splitlines()))
+    for row, point in zip(rows, points, strict=True):
+        assert float(row["loss"]) == point["metrics"]["validation-logloss"]
+        assert float(row["train_seconds"]) == point["seconds"]["train"]
+        assert int(row["peak_memory_bytes"]) == max(
+            w["peak_memory_bytes"] for w in point["workers"]
+        )
+        assert (row["speedup"] == "") == point["shared_cores"]
+    for name in ("time", "loss", "memory"):
+        assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    page = Path(study.report).read_text()
+    assert "&lt;b&gt;" in page
+    assert "<b>" not in page + dataset._repr_html_() + study.runs[0]._repr_html_()
+
+    table = study._repr_html_()
+    monkeypatch.setenv("GBDTLAUNCH_HOME", str(workspace.rename("moved").absolute()))
+    assert Study(study.id)._repr_html_() == table
+
+
+def test_a_point_that_fails_does_not_take_the_others_with_it(workspace):
+    dataset_for()
+    arguments = ["sweep", "--instances", "1,2", "--rounds", "300", "--json"]
+    command = subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE)
+    [record] = eventually(lambda: list(workspace.glob("runs/*/run.json")))
+    os.kill(eventually(lambda: Run(record.parent).to_dict()["workers"][0]["pid"]), signal.SIGKILL)
+    study = json.loads(command.communicate(timeout=120)[0])
+    assert command.returncode == 1
+    assert [point["state"] for point in study["points"]] == ["failed", "completed"]
+    assert "failed" in Path(study["report"]).read_text()
+
+
+def test_one_factor_may_be_given_either_way_but_not_both():
+    dataset = dataset_for()
+    assert sweep(dataset, instances=1, factor=2, rounds=1).to_dict()["points"][0]["factor"] == 2
+    with pytest.raises(Refused, match="Give only one"):
+        sweep(dataset, instances=1, factor=2, factors=[1, 2])

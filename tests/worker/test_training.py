@@ -1,0 +1,170 @@
+import ast
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xgboost
+
+from gbdtlaunch import Run, machine, plan, shard, train, worker
+from gbdtlaunch.planning.hyperparameters import READERS
+from gbdtlaunch.planning.objectives import OBJECTIVES
+from tests.support import dataset_for, eventually, learnable, predict, write, write_table
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "approx"])
+def test_workers_learn_together_what_no_shard_can_teach(tree_method):
+    """Each shard holds one class only, and its own value of the feature."""
+    classes = np.repeat(np.arange(4), 100)
+    dataset = shard(write_table(classes, classes * 10.0), shards=4, order="keep")
+    run = train(dataset, instances=4, rounds=5, params={"tree_method": tree_method})
+    assert predict(run, [[0], [10], [20], [30]]).argmax(axis=1).tolist() == [0, 1, 2, 3]
+    workers = run.to_dict()["workers"]
+    assert [use["rows"] for use in workers] == [100] * 4
+    assert len({use["pid"] for use in workers}) == 4
+    for use in workers:
+        assert use["peak_memory_bytes"] > 20e6
+        assert use["cpu_seconds"] > 0
+        assert use["sent_bytes"] > 1000
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "exact"])
+def test_the_model_is_plain_xgboosts_where_bins_are_exact(tree_method):
+    labels, x = learnable("regression")
+    x = np.round(x * 4)
+    params = {"tree_method": tree_method, "max_depth": 4, "eta": 0.2}
+    run = train(write_table(labels, x), rounds=10, params=params)
+    matrix = xgboost.DMatrix(x, labels)
+    expected = xgboost.train(params, matrix, 10).predict(matrix)
+    np.testing.assert_allclose(predict(run, x), expected, atol=1e-5)
+    assert run.metrics["train-rmse"] == pytest.approx(
+        np.sqrt(np.mean((expected - labels) ** 2)), 1e-4
+    )
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_every_objective_learns_and_takes_every_metric_listed_for_it(name):
+    objective = OBJECTIVES[name]
+    labels, x = learnable(objective.task, rows=600)
+    labels = labels / labels.max() if name == "reg:logistic" else labels
+    params = {"objective": name, "eval_metric": [objective.loss, *objective.metrics]}
+    if "quantile" in objective.metrics:
+        params["quantile_alpha"] = 0.7
+    instances = 1 if name == "survival:cox" else 2
+    run = train(write_table(labels, x), instances=instances, rounds=8, params=params)
+    assert None not in run.metrics.values()
+    report = json.loads(Path(run.model).with_name("workers").joinpath("0.json").read_text())
+    losses = next(iter(report["history"].values()))
+    assert losses[-1] < losses[0]
+
+
+def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
+    dart = {"booster": "dart", "rate_drop": 0.1, "skip_drop": 0.1, "one_drop": "true",
+            "sample_type": "weighted", "normalize_type": "forest"}  # fmt: skip
+    trees = {"alpha": 1, "lambda": 1, "gamma": 0.1, "eta": 0.2, "base_score": 0.4, "device": "cpu",
+             "colsample_bylevel": 0.9, "colsample_bynode": 0.9, "colsample_bytree": 0.9,
+             "grow_policy": "lossguide", "max_leaves": 9, "max_depth": 0, "max_bin": 16,
+             "max_cached_hist_node": 64, "max_cat_threshold": 8, "max_cat_to_onehot": 4,
+             "max_delta_step": 1, "min_child_weight": 2, "multi_strategy": "one_output_per_tree",
+             "num_parallel_tree": 2, "sampling_method": "uniform", "scale_pos_weight": 2,
+             "seed": 1, "seed_per_iteration": 1, "subsample": 0.9, "verbosity": 1,
+             "monotone_constraints": "1", "interaction_constraints": [[0, 1], [2]]}  # fmt: skip
+    tested_elsewhere = {"early_stopping_rounds", "eval_metric", "huber_slope", "nthread",
+                        "num_class", "num_round", "objective", "quantile_alpha", "tree_method",
+                        "tweedie_variance_power", "updater"}  # fmt: skip
+    assert {*dart, *trees, *tested_elsewhere} == set(READERS)
+    run = train(dataset_for(), instances=2, rounds=4, params=dart | trees)
+    assert "not used" not in run.logs()
+    rising = np.zeros((50, 5))
+    rising[:, 0] = np.linspace(-3, 3, 50)
+    assert (np.diff(predict(run, rising)) >= 0).all()
+
+
+def test_several_quantiles_come_from_one_model():
+    params = {"objective": "reg:quantileerror", "quantile_alpha": "0.1,0.9"}
+    labels, x = learnable("regression")
+    low, high = predict(train(write_table(labels, x), instances=2, rounds=20, params=params), x).T
+    assert 0.7 < np.mean((low <= labels) & (labels <= high)) < 0.9
+
+
+def test_early_stopping_cuts_the_model_and_reports_the_best_round():
+    labels, x = learnable(rows=300, seed=1)
+    dataset = dataset_for(rows=400, validation=write_table(labels, x, "test.csv"))
+    run = train(dataset, instances=2, rounds=500, params={"early_stopping_rounds": 4, "eta": 0.9})
+    status = run.to_dict()
+    assert status["rounds"] == status["best_round"] + 4 < 500
+    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == status["best_round"]
+    likelihoods = np.where(labels, predict(run, x), 1 - predict(run, x))
+    assert run.metrics["validation-logloss"] == pytest.approx(-np.log(likelihoods).mean(), 1e-5)
+
+
+def test_a_factor_multiplies_training_rows_and_stores_no_copies(workspace):
+    dataset = dataset_for(validation=0.2)
+    planned = plan(dataset, instances=2, factor=50, rounds=1)
+    run = planned.submit().wait()
+    assert [use["rows"] for use in run.to_dict()["workers"]] == [40_000, 40_000]
+    assert planned.request["validation"]["copies"] == 1
+    assert any("no information" in notice for notice in planned.notices)
+    stored = sum(path.stat().st_size for path in workspace.rglob("*") if path.is_file())
+    assert stored < 2 * Path("data.csv").stat().st_size
+
+
+def test_replicated_data_gives_every_worker_all_rows_and_says_so():
+    status = train(dataset_for(), instances=2, distribution="replicated", rounds=2).to_dict()
+    assert [use["rows"] for use in status["workers"]] == [2000, 2000]
+    assert any("does not scale" in notice for notice in status["notices"])
+
+
+def test_sent_bytes_follow_the_size_of_the_histograms():
+    def sent(instances, max_bin):
+        run = train(dataset_for(), instances=instances, rounds=30, params={"max_bin": max_bin})
+        return run.to_dict()["workers"][0]["sent_bytes"]
+
+    assert 5 < sent(2, 256) / sent(2, 32) < 8.5
+    assert sent(1, 32) == 0
+
+
+def test_the_model_keeps_the_original_names_and_classes():
+    run = train(
+        write('age[y]<5,age_y__5,y,,"q""",b,b\n' + "1,2,5,3,4,5,6\n2,1,-5,3,4,5,6\n"), rounds=1
+    )
+    model = xgboost.Booster(model_file=run.model)
+    assert model.feature_names == ["age_y__5_0", "age_y__5", "_2", "q_", "b", "b_5"]
+    described = json.loads(model.attr("gbdtlaunch"))
+    assert described["features"] == ["age[y]<5", "age_y__5", "", 'q"', "b", "b"]
+    assert (described["version"], described["classes"]) == (1, [-5, 5])
+
+
+def test_extreme_numbers_reach_the_model():
+    rows = "0,1e-99,-3.4e38\n1,1e-30,3.4028235e38\n0,1e-400,12345678901234567890123\n" * 40
+    run = train(write(rows), rounds=5)
+    assert np.round(predict(run, [[0, 0], [1e-30, 3.4e38]])).tolist() == [0, 1]
+
+
+def test_a_run_that_is_stopped_leaves_its_last_checkpoint():
+    planned = plan(dataset_for(), instances=2, rounds=10**6)
+    planned._record.request["checkpoint_seconds"] = 0.05
+    run = planned.submit()
+    folder = Path(run.to_dict()["config"]).parent
+    eventually((folder / "checkpoint.ubj").exists)
+    run.stop()
+    checkpoint = xgboost.Booster(model_file=folder / "checkpoint.ubj")
+    assert checkpoint.num_boosted_rounds() > 0
+    assert json.loads(checkpoint.attr("gbdtlaunch"))["run"] == Run(folder).id
+
+
+@pytest.mark.skipif(not machine.gpus(), reason="needs a GPU")
+def test_gpu_hist_trains_on_the_gpu():
+    run = train(dataset_for(), rounds=20, params={"tree_method": "gpu_hist"})
+    assert run.metrics["train-logloss"] < 0.2
+
+
+def test_the_worker_imports_only_what_the_images_have():
+    allowed = {"numpy", "pyarrow", "xgboost", *sys.stdlib_module_names}
+    for path in Path(worker.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10))):
+            if isinstance(node, ast.Import):
+                assert {alias.name.split(".")[0] for alias in node.names} <= allowed, path
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 1 or (node.module or "").split(".")[0] in allowed, path
