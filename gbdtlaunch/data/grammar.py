@@ -48,7 +48,7 @@ def _irregular(text: NDArray[np.uint8], separators: Bits) -> Bits:
 
     digit = Bits.where(text - ord("0") < 10)
     start = separators.advanced()
-    start.words[0] |= 1
+    start.words[0] |= np.uint64(1)
     long_run = digit
     for length in (1, 2, 4, 8):
         long_run &= long_run.advanced(length)

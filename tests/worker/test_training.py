@@ -82,10 +82,12 @@ def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
 
 
 def test_several_quantiles_come_from_one_model():
-    params = {"objective": "reg:quantileerror", "quantile_alpha": "0.1,0.9"}
+    params = {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}
     labels, x = learnable("regression")
-    low, high = predict(train(write_table(labels, x), instances=2, rounds=20, params=params), x).T
-    assert 0.7 < np.mean((low <= labels) & (labels <= high)) < 0.9
+    ours = predict(train(write_table(labels, x), instances=2, rounds=20, params=params), x)
+    plain = xgboost.train(params, xgboost.DMatrix(x, labels), 20).inplace_predict(x)
+    below = [np.mean(labels[:, None] <= quantiles, axis=0) for quantiles in (ours, plain)]
+    np.testing.assert_allclose(*below, atol=0.04)
 
 
 def test_early_stopping_cuts_the_model_and_reports_the_best_round():
