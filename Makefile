@@ -3,10 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: test demo lint pin
+.PHONY: test test-sdk demo lint pin
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2
+
+# Versions 2 and 3 of the SageMaker SDK cannot share an environment.
+test-sdk: .venv-sagemaker-2.257.7/ready .venv-sagemaker-3.27.0/ready
+	for ready in $^; do $${ready%ready}bin/pytest -q tests/aws/test_sagemaker_sdk.py || exit; done
+
+.venv-sagemaker-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e . sagemaker==$* 'moto[server]' hypothesis psutil pytest
+	touch $@
 
 demo: $(READY)
 	$(BIN)/gbdtlaunch demo

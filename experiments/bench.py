@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,11 +54,14 @@ def measure(command: list[object]) -> Measured:
         return Measured(seconds, usage.ru_maxrss * 1024, output.read())
 
 
-def race(commands: dict[str, list[object]], repeats: int) -> dict[str, float]:
+def race(
+    commands: dict[str, list[object]], repeats: int, before_each: Callable[[], None] = lambda: None
+) -> dict[str, float]:
     """Take turns, so that a slow minute hits all alike. Prints a table; returns median seconds."""
     runs: dict[str, list[Measured]] = {name: [] for name in commands}
     for _ in range(repeats):
         for name, command in commands.items():
+            before_each()
             runs[name].append(measure(command))
     medians = {}
     for name, measured in runs.items():

@@ -1,22 +1,31 @@
 """Speed and memory beside the peers: `python experiments/benchmark.py [PART...]`.
 
-It needs the `benchmarks` extra, `qsv` on the PATH, Linux, and 15 GB of disk.
+It needs the `benchmarks` extra, Linux, 15 GB of disk, and on the PATH `qsv`, `minio`, `s5cmd`
+and `aws`.
 """
 
 import json
 import sys
+from pathlib import Path
 
 from bench import GBDTLAUNCH, MB, OUT, fashion, judge, measure, race, repeated, script, tall
+from minio_server import BUCKET, minio
+
+SPLIT = 'split -l $(( ($(wc -l < "$0") + 7) / 8 )) "$0" "$1"/'
+
+
+def shell(line: str, table: Path) -> list[object]:
+    """$0 is the table, and $1 an empty folder."""
+    return ["sh", "-c", line, table, OUT]
 
 
 def shard_speed() -> None:
     """Shard Fashion-MNIST x8 (1 GiB) in 8."""
     table = fashion(8)
-    split = 'split -l $(( ($(wc -l < "$0") + 7) / 8 )) "$0" "$1"/'
     ours, coreutils, qsv, polars = race(
         {
             "gbdtlaunch shard": [GBDTLAUNCH, "shard", table, "--shards", 8],
-            "wc -l + split -l": ["sh", "-c", split, table, OUT],
+            "wc -l + split -l": shell(SPLIT, table),
             "qsv split": ["qsv", "split", "--no-headers", "--chunks", 8, OUT, table],
             "polars read + write": script("peers", "polars_split", table, 8, OUT),
         },
@@ -36,6 +45,32 @@ def shard_memory() -> None:
             print(f"  {table.name:34} {peaks[-1]:6.0f} MB")
         judge("peak in MB", max(peaks), 400)
         judge("growth", peaks[1] / peaks[0], 1.1)
+
+
+def upload_speed() -> None:
+    """Shard Fashion-MNIST x8 (1 GiB) in 8 and upload it to MinIO on loopback."""
+    table = fashion(8)
+    with minio() as (endpoint, empty_bucket):
+        ours, aws, _ = race(
+            {
+                "gbdtlaunch shard --to": [
+                    GBDTLAUNCH,
+                    "shard",
+                    table,
+                    "--shards",
+                    8,
+                    "--to",
+                    BUCKET,
+                ],
+                "split + aws s3 cp": shell(f"{SPLIT} && aws s3 cp --recursive $1 {BUCKET}", table),
+                "split + s5cmd": shell(
+                    f"{SPLIT} && s5cmd --endpoint-url {endpoint} cp $1/ {BUCKET}/", table
+                ),
+            },
+            repeats=5,
+            before_each=empty_bucket,
+        ).values()
+    judge("time over aws's", ours / aws, 1.5)
 
 
 def train_speed() -> None:
@@ -89,7 +124,7 @@ def help_speed() -> None:
 
 
 if __name__ == "__main__":
-    parts = (shard_speed, shard_memory, train_speed, worker_memory, help_speed)
+    parts = (shard_speed, shard_memory, upload_speed, train_speed, worker_memory, help_speed)
     by_name = {part.__name__: part for part in parts}
     if unknown := set(sys.argv[1:]) - set(by_name):
         sys.exit(f"No part {', '.join(unknown)}. The parts are {', '.join(by_name)}.")

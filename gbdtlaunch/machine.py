@@ -1,6 +1,7 @@
 """What this machine has to offer."""
 
 import ctypes
+import importlib.util
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,14 @@ def cores() -> int:
 
 def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return ordered_map(function, items, cores())
+
+
+def xgboost_version() -> tuple[int, int]:
+    """Read from its files, since importing it takes half a second."""
+    package = importlib.util.find_spec("xgboost")
+    assert package and package.origin
+    major, minor, *_ = Path(package.origin).with_name("VERSION").read_text().split(".")
+    return int(major), int(minor)
 
 
 def gpus() -> int:

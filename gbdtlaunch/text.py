@@ -1,6 +1,6 @@
 """Numbers and facts as people read them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
 UNKNOWN = "-"
@@ -23,13 +23,33 @@ def seconds(amount: float | None) -> str:
     return UNKNOWN if amount is None else f"{amount:,.1f} s"
 
 
+def duration(in_seconds: int) -> str:
+    """As `--max-runtime` takes it."""
+    amounts = {"h": in_seconds // 3600, "m": in_seconds // 60 % 60, "s": in_seconds % 60}
+    return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount) or "0s"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+
+
+def worst_case(amount: float | None) -> str:
+    return "its price is unknown" if amount is None else f"at most {dollars(amount)}"
+
+
+def columns(rows: Sequence[Sequence[str]], align: Callable[[str, int], str] = str.ljust) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(align, row, widths)).rstrip() for row in rows)
+
+
 def score(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:#.5g}".rstrip(".")
 
 
 def facts_as_text(facts: Mapping[str, str]) -> str:
-    width = max(map(len, facts))
-    return "\n".join(f"{name:<{width}}  {value}" for name, value in facts.items())
+    return columns(list(facts.items()))
 
 
 def facts_as_html(facts: Mapping[str, str]) -> str:

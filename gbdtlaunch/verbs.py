@@ -4,14 +4,20 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, Unpack
 
+from .aws.account import Account, refusing
+from .aws.stack import root_of
 from .config.options import DataOptions, JobOptions, build_spec, check_names
 from .config.spec import Spec
 from .console import announce
 from .data.dataset import Dataset
+from .data.transfer import publish
 from .errors import Refused
+from .planning.brief import prepare
 from .planning.inputs import obtain_dataset
-from .planning.plan import Plan, prepare
+from .planning.plan import Plan
 from .runs.run import Run
+from .storage import workspace
+from .storage.base import open_storage
 from .study.study import Study
 from .study.sweep import SweepPlan
 
@@ -25,23 +31,31 @@ def shard(
     """Check a numeric CSV file and deal its rows to balanced shards.
 
     Args:
-        data: The file.
+        data: The file; or, with `to`, a Dataset to upload.
         instances: Instance counts that the shard count must suit.
         shards: How many shards to write; by default 24, or what `instances` needs.
-        to: A folder to use in place of the workspace.
+        to: A folder or an s3:// prefix to use in place of the workspace.
         label: The label column, by name or by position from 0.
         task: "binary", "multiclass" or "regression"; by default it follows from the labels.
         validation: A fraction of the rows to hold out, or a second file.
         header: Whether the first line names the columns; by default it is detected.
         order: "mixed" spreads each class evenly; "keep" writes contiguous blocks.
         seed: Decides which rows are held out, and how rows are mixed.
+        profile, region: Of AWS; by default, boto3's.
+        stack: A CloudFormation stack whose bucket stands for `to`.
+        kms_key: Encrypts what is written to AWS.
 
     Raises:
         Refused: The file or an option has a fault. Nothing has been written.
     """
     check_names(options, list(DataOptions.__annotations__))
     spec = _spec(data, options, None if instances is None else {"instances": instances})
-    return obtain_dataset(spec.data, spec.instance_counts, implied=None)
+    account = Account(spec.cluster.profile, spec.cluster.region)
+    with refusing():
+        to = root_of(account, spec.data.to, spec.cluster.stack)
+        root = open_storage(to or str(workspace.home()), account, spec.cluster.kms_key)
+        dataset = obtain_dataset(spec.data, spec.instance_counts, None, root, account)
+        return publish(dataset, root) if to else dataset
 
 
 def plan(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobOptions]) -> Plan:
@@ -51,32 +65,50 @@ def plan(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobO
         data: A Dataset, its location or a CSV file; by default the Dataset made last.
             With a file, the options of `shard` apply too.
         instances: How many workers train together.
-        backend: Where they run: "local".
+        backend: Where they run: "local" or "sagemaker".
         rounds: Boosting rounds; 100 by default.
         params: XGBoost's hyperparameters, under any of their names.
         threads: Threads for each worker; by default the cores divided among them.
         factor: Train on this many copies of the training rows.
         distribution: "sharded" divides the rows; "replicated" gives every worker all of them.
+        max_runtime: Seconds, or a duration such as "2h". On SageMaker, 4 hours by default.
+        max_cost: Dollars. The runtime is limited so that the worst case stays within them.
+        role, instance_type, image_version, mode, spot, price, subnets, security_groups,
+            network_isolation, tags: For SageMaker; see `gbdtlaunch train --help`.
 
     Raises:
         Refused: The job cannot work.
     """
     check_names(options, list(JobOptions.__annotations__))
     spec = _spec(data, {**options, "instances": instances})
-    dataset, settings = prepare(spec)
-    planned = Plan(dataset, spec, settings)
+    with refusing():
+        brief = prepare(spec)
+        planned = Plan(brief, brief.launcher.cluster)
     announce(planned._record.notices)
     return planned
 
 
-def train(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobOptions]) -> Run:
-    """Plan, submit and wait. It takes the options of `plan`. An interrupt stops the run.
+def train(
+    data: Data | None = None,
+    *,
+    instances: int = 1,
+    yes: bool = False,
+    detach: bool = False,
+    **options: Unpack[JobOptions],
+) -> Run:
+    """Plan, submit and wait. It takes the options of `plan`.
+
+    An interrupt stops a local run, and leaves a cloud one going.
+
+    Args:
+        yes: Allows a launch that costs money, as `max_cost` does.
+        detach: Return as soon as the run has been submitted.
 
     Raises:
         Refused: The job cannot work. Nothing was started.
         RunFailed: It started, and ended without a model.
     """
-    return plan(data, instances=instances, **options)._run_to_end()
+    return plan(data, instances=instances, **options)._launch(yes, detach)
 
 
 def sweep(
@@ -84,16 +116,18 @@ def sweep(
     *,
     instances: Counts,
     factors: Counts | None = None,
+    yes: bool = False,
     **options: Unpack[JobOptions],
 ) -> Study:
     """Train at every instance count and scale factor, with the options of `plan`.
 
     A point that fails is kept in the Study as failed, and the others still run.
+    A sweep that costs money needs `yes=True`, or a `max_cost` for all of it.
 
     Raises:
         Refused: Some point cannot work. None was started.
     """
-    return plan_sweep(data, instances, factors, options).run()
+    return plan_sweep(data, instances, factors, options).run(yes)
 
 
 def plan_sweep(
@@ -102,7 +136,8 @@ def plan_sweep(
     check_names(options, list(JobOptions.__annotations__))
     if factors is not None and options.get("factor") is not None:
         raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
-    return SweepPlan(_spec(data, options, {"instances": instances, "factors": factors}))
+    with refusing():
+        return SweepPlan(_spec(data, options, {"instances": instances, "factors": factors}))
 
 
 def _spec(

@@ -1,6 +1,7 @@
 """Tables, commands and waits that many tests share."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -80,6 +81,16 @@ def cli(*arguments, status=0, **options):
 
 def cli_json(*arguments, status=0):
     return json.loads(cli(*arguments, "--json", status=status).stdout)
+
+
+def interruptible(*arguments):
+    """The command in a process group of its own, as under a shell."""
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def eventually(condition, seconds=90):

@@ -1,37 +1,71 @@
-"""What a backend must do."""
+"""What a backend must do: launch runs, and follow them from any process."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from ..aws.account import Account
+from ..config.spec import ClusterSpec, Spec
+from ..data.dataset import Dataset
+from ..errors import Refused
+from ..planning.order import Order
+from ..planning.settings import Settings
 from ..runs.record import RunRecord
 from ..runs.status import Status
-from ..worker.job import Job
 
 
-class Capabilities(Protocol):
-    """What the planner asks, so that it can refuse what a backend cannot do."""
-
-    tracker_host: str
-
-    def default_threads(self, instances: int) -> int: ...
-
-    def shares_cores(self, instances: int, threads: int) -> bool: ...
-
-    def lacks_gpus(self, instances: int) -> str | None:
-        """Why these instances would not each have a GPU, or None if they would."""
+class Busy(Refused):
+    """The backend has no room now, but will when other jobs end."""
 
 
-class Backend(Capabilities, Protocol):
-    """Holds no state: `folder` and the record in it are enough for any process."""
+@dataclass(frozen=True)
+class Draft:
+    request: dict[str, Any]
+    dataset: str  # the location that the instances will read
+    shared_cores: bool = False
+    max_cost_usd: float | None = None
+    notices: list[str] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)  # shown with the plan
+    context: dict[str, Any] = field(default_factory=dict)  # kept for the follower
 
-    def request(self, job: Job) -> dict[str, Any]:
-        """The JSON that `submit` will act on. Building it has no effect."""
 
-    def submit(self, folder: Path, record: RunRecord) -> None: ...
+class Launcher(Protocol):
+    """Only `stage` and `submit` change anything outside the workspace."""
 
-    def status(self, folder: Path, record: RunRecord) -> Status: ...
+    cluster: ClusterSpec  # with the backend's defaults filled in
+    to: str | None  # the root, if it is not the workspace
+    folder: Path  # holds `runs/`, and `datasets/` for a table that planning shards
+    billed: bool
+    instances_at_once: int | None  # for runs side by side; 0 if they must take turns
 
-    def logs(self, folder: Path, record: RunRecord) -> str: ...
+    def __init__(self, spec: Spec, settings: Settings, account: Account) -> None:
+        """Refuse what the backend cannot do, at any instance count in the spec."""
 
-    def stop(self, folder: Path, record: RunRecord) -> None:
+    def accept(self, dataset: Dataset) -> Dataset:
+        """The Dataset, or a copy of it that the instances can read."""
+
+    def inexact_metrics(self, settings: Settings) -> list[str]: ...
+
+    def draft(self, order: Order) -> Draft: ...
+
+    def stage(self, order: Order) -> None: ...
+
+    def submit(self, folder: Path, record: RunRecord) -> None:
+        """Raises Refused only if it is certain that nothing has started."""
+
+
+class Follower(Protocol):
+    billed: bool
+    poll_seconds: tuple[float, float]  # the shortest and longest wait between looks
+    queue_seconds: float | None  # how long a run may wait for machines
+
+    def __init__(self, folder: Path, record: RunRecord) -> None: ...
+
+    def status(self) -> Status:
+        """Once the run has ended, this also collects its results into the folder."""
+
+    def logs(self) -> list[str]:
+        """Every line so far, each behind its rank. Later calls only add to the end."""
+
+    def stop(self, reason: str) -> None:
         """Ask for a stop. `status` tells when it has happened."""

@@ -10,8 +10,12 @@ import typer
 from .. import __version__
 from ..console import log
 from ..errors import Error, Refused
+from .clean import clean
 from .demo import demo
+from .doctor import doctor
+from .options import Interrupted
 from .output import print_json
+from .runs import logs, report, runs, status, stop
 from .shard import shard
 from .sweep import sweep
 from .train import train
@@ -23,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (shard, train, sweep, demo):
+for command in (shard, train, sweep, runs, status, logs, stop, report, demo, doctor, clean):
     app.command()(command)
 
 
@@ -51,20 +55,28 @@ class _ToStandardError(logging.Handler):
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     try:
-        status = app(arguments or ["--help"], prog_name="gbdtlaunch", standalone_mode=False) or 0
+        return app(arguments or ["--help"], prog_name="gbdtlaunch", standalone_mode=False) or 0
     except Exception as exception:
         if "--debug" in arguments:
             traceback.print_exc()
-        error = _explained(exception)
-        status = REFUSED if isinstance(error, Refused) else FAILED
-    else:
-        if status != INTERRUPTED:
-            return status
-        error = Error("interrupted", "gbdtlaunch", "Nothing is left running.")
-    print(f"error: {error}", file=sys.stderr)
+        # Notes tell what is still running.
+        notes = getattr(
+            exception.__cause__ if isinstance(exception, Interrupted) else exception,
+            "__notes__",
+            [],
+        )
+        if isinstance(exception, Interrupted):
+            error = Error(
+                "interrupted", "gbdtlaunch", " ".join(notes) or "Nothing was left running."
+            )
+            code, notes = INTERRUPTED, []
+        else:
+            error = _explained(exception)
+            code = REFUSED if isinstance(error, Refused) else FAILED
+    print(f"error: {error}", *notes, sep="\n", file=sys.stderr)
     if "--json" in arguments:
         print_json({"error": error.to_dict()})
-    return status
+    return code
 
 
 def _explained(exception: Exception) -> Error:

@@ -13,6 +13,10 @@ Group = dict[str, Any]  # option name -> its annotation for Typer
 Command = Callable[..., None]
 
 
+class Interrupted(Exception):
+    """Ctrl-C."""
+
+
 def _option(kind: Any, panel: str, metavar: str | None, help_text: str, *flags: str) -> Any:
     option = typer.Option(*flags, metavar=metavar, help=help_text, rich_help_panel=panel)
     return Annotated[kind | None, option]
@@ -26,11 +30,36 @@ def _job(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
     return _option(kind, "Job options", metavar, help_text, *flags)
 
 
+def _aws(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
+    return _option(kind, "AWS options", metavar, help_text, *flags)
+
+
+ACCOUNT: Group = {
+    "profile": _aws(str, "NAME", "The AWS profile."),
+    "region": _aws(str, "NAME", "The AWS region."),
+    "stack": _aws(str, "NAME", "A stack of infra/gbdtlaunch.yaml, which gives --to and --role."),
+}
+
+SAGEMAKER: Group = {
+    "role": _aws(str, "ARN", "The role that SageMaker assumes."),
+    "instance_type": _aws(str, "TYPE", "By default ml.m5.xlarge."),
+    "image_version": _aws(str, "V|URI", "3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or an image URI."),
+    "mode": _aws(str, "builtin", "What trains: AWS's built-in algorithm."),
+    "spot": _aws(bool, None, "Use spot instances.", "--spot"),
+    "price": _aws(float, "USD", "The price of an instance-hour, in place of AWS's."),
+    "subnets": _aws(str, "IDS", "Run in a VPC, in these subnets."),
+    "security_groups": _aws(str, "IDS", "Its security groups, which must admit their members."),
+    "network_isolation": _aws(
+        bool, None, "Cut the job off from the network.", "--network-isolation"
+    ),
+    "tags": _aws(list[str], "KEY=VALUE", "A tag for the job. Repeatable.", "--tag"),
+}
+
 DATA: Group = {
     "shards": _data(
         int, "N", "How many shards to write. By default 24, or what --instances needs."
     ),
-    "to": _data(str, "DIR", "Keep datasets/ and runs/ here, not in the workspace."),
+    "to": _data(str, "DIR|s3://", "Keep datasets/ and runs/ here, not in the workspace."),
     "label": _data(
         str,
         "COL",
@@ -42,10 +71,12 @@ DATA: Group = {
     "header": _data(bool, None, "Whether line 1 names the columns.", "--header/--no-header"),
     "order": _data(str, "mixed|keep", "Spread each class evenly (default), or keep blocks."),
     "seed": _data(int, "N", "Seeds the mixing and the validation rows. By default 0."),
+    **ACCOUNT,
+    "kms_key": _aws(str, "KEY", "Encrypt shards, models and volumes with this KMS key."),
 }
 
 JOB: Group = {
-    "backend": _job(str, "NAME", "Where to train: local."),
+    "backend": _job(str, "NAME", "Where to train: local (default) or sagemaker."),
     "rounds": _job(int, "N", "Boosting rounds. By default 100."),
     "params": _job(list[str], "KEY=VALUE", "An XGBoost hyperparameter. Repeatable.", "-p"),
     "threads": _job(int, "N", "Threads for each worker. By default, cores over the largest count."),
@@ -53,6 +84,9 @@ JOB: Group = {
     "distribution": _job(
         str, "KIND", "sharded (default) divides the rows; replicated gives every instance all."
     ),
+    "max_runtime": _job(str, "2h", "End a run after this long. On SageMaker, 4h by default."),
+    "max_cost": _job(float, "USD", "Limit the runtime so that all of it costs at most this."),
+    **SAGEMAKER,
 }
 
 Data = Annotated[
@@ -62,6 +96,8 @@ Data = Annotated[
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and start nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="As `gbdtlaunch runs` lists it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 
@@ -72,9 +108,13 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_options(debug: bool, **given: Any) -> None:
-            if given.get("params"):
-                given["params"] = _pairs(given["params"])
-            command(**given)
+            for name, flag in (("params", "-p"), ("tags", "--tag")):
+                if name in given:
+                    given[name] = _pairs(given[name] or [], flag) or None
+            try:
+                command(**given)
+            except KeyboardInterrupt as interrupt:  # Typer would drop its notes
+                raise Interrupted from interrupt
 
         signature = inspect.signature(command)
         own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
@@ -91,17 +131,19 @@ def _keyword(name: str, kind: Any, default: object) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def _pairs(settings: list[str]) -> dict[str, str]:
+def _pairs(settings: list[str], flag: str) -> dict[str, str]:
     """A repeated eval_metric adds a metric, as in XGBoost. Any other repeat is a mistake."""
     params: dict[str, str] = {}
     for setting in settings:
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
-            raise Refused("this is not KEY=VALUE", f"-p {setting}", "Write it as in -p eta=0.1.")
+            raise Refused(
+                "this is not KEY=VALUE", f"{flag} {setting}", f"Write it as in {flag} a=b."
+            )
         if key == "eval_metric" and key in params:
             value = f"{params[key]},{value}"
         elif params.get(key, value) != value:
-            raise Refused(f"{key} is given twice", f"-p {setting}", "Give it once.")
+            raise Refused(f"{key} is given twice", f"{flag} {setting}", "Give it once.")
         params[key] = value
     return params
 

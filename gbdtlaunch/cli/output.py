@@ -1,7 +1,18 @@
-"""Results, on standard output."""
+"""Results, on standard output, and questions, on standard error."""
 
 import json
-from typing import Any, Protocol
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import typer
+
+from ..errors import Refused
+from ..text import worst_case
+
+if TYPE_CHECKING:
+    from ..planning.plan import Plan
+    from ..study.sweep import SweepPlan
 
 
 class Result(Protocol):
@@ -17,3 +28,30 @@ def show(result: Result, as_json: bool) -> None:
         print_json(result.to_dict())
     else:
         print(result)
+
+
+def show_dry_run(whole: Result, plans: Sequence["Plan"], as_json: bool) -> None:
+    show(whole, as_json)
+    if not as_json:
+        for plan in plans:
+            print(f"\nRequest of {plan.id}:")
+            print_json(plan.request)
+
+
+def confirm_launch(plan: "Plan | SweepPlan", yes: bool) -> None:
+    if plan._brief.launcher.billed:
+        print(plan, file=sys.stderr)
+        confirm(f"This launch costs money: {worst_case(plan.max_cost_usd)}.", "Launch?", yes)
+
+
+def confirm(stake: str, question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Refused(f"{stake} There is no terminal to ask on.", "--yes", "Add --yes to go ahead.")
+    try:
+        agreed = typer.confirm(f"{stake} {question}", err=True)
+    except typer.Abort:
+        agreed = False
+    if not agreed:
+        raise Refused("the answer was no, and nothing was done", "--yes", "Answer y to go ahead.")

@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import DATA, JOB, Data, DryRun, Json, only, taking
-from .output import show
+from .options import DATA, JOB, Data, DryRun, Json, Yes, only, taking
+from .output import confirm_launch, show, show_dry_run
 
 if TYPE_CHECKING:
     from .. import Study
@@ -17,6 +17,7 @@ def sweep(
         str | None, typer.Option(metavar="1,2,4,8", help="Scale factors: copies of the rows.")
     ] = None,
     dry_run: DryRun = False,
+    yes: Yes = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -25,9 +26,10 @@ def sweep(
 
     plan = verbs.plan_sweep(only(data), instances, factors, options)
     if dry_run:
-        show(plan, as_json)
+        show_dry_run(plan, plan._plans, as_json)
     else:
-        show_study(plan.run(), as_json)
+        confirm_launch(plan, yes)
+        show_study(plan.run(yes=True), as_json)
 
 
 def show_study(study: "Study", as_json: bool) -> None:

@@ -3,15 +3,17 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import DATA, JOB, Data, DryRun, Json, only, taking
-from .output import show
+from .options import DATA, JOB, Data, DryRun, Json, Yes, only, taking
+from .output import confirm_launch, show, show_dry_run
 
 
 @taking(JOB, DATA)
 def train(
     data: Data = None,
     instances: Annotated[int, typer.Option(metavar="N", help="How many workers train.")] = 1,
+    detach: Annotated[bool, typer.Option("--detach", help="Start it, and do not wait.")] = False,
     dry_run: DryRun = False,
+    yes: Yes = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -19,8 +21,12 @@ def train(
     from .. import RunFailed, verbs
 
     plan = verbs.plan(only(data), instances=instances, **options)
+    if dry_run:
+        show_dry_run(plan, [plan], as_json)
+        return
+    confirm_launch(plan, yes)
     try:
-        show(plan if dry_run else plan._run_to_end(), as_json)
+        show(plan._launch(yes=True, detach=detach), as_json)
     except RunFailed as failure:
         show(failure.run, as_json)
         print(f"error: {failure}", file=sys.stderr)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from pydantic import ValidationError
 
@@ -31,6 +31,10 @@ class DataOptions(TypedDict, total=False):
     header: bool | None
     order: Order | None
     seed: int | None
+    profile: str | None
+    region: str | None
+    stack: str | None
+    kms_key: str | None
 
 
 class JobOptions(DataOptions, total=False):
@@ -40,6 +44,18 @@ class JobOptions(DataOptions, total=False):
     threads: int | None
     factor: int | None
     distribution: Distribution | None
+    max_cost: float | None
+    max_runtime: int | str | None
+    role: str | None
+    instance_type: str | None
+    image_version: str | None
+    mode: Literal["builtin"] | None
+    spot: bool | None
+    price: float | None
+    subnets: Sequence[str] | None
+    security_groups: Sequence[str] | None
+    network_isolation: bool | None
+    tags: Mapping[str, str] | None
 
 
 _SECTIONS: dict[str, type[Section]] = {"data": DataSpec, "model": ModelSpec, "cluster": ClusterSpec}

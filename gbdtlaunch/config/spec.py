@@ -1,6 +1,7 @@
 """The spec: every choice a user can make, in four sections."""
 
 import os
+import re
 from typing import Annotated, Any, Literal
 
 import yaml
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 Task = Literal["binary", "multiclass", "regression"]
 Order = Literal["mixed", "keep"]
 Distribution = Literal["sharded", "replicated"]
-BackendName = Literal["local"]
+BackendName = Literal["local", "sagemaker"]
 
 MAX_SHARDS = 10_000
 MAX_FACTOR = 1_000
@@ -23,7 +24,7 @@ def _fraction_or_file(value: object) -> object:
     if value is None or isinstance(value, os.PathLike):
         return _as_text(value)
     try:
-        fraction = float(str(value))
+        fraction = float(str(value).replace("%", "e-2"))
     except ValueError:
         return value
     if not 0 < fraction < 1:
@@ -37,12 +38,24 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, int) else value
 
 
+def _as_seconds(value: object) -> object:
+    if not isinstance(value, str) or value.isdecimal():
+        return value
+    if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", value):
+        raise ValueError("it should be a duration such as 90m, 2h or 1h30m")
+    units = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+    return round(sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(.)", value)))
+
+
 def _ascending(counts: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(set(counts)))
 
 
 Count = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
 Factor = Annotated[int, Field(ge=1, le=MAX_FACTOR)]
+Duration = Annotated[int, Field(ge=1), BeforeValidator(_as_seconds)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 _AXIS = (Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_ascending))
 
 
@@ -67,12 +80,32 @@ class ModelSpec(Section):
     params: dict[str, Any] = {}
 
 
-class ClusterSpec(Section):
+class SageMakerSpec(Section):
+    role: str | None = None
+    instance_type: str | None = None
+    image_version: str | None = None
+    mode: Literal["builtin"] | None = None
+    spot: bool | None = None
+    price: Dollars | None = None
+    subnets: Names | None = None
+    security_groups: Names | None = None
+    network_isolation: bool | None = None
+    tags: dict[str, str] | None = None
+
+
+class ClusterSpec(SageMakerSpec):
     backend: BackendName = "local"
     instances: Count = 1
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
     factor: Factor = 1
     distribution: Distribution = "sharded"
+    max_cost: Dollars | None = None
+    max_runtime: Duration | None = None
+
+    profile: str | None = None
+    region: str | None = None
+    stack: str | None = None
+    kms_key: str | None = None
 
 
 class SweepSpec(Section):
@@ -90,6 +123,10 @@ class Spec(Section):
     @property
     def instance_counts(self) -> tuple[int, ...]:
         return self.sweep.instances if self.sweep else (self.cluster.instances,)
+
+    @property
+    def factors(self) -> tuple[int, ...]:
+        return (self.sweep and self.sweep.factors) or (self.cluster.factor,)
 
     def to_yaml(self) -> str:
         given = self.model_dump(mode="json", exclude_none=True, exclude=self._unset_data_options())

@@ -3,7 +3,19 @@
 import re
 
 MISSING = b"nan"
-_MISSING_MARKERS = {b"", b"nan", b"na", b"n/a", b"#n/a", b"<na>", b"null", b"none", b"?", b"\\n"}
+_MISSING_MARKERS = {
+    b"",
+    b"nan",
+    b"-nan",
+    b"na",
+    b"n/a",
+    b"#n/a",
+    b"<na>",
+    b"null",
+    b"none",
+    b"?",
+    b"\\n",
+}
 _NUMBER = re.compile(rb"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?")
 _INFINITY = re.compile(rb"[+-]?inf(?:inity)?", re.IGNORECASE)
 # Halfway between the largest float32 and 2**128: from here on a value rounds to infinity.

@@ -1,36 +1,55 @@
 """A Dataset: immutable shards and their manifest."""
 
 import os
-import zlib
 from pathlib import Path
 from typing import Any
 
 from .. import text
-from ..console import progress
-from ..errors import Problem, Refused, refuse
-from ..machine import on_all_cores
+from ..aws.account import Account
+from ..errors import Refused
+from ..storage import workspace
+from ..storage.base import open_storage
+from ..storage.s3 import is_s3
 from .manifest import MANIFEST, Manifest, Shard
-
-_REMAKE = "Run the `gbdtlaunch shard` command that made this Dataset again; it mends the shards."
-_MAX_LISTED = 20
-_READ_BYTES = 2**20
+from .verifying import verify
 
 
 def is_dataset(location: str) -> bool:
-    path = Path(location).expanduser()
+    if is_s3(location):
+        return True
+    path = workspace.absolute(location)
     return (path / MANIFEST).is_file() or (path.name == MANIFEST and path.is_file())
+
+
+def intact(location: str, account: Account | None = None) -> "Dataset | None":
+    """The Dataset at a location, if there is one and it is undamaged."""
+    try:
+        dataset = Dataset._at(location, account or Account())
+        dataset.verify()
+    except Refused:
+        return None
+    return dataset
 
 
 class Dataset(text.ShownAsFacts):
     """Checked, balanced shards. `shard()` makes one; `Dataset(location)` opens one."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        if not is_dataset(os.fspath(location)):
+    def __init__(self, location: str | os.PathLike[str], *, profile: str | None = None) -> None:
+        self._open(os.fspath(location), Account(profile))
+
+    @classmethod
+    def _at(cls, location: str, account: Account) -> "Dataset":
+        dataset = cls.__new__(cls)
+        dataset._open(location, account)
+        return dataset
+
+    def _open(self, location: str, account: Account) -> None:
+        folder = location.removesuffix(MANIFEST) if Path(location).name == MANIFEST else location
+        self._storage = open_storage(folder, account)
+        if (content := self._storage.read(MANIFEST)) is None:
             cause = f"there is no Dataset here: {MANIFEST} is missing"
-            raise Refused(cause, os.fspath(location), "Make one with `gbdtlaunch shard`.")
-        path = Path(location).expanduser().absolute()
-        self._folder = path.parent if path.is_file() else path
-        self._manifest = Manifest.load(self._folder / MANIFEST)
+            raise Refused(cause, location, "Make one with `gbdtlaunch shard`.")
+        self._manifest = Manifest.parse(content, self._storage.uri(MANIFEST))
 
     @property
     def id(self) -> str:
@@ -38,7 +57,7 @@ class Dataset(text.ShownAsFacts):
 
     @property
     def location(self) -> str:
-        return str(self._folder)
+        return self._storage.location
 
     @property
     def rows(self) -> int:
@@ -69,31 +88,18 @@ class Dataset(text.ShownAsFacts):
         return list(self._manifest.notices)
 
     def verify(self) -> None:
-        """Read every shard, and refuse any that is missing or not as it was written."""
-        shards = self._manifest.train + self._manifest.validation
-        problems = []
-        with progress("Verifying shards", len(shards)) as bar:
-            for done, problem in enumerate(on_all_cores(self._damage, shards), 1):
-                bar(done)
-                problems += [problem] if problem else []
-        refuse(problems[:_MAX_LISTED], f"{len(problems)} damaged or missing shards")
+        """Refuse any shard that is missing or changed and, on S3, any object that is no shard."""
+        expected = {shard.path: shard for shard in self._manifest.shards}
+        verify(self._storage, expected, ["train/", "validation/"])
 
-    def _damage(self, shard: Shard) -> Problem | None:
-        path = self._folder / shard.path
-        if not path.is_file():
-            return Problem("the shard is missing", str(path), _REMAKE)
-        if (size := path.stat().st_size) != shard.bytes:
-            return Problem(f"the shard has {size:,} bytes, not {shard.bytes:,}", str(path), _REMAKE)
-        crc32 = 0
-        with path.open("rb") as file:
-            while block := file.read(_READ_BYTES):
-                crc32 = zlib.crc32(block, crc32)
-        if crc32 != shard.crc32:
-            return Problem("the shard does not match its checksum", str(path), _REMAKE)
-        return None
+    @property
+    def _root(self) -> str | None:
+        """What `--to` was, if the Dataset still lies where it was made."""
+        root, found, rest = self.location.rpartition(f"/datasets/{self.id}")
+        return root if found and not rest else None
 
     def _uri(self, shard: Shard) -> str:
-        return str(self._folder / shard.path)
+        return self._storage.uri(shard.path)
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch shard --json` prints."""

@@ -3,6 +3,7 @@
 import csv
 from dataclasses import dataclass, replace
 
+from ..console import announce
 from ..errors import Refused, did_you_mean
 from .cells import is_text
 from .source import Source
@@ -43,10 +44,12 @@ class Layout:
         return place if column is None else f"{place}, {self.column(column)}"
 
 
-def read_layout(source: Source, header: bool | None) -> Layout:
+def read_layout(source: Source, header: bool | None, like: Layout | None = None) -> Layout:
     number, line, span = source.first_line()
     place = f"{source.name}, line {number}"
     cells = _split(line, place)
+    if header is None and like and like.names and not any(map(is_text, cells)):
+        header = cells == like.names
     if header is None:
         header = _is_header(cells, place)
     if header:
@@ -106,6 +109,8 @@ def with_label(layout: Layout, label: str | int | None) -> Layout:
         if names.count(label) > 1:
             cause = f"{names.count(label)} columns are called {label!r}"
             raise Refused(cause, layout.source.name, "Give --label a position, counted from 0.")
+        if label.isdecimal() and names.index(label) != int(label) < layout.width:
+            announce([f"--label {label} is read as a name, and not as a position."])
         return replace(layout, label=names.index(label))
     if str(label).isdecimal() and int(label) < layout.width:
         return replace(layout, label=int(label))

@@ -33,7 +33,9 @@ class Label(Frozen):
     position: int  # in the source
     low: float
     high: float
+    has_zero: bool
     classes: list[int | float] | None  # the original labels, in code order
+    unvalidated_classes: list[int | float]  # those that a validation channel lacks
 
 
 class Step(Frozen):
@@ -50,7 +52,7 @@ class Options(Frozen):
 
 
 class Manifest(Record):
-    id: str
+    id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
     task: Task
     label: Label
     features: list[str]
@@ -60,6 +62,10 @@ class Manifest(Record):
     notices: list[str]
     train: list[Shard]
     validation: list[Shard]
+
+    @property
+    def shards(self) -> list[Shard]:
+        return self.train + self.validation
 
 
 def shard_names(channel: Channel, shards: int) -> list[str]:

@@ -24,14 +24,21 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A hidden folder that takes the place of `folder` if the block ends well."""
+def scratch(folder: Path) -> Iterator[Path]:
+    """A hidden folder beside `folder`, for as long as the block lasts."""
     stage = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(stage, ignore_errors=True)  # left by a command that was killed
     stage.mkdir()
     try:
         yield stage
-        shutil.rmtree(folder, ignore_errors=True)
-        stage.rename(folder)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder that takes the place of `folder` if the block ends well."""
+    with scratch(folder) as stage:
+        yield stage
+        shutil.rmtree(folder, ignore_errors=True)
+        stage.rename(folder)

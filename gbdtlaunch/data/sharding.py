@@ -8,21 +8,25 @@ from pathlib import Path
 
 from ..config.spec import DataSpec
 from ..console import announce, log
-from ..errors import Refused
 from ..storage import workspace
+from ..storage.base import Storage
+from ..storage.s3 import S3Prefix
+from ..storage.upload import Upload
 from . import counts
-from .dataset import Dataset
+from .dataset import Dataset, intact
 from .dealing import Dealer, Holdout, Split
 from .layout import Layout, aligned_with, read_layout, with_label
 from .manifest import MANIFEST, Channel, Label, Manifest, Options, SourceFile, Step, shard_names
-from .publishing import exclusive, staged
+from .publishing import exclusive, scratch, staged
 from .source import Source
 from .survey import Survey, survey
-from .target import Target, check_validation_classes, find_target
-from .writing import write_shards
+from .target import Target, check_validation_classes, describe_classes, find_target
+from .transfer import finish_upload
+from .writing import Watcher, write_shards
 
 # Part of every id. Raise it when equal input and options would give other shards.
 _RECIPE_VERSION = 1
+_REUSING = "Reusing the equal Dataset that was made before."
 
 
 @dataclass(frozen=True)
@@ -45,40 +49,64 @@ class _Recipe:
 
     @property
     def notices(self) -> list[str]:
-        changes = [notice for table in self.tables.values() for notice in table.notices()]
+        changes = [notice for name, table in self.tables.items() for notice in table.notices(name)]
+        if absent := self.unvalidated_classes:
+            changes.append(f"No validation row is of class {describe_classes(absent)}.")
         return self.target.notices + changes
 
+    @property
+    def unvalidated_classes(self) -> list[int | float]:
+        rows = self.held_rows
+        if "validation" in self.tables:
+            rows = _class_rows(self.tables["validation"], self.target)
+        pairs = zip(self.target.classes or [], rows or [], strict=False)
+        return [value for value, count in pairs if not count]
 
-def make_dataset(table: str, spec: DataSpec, instances: Sequence[int]) -> Dataset:
+
+def make_dataset(table: str, spec: DataSpec, instances: Sequence[int], root: Storage) -> Dataset:
     """Shard a table for these instance counts, unless equal work has been done before."""
-    root = workspace.root(spec.to)
     counts.check_divides(spec.shards, instances)
+    if isinstance(root, S3Prefix):
+        root.read(MANIFEST)  # a wrong bucket or key should show before the table is read
     recipe = _study(table, spec, instances)
     announce(recipe.notices)
-    folder = root / "datasets" / recipe.id
+    if isinstance(root, S3Prefix):
+        dataset = _make_on_s3(recipe, root.within(f"datasets/{recipe.id}"))
+    else:
+        dataset = _make_in_folder(recipe, Path(root.uri(f"datasets/{recipe.id}")))
+    workspace.remember_dataset(dataset.location)
+    return dataset
+
+
+def _make_in_folder(recipe: _Recipe, folder: Path) -> Dataset:
     with exclusive(folder):
-        if _is_intact(folder):
-            log.info("Reusing the equal Dataset that was made before.")
-        else:
-            with staged(folder) as stage:
-                _write(recipe, stage).save(stage / MANIFEST)
-        workspace.remember_dataset(str(folder))
+        if existing := intact(str(folder)):
+            log.info(_REUSING)
+            return existing
+        with staged(folder) as stage:
+            _write(recipe, stage).save(stage / MANIFEST)
     return Dataset(folder)
 
 
-def _is_intact(folder: Path) -> bool:
-    try:
-        Dataset(folder).verify()
-    except Refused:
-        return False
-    return True
+def _make_on_s3(recipe: _Recipe, target: S3Prefix) -> Dataset:
+    """Shards pass through the workspace, and their parts are uploaded as they are dealt."""
+    folder = workspace.home() / "datasets" / recipe.id
+    with exclusive(folder):
+        if existing := intact(target.location, target.account):
+            log.info(_REUSING)
+            return existing
+        with scratch(folder) as stage, Upload(stage, target) as upload:
+            finish_upload(upload, target, _write(recipe, stage, upload.grew))
+    dataset = Dataset._at(target.location, target.account)
+    dataset.verify()
+    return dataset
 
 
 def _study(table: str, spec: DataSpec, instances: Sequence[int]) -> _Recipe:
     layout = with_label(read_layout(Source(table), spec.header), spec.label)
     layouts: dict[Channel, Layout] = {"train": layout}
     if isinstance(spec.validation, str):
-        other = read_layout(Source(spec.validation), spec.header)
+        other = read_layout(Source(spec.validation), spec.header, like=layout)
         layouts["validation"] = aligned_with(other, layout)
     tables = {channel: survey(layout) for channel, layout in layouts.items()}
 
@@ -101,7 +129,7 @@ def _class_rows(table: Survey, target: Target) -> list[int]:
     return [table.labels.counts[value] for value in target.classes]
 
 
-def _write(recipe: _Recipe, folder: Path) -> Manifest:
+def _write(recipe: _Recipe, folder: Path, grew: Watcher | None = None) -> Manifest:
     options, target = recipe.options, recipe.target
 
     def dealer_for(class_rows: list[int]) -> Dealer:
@@ -123,7 +151,7 @@ def _write(recipe: _Recipe, folder: Path) -> Manifest:
         else:
             dealer = dealer_for(class_rows)
             names = shard_names(channel, dealer.shards)
-        shards += write_shards(table, target.classes, dealer, folder, names)
+        shards += write_shards(table, target.classes, dealer, folder, names, grew)
 
     layout = recipe.tables["train"].layout
     return Manifest(
@@ -134,7 +162,9 @@ def _write(recipe: _Recipe, folder: Path) -> Manifest:
             position=layout.label,
             low=min(table.labels.low for table in recipe.tables.values()),
             high=max(table.labels.high for table in recipe.tables.values()),
+            has_zero=any(table.labels.has_zero for table in recipe.tables.values()),
             classes=target.classes,
+            unvalidated_classes=recipe.unvalidated_classes,
         ),
         features=layout.feature_names,
         options=options,

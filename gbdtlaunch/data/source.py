@@ -3,9 +3,9 @@
 import codecs
 import stat
 from collections.abc import Iterator
-from pathlib import Path
 
 from ..errors import Refused
+from ..storage import workspace
 from ..worker.files import line_blocks
 
 BLOCK_BYTES = 2 * 2**20
@@ -24,7 +24,7 @@ _OTHER_FORMATS = {
 class Source:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.path = Path(name).expanduser().absolute()
+        self.path = workspace.absolute(name)
         try:
             if not stat.S_ISREG(self.path.stat().st_mode):
                 cause = "this is neither a regular file nor a Dataset"

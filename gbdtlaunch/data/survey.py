@@ -28,6 +28,7 @@ class LabelTally:
     rows: int = 0
     low: float = math.inf
     high: float = -math.inf
+    has_zero: bool = False
     integers: bool = True
     rising: bool = True  # every label is above the one before it
     counts: Counter[float] = field(default_factory=Counter)  # cut short past MAX_CLASSES
@@ -39,6 +40,7 @@ class LabelTally:
         self.rows += len(labels)
         self.rising = self.rising and bool((np.diff(labels, prepend=self.high) > 0).all())
         self.integers = self.integers and bool((labels == np.floor(labels)).all())
+        self.has_zero = self.has_zero or not labels.all()
         self.low, self.high = min(self.low, labels.min()), max(self.high, labels.max())
         if len(self.counts) <= MAX_CLASSES:
             values, counts = np.unique(labels, return_counts=True)
@@ -63,14 +65,14 @@ class Survey:
             return Rows.of(block, self.layout)
         return check(block, self.layout).rows
 
-    def notices(self) -> list[str]:
+    def notices(self, channel: str) -> list[str]:
         wording: dict[Change, tuple[str, str]] = {
             "blank": ("blank line", "skipped"),
             "missing": ("empty or NA cell", "written as nan, a missing value"),
-            "respelled": ("number", "respelled in plain form, at the same value"),
+            "respelled": ("number", "respelled in plain form"),
         }
         return [
-            f"{self.layout.source.name}: {count(self.changes[change], noun)} {fate}."
+            f"In the {channel} data: {count(self.changes[change], noun)} {fate}."
             for change, (noun, fate) in wording.items()
             if self.changes[change]
         ]

@@ -32,6 +32,9 @@ def find_target(table: Survey, task: Task | None) -> Target:
         name = f" ({layout.label_name!r})" if layout.names else ""
         notices.append(f"The label is the first column{name}; --label picks another.")
 
+    if ids := [name for name in layout.feature_names if _ID_NAME.fullmatch(name)]:
+        notices.append(f"Feature {ids[0]!r} looks like an id or row number, which can leak labels.")
+
     distinct = len(labels.counts)
     if distinct == 1 and task != "regression":
         cause = f"every label is {_tidy(labels.low)}, so there is nothing to learn"
@@ -46,6 +49,9 @@ def find_target(table: Survey, task: Task | None) -> Target:
         found = distinct if distinct <= MAX_CLASSES else f"more than {MAX_CLASSES:,}"
         cause = f"the label has {found} distinct values, and a {task} task takes at most {most:,}"
         raise Refused(cause, place, "Check --label, or choose another task or objective.")
+    if max(-labels.low, labels.high) >= 2**53:
+        cause = "class labels of 16 digits or more cannot all be told apart"
+        raise Refused(cause, place, "Number the classes with smaller values.")
     classes = [_tidy(value) for value in sorted(labels.counts)]
     if task == "binary":
         notices.append(f"The positive class is {classes[1]}; the negative one is {classes[0]}.")

@@ -1,7 +1,7 @@
 """The second pass: copy each row's bytes to the shard that it is dealt."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ from .manifest import Shard
 from .pieces import Pieces
 from .survey import Survey
 from .target import is_numbered
+
+Watcher = Callable[[str, int], None]  # told a shard's name and its size so far
 
 # Rows wait in memory up to this much, so that writes stay large with many shards.
 _BUFFER_BYTES = 16 * 2**20
@@ -49,6 +51,7 @@ def write_shards(
     dealer: Dealer | Split,
     folder: Path,
     names: Sequence[str],
+    grew: Watcher | None = None,
 ) -> list[Shard]:
     """Write the table's rows, label first and classes numbered, to the files named."""
     files = [_ShardFile(folder, name) for name in names]
@@ -61,6 +64,9 @@ def write_shards(
             if (waiting := waiting + len(data)) >= _BUFFER_BYTES:
                 list(on_all_cores(_ShardFile.flush, files))
                 waiting = 0
+                if grew:
+                    for entry in map(_ShardFile.entry, files):
+                        grew(entry.path, entry.bytes)
             bar(done := done + int(counts.sum()))
         list(on_all_cores(_ShardFile.flush, files))
     return [file.entry() for file in files]

@@ -14,7 +14,7 @@ from .objectives import OBJECTIVES
 Reader = Callable[[Any], Any]
 
 _INT32 = 2**31 - 1
-_FLOAT32 = 3.4e38
+_FLOAT32_TINY, _FLOAT32_MAX = 1.2e-38, 3.4e38
 
 
 def _number(interval: str) -> Reader:
@@ -25,9 +25,9 @@ def _number(interval: str) -> Reader:
             number = math.nan if isinstance(value, bool) else float(value)
             above = number >= low if interval[0] == "[" else number > low
             below = number <= high if interval[-1] == "]" else number < high
-            if above and below and abs(number) <= _FLOAT32:
+            if above and below and (number == 0 or _FLOAT32_TINY <= abs(number) <= _FLOAT32_MAX):
                 return number
-        raise ValueError(f"a number in {interval}")
+        raise ValueError(f"a number in {interval} that fits a 32-bit float")
 
     return read
 
@@ -65,6 +65,7 @@ def _list_of(item: Reader) -> Reader:
                 value = ast.literal_eval(value)
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 value = [word.strip(" '\"") for word in value.strip("[]()").split(",")]
+        value = value.tolist() if hasattr(value, "tolist") else value
         items = value if isinstance(value, list | tuple) else [value]
         try:
             return [item(each) for each in items or [None]]
@@ -81,6 +82,8 @@ def _device(value: Any) -> str:
 
 
 def _objective(value: Any) -> Any:
+    if str(value).startswith("rank:") or value == "survival:aft":
+        raise ValueError("one that needs a single label", "Ranking and AFT are not supported.")
     return "reg:squarederror" if value == "reg:linear" else _one_of(*OBJECTIVES)(value)
 
 
@@ -138,6 +141,7 @@ READERS: dict[str, Reader] = {
     "tree_method": _one_of("hist", "approx", "exact", "auto", "gpu_hist"),
     "tweedie_variance_power": _number("[1, 2)"),
     "updater": _list_of(_one_of(*UPDATERS, "prune")),
+    "validate_parameters": _boolean,
     "verbosity": _integer(0, 3),
 }
 
@@ -171,7 +175,7 @@ def read_params(given: Mapping[str, Any]) -> dict[str, Any]:
             try:
                 params[name] = READERS[name](value)
             except ValueError as error:
-                expected, remedy, *_ = *error.args, f"Give {key} such a value."
+                expected, remedy, *_ = *error.args, "Change the value."
                 problems.append(Problem(f"{key} must be {expected}", place, remedy))
     refuse(problems)
     return params

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
+from ..aws.account import Account
 from ..config.options import flag
 from ..config.spec import DataSpec, Task
 from ..console import log
@@ -11,10 +12,13 @@ from ..data.dataset import Dataset, is_dataset
 from ..data.manifest import Manifest
 from ..errors import Refused
 from ..storage import workspace
+from ..storage.base import Storage
 
 
-def obtain_dataset(spec: DataSpec, instances: Sequence[int], implied: Task | None) -> Dataset:
-    """`implied` is the task of the objective, if one was given."""
+def obtain_dataset(
+    spec: DataSpec, instances: Sequence[int], implied: Task | None, root: Storage, account: Account
+) -> Dataset:
+    """A table is sharded under `root`. `implied` is the objective's task, if one was given."""
     if implied and spec.task and implied != spec.task:
         cause = f"the objective is for {implied}, and the task is {spec.task}"
         raise Refused(cause, "-p objective", "Leave out --task, or choose another objective.")
@@ -22,9 +26,9 @@ def obtain_dataset(spec: DataSpec, instances: Sequence[int], implied: Task | Non
         from ..data.sharding import make_dataset  # loads numpy and Arrow
 
         fixed = spec.model_copy(update={"task": spec.task or implied})
-        return make_dataset(spec.source, fixed, instances)
+        return make_dataset(spec.source, fixed, instances, root)
 
-    dataset = Dataset(spec.source or workspace.last_dataset())
+    dataset = Dataset._at(spec.source or workspace.last_dataset(), account)
     if spec.source is None:
         log.info("Using the Dataset made last: %s", dataset.location)
     _check_fits(dataset, spec, instances, implied)
@@ -36,9 +40,12 @@ def _check_fits(
     dataset: Dataset, spec: DataSpec, instances: Sequence[int], implied: Task | None
 ) -> None:
     manifest = dataset._manifest
+    root = dataset._root if dataset._root != str(workspace.home()) else None
 
     def refusal(cause: str, changes: Mapping[str, object], choice: str = "Run") -> Refused:
-        return Refused(cause, dataset.location, f"{choice}: {shard_command(manifest, changes)}")
+        return Refused(
+            cause, dataset.location, f"{choice}: {shard_command(manifest, {'to': root, **changes})}"
+        )
 
     if given := spec.model_dump(exclude={"source", "to"}, exclude_unset=True):
         flags = ", ".join(map(flag, given))

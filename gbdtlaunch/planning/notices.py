@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from ..config.spec import ClusterSpec
-from .objectives import APPROXIMATE_METRICS
-from .settings import Settings
+from ..worker.job import Job
 
 COPIES = (
     "A scale factor trains on copies of the same rows. They add work but no information, "
@@ -20,16 +19,29 @@ SHARED_CORES = (
 )
 
 
-def job_notices(cluster: ClusterSpec, settings: Settings, shared_cores: bool) -> Iterator[str]:
+def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) -> Iterator[str]:
     if cluster.distribution == "replicated":
         yield REPLICATED
     if cluster.factor > 1:
         yield COPIES
     if shared_cores:
         yield SHARED_CORES
-    if cluster.instances > 1:
-        for metric in sorted(APPROXIMATE_METRICS.intersection(settings.params["eval_metric"])):
-            yield (
-                f"On several instances train-{metric} is a mean of the workers' values, and only "
-                "approximate. Validation stays exact, as every instance gets all of it."
-            )
+    for metric in inexact if cluster.instances > 1 else []:
+        yield (
+            f"On several instances train-{metric} is a mean of their values, and only "
+            "approximate. Validation stays exact, as every instance gets all of it."
+        )
+
+
+def varying_model(job: Job, xgboost_version: tuple[int, int]) -> Iterator[str]:
+    """Our workers train the same model at any count, but for these."""
+    params = job.params
+    averaged_leaves = params["objective"] in ("reg:absoluteerror", "reg:quantileerror")
+    reasons = {
+        "subsample below 1": params.get("subsample", 1) < 1,
+        "tree_method=approx": params["tree_method"] == "approx",
+        f"{params['objective']} before XGBoost 3.4": averaged_leaves and xgboost_version < (3, 4),
+    }
+    if job.instances > 1 and any(reasons.values()):
+        why = " and ".join(reason for reason, applies in reasons.items() if applies)
+        yield f"With {why}, the model and its loss vary with the number of instances."

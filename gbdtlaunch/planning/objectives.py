@@ -10,19 +10,26 @@ from ..errors import Problem, did_you_mean
 
 
 @dataclass(frozen=True)
+class LabelRange:
+    low: float
+    high: float
+    has_zero: bool
+
+
+@dataclass(frozen=True)
 class Domain:
     """The labels for which an objective or a metric has a meaning."""
 
     description: str
-    holds: Callable[[float, float], bool]  # given the lowest and the highest label
+    holds: Callable[[LabelRange], bool]
 
 
-ANY = Domain("any number", lambda low, high: True)
-POSITIVE = Domain("above 0", lambda low, high: low > 0)
-NOT_NEGATIVE = Domain("0 or more", lambda low, high: low >= 0)
-ABOVE_MINUS_ONE = Domain("above -1", lambda low, high: low > -1)
-UNIT = Domain("from 0 to 1", lambda low, high: low >= 0 and high <= 1)
-INSIDE_UNIT = Domain("between 0 and 1", lambda low, high: low > 0 and high < 1)
+ANY = Domain("any number", lambda labels: True)
+POSITIVE = Domain("above 0", lambda labels: labels.low > 0)
+NOT_NEGATIVE = Domain("0 or more", lambda labels: labels.low >= 0)
+ABOVE_MINUS_ONE = Domain("above -1", lambda labels: labels.low > -1)
+UNIT = Domain("from 0 to 1", lambda labels: labels.low >= 0 and labels.high <= 1)
+INSIDE_UNIT = Domain("between 0 and 1", lambda labels: labels.low > 0 and labels.high < 1)
 
 
 @dataclass(frozen=True)
@@ -76,8 +83,9 @@ _METRIC_LABELS = {
     "tweedie-nloglik": NOT_NEGATIVE,
     "gamma-nloglik": POSITIVE,
     "gamma-deviance": POSITIVE,
-    "mape": Domain("other than 0", lambda low, high: low != 0 and high != 0),
+    "mape": Domain("other than 0", lambda labels: not labels.has_zero),
 }
+_SEVERAL_QUANTILES = ("quantile", "reg:quantileerror")
 _WITH_ARGUMENT = re.compile(r"error@-?\d*\.?\d+|tweedie-nloglik@1(\.\d+)?")
 
 
@@ -87,16 +95,16 @@ def spelled_in_full(metric: str, params: dict[str, Any]) -> str:
     return metric
 
 
-def misfits(params: dict[str, Any], low: float, high: float) -> Iterator[Problem]:
-    """What does not fit among the objective, its metrics and labels from `low` to `high`."""
+def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
+    """What does not fit among the objective, its metrics and the labels."""
     name = params["objective"]
-    objective, found = OBJECTIVES[name], f"these run from {low:g} to {high:g}"
-    if not objective.labels.holds(low, high):
-        cause = f"{name} needs labels {objective.labels.description}, and {found}"
+    objective, span = OBJECTIVES[name], f"these run from {found.low:g} to {found.high:g}"
+    if not objective.labels.holds(found):
+        cause = f"{name} needs labels {objective.labels.description}, and {span}"
         yield Problem(cause, f"-p objective={name}", "Choose another objective or label.")
         return
     score = params.get("base_score")
-    if score is not None and not objective.base_score.holds(score, score):
+    if score is not None and not objective.base_score.holds(LabelRange(score, score, not score)):
         cause = f"{name} needs a base_score {objective.base_score.description}"
         yield Problem(cause, f"-p base_score={score}", "Leave it out to have it estimated.")
 
@@ -108,11 +116,11 @@ def misfits(params: dict[str, Any], low: float, high: float) -> Iterator[Problem
         if bare not in objective.metrics:
             remedy = f"{did_you_mean(metric, objective.metrics, '')} {choose}".strip()
             yield Problem(f"{metric!r} is not a metric for {name}", place, remedy)
-        elif not labels.holds(low, high):
-            yield Problem(f"{bare} needs labels {labels.description}, and {found}", place, choose)
-        elif len(params.get("quantile_alpha", [])) > 1 and bare != "quantile":
-            cause = f"{bare} cannot score several quantiles at once"
-            yield Problem(cause, place, "Use the metric 'quantile', or one quantile_alpha.")
+        elif not labels.holds(found):
+            yield Problem(f"{bare} needs labels {labels.description}, and {span}", place, choose)
+        elif len(params.get("quantile_alpha", [])) > 1 and (bare, name) != _SEVERAL_QUANTILES:
+            cause = "several quantiles need reg:quantileerror, and the metric 'quantile' alone"
+            yield Problem(cause, place, "Use those, or one quantile_alpha.")
 
     if "quantile" in params["eval_metric"] or name == "reg:quantileerror":
         alphas = params.get("quantile_alpha")

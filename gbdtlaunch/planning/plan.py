@@ -2,51 +2,46 @@
 
 import copy
 import json
+import shutil
 import time
-from pathlib import Path
 from typing import Any
 
 from .. import text
-from ..backends import backend_named
-from ..config.spec import DataSpec, ModelSpec, Spec
+from ..aws.account import refusing
+from ..config.spec import ClusterSpec
 from ..data.dataset import Dataset
-from ..runs import model
+from ..errors import Refused
 from ..runs.record import CONFIG, RUN_RECORD, RunRecord
-from ..runs.run import Run
+from ..runs.run import Run, minding
 from ..storage import workspace
 from ..worker.files import write_atomically
-from ..worker.job import Job
-from .assignment import assign
-from .inputs import obtain_dataset
+from ..worker.store import Outcome, Store, write_json
+from .brief import Brief
 from .notices import job_notices
-from .objectives import APPROXIMATE_METRICS, OBJECTIVES
-from .settings import Settings, fit_to, settle
+from .objectives import OBJECTIVES
+from .order import Order
 
 
 class Plan(text.ShownAsFacts):
     """One training, checked and ready. `plan()` makes it, and `submit()` starts it."""
 
-    def __init__(self, dataset: Dataset, spec: Spec, settings: Settings) -> None:
-        cluster, run_id = spec.cluster, workspace.new_id("run")
-        backend = backend_named(cluster.backend)
-        shared_cores = backend.shares_cores(cluster.instances, settings.threads)
-        self._dataset = dataset
-        self._folder = workspace.root(spec.data.to) / "runs" / run_id
-        self._job = _job(run_id, self._folder, dataset, spec, settings, backend.tracker_host)
-        self._spec = resolved(spec, dataset, settings)
+    def __init__(self, brief: Brief, cluster: ClusterSpec) -> None:
+        run_id, launcher = workspace.new_id("run"), brief.launcher
+        inexact = launcher.inexact_metrics(brief.settings)
+        self._brief, self._folder = brief, launcher.folder / "runs" / run_id
+        self._order = Order(run_id, self._folder, brief.dataset, cluster, brief.settings, inexact)
+        self._draft = draft = launcher.draft(self._order)
         self._record = RunRecord(
             id=run_id,
-            backend=cluster.backend,
-            dataset=dataset.location,
-            dataset_id=dataset.id,
-            instances=cluster.instances,
-            factor=cluster.factor,
-            threads=settings.threads,
-            shared_cores=shared_cores,
-            rounds=settings.rounds,
-            loss=_loss(settings, validated=self._job.validation is not None),
-            notices=list(job_notices(cluster, settings, shared_cores)),
-            request=backend.request(self._job),
+            cluster=cluster,
+            dataset=draft.dataset,
+            dataset_id=brief.dataset.id,
+            shared_cores=draft.shared_cores,
+            rounds=brief.settings.rounds,
+            loss=_loss(brief),
+            notices=[*job_notices(cluster, draft.shared_cores, inexact), *draft.notices],
+            request=draft.request,
+            context=draft.context,
         )
         self._run: Run | None = None
 
@@ -57,12 +52,12 @@ class Plan(text.ShownAsFacts):
 
     @property
     def dataset(self) -> Dataset:
-        return self._dataset
+        return self._brief.dataset
 
     @property
     def params(self) -> dict[str, Any]:
-        """The final hyperparameters. The workers add `base_score` if it was not given."""
-        return copy.deepcopy(self._job.params)
+        """The final hyperparameters. `request` has them as the backend spells them."""
+        return copy.deepcopy(self._brief.settings.params)
 
     @property
     def request(self) -> dict[str, Any]:
@@ -70,106 +65,93 @@ class Plan(text.ShownAsFacts):
         return copy.deepcopy(self._record.request)
 
     @property
-    def notices(self) -> list[str]:
-        return self._dataset.notices + self._record.notices
+    def max_cost_usd(self) -> float | None:
+        """The most that the instances can cost, or None if their price is unknown."""
+        return self._draft.max_cost_usd
 
-    def submit(self) -> Run:
-        """Start the Run and return at once. A second call returns the same Run."""
+    @property
+    def notices(self) -> list[str]:
+        return self.dataset.notices + self._record.notices
+
+    def upload(self) -> None:
+        """Put the data where the request expects it, and check it there. `submit()` does too."""
+        with refusing():
+            self._brief.launcher.stage(self._order)
+
+    def submit(self, *, yes: bool = False) -> Run:
+        """Start the Run and return at once. A second call returns the same Run.
+
+        A launch that costs money needs `yes=True`, or a `max_cost` in the plan.
+        """
         if self._run is None:
-            # The record comes first: whatever happens next, the run can be found.
-            record = self._record.model_copy(update={"submitted": time.time()})
-            write_atomically(self._folder / CONFIG, self._spec.to_yaml().encode())
-            record.save(self._folder / RUN_RECORD)
-            self._run = Run(self._folder)
-            backend_named(record.backend).submit(self._folder, record)
+            self._brief.check_consent(yes, self.max_cost_usd)
+            self.upload()
+            self._run = self._store()  # first, so that whatever happens the run can be found
+            try:
+                self._brief.launcher.submit(self._folder, self._run._record)
+            except Refused:
+                self._run = None
+                shutil.rmtree(self._folder)
+                raise
         return self._run
 
-    def _run_to_end(self) -> Run:
-        """Submit and wait. Ctrl-C stops the run."""
-        try:
-            return self.submit().wait()
-        except KeyboardInterrupt:
-            if self._run:
-                self._run.stop()
-            raise
+    def to_sagemaker(self) -> Any:
+        """The same job as the SageMaker SDK's own objects, for pipelines and tuners.
+
+        With version 3 of the SDK it is a `ModelTrainer`. With version 2 it is a pair: an
+        `Estimator`, and the `TrainingInput`s for its `fit`. Call `upload()` before using them.
+        """
+        from ..backends.sagemaker.sdk import sdk_objects
+
+        return sdk_objects(self._record)
+
+    def _record_failure(self, reason: str) -> None:
+        """Keep a point that the backend refused, so that its study shows it as failed."""
+        self._run = self._store()
+        write_json(Store(self._folder).outcome, vars(Outcome("failed", reason)))
+
+    def _store(self) -> Run:
+        config = self._brief.resolved(self._record.cluster).to_yaml()
+        write_atomically(self._folder / CONFIG, config.encode())
+        self._record.model_copy(update={"submitted": time.time()}).save(self._folder / RUN_RECORD)
+        workspace.link_run(self._folder)
+        return Run(self._folder)
+
+    def _launch(self, yes: bool, detach: bool) -> Run:
+        with minding(lambda: [self._run] if self._run else []):
+            run = self.submit(yes=yes)
+            return run if detach else run.wait()
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch train --dry-run --json` prints."""
         return {
             "run": self.id,
-            "dataset": self._dataset.location,
+            "dataset": self._record.dataset,
             "request": self.request,
-            "max_cost_usd": None,
+            "max_cost_usd": self.max_cost_usd,
             "notices": self.notices,
         }
 
     def _facts(self) -> dict[str, str]:
-        job = self._job
-        rows = max(map(job.train.rows_of, range(job.instances)))
-        shards = text.count(len(job.train.assignment[0]) * job.train.copies, "shard")
+        cluster, train = self._record.cluster, self._order.training_channel()
+        rows = max(map(train.rows_of, range(cluster.instances)))
+        shards = text.count(len(train.assignment[0]) * train.copies, "shard")
         return {
-            "Plan": self.id,
-            "Dataset": self._dataset.location,
-            "Instances": f"{job.instances} ({self._record.backend})",
-            "Each": f"{text.count(job.threads, 'thread')}, {shards}, up to {rows:,} rows",
-            "Rounds": str(job.rounds),
-            "Params": json.dumps(job.params),
+            "Plan": f"{self.id} ({cluster.backend})",
+            "Dataset": self._record.dataset,
+            "Instances": self._record.instances_in_words,
+            "Each reads": f"{shards}, about {rows:,} rows",
+            "Rounds": str(self._record.rounds),
+            "Params": json.dumps(self.params),
+            **self._draft.facts,
         }
 
     def __repr__(self) -> str:
         return f"<Plan {self.id}>"
 
 
-def prepare(spec: Spec) -> tuple[Dataset, Settings]:
-    """Check all of a spec, at every instance count in it, and shard its table if need be."""
-    settings = settle(spec, backend_named(spec.cluster.backend))
-    workspace.root(spec.data.to)
-    dataset = obtain_dataset(spec.data, spec.instance_counts, settings.task)
-    return dataset, fit_to(settings, dataset._manifest)
-
-
-def resolved(spec: Spec, dataset: Dataset, settings: Settings) -> Spec:
-    """The spec with nothing left to a default that could change."""
-    params = settings.params.copy()
-    if settings.early_stopping_rounds:
-        params["early_stopping_rounds"] = settings.early_stopping_rounds
-    return Spec(
-        data=DataSpec(source=dataset.location),
-        model=ModelSpec(rounds=settings.rounds, params=params),
-        cluster=spec.cluster.model_copy(update={"threads": settings.threads}),
-        sweep=spec.sweep,
-    )
-
-
-def _loss(settings: Settings, validated: bool) -> str:
-    metrics, own = settings.params["eval_metric"], OBJECTIVES[settings.params["objective"]].loss
-    return f"{'validation' if validated else 'train'}-{own if own in metrics else metrics[0]}"
-
-
-def _job(
-    run_id: str, folder: Path, dataset: Dataset, spec: Spec, settings: Settings, tracker_host: str
-) -> Job:
-    manifest, instances = dataset._manifest, spec.cluster.instances
-    replicated = spec.cluster.distribution == "replicated"
-    # Validation is divided only if every instance gets some and the metrics stay exact.
-    whole_validation = (
-        replicated
-        or len(manifest.validation) < instances
-        or not APPROXIMATE_METRICS.isdisjoint(settings.params["eval_metric"])
-    )
-    validation = assign(dataset, manifest.validation, instances, whole_validation)
-    return Job(
-        run=run_id,
-        storage=str(folder),
-        instances=instances,
-        threads=settings.threads,
-        tracker_host=tracker_host,
-        train=assign(dataset, manifest.train, instances, replicated, spec.cluster.factor),
-        validation=validation if manifest.validation else None,
-        features=len(manifest.features),
-        params=settings.params,
-        rounds=settings.rounds,
-        early_stopping_rounds=settings.early_stopping_rounds,
-        feature_names=model.feature_names(manifest),
-        model_attributes=model.attributes(manifest, run_id),
-    )
+def _loss(brief: Brief) -> str:
+    params = brief.settings.params
+    metrics, own = params["eval_metric"], OBJECTIVES[params["objective"]].loss
+    channel = "validation" if brief.dataset._manifest.validation else "train"
+    return f"{channel}-{own if own in metrics else metrics[0]}"

@@ -7,12 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..backends.base import Capabilities
 from ..config.spec import Spec, Task
 from ..data.manifest import Manifest
 from ..errors import Problem, Refused, refuse
 from .hyperparameters import UPDATERS, read_params
-from .objectives import DEFAULT_OBJECTIVES, OBJECTIVES, misfits, spelled_in_full
+from .objectives import (
+    APPROXIMATE_METRICS,
+    DEFAULT_OBJECTIVES,
+    OBJECTIVES,
+    LabelRange,
+    misfits,
+    spelled_in_full,
+)
 
 # What `exact` rejects or ignores, with the value that leaves each of them off.
 _NOT_FOR_EXACT = {
@@ -28,15 +34,19 @@ class Settings:
     params: dict[str, Any]  # as XGBoost takes them
     rounds: int
     early_stopping_rounds: int | None
-    threads: int
+    threads: int | None
 
     @property
     def task(self) -> Task | None:
         """The task that the objective implies, if there is one."""
         return OBJECTIVES[self.params["objective"]].task if "objective" in self.params else None
 
+    @property
+    def wants_gpu(self) -> bool:
+        return bool(self.params.get("device", "cpu") != "cpu")
 
-def settle(spec: Spec, backend: Capabilities) -> Settings:
+
+def settle(spec: Spec) -> Settings:
     """The settings for every instance count in the spec."""
     params = read_params(spec.model.params)
     instances = max(spec.instance_counts)
@@ -44,15 +54,16 @@ def settle(spec: Spec, backend: Capabilities) -> Settings:
     rounds = _agreed(rounds, "--rounds", params.pop("num_round", None), "num_round")
     nthread = max(params.pop("nthread", 0), 0)  # XGBoost's -1 and 0 leave the choice open
     threads = _agreed(spec.cluster.threads, "--threads", nthread, "nthread")
-    early_stopping_rounds = params.pop("early_stopping_rounds", None)
     _settle_tree_method(params)
-    refuse(list(_conflicts(params, instances, backend)))
+    refuse(list(_conflicts(params, instances)))
+    early_stopping_rounds = params.pop("early_stopping_rounds", None)
+    params.pop("validate_parameters", None)  # we always do
     params["seed_per_iteration"] = True
     return Settings(
         params,
         rounds or spec.model.rounds,
         early_stopping_rounds,
-        threads or backend.default_threads(instances),
+        threads or None,
     )
 
 
@@ -80,7 +91,7 @@ def _settle_tree_method(params: dict[str, Any]) -> None:
         params["tree_method"] = "hist"
 
 
-def _conflicts(params: dict[str, Any], instances: int, backend: Capabilities) -> Iterator[Problem]:
+def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
     use_hist = "Use tree_method=hist."
     if params["tree_method"] == "exact":
         if instances > 1:
@@ -92,22 +103,23 @@ def _conflicts(params: dict[str, Any], instances: int, backend: Capabilities) ->
                 yield Problem("exact does not support this", f"-p {name}={params[name]}", use_hist)
         if params.get("max_depth") == 0:
             yield Problem("exact needs a limit on depth", "-p max_depth=0", use_hist)
-    if params.get("multi_strategy") == "multi_output_tree" and params["tree_method"] != "hist":
-        yield Problem("only hist grows such trees", "-p multi_strategy=multi_output_tree", use_hist)
+    if params.get("multi_strategy") == "multi_output_tree" and (
+        params["tree_method"] != "hist"
+        or params.get("booster") == "dart"
+        or params.keys() & {"monotone_constraints", "quantile_alpha"}
+    ):
+        cause = "such trees need hist, and do not work with dart, monotone constraints or quantiles"
+        yield Problem(cause, "-p multi_strategy=multi_output_tree", "Leave it out.")
+    if params.get("booster") == "dart" and "early_stopping_rounds" in params:
+        cause = "dart reweights its earlier trees, so a model cannot be cut back to its best round"
+        yield Problem(cause, "-p early_stopping_rounds", "Leave it out, or use booster=gbtree.")
     if params.get("objective") == "survival:cox" and instances > 1:
         cause = "Cox's likelihood compares each row with all others, so it cannot be divided"
         yield Problem(cause, "-p objective=survival:cox", "Use one instance.")
     if params.get("seed_per_iteration") is False:
         cause = "the same model at any instance count needs seed_per_iteration"
         yield Problem(cause, "-p seed_per_iteration=false", "Leave it out.")
-    if params.get("device", "cpu") != "cpu":
-        if lack := backend.lacks_gpus(instances):
-            remedy = "Use tree_method=hist with device=cpu, or an instance with a GPU of its own."
-            yield Problem(f"gpu_hist and device=cuda need a GPU: {lack}", "-p device=cuda", remedy)
-        elif instances > 1 and params["device"] != "cuda":
-            cause = "instances cannot share one GPU"
-            yield Problem(cause, f"-p device={params['device']}", "Use device=cuda.")
-    elif params.get("sampling_method") == "gradient_based":
+    if params.get("sampling_method") == "gradient_based" and params.get("device", "cpu") == "cpu":
         cause = "gradient-based sampling needs a GPU in some supported versions of XGBoost"
         yield Problem(cause, "-p sampling_method=gradient_based", "Use uniform, or device=cuda.")
 
@@ -118,8 +130,11 @@ def fit_to(settings: Settings, manifest: Manifest) -> Settings:
     metrics = params.get("eval_metric", [OBJECTIVES[params["objective"]].loss])
     params["eval_metric"] = list(dict.fromkeys(spelled_in_full(name, params) for name in metrics))
     label, features = manifest.label, len(manifest.features)
-    low, high = (0, len(label.classes) - 1) if label.classes else (label.low, label.high)
-    problems = list(misfits(params, low, high))
+    coded = LabelRange(0, len(label.classes) - 1, has_zero=True) if label.classes else None
+    problems = list(misfits(params, coded or LabelRange(label.low, label.high, label.has_zero)))
+    if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
+        cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
+        problems.append(Problem(cause, "-p eval_metric", "Use another metric, or more validation."))
 
     classes = len(label.classes or []) if manifest.task == "multiclass" else None
     if (given := params.get("num_class", classes)) != classes:

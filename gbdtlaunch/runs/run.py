@@ -2,18 +2,18 @@
 
 import os
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Self
 
 from .. import text
-from ..backends import backend_named
-from ..console import progress
+from ..backends import follower_for
+from ..console import announce, progress
 from ..errors import Error
 from ..storage import workspace
 from .record import CONFIG, RUN_RECORD, RunRecord
-from .status import ENDED, State, Status
-
-_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.02, 0.5
+from .status import ENDED, State, Status, WorkerUse
 
 
 class RunFailed(Error):
@@ -28,7 +28,7 @@ class Run(text.ShownAsFacts):
     def __init__(self, run: str | os.PathLike[str]) -> None:
         self._folder = workspace.find("runs", os.fspath(run), RUN_RECORD)
         self._record = RunRecord.load(self._folder / RUN_RECORD)
-        self._backend = backend_named(self._record.backend)
+        self._follower = follower_for(self._folder, self._record)
 
     @property
     def id(self) -> str:
@@ -52,8 +52,9 @@ class Run(text.ShownAsFacts):
     def wait(self) -> Self:
         """Block until the run ends, and raise RunFailed unless it completed."""
         status = self._follow()
+        announce(status.notices)
         if status.state != "completed":
-            remedy = f"The workers' logs are in {self._folder / 'workers'}."
+            remedy = f"`gbdtlaunch logs {self.id}` shows what the instances printed."
             failure = RunFailed(status.reason or status.state, self.id, remedy)
             failure.run = self
             raise failure
@@ -61,74 +62,133 @@ class Run(text.ShownAsFacts):
 
     def stop(self) -> None:
         """End the run, and return once nothing of it is left running."""
+        self._ask_to_stop()
+        self._follow()
+
+    def _ask_to_stop(self) -> None:
         if self.state not in ENDED:
-            self._backend.stop(self._folder, self._record)
-            self._follow()
+            self._follower.stop("stopped on request")
 
     def logs(self) -> str:
         """What the workers have printed so far, each line behind its rank."""
-        return self._backend.logs(self._folder, self._record)
+        return "".join(f"{line}\n" for line in self._follower.logs())
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch train --json` prints."""
-        record = self._record
+        record, status = self._record, self._status()
         return {
             "run": record.id,
+            "backend": record.cluster.backend,
             "dataset": record.dataset,
-            "instances": record.instances,
-            "factor": record.factor,
-            "threads": record.threads,
+            "instances": record.cluster.instances,
+            "instance_type": record.cluster.instance_type,
+            "factor": record.cluster.factor,
+            "threads": record.cluster.threads,
             "shared_cores": record.shared_cores,
-            **asdict(self._status()),
+            **asdict(status),
             "config": str(self._folder / CONFIG),
-            "notices": list(record.notices),
+            "notices": record.notices + status.notices,
         }
 
     def _status(self) -> Status:
-        return self._backend.status(self._folder, self._record)
+        return self._follower.status()
+
+    def _watch(self) -> Status:
+        """The status, for someone who waits: a run that has queued too long is stopped."""
+        status, limit = self._status(), self._follower.queue_seconds
+        if limit and status.state == "pending" and time.time() - self._record.submitted > limit:
+            self._follower.stop(f"it got no instances within {text.duration(int(limit))}")
+        return status
+
+    def _pause(self) -> None:
+        """About a fiftieth of the run so far, which costs a long one no CPU and few calls."""
+        shortest, longest = self._follower.poll_seconds
+        time.sleep(min(max((time.time() - self._record.submitted) / 50, shortest), longest))
 
     def _follow(self) -> Status:
-        record, began = self._record, time.monotonic()
-        title = text.count(record.instances, "instance")
-        title += f", factor {record.factor}" if record.factor > 1 else ""
+        record = self._record
+        title = text.count(record.cluster.instances, "instance")
         with progress(title, record.rounds) as bar:
-            while (status := self._status()).state not in ENDED:
-                bar(status.rounds, f"{title}: {_activity(status, record)}")
-                # Waiting adds about a fiftieth to the run, and costs a long one no CPU.
-                patience = (time.monotonic() - began) / 50
-                time.sleep(min(max(patience, _FIRST_POLL_SECONDS), _LAST_POLL_SECONDS))
+            while (status := self._watch()).state not in ENDED:
+                bar(status.rounds, f"{title}: {activity(status, record)}")
+                self._pause()
         return status
 
     def _facts(self) -> dict[str, str]:
         record, status = self._record, self._status()
         phases = {name: text.seconds(value) for name, value in asdict(status.seconds).items()}
-        shared = ", on shared cores" if record.shared_cores else ""
+        doing = "" if status.state in ENDED else f": {activity(status, record)}"
+        billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
-            "Run": f"{record.id} ({status.state})",
+            "Run": f"{record.id} ({status.state}{doing})",
             "Reason": status.reason,
-            "Instances": f"{record.instances} x {text.count(record.threads, 'thread')}{shared}",
+            "Instances": record.instances_in_words,
             "Rounds": f"{status.rounds} of {record.rounds}"
             + (f"; the model is cut to round {status.best_round}" if status.best_round else ""),
             "Metrics": ", ".join(f"{name} {text.score(v)}" for name, v in status.metrics.items()),
             "Time": "{total} (start-up {startup}, load {load}, training {train})".format(**phases),
+            "Cost": status.billable_seconds and f"{text.dollars(status.cost_usd)} for {billed}",
+            **{f"Worker {use.rank}": _usage(use) for use in status.workers},
+            "Model": status.model,
+            "Artifact": status.artifact,
         }
-        for use in status.workers:
-            facts[f"Worker {use.rank}"] = (
-                f"{text.UNKNOWN if use.rows is None else f'{use.rows:,}'} rows, "
-                f"peak {text.size(use.peak_memory_bytes)}, CPU {text.seconds(use.cpu_seconds)}, "
-                f"sent {text.size(use.sent_bytes)}"
-            )
-        facts["Model"] = status.model
         return {name: value for name, value in facts.items() if value}
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
 
 
-def _activity(status: Status, record: RunRecord) -> str:
+def all_runs() -> list[Run]:
+    """The workspace's runs, oldest first."""
+    records = (folder / RUN_RECORD for folder in (workspace.home() / "runs").glob("*"))
+    runs = [Run(record.parent) for record in records if record.exists()]
+    return sorted(runs, key=lambda run: run._record.submitted)
+
+
+@contextmanager
+def minding(unfinished: Callable[[], list[Run]]) -> Iterator[None]:
+    """If the block is cut short, stop the runs that are free, and name those that are billed.
+
+    A billed run is left going, as a stray Ctrl-C should not throw away what has been paid for.
+    """
+    try:
+        yield
+    except RunFailed:
+        raise
+    except BaseException as interruption:
+        for run in unfinished():
+            if run._follower.billed:
+                interruption.add_note(
+                    f"{run.id} ({run._record.instances_in_words}) may still be running, and is "
+                    f"billed until it ends. Follow it with `gbdtlaunch status {run.id}`, "
+                    f"or end it with `gbdtlaunch stop {run.id}`."
+                )
+            else:
+                run.stop()
+        raise
+
+
+def activity(status: Status, record: RunRecord) -> str:
     if status.state == "stopping":
         return "stopping"
+    if status.rounds:
+        loss = text.score(status.metrics.get(record.loss))
+        return f"round {status.rounds} of {record.rounds}, {record.loss} {loss}"
+    if status.phase:
+        return status.phase.lower()
     if status.seconds.load is None:
         return "starting" if status.seconds.startup is None else "loading"
-    loss = f", {record.loss} {text.score(status.metrics.get(record.loss))}" if status.rounds else ""
-    return f"round {status.rounds} of {record.rounds}{loss}"
+    return "training"
+
+
+def _usage(use: WorkerUse) -> str:
+    parts = {
+        "{:,} rows": use.rows,
+        "peak {}": use.peak_memory_bytes and text.size(use.peak_memory_bytes),
+        "{:.0f}% of memory": use.memory_utilization,
+        "CPU {:.1f} s": use.cpu_seconds,
+        "CPU {:.0f}%": use.cpu_utilization,
+        "sent {}": text.size(use.sent_bytes) if use.sent_bytes else None,
+    }
+    known = [form.format(value) for form, value in parts.items() if value is not None]
+    return ", ".join(known) or "nothing reported"

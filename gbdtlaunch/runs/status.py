@@ -2,9 +2,10 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from ..worker.job import Job
 from ..worker.store import Event, Outcome, Report, Store
 from .record import RunRecord
 
@@ -30,6 +31,8 @@ class WorkerUse:
     peak_memory_bytes: int | None = None
     cpu_seconds: float | None = None
     sent_bytes: int | None = None
+    memory_utilization: float | None = None  # the highest sample, in percent
+    cpu_utilization: float | None = None  # the mean sample, in percent of one core
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,19 @@ class Status:
     seconds: Seconds
     workers: list[WorkerUse]
     model: str | None
+    history: dict[str, list[float | None]]  # each metric, round by round
+    rows_verified: bool  # every instance has reported the rows that the plan gave it
+    artifact: str | None = None  # a model in a format that XGBoost no longer loads
+    phase: str | None = None  # the backend's own word for what is going on
+    billable_seconds: int | None = None
     cost_usd: float | None = None
     resumed: bool = False
+    notices: list[str] = field(default_factory=list)
 
 
 def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None) -> Status:
     """The status of a run of our own workers. `outcome` is None while it goes on."""
-    reports = [store.read_report(rank) for rank in range(record.instances)]
+    reports = [store.read_report(rank) for rank in range(record.cluster.instances)]
     leader = reports[0] or Report(rank=0, pid=0)
     state: State = "running" if any(reports) else "pending"
     if outcome:
@@ -62,13 +71,14 @@ def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None
         times = [report.events[event] for report in reports if report and event in report.events]
         return max(times) if len(times) == len(reports) else None
 
-    described = (leader.best_round or leader.rounds) - 1
+    history = {name: list(map(finite, values)) for name, values in leader.history.items()}
+    planned = Job.from_dict(record.request).train
     return Status(
         state=state,
         reason=outcome.reason if outcome else None,
         rounds=leader.rounds,
         best_round=leader.best_round,
-        metrics={name: _finite(values[described]) for name, values in leader.history.items()},
+        metrics=metrics_at(history, leader.best_round or leader.rounds),
         seconds=Seconds(
             total=_span(record.submitted, outcome.ended if outcome else time.time()),
             startup=_span(record.submitted, last("joined")),
@@ -77,7 +87,18 @@ def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None
         ),
         workers=[_use(rank, report) for rank, report in enumerate(reports)],
         model=str(store.model) if state == "completed" else None,
+        history=history,
+        notices=[
+            f"{name} is not a finite number. Check that it suits the labels and their scale."
+            for name, values in history.items()
+            if outcome and values[-1] is None
+        ],
+        rows_verified=all(r and r.rows == planned.rows_of(r.rank) for r in reports),
     )
+
+
+def metrics_at(history: dict[str, list[float | None]], number: int) -> dict[str, float | None]:
+    return {name: values[number - 1] for name, values in history.items() if len(values) >= number}
 
 
 def _use(rank: int, report: Report | None) -> WorkerUse:
@@ -97,5 +118,5 @@ def _span(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else end - start
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None

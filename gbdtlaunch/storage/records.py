@@ -19,22 +19,29 @@ class Record(Frozen):
 
     version: int = 1
 
+    def dump(self) -> bytes:
+        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"
+
     def save(self, path: Path) -> None:
-        write_atomically(path, json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n")
+        write_atomically(path, self.dump())
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        restore = "Restore the file from a copy, or delete its folder and make it again."
+        return cls.parse(path.read_bytes(), str(path))
+
+    @classmethod
+    def parse(cls, content: bytes, place: str) -> Self:
+        restore = "Restore it from a copy, or run the command that made it again."
         try:
-            stored = json.loads(path.read_bytes())
+            stored = json.loads(content)
             if stored["version"] > cls.model_fields["version"].default:
                 cause = f"a newer gbdtlaunch wrote this file (format {stored['version']})"
-                raise Refused(cause, str(path), "Upgrade gbdtlaunch.")
+                raise Refused(cause, place, "Upgrade gbdtlaunch.")
             return cls.model_validate(stored)
         except ValidationError as invalid:
             first = invalid.errors()[0]
             detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            raise Refused(f"the file is damaged ({detail})", str(path), restore) from None
+            raise Refused(f"the file is damaged ({detail})", place, restore) from None
         except (ValueError, KeyError, TypeError):
             cause = "the file is damaged: it is not a JSON record with a version"
-            raise Refused(cause, str(path), restore) from None
+            raise Refused(cause, place, restore) from None

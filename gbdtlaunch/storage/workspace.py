@@ -11,15 +11,12 @@ from ..worker.files import write_atomically
 _LAST_DATASET = "last-dataset"
 
 
+def absolute(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's fails on ~nobody)
+
+
 def home() -> Path:
-    return Path(os.environ.get("GBDTLAUNCH_HOME") or ".gbdtlaunch").expanduser().absolute()
-
-
-def root(to: str | None) -> Path:
-    """Where `datasets/` and `runs/` go: the folder of `--to`, or else the workspace."""
-    if to and "://" in to:
-        raise Refused(f"{to!r} is not a folder", "--to", "Name a folder on this machine.")
-    return Path(to).expanduser().absolute() if to else home()
+    return absolute(os.environ.get("GBDTLAUNCH_HOME") or ".gbdtlaunch")
 
 
 def new_id(kind: str) -> str:
@@ -32,10 +29,17 @@ def find(collection: str, name: str, record: str) -> Path:
     shelf = home() / collection
     for folder in (shelf / name, Path(name)):
         if (folder / record).is_file():
-            return folder.absolute()
+            return folder.resolve()
     known = [path.parent.name for path in shelf.glob(f"*/{record}")]
     elsewhere = "Check the id, or set GBDTLAUNCH_HOME to the workspace that holds it."
     raise Refused(f"there is no {name!r} here", str(shelf), did_you_mean(name, known, elsewhere))
+
+
+def link_run(folder: Path) -> None:
+    """Let a run that `--to` put elsewhere be listed here, and found by its id."""
+    if not (link := home() / "runs" / folder.name).exists():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)
 
 
 def remember_dataset(location: str) -> None:

@@ -28,6 +28,7 @@ class Point:
     loss: float | None = None
     peak_memory_bytes: int | None = None
     sent_bytes: int | None = None
+    cost_usd: float | None = None
     run: str = ""
 
     @property
@@ -44,11 +45,12 @@ class Recommendation:
 
 def point_of(record: RunRecord, status: Status) -> Point:
     point = Point(
-        record.factor,
-        record.instances,
+        record.cluster.factor,
+        record.cluster.instances,
         status.state,
         record.shared_cores,
         status.resumed,
+        cost_usd=status.cost_usd,
         run=record.id,
     )
     if status.state != "completed":

@@ -3,6 +3,7 @@
 from ..storage.records import Frozen, Record
 
 STUDY_RECORD = "study.json"
+STOP = "stop"  # tells the launcher, if it still runs, to start no more points
 
 
 class PlannedPoint(Frozen):
@@ -15,7 +16,6 @@ class StudyRecord(Record):
     id: str
     dataset: str
     loss: str
-    cores: int  # of the machine that launched it
-    threads: int
+    setting: str  # what an instance was
     notices: list[str]
     points: list[PlannedPoint]

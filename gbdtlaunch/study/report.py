@@ -45,10 +45,7 @@ def write_report(
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         images.append(f'<img alt="{name} against instances" src="{source}">')
 
-    setting = (
-        f"Measured on {record.dataset}, with {count(record.threads, 'thread')} for each worker, "
-        f"from a machine of {count(record.cores, 'core')}. Memory is the worst worker's peak."
-    )
+    setting = f"Measured on {record.dataset}, with {record.setting}. Memory is the worst worker's."
     page = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

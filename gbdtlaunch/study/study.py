@@ -12,7 +12,7 @@ from ..runs.run import Run
 from ..storage import workspace
 from . import report, table
 from .points import Point, point_of, recommend, with_speedups
-from .record import STUDY_RECORD, StudyRecord
+from .record import STOP, STUDY_RECORD, StudyRecord
 
 
 class Study:
@@ -42,6 +42,15 @@ class Study:
         """The path of the HTML page. The CSV and the plots are beside it."""
         page = self._folder / report.PAGE
         return str(page) if page.exists() else None
+
+    def stop(self) -> None:
+        """End every run that is going on, and start no more."""
+        (self._folder / STOP).touch()
+        runs = self.runs
+        for run in runs:
+            run._ask_to_stop()
+        for run in runs:
+            run._follow()
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch sweep --json` prints."""

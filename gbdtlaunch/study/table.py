@@ -25,12 +25,15 @@ def _cells(points: Sequence[Point], loss: str) -> list[list[str]]:
             text.UNKNOWN if point.efficiency is None else f"{point.efficiency:.0%}",
             text.score(point.loss),
             text.size(point.peak_memory_bytes),
+            text.dollars(point.cost_usd),
         ]
         for point in points
     ]
     times = ["Total", "Start-up", "Load", "Train", "Speed-up", "Efficiency"]
-    table = [["Factor", "Instances", *times, loss, "Memory"], *rows]
-    return table if any(point.factor > 1 for point in points) else [row[1:] for row in table]
+    table = [["Factor", "Instances", *times, loss, "Memory", "Cost"], *rows]
+    first = 0 if any(point.factor > 1 for point in points) else 1
+    last = None if any(point.cost_usd is not None for point in points) else -1
+    return [row[first:last] for row in table]
 
 
 def _notes(points: Sequence[Point]) -> list[str]:
@@ -38,10 +41,7 @@ def _notes(points: Sequence[Point]) -> list[str]:
 
 
 def as_text(points: Sequence[Point], loss: str) -> str:
-    table = _cells(points, loss)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.rjust, row, widths)) for row in table]
-    return "\n".join(lines + _notes(points))
+    return "\n".join([text.columns(_cells(points, loss), str.rjust), *_notes(points)])
 
 
 def as_html(points: Sequence[Point], loss: str) -> str:

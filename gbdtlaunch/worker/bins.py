@@ -15,6 +15,8 @@ def reference_rows(summary: Merged, max_bin: int) -> Table:
     for feature in range(features):
         points = bin_points(summary.sample[:, feature + 1], summary.values[feature], max_bin)
         table[: len(points), feature] = points
+    if np.isnan(table).all():  # several workers cannot merge sketches that are all empty
+        table[0] = 0
     return table
 
 

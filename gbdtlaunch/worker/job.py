@@ -47,6 +47,7 @@ class Job:
     early_stopping_rounds: int | None
     feature_names: list[str] | None
     model_attributes: dict[str, str]
+    max_seconds: int | None = None
     checkpoint_seconds: float = 30.0
     version: int = JOB_VERSION
 
@@ -55,7 +56,11 @@ class Job:
 
     @classmethod
     def from_json(cls, text: bytes) -> "Job":
-        fields = json.loads(text)
+        return cls.from_dict(json.loads(text))
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Job":
+        fields = dict(stored)
         if fields["version"] > JOB_VERSION:
             raise ValueError(
                 f"job format {fields['version']} is newer than this worker; upgrade it"

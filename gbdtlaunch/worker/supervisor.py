@@ -23,6 +23,7 @@ _SETTLE_SECONDS = 0.2
 
 def supervise(job: Job, store: Store) -> Outcome:
     workers: list[Worker] = []
+    began = time.monotonic()
     try:
         for rank in range(job.instances):
             workers.append(_start(job, rank, store))
@@ -34,7 +35,9 @@ def supervise(job: Job, store: Store) -> Outcome:
                 time.sleep(_SETTLE_SECONDS)
                 return Outcome("failed", _blame(workers, store))
             if store.stop_request.exists():
-                return Outcome("stopped", "stopped on request")
+                return Outcome("stopped", store.stop_request.read_text() or "the system ended it")
+            if job.max_seconds and time.monotonic() - began > job.max_seconds:
+                return Outcome("failed", f"it reached the runtime limit of {job.max_seconds} s")
             time.sleep(_POLL_SECONDS)
     except OSError as error:
         return Outcome("failed", f"worker {len(workers)} could not be started: {error}")

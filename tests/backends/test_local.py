@@ -3,13 +3,20 @@
 import json
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from gbdtlaunch import Run, RunFailed, plan
-from tests.support import COMMAND, dataset_for, eventually, is_alive, pids_once_training, refusal
+from tests.support import (
+    cli_json,
+    dataset_for,
+    eventually,
+    interruptible,
+    is_alive,
+    pids_once_training,
+    refusal,
+)
 
 FOREVER = 10**6
 
@@ -22,14 +29,8 @@ def _stop_what_is_left(workspace):
 
 
 def launch(workspace, *arguments):
-    """The command, in a process group of its own as under a shell, and its first run."""
     dataset_for()
-    command = subprocess.Popen(
-        [*COMMAND, *arguments, "--rounds", str(FOREVER), "--json"],
-        stdout=subprocess.PIPE,
-        process_group=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    command = interruptible(*arguments, "--rounds", FOREVER, "--json")
     [record] = eventually(lambda: list(workspace.glob("runs/*/run.json")))
     return command, Run(record.parent)
 
@@ -113,3 +114,16 @@ def test_files_in_the_current_folder_do_not_shadow_the_workers_imports():
     for name in ("xgboost.py", "json.py"):
         Path(name).write_text("raise SystemExit(9)")
     assert plan(dataset_for(), rounds=1).submit().wait().state == "completed"
+
+
+def test_a_run_that_reaches_its_runtime_limit_has_failed():
+    with pytest.raises(RunFailed, match="runtime limit of 1 s"):
+        plan(dataset_for(), rounds=FOREVER, max_runtime="1s").submit().wait()
+
+
+def test_stopping_a_study_ends_its_run_and_starts_no_more(workspace):
+    command, run = launch(workspace, "sweep", "--instances", "1,2")
+    pids_once_training(run)
+    [study] = workspace.glob("studies/*")
+    assert [point["state"] for point in cli_json("stop", study.name)["points"]] == ["stopped"]
+    assert len(json.loads(command.communicate(timeout=60)[0])["points"]) == 1

@@ -13,7 +13,7 @@ from gbdtlaunch.data import checking, source
 from gbdtlaunch.data.grammar import scan
 from tests.support import all_lines, write
 
-MISSING = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "\\n"}
+MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "\\n"}
 PLAIN = re.compile(r"nan|-?(\d{1,15}|\d{0,15}\.\d+)([eE](-\d\d?|\+?[01]?\d))?", re.ASCII)
 
 

@@ -69,3 +69,13 @@ def test_a_validation_file_shares_the_numbering_of_classes():
 )
 def test_a_validation_file_that_does_not_match_is_refused(content, words):
     assert words in str(refusal(with_labels, [0, 1], validation=write(content, "test.csv")))
+
+
+def test_classes_that_a_float_cannot_tell_apart_are_refused():
+    assert "told apart" in refusal(with_labels, [2**53, 2**53 + 1, 5]).cause
+
+
+def test_a_validation_file_may_lack_the_header_of_the_training_file():
+    assert (
+        len(all_lines(with_labels([0, 1], validation=write("0,1\n", "t.csv")), "validation")) == 1
+    )

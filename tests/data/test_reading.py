@@ -68,6 +68,7 @@ def test_a_file_that_could_be_misread_is_refused(content, words):
 
 def test_a_path_that_is_no_file_is_refused():
     assert "No such file" in refusal(shard, "absent.csv").cause
+    assert "No such file" in refusal(shard, "~nobody-here/data.csv").cause
     assert "neither a regular file nor a Dataset" in refusal(shard, ".").cause
 
 

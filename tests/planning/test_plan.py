@@ -33,8 +33,8 @@ def test_hyperparameters_are_made_explicit(task, given, expected):
     ("task", "params", "words"),
     [
         ("binary", {"max_dept": 3}, "Did you mean 'max_depth'?"),
-        ("binary", {"eta": 1.5}, "a number in [0, 1]"),
-        ("binary", {"eta": "nan"}, "a number in [0, 1]"),
+        ("binary", {"eta": 1.5}, "a number in [0, 1] "),
+        ("binary", {"eta": "nan"}, "a number in [0, 1] "),
         ("binary", {"subsample": 0}, "(0, 1]"),
         ("binary", {"max_depth": 2.5}, "whole number"),
         ("binary", {"max_bin": 1}, "from 2 to"),
@@ -52,6 +52,20 @@ def test_hyperparameters_are_made_explicit(task, given, expected):
         ("binary", {"updater": "grow_colmaker"}, "cannot train on 2 instances"),
         ("binary", {"updater": "grow_histmaker", "tree_method": "hist"}, "different methods"),
         ("binary", {"seed_per_iteration": "false"}, "same model"),
+        ("binary", {"lambda": 1e-45}, "32-bit float"),
+        ("binary", {"objective": "rank:ndcg"}, "not supported"),
+        ("binary", {"booster": "dart", "early_stopping_rounds": 3}, "cannot be cut back"),
+        ("multiclass", {"multi_strategy": "multi_output_tree", "booster": "dart"}, "such trees"),
+        (
+            "regression",
+            {"multi_strategy": "multi_output_tree", "quantile_alpha": 0.1},
+            "such trees",
+        ),
+        (
+            "regression",
+            {"eval_metric": "quantile", "quantile_alpha": "0.1,0.9"},
+            "several quantiles",
+        ),
         ("multiclass", {"num_class": 4}, "has 3 classes"),
         ("multiclass", {"eval_metric": "logloss"}, "Did you mean 'mlogloss'?"),
         ("regression", {"objective": "reg:logistic"}, "labels from 0 to 1"),
@@ -70,6 +84,22 @@ def test_labels_outside_an_objectives_domain_are_refused_also_in_validation():
     params = {"objective": "count:poisson"}
     error = refusal(plan, "data.csv", validation=write("y,a\n-2,1\n", "test.csv"), params=params)
     assert error.cause == "count:poisson needs labels 0 or more, and these run from -2 to 3"
+
+
+def test_a_metric_that_the_labels_leave_undefined_is_refused():
+    table = write("y,a\n-1.5,1\n0,2\n2.5,3\n")
+    assert "other than 0" in refusal(plan, table, params={"eval_metric": "mape"}).cause
+    rare = shard(write("y,a\n" + "0,1\n" * 98 + "1,2\n" * 2), validation="10%")
+    assert "No validation row is of class 1." in rare.notices
+    assert "auc is undefined" in refusal(plan, rare, params={"eval_metric": "auc"}).cause
+
+
+def test_a_model_that_will_vary_with_the_count_gets_a_notice():
+    def notices(instances):
+        return " ".join(plan(dataset_for(), instances=instances, params={"subsample": 0.5}).notices)
+
+    assert "With subsample below 1" in notices(2)
+    assert "subsample" not in notices(1)
 
 
 def test_all_bad_hyperparameters_are_listed_before_the_table_is_read():

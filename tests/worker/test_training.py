@@ -69,6 +69,7 @@ def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
              "max_delta_step": 1, "min_child_weight": 2, "multi_strategy": "one_output_per_tree",
              "num_parallel_tree": 2, "sampling_method": "uniform", "scale_pos_weight": 2,
              "seed": 1, "seed_per_iteration": 1, "subsample": 0.9, "verbosity": 1,
+             "validate_parameters": 1,
              "monotone_constraints": "1", "interaction_constraints": [[0, 1], [2]]}  # fmt: skip
     tested_elsewhere = {"early_stopping_rounds", "eval_metric", "huber_slope", "nthread",
                         "num_class", "num_round", "objective", "quantile_alpha", "tree_method",
@@ -88,17 +89,6 @@ def test_several_quantiles_come_from_one_model():
     plain = xgboost.train(params, xgboost.DMatrix(x, labels), 20).inplace_predict(x)
     below = [np.mean(labels[:, None] <= quantiles, axis=0) for quantiles in (ours, plain)]
     np.testing.assert_allclose(*below, atol=0.04)
-
-
-def test_early_stopping_cuts_the_model_and_reports_the_best_round():
-    labels, x = learnable(rows=300, seed=1)
-    dataset = dataset_for(rows=400, validation=write_table(labels, x, "test.csv"))
-    run = train(dataset, instances=2, rounds=500, params={"early_stopping_rounds": 4, "eta": 0.9})
-    status = run.to_dict()
-    assert status["rounds"] == status["best_round"] + 4 < 500
-    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == status["best_round"]
-    likelihoods = np.where(labels, predict(run, x), 1 - predict(run, x))
-    assert run.metrics["validation-logloss"] == pytest.approx(-np.log(likelihoods).mean(), 1e-5)
 
 
 def test_a_factor_multiplies_training_rows_and_stores_no_copies(workspace):
@@ -170,3 +160,13 @@ def test_the_worker_imports_only_what_the_images_have():
                 assert {alias.name.split(".")[0] for alias in node.names} <= allowed, path
             elif isinstance(node, ast.ImportFrom):
                 assert node.level == 1 or (node.module or "").split(".")[0] in allowed, path
+
+
+def test_a_table_with_no_value_at_all_trains_on_several_workers():
+    assert train(write("1,nan\n0,nan\n" * 4), instances=2, rounds=1).state == "completed"
+
+
+def test_a_metric_that_overflows_gets_a_notice():
+    status = train(write("y,a\n1e30,1\n-1e30,1\n5,1\n"), rounds=1).to_dict()
+    assert status["metrics"] == {"train-rmse": None}
+    assert "train-rmse is not a finite number" in status["notices"][-1]

@@ -1,0 +1,1 @@
+"""The AWS account: clients, errors, the stack and the checks of `doctor`."""

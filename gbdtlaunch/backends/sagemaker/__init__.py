@@ -1,0 +1,1 @@
+"""The SageMaker backend: AWS's built-in XGBoost algorithm, through boto3."""

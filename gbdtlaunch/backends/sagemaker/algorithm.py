@@ -1,0 +1,128 @@
+"""Our settings as the built-in algorithm's hyperparameters, clear of its traps."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...aws.instances import InstanceType
+from ...errors import Problem, refuse
+from ...planning.objectives import APPROXIMATE_METRICS, OBJECTIVES, spelled_in_full
+from ...planning.settings import Settings
+
+# Of the hyperparameters that the planner takes, those in the container's own table.
+_ACCEPTED = frozenset(
+    """alpha base_score booster colsample_bylevel colsample_bynode colsample_bytree eta eval_metric
+    gamma grow_policy lambda max_bin max_delta_step max_depth max_leaves min_child_weight
+    monotone_constraints normalize_type num_class num_parallel_tree objective one_drop rate_drop
+    sample_type sampling_method scale_pos_weight seed skip_drop subsample tree_method
+    tweedie_variance_power verbosity""".split()  # noqa: SIM905
+)
+_OURS_ALONE = ("seed_per_iteration", "device")
+# Once named, these are computed by the container, which averages them over hosts.
+_CONTAINER_METRICS = ("rmse", "mae")
+_NO_LINK = ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:squaredlogerror")
+_LEAVE_OUT = "Leave it out, or train with --backend local."
+
+
+def named_metrics(settings: Settings) -> list[str]:
+    """What eval_metric is set to. Left unset, XGBoost reports the objective's loss exactly.
+
+    Early stopping is silently off unless a metric is named.
+    """
+    params = settings.params
+    metrics: list[str] = params["eval_metric"]
+    loss = OBJECTIVES[params["objective"]].loss
+    better_unnamed = loss in (*_CONTAINER_METRICS, "tweedie-nloglik")
+    is_default = metrics == [spelled_in_full(loss, params)]
+    return [] if better_unnamed and is_default and not settings.early_stopping_rounds else metrics
+
+
+def inexact_metrics(settings: Settings) -> list[str]:
+    averaged = {*_CONTAINER_METRICS, *APPROXIMATE_METRICS}
+    return [metric for metric in named_metrics(settings) if metric in averaged]
+
+
+def hyperparameters(
+    settings: Settings, version: str, kind: InstanceType, hosts: int
+) -> dict[str, str]:
+    refuse([*_unsupported(settings, version, kind), *_metric_traps(settings, version, hosts)])
+    params = {name: value for name, value in settings.params.items() if name not in _OURS_ALONE}
+    params |= {
+        "num_round": settings.rounds,
+        "eval_metric": ",".join(named_metrics(settings)) or None,
+        "early_stopping_rounds": settings.early_stopping_rounds,
+        "nthread": settings.threads,
+    }
+    if kind.has_accelerator:
+        params["tree_method"] = "gpu_hist"
+    return {name: _spell(value) for name, value in sorted(params.items()) if value is not None}
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return str(tuple(value)).replace(" ", "")
+    return str(int(value) if isinstance(value, bool) else value).removesuffix(".0")
+
+
+def hardware_problems(settings: Settings, version: str, kind: InstanceType) -> Iterator[Problem]:
+    """A GPU is used, or it is not paid for."""
+    place = f"--instance-type {kind.name}"
+    if not kind.has_accelerator:
+        if settings.wants_gpu:
+            remedy = "Use a type such as ml.g5.xlarge with --image-version 3.0-5, or device=cpu."
+            yield Problem(
+                "gpu_hist and device=cuda need a GPU, and this type has none", place, remedy
+            )
+    elif not kind.has_one_gpu:
+        cause = "the built-in algorithm uses one NVIDIA GPU on each instance; the rest would idle"
+        yield Problem(cause, place, "Use several instances of a type such as ml.g5.xlarge.")
+    elif version == "3.2-0":
+        cause = "image 3.2-0 takes neither device nor gpu_hist, so the GPU would idle"
+        yield Problem(cause, place, "Add --image-version 3.0-5, or use a CPU type.")
+    elif settings.params["tree_method"] != "hist" or settings.params.get("device") == "cpu":
+        cause = "only tree_method=hist runs on the GPU in this image, so it would idle"
+        yield Problem(cause, place, "Use hist and leave out device, or use a CPU type.")
+
+
+def _unsupported(settings: Settings, version: str, kind: InstanceType) -> Iterator[Problem]:
+    params, oldest = settings.params, version == "1.5-1"
+    objective, method = params["objective"], params["tree_method"]
+    constrained = "monotone_constraints" in params
+    faults = dict.fromkeys(params.keys() - {*_ACCEPTED, *_OURS_ALONE}, "has no such hyperparameter")
+    rules = [
+        ("interaction_constraints", "interaction_constraints" in params, "fails on them with CSV"),
+        ("objective", objective == "reg:quantileerror", "has no such objective"),
+        ("objective", objective == "reg:absoluteerror" and oldest, "has no such objective"),
+        ("monotone_constraints", constrained and oldest, "fails on them"),
+        (
+            "monotone_constraints",
+            constrained and (method == "approx" or kind.has_accelerator),
+            "takes them only with hist or exact on a CPU",
+        ),
+        ("max_depth", params.get("max_depth") == 0 and oldest, "needs a limit on depth"),
+        ("base_score", params.get("base_score", 0) < 0, "takes no value below 0"),
+        ("seed", params.get("seed", 0) >= 2**31 - 1, "takes only values below 2147483647"),
+        ("tweedie_variance_power", params.get("tweedie_variance_power") == 1, "needs it above 1"),
+    ]
+    faults |= {name: why for name, broken, why in rules if broken}
+    for name, why in sorted(faults.items()):
+        cause = f"the built-in algorithm of image {version} {why}"
+        yield Problem(cause, f"-p {name}={_spell(params[name])}", _LEAVE_OUT)
+
+
+def _metric_traps(settings: Settings, version: str, hosts: int) -> Iterator[Problem]:
+    objective, metrics = settings.params["objective"], named_metrics(settings)
+    another = "Choose another with -p eval_metric."
+    for metric in metrics:
+        place = f"-p eval_metric={metric}"
+        if metric.startswith(("quantile", "tweedie")):
+            yield Problem("the built-in algorithm cannot be asked for this metric", place, another)
+        elif metric in APPROXIMATE_METRICS and not objective.startswith("binary:"):
+            yield Problem("the built-in algorithm has this only for two classes", place, another)
+        elif metric in _CONTAINER_METRICS and version < "2" and objective not in _NO_LINK:
+            cause = f"image {version} computes this on margins, and reports a wrong value"
+            yield Problem(cause, place, another)
+    own = [metric for metric in metrics if metric in _CONTAINER_METRICS]
+    if own and hosts > 1 and len(metrics) - len(own) > 1:
+        cause = f"beside {own[0]}, hosts put XGBoost's metrics in different orders and mix them up"
+        remedy = f"Leave out {' and '.join(own)}, or keep only one other metric."
+        yield Problem(cause, f"-p eval_metric={','.join(metrics)}", remedy)

@@ -1,0 +1,84 @@
+"""The three calls on a training job, with their errors as AWS really gives them."""
+
+import re
+from typing import Any
+
+from ...aws.account import Account, AwsError, calling
+from ...errors import Refused
+from ..base import Busy
+from .request import JOB_PREFIX
+
+_QUOTA_NUMBERS = re.compile(r" is (\d+) .*delta of (\d+)", re.DOTALL)
+_REMEDIES = {
+    "No S3 objects found": "Let the role list and read the bucket; see `gbdtlaunch doctor`.",
+    "not assume role": "Let sagemaker.amazonaws.com assume the role; see `gbdtlaunch doctor`.",
+}
+
+
+class TrainingJob:
+    def __init__(self, account: Account, name: str) -> None:
+        self._account, self.name = account, name
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        with calling(self.name):
+            client = self._account.client("sagemaker", self._account.region)
+            return getattr(client, operation)(**{"TrainingJobName": self.name, **arguments})
+
+    def create(self, request: dict[str, Any]) -> None:
+        """Create has no idempotency token, so the job's name, which is ours alone, is one.
+
+        A retry whose first try landed fails: the name is taken, or the job itself fills the
+        quota. So after any failure we look for the job.
+        """
+        try:
+            self._call("create_training_job", **request)
+        except AwsError as error:
+            if error.code == "ResourceInUse" or (not error.is_denial and self.describe()):
+                return
+            if not error.answered:
+                raise
+            raise _refusal(error) from error
+
+    def describe(self) -> dict[str, Any] | None:
+        try:
+            return dict(self._call("describe_training_job"))
+        except AwsError as error:
+            if error.code in ("ResourceNotFound", "ValidationException"):
+                return None
+            raise
+
+    def stop(self) -> None:
+        """Stopping a job that has ended, or was never made, is no fault."""
+        try:
+            self._call("stop_training_job")
+        except AwsError as error:
+            if error.code not in ("ResourceNotFound", "ValidationException"):
+                raise
+
+
+def _refusal(error: AwsError) -> Refused:
+    if error.code == "ResourceLimitExceeded":
+        numbers = _QUOTA_NUMBERS.search(error.cause)
+        if numbers and int(numbers[2]) <= int(numbers[1]):
+            return Busy(error.cause, error.place, "Wait for other jobs to end, or raise the quota.")
+        return Refused(error.cause, error.place, "Raise the quota in the Service Quotas console.")
+    known = (remedy for sign, remedy in _REMEDIES.items() if sign in error.cause)
+    return Refused(error.cause, error.place, next(known, error.remedy))
+
+
+def locations_in_use(account: Account) -> list[str]:
+    """What our unfinished jobs in this region read and write, whoever launched them."""
+    with calling("SageMaker"):
+        paginator = account.client("sagemaker", account.region).get_paginator("list_training_jobs")
+        pages = paginator.paginate(NameContains=JOB_PREFIX, PaginationConfig={"PageSize": 100})
+        unfinished = [
+            job["TrainingJobName"]
+            for job in pages.search("TrainingJobSummaries")
+            if job["TrainingJobStatus"] in ("InProgress", "Stopping")
+            and job["TrainingJobName"].startswith(JOB_PREFIX)
+        ]
+    locations = []
+    for job in filter(None, (TrainingJob(account, name).describe() for name in unfinished)):
+        locations.append(job["OutputDataConfig"]["S3OutputPath"])
+        locations += [c["DataSource"]["S3DataSource"]["S3Uri"] for c in job["InputDataConfig"]]
+    return locations

@@ -1,0 +1,41 @@
+"""The worst case of a launch, and the runtime limit that keeps it under a cap."""
+
+import math
+
+from ...aws.prices import Price
+from ...config.spec import ClusterSpec
+from ...errors import Refused
+from ...text import dollars, duration
+
+_DEFAULT_RUNTIME_SECONDS = 4 * 3600
+_MAX_RUNTIME_SECONDS = 28 * 86_400
+_STOP_SECONDS = 120  # a job that reaches its limit gets this long to end, and is billed for it
+_SHORTEST_USEFUL_SECONDS = 300  # pulling the image and the data takes minutes
+
+
+def worst_case(price: Price | None, instances: int, runtime_seconds: int) -> float | None:
+    if price is None:
+        return None
+    return price.usd_per_hour * instances * (runtime_seconds + _STOP_SECONDS) / 3600
+
+
+def runtime_limit(cluster: ClusterSpec, price: Price | None, instances: int) -> int:
+    """The limit for each job, given the instances of all the jobs together.
+
+    SageMaker enforces it, so the cap holds even if this process dies.
+    """
+    asked = cluster.max_runtime or _DEFAULT_RUNTIME_SECONDS
+    if asked > _MAX_RUNTIME_SECONDS:
+        raise Refused("SageMaker's limit is 28 days", "--max-runtime", "Give a shorter time.")
+    if cluster.max_cost is None:
+        return asked
+    if price is None:
+        cause = f"the price of {cluster.instance_type} in {cluster.region} is unknown"
+        raise Refused(cause, "--max-cost", "Give its hourly price with --price.")
+    affordable = math.floor(cluster.max_cost * 3600 / price.usd_per_hour / instances - 1e-6)
+    affordable -= _STOP_SECONDS
+    if affordable < (needed := min(asked, _SHORTEST_USEFUL_SECONDS)):
+        cause = f"{dollars(cluster.max_cost)} does not buy the {duration(needed)} that a job needs"
+        least = math.ceil(100 * (worst_case(price, instances, needed + 1) or 0)) / 100
+        raise Refused(cause, "--max-cost", f"Allow at least ${least:.2f}, or use fewer instances.")
+    return min(asked, affordable)

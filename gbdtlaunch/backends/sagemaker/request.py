@@ -1,0 +1,89 @@
+"""The arguments of CreateTrainingJob."""
+
+import math
+from typing import Any
+
+from ...aws.instances import InstanceType
+from ...data.transfer import training_prefix
+from ...errors import Refused
+from ...planning.order import Order
+from .algorithm import hyperparameters
+from .images import Image
+
+JOB_PREFIX = "gbdtlaunch-"
+
+_SPOT_WAIT_SECONDS = 3600
+_VOLUME_SPARE_GB, _VOLUME_MARGIN, _MAX_VOLUME_GB = 5, 1.25, 16_384
+
+
+def build_request(order: Order, image: Image, data: str, root: str) -> dict[str, Any]:
+    """`data` is the Dataset's location on S3. The cluster has all its defaults filled in."""
+    cluster, storage = order.cluster, f"{root}/runs/{order.run}"
+    assert cluster.instance_type and cluster.max_runtime
+    kind = InstanceType(cluster.instance_type)
+    channels = [
+        _channel("train", f"{data}/{training_prefix(cluster.factor)}", order.replicates_training)
+    ]
+    if order.dataset._manifest.validation:
+        channels.append(_channel("validation", f"{data}/validation/", order.replicates_validation))
+    tags = {**(cluster.tags or {}), "gbdtlaunch:dataset": order.dataset.id}
+
+    request: dict[str, Any] = {
+        "TrainingJobName": JOB_PREFIX + order.run,
+        # MetricDefinitions would be refused for this image.
+        "AlgorithmSpecification": {"TrainingImage": image.uri, "TrainingInputMode": "File"},
+        "RoleArn": cluster.role,
+        "HyperParameters": hyperparameters(order.settings, image.version, kind, cluster.instances),
+        "InputDataConfig": channels,
+        "OutputDataConfig": {"S3OutputPath": storage},
+        "ResourceConfig": {
+            "InstanceType": kind.name,
+            "InstanceCount": cluster.instances,
+            "VolumeSizeInGB": _volume_gb(order, kind),
+        },
+        "StoppingCondition": {"MaxRuntimeInSeconds": cluster.max_runtime},
+        "ProfilerConfig": {"DisableProfiler": True},
+        "Tags": [{"Key": key, "Value": value} for key, value in tags.items()],
+    }
+    if cluster.spot:
+        request["EnableManagedSpotTraining"] = True
+        wait = cluster.max_runtime + _SPOT_WAIT_SECONDS
+        request["StoppingCondition"]["MaxWaitTimeInSeconds"] = wait
+        # Without one, a spot job may not last over an hour. No two jobs may share it.
+        request["CheckpointConfig"] = {"S3Uri": f"{storage}/checkpoints/"}
+    if cluster.kms_key:
+        request["OutputDataConfig"]["KmsKeyId"] = cluster.kms_key
+        if not kind.has_fixed_disk:
+            request["ResourceConfig"]["VolumeKmsKeyId"] = cluster.kms_key
+    if cluster.subnets and cluster.security_groups:
+        groups, subnets = list(cluster.security_groups), list(cluster.subnets)
+        request["VpcConfig"] = {"SecurityGroupIds": groups, "Subnets": subnets}
+    if cluster.network_isolation:
+        request["EnableNetworkIsolation"] = True
+    return request
+
+
+def _channel(name: str, prefix: str, replicated: bool) -> dict[str, Any]:
+    source = {
+        "S3DataType": "S3Prefix",
+        "S3Uri": prefix,  # matched as text, so it must end in a slash
+        "S3DataDistributionType": "FullyReplicated" if replicated else "ShardedByS3Key",
+    }
+    return {"ChannelName": name, "ContentType": "text/csv", "DataSource": {"S3DataSource": source}}
+
+
+def _volume_gb(order: Order, kind: InstanceType) -> int:
+    """Room for the largest share that any dealing of objects could give a host."""
+    manifest, hosts = order.dataset._manifest, order.cluster.instances
+    share = 0
+    for shards, copies, replicated in (
+        (manifest.train, order.cluster.factor, order.replicates_training),
+        (manifest.validation, 1, order.replicates_validation),
+    ):
+        objects = len(shards) * copies // (1 if replicated else hosts)
+        share += objects * max((shard.bytes for shard in shards), default=0)
+    needed = math.ceil(_VOLUME_MARGIN * share / 1e9) + _VOLUME_SPARE_GB
+    if needed > (most := kind.fixed_disk_gb or _MAX_VOLUME_GB):
+        cause = f"each instance needs {needed:,} GB of disk, and {kind.name} has at most {most:,}"
+        raise Refused(cause, "--instance-type", "Use more instances, or a type with more disk.")
+    return needed

@@ -1,0 +1,133 @@
+"""A job's description and its logs -> its status. SageMaker's own word is not the last."""
+
+import time
+from typing import Any
+
+from ...runs.record import RunRecord
+from ...runs.status import Seconds, State, Status, WorkerUse, metrics_at
+from ...text import duration
+from .context import Context
+from .transcript import Transcript
+
+_WAITING = ("Starting", "Pending", "LaunchingMLInstances", "PreparingTrainingStack")
+_PHASES = {
+    "startup": (*_WAITING, "DownloadingTrainingImage"),
+    "load": ("Downloading",),
+    "train": ("Training",),
+}
+_ADVICE = {
+    "CapacityError": "AWS had no such instances free. Try later, or another type or region.",
+    "more memory": "It ran out of memory. Use more instances, or a larger type.",
+}
+_MAXIMISED = ("auc", "aucpr")
+
+
+def status_of(
+    job: dict[str, Any], found: Transcript, record: RunRecord, stop_reason: str | None
+) -> Status:
+    context, hosts = Context(**record.context), record.cluster.instances
+    state, reason = _state(job, found, record, stop_reason)
+    if state == "completed" and (fault := _misread(found, context, hosts)):
+        state, reason = "failed", f"SageMaker reports success, but {fault}"
+    best_round = _best_round(found, record) if state == "completed" else None
+    billable = job.get("BillableTimeInSeconds")
+    price = None if billable is None else context.usd_per_hour
+    interrupted = any(step["Status"] == "Interrupted" for step in _steps(job))
+    return Status(
+        state=state,
+        reason=reason,
+        rounds=found.rounds,
+        best_round=best_round,
+        metrics=metrics_at(found.history, best_round or found.rounds)
+        or _final_metrics(job, record),
+        seconds=_seconds(job),
+        workers=[WorkerUse(rank, found.rows.get(rank)) for rank in range(hosts)],
+        model=None,
+        history=found.history,
+        rows_verified=len(found.rows) == hosts and not _misread(found, context, hosts),
+        phase=job.get("SecondaryStatus"),
+        billable_seconds=billable,
+        # With spot the billable time is already discounted, so the on-demand price applies.
+        cost_usd=price and price * hosts * (billable or 0) / 3600,
+        resumed=interrupted or found.restarted,
+    )
+
+
+def _state(
+    job: dict[str, Any], found: Transcript, record: RunRecord, stop_reason: str | None
+) -> tuple[State, str | None]:
+    primary, secondary = job["TrainingJobStatus"], job.get("SecondaryStatus")
+    passed = {secondary, *(step["Status"] for step in _steps(job))}
+    if primary == "Completed":
+        return "completed", None
+    if primary == "Failed":
+        said = job.get("FailureReason", "SageMaker gave no reason").strip()
+        advice = [text for sign, text in _ADVICE.items() if sign in said]
+        return "failed", " ".join([found.cause if found.cause and not advice else said, *advice])
+    if primary == "Stopped":
+        if "MaxRuntimeExceeded" in passed:
+            limit = duration(record.cluster.max_runtime or 0)
+            return "failed", f"it reached the runtime limit of {limit}; see --max-runtime"
+        if "MaxWaitTimeExceeded" in passed:
+            return "failed", "it waited too long for spot instances"
+        return "stopped", stop_reason or "it was stopped from elsewhere"
+    if primary in ("Stopping", "Deleting"):
+        return "stopping", stop_reason
+    return "pending" if passed <= {*_WAITING, None} else "running", None
+
+
+def _misread(found: Transcript, context: Context, hosts: int) -> str | None:
+    """A host whose lines have not arrived proves nothing either way."""
+    if found.dropped:
+        names = ", ".join(f"algo-{rank + 1}" for rank in sorted(found.dropped))
+        return f"{names} took no part, so the model lacks their rows"
+    for rank, columns in found.columns.items():
+        if columns != context.features:
+            return f"algo-{rank + 1} read {columns} features, not {context.features}"
+    rows = sum(found.rows.values())
+    if len(found.rows) == hosts and rows != context.rows:
+        return f"the hosts trained on {rows:,} rows, and the plan gave them {context.rows:,}"
+    return None
+
+
+def _best_round(found: Transcript, record: RunRecord) -> int | None:
+    """From rounded scores. The model itself settles it, where it can be loaded."""
+    params = record.request["HyperParameters"]
+    if "early_stopping_rounds" not in params:
+        return None
+    watched = params["eval_metric"].split(",")[-1]
+    sign = -1 if watched in _MAXIMISED else 1
+    scores = found.history.get(f"validation-{watched}", [])
+    ranked = [(sign * score, n) for n, score in enumerate(scores, 1) if score is not None]
+    return min(ranked)[1] if ranked else None
+
+
+def _final_metrics(job: dict[str, Any], record: RunRecord) -> dict[str, float | None]:
+    """For want of logs. They describe the last round, which early stopping discards."""
+    if "early_stopping_rounds" in record.request["HyperParameters"]:
+        return {}
+    listed = job.get("FinalMetricDataList", [])
+    return {metric["MetricName"].replace(":", "-"): metric["Value"] for metric in listed}
+
+
+def _steps(job: dict[str, Any]) -> list[dict[str, Any]]:
+    return list(job.get("SecondaryStatusTransitions", []))
+
+
+def ended_at(job: dict[str, Any]) -> float | None:
+    if job["TrainingJobStatus"] not in ("Completed", "Failed", "Stopped"):
+        return None
+    moment = job.get("TrainingEndTime") or job.get("LastModifiedTime") or job["CreationTime"]
+    return float(moment.timestamp())
+
+
+def _seconds(job: dict[str, Any]) -> Seconds:
+    """Phases repeat after an interruption, so their times are summed."""
+    spent: dict[str, float] = {}
+    for step in _steps(job):
+        for phase, statuses in _PHASES.items():
+            if step["Status"] in statuses and "EndTime" in step:
+                length = (step["EndTime"] - step["StartTime"]).total_seconds()
+                spent[phase] = spent.get(phase, 0) + length
+    total = (ended_at(job) or time.time()) - job["CreationTime"].timestamp()
+    return Seconds(total, spent.get("startup"), spent.get("load"), spent.get("train"))

@@ -1,0 +1,27 @@
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from .options import ACCOUNT, DATA, Json, Yes, taking
+from .output import confirm, print_json
+
+
+@taking({"to": DATA["to"]}, ACCOUNT)
+def clean(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """List, then delete, the Datasets, runs and studies in the workspace or under --to."""
+    from ..cleaning import plan_cleaning
+
+    cleaning = plan_cleaning(**options)
+    print(cleaning, file=sys.stderr if as_json else sys.stdout, flush=True)
+    if cleaning and not dry_run:
+        confirm("Models among these cannot be brought back.", "Delete them?", yes)
+        cleaning.delete()
+        print("Deleted.", file=sys.stderr)
+    if as_json:
+        print_json(cleaning.to_dict())

@@ -1,0 +1,64 @@
+"""An order: one training, as the planner hands it to a backend."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..config.spec import ClusterSpec
+from ..data.dataset import Dataset
+from ..data.manifest import Shard
+from ..runs import model
+from ..worker.job import Channel, Job, ShardFile
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Order:
+    run: str
+    folder: Path
+    dataset: Dataset
+    cluster: ClusterSpec
+    settings: Settings
+    inexact_metrics: list[str]  # those that this backend averages over instances
+
+    @property
+    def replicates_training(self) -> bool:
+        return self.cluster.distribution == "replicated"
+
+    @property
+    def replicates_validation(self) -> bool:
+        """It is divided only if every instance gets its share and the metrics stay exact."""
+        uneven = len(self.dataset._manifest.validation) % self.cluster.instances
+        return bool(self.replicates_training or uneven or self.inexact_metrics)
+
+    def training_channel(self) -> Channel:
+        shards = self.dataset._manifest.train
+        return self._channel(shards, self.replicates_training, self.cluster.factor)
+
+    def _channel(self, shards: list[Shard], replicated: bool, copies: int) -> Channel:
+        """Shards go round the instances, so that these too differ by at most one row."""
+        numbers, instances = list(range(len(shards))), self.cluster.instances
+        return Channel(
+            shards=[ShardFile(self.dataset._uri(s), s.rows, s.crc32) for s in shards],
+            assignment=[numbers if replicated else numbers[r::instances] for r in range(instances)],
+            copies=copies,
+        )
+
+    def worker_job(self, threads: int, tracker_host: str) -> Job:
+        manifest = self.dataset._manifest
+        validation = self._channel(manifest.validation, self.replicates_validation, copies=1)
+        return Job(
+            run=self.run,
+            storage=str(self.folder),
+            instances=self.cluster.instances,
+            threads=threads,
+            tracker_host=tracker_host,
+            train=self.training_channel(),
+            validation=validation if manifest.validation else None,
+            features=len(manifest.features),
+            params=self.settings.params,
+            rounds=self.settings.rounds,
+            early_stopping_rounds=self.settings.early_stopping_rounds,
+            feature_names=model.feature_names(manifest),
+            model_attributes=model.attributes(manifest, self.run),
+            max_seconds=self.cluster.max_runtime,
+        )

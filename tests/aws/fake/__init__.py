@@ -1,0 +1,1 @@
+"""A stateful stand-in for what moto lacks. It is written from AWS's documents, and is not AWS."""

@@ -1,0 +1,133 @@
+"""One host of the built-in algorithm: `python container.py HOST_FOLDER`.
+
+It trains for real, and keeps the container's log formats and those of its faults that a
+launcher must steer clear of.
+"""
+
+import ast
+import json
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import numpy as np
+import xgboost
+from xgboost import collective
+
+OWN_METRICS = {
+    "rmse": lambda error: np.sqrt(np.mean(error**2)),
+    "mae": lambda error: np.mean(np.abs(error)),
+}
+INTEGERS = """num_round early_stopping_rounds nthread num_parallel_tree max_depth max_leaves max_bin
+    num_class one_drop verbosity seed csv_weights"""
+FLOATS = """eta rate_drop skip_drop subsample colsample_bytree colsample_bylevel colsample_bynode
+    gamma min_child_weight max_delta_step lambda alpha base_score scale_pos_weight
+    tweedie_variance_power"""
+TEXTS = """booster tree_method grow_policy sample_type normalize_type sampling_method objective
+    eval_metric"""
+TABLE = {
+    **dict.fromkeys(INTEGERS.split(), int),
+    **dict.fromkeys(FLOATS.split(), float),
+    **dict.fromkeys(TEXTS.split(), str),
+    "monotone_constraints": lambda text: tuple(ast.literal_eval(text)),
+}
+
+
+class UserError(Exception):
+    __module__ = "sagemaker_algorithm_toolkit.exceptions"
+
+
+def log(message, level="INFO"):
+    print(f"[{time.strftime('%Y-%m-%d:%H:%M:%S')}:{level}] {message}", flush=True)
+
+
+def read_hyperparameters(given):
+    for name in given.keys() - TABLE.keys():
+        raise UserError(f"Extraneous hyperparameter found: {name}")
+    if "num_round" not in given:
+        raise UserError("Missing required hyperparameter: num_round")
+    return {name: TABLE[name](value) for name, value in given.items()}
+
+
+def read_channel(folder):
+    if not (files := sorted(folder.glob("*"))):
+        return None
+    table = np.vstack([np.loadtxt(file, np.float32, delimiter=",", ndmin=2) for file in files])
+    return xgboost.DMatrix(table[:, 1:], table[:, 0])
+
+
+class PrintRounds(xgboost.callback.TrainingCallback):
+    def __init__(self, prefix):
+        self.prefix = prefix
+
+    def after_iteration(self, model, epoch, evals_log):
+        scores = "".join(
+            f"\t{channel}-{name}:{values[-1]:.5f}"
+            for channel, metrics in evals_log.items()
+            for name, values in metrics.items()
+        )
+        if collective.get_rank() == 0:
+            print(f"{self.prefix()}[{epoch}]{scores}", flush=True)
+
+
+def train(folder, config):
+    params = read_hyperparameters(config["hyperparameters"])
+    matrices = {name: read_channel(folder / name) for name in config["channels"]}
+    for name, matrix in matrices.items():
+        if matrix is None:
+            kind = "training" if name == "train" else name
+            log(f"Host {folder.name} does not have {kind} data.", "WARNING")
+            log(f"Host {folder.name} not being used for distributed training.", "WARNING")
+            return
+    if config["crash"]:
+        raise UserError(config["crash"])
+    if config["tracker"]:
+        log(f"Distributed node training with {len(config['hosts'])} hosts: {config['hosts']}")
+        collective.init(**config["tracker"], dmlc_task_id=folder.name)
+    else:
+        log("Single node training.")
+    data = matrices["train"]
+    log(f"Train matrix has {data.num_row()} rows and {data.num_col()} columns")
+
+    named = [name for name in params.pop("eval_metric", "").split(",") if name]
+    if native := [name for name in named if name not in OWN_METRICS]:
+        params["eval_metric"] = native
+    own = [name for name in named if name in OWN_METRICS]
+    callbacks = [PrintRounds(lambda: time.strftime("[%H:%M:%S] ") if config["tracker"] else "")]
+    patience = params.pop("early_stopping_rounds", None)
+    if patience and named and "validation" in matrices:  # otherwise it is silently off
+        stopping = xgboost.callback.EarlyStopping(
+            rounds=patience, metric_name=named[-1], data_name="validation", save_best=True
+        )
+        callbacks.append(stopping)
+    if own and not native:
+        params["disable_default_eval_metric"] = True
+
+    def own_scores(predictions, matrix):
+        return [(name, OWN_METRICS[name](predictions - matrix.get_label())) for name in own]
+
+    rounds = params.pop("num_round")
+    model = xgboost.train(
+        params | {"nthread": 1},
+        data,
+        rounds,
+        evals=[(matrix, name) for name, matrix in matrices.items()],
+        custom_metric=own_scores if own else None,
+        callbacks=callbacks,
+        verbose_eval=False,
+    )
+    content = model.save_raw("ubj")
+    if collective.get_rank() == 0:
+        old_format = config["image"].rpartition(":")[2].startswith("1.")
+        (folder / "xgboost-model").write_bytes(b"binf" + content if old_format else content)
+    collective.finalize()
+
+
+if __name__ == "__main__":
+    host = Path(sys.argv[1])
+    try:
+        train(host, json.loads((host / "config.json").read_text()))
+    except Exception:
+        traceback.print_exc()
+        sys.exit(1)

@@ -1,0 +1,231 @@
+"""A training job's life: it deals the objects, runs the hosts, and publishes what they leave."""
+
+import io
+import json
+import random
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from xgboost.tracker import RabitTracker
+
+NAMESPACE = "/aws/sagemaker/TrainingJobs"
+ARN_PREFIX = "arn:aws:sagemaker:us-east-1:123456789012:training-job/"
+BILLABLE_SECONDS_ADDED = 90  # as pulling the image would
+
+
+@dataclass
+class Faults:
+    no_capacity: bool = False
+    never_starts: bool = False
+    times_out: bool = False
+    interrupted: bool = False
+    dropped_host: int | None = None  # gets no validation file
+    crashing_host: int | None = None
+    lost_object: bool = False
+    late_logs: bool = False
+    no_metrics: bool = False
+    archive: bytes | None = None  # in place of the real one
+
+
+def split_uri(uri):
+    return uri.removeprefix("s3://").split("/", 1)
+
+
+class Job(threading.Thread):
+    def __init__(self, request, clients, faults):
+        super().__init__(daemon=True)
+        self.request, self.faults, self.clients = request, faults, clients
+        self.job_name = request["TrainingJobName"]
+        self.hosts = [f"algo-{n + 1}" for n in range(request["ResourceConfig"]["InstanceCount"])]
+        self.stopping = threading.Event()
+        self.held_logs = []
+        self.described = {"CreationTime": time.time(), "TrainingJobStatus": "InProgress"}
+        self.steps = []
+        self._enter("Starting")
+
+    @property
+    def is_active(self):
+        return self.described["TrainingJobStatus"] in ("InProgress", "Stopping")
+
+    def describe(self):
+        request = {key: value for key, value in self.request.items() if key != "Tags"}
+        return {
+            **request,
+            **self.described,
+            "TrainingJobArn": ARN_PREFIX + self.job_name,
+            "SecondaryStatus": self.steps[-1]["Status"],
+            "SecondaryStatusTransitions": [dict(step) for step in self.steps],
+        }
+
+    def stop(self):
+        self.described["TrainingJobStatus"] = "Stopping"
+        self.stopping.set()
+
+    def _enter(self, status):
+        if self.steps:
+            self.steps[-1]["EndTime"] = time.time()
+        self.steps.append({"Status": status, "StartTime": time.time()})
+
+    def _end(self, primary, secondary=None, **more):
+        self._enter(secondary or primary)
+        if started := self.described.get("TrainingStartTime"):
+            seconds = round(time.time() - started) + BILLABLE_SECONDS_ADDED
+            billable = seconds // 3 if self.request.get("EnableManagedSpotTraining") else seconds
+            more |= {"TrainingTimeInSeconds": seconds, "BillableTimeInSeconds": billable}
+            more["TrainingEndTime"] = time.time()
+        self.described |= {**more, "LastModifiedTime": time.time(), "TrainingJobStatus": primary}
+
+    def run(self):
+        if self.faults.no_capacity:
+            reason = "CapacityError: Unable to provision requested ML compute capacity."
+            return self._end("Failed", FailureReason=reason)
+        if self.faults.never_starts:
+            self._enter("Pending")
+            self.stopping.wait()
+            return self._end("Stopped")
+        self.described["TrainingStartTime"] = time.time()
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                if self.faults.interrupted:
+                    self._attempt(Path(folder, "first"), epoch=1)
+                    self._enter("Interrupted")
+                    self._enter("Starting")
+                return self._finish(*self._attempt(Path(folder, "last"), epoch=2))
+        except Exception as error:
+            self._end("Failed", FailureReason=f"InternalServerError: {error!r}")
+            raise
+
+    def _attempt(self, folder, epoch):
+        self._enter("Downloading")
+        for channel in self.request["InputDataConfig"]:
+            self._download(channel, folder)
+        self._enter("Training")
+        idle = {self.faults.dropped_host, self.faults.crashing_host} - {None}
+        tracker = None
+        if len(self.hosts) - len(idle) > 1:
+            tracker = RabitTracker(len(self.hosts) - len(idle), "127.0.0.1", sortby="task")
+            tracker.start()
+        processes = [self._start(folder, n, tracker) for n in range(len(self.hosts))]
+        readers = [
+            threading.Thread(target=self._publish_log, args=(host, epoch, process))
+            for host, process in zip(self.hosts, processes, strict=True)
+        ]
+        for reader in readers:
+            reader.start()
+        while any(process.poll() is None for process in processes):
+            if self.stopping.wait(0.02):
+                for process in processes:
+                    process.kill()
+        for reader in readers:
+            reader.join()
+        if tracker:
+            with suppress(Exception):
+                tracker.free()
+        return folder, [process.returncode for process in processes]
+
+    def _download(self, channel, folder):
+        source = channel["DataSource"]["S3DataSource"]
+        bucket, prefix = split_uri(source["S3Uri"])
+        listing = self.clients["s3"].get_paginator("list_objects_v2")
+        keys = list(listing.paginate(Bucket=bucket, Prefix=prefix).search("Contents[].Key"))
+        random.Random(self.job_name).shuffle(keys)  # AWS does not say which host gets which
+        if self.faults.lost_object and channel["ChannelName"] == "train":
+            keys.pop()
+        sharded = source.get("S3DataDistributionType") == "ShardedByS3Key"
+        for number, host in enumerate(self.hosts):
+            (target := folder / host / channel["ChannelName"]).mkdir(parents=True)
+            if (number, channel["ChannelName"]) != (self.faults.dropped_host, "validation"):
+                for key in keys[number :: len(self.hosts)] if sharded else keys:
+                    body = self.clients["s3"].get_object(Bucket=bucket, Key=key)["Body"]
+                    (target / Path(key).name).write_bytes(body.read())
+
+    def _start(self, folder, number, tracker):
+        config = {
+            "image": self.request["AlgorithmSpecification"]["TrainingImage"],
+            "hyperparameters": self.request.get("HyperParameters", {}),
+            "channels": [channel["ChannelName"] for channel in self.request["InputDataConfig"]],
+            "hosts": self.hosts,
+            "tracker": tracker and tracker.worker_args(),
+            "crash": number == self.faults.crashing_host and "label must be in [0, num_class)",
+        }
+        host = folder / self.hosts[number]
+        (host / "config.json").write_text(json.dumps(config))
+        command = [sys.executable, "-P", Path(__file__).with_name("container.py"), host]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+    def _publish_log(self, host, epoch, process):
+        stream, unfinished = f"{self.job_name}/{host}-{epoch}", b""
+        while chunk := process.stdout.read1(2**16):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            self.log(stream, [line.decode().replace("\t", "#011") for line in lines if line])
+        process.stdout.close()
+        if self.faults.crashing_host is not None and process.wait() == 0:
+            self.log(stream, ["xgboost.core.XGBoostError: Ring allreduce failed"])
+
+    def log(self, stream, lines):
+        if self.faults.late_logs:
+            self.held_logs.append((stream, lines))
+        elif lines:
+            logs, names = self.clients["logs"], {"logGroupName": NAMESPACE, "logStreamName": stream}
+            with suppress(logs.exceptions.ResourceAlreadyExistsException):
+                logs.create_log_group(logGroupName=NAMESPACE)
+            with suppress(logs.exceptions.ResourceAlreadyExistsException):
+                logs.create_log_stream(**names)
+            now = int(time.time() * 1000)
+            logs.put_log_events(
+                **names, logEvents=[{"timestamp": now, "message": m} for m in lines]
+            )
+
+    def release_logs(self):
+        self.faults.late_logs = False
+        for held in self.held_logs:
+            self.log(*held)
+
+    def _finish(self, folder, exit_codes):
+        if self.stopping.is_set():
+            return self._end("Stopped")
+        if any(exit_codes):
+            reason = "AlgorithmError: framework error: Ring allreduce failed, exit code: 1"
+            return self._end("Failed", FailureReason=reason)
+        self._enter("Uploading")
+        output = self.request["OutputDataConfig"]["S3OutputPath"]
+        uri = f"{output}/{self.job_name}/output/model.tar.gz"
+        with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz") as members:
+            for model in folder.glob("*/xgboost-model"):
+                members.add(model, model.name)
+        bucket, key = split_uri(uri)
+        self.clients["s3"].put_object(
+            Bucket=bucket, Key=key, Body=self.faults.archive or archive.getvalue()
+        )
+        if not self.faults.no_metrics:
+            self._publish_metrics()
+        artifacts = {"ModelArtifacts": {"S3ModelArtifacts": uri}}
+        if self.faults.times_out:
+            return self._end("Stopped", "MaxRuntimeExceeded", **artifacts)
+        return self._end("Completed", **artifacts)
+
+    def _publish_metrics(self):
+        """Made-up samples: host n uses 10n% of memory at most, and 150% of a core on average."""
+        data = [
+            {
+                "MetricName": name,
+                "Dimensions": [{"Name": "Host", "Value": f"{self.job_name}/{host}"}],
+                "Timestamp": time.time() - age,
+                "Value": value,
+                "Unit": "Percent",
+            }
+            for number, host in enumerate(self.hosts, 1)
+            for name, values in [
+                ("MemoryUtilization", (1, 10 * number)),
+                ("CPUUtilization", (100, 200)),
+            ]
+            for age, value in zip((0, 61), values, strict=True)
+        ]
+        self.clients["cloudwatch"].put_metric_data(Namespace=NAMESPACE, MetricData=data)

@@ -1,0 +1,209 @@
+"""SageMaker, Pricing and Service Quotas over HTTP, and a front for moto's Logs and CloudWatch.
+
+Every listing comes in small pages, some of them empty, as the real ones may.
+"""
+
+import json
+import threading
+import urllib.error
+import urllib.request
+from collections import Counter
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .job import Faults, Job, split_uri
+from .rules import violations
+
+PAGE = 2
+LOG_PAGE = 50
+
+
+class ApiError(Exception):
+    def __init__(self, code, message, status=400):
+        self.body, self.status = {"__type": code, "message": message}, status
+
+
+def page_of(items, request, member):
+    start = int(request.get("NextToken", 0))
+    more = {"NextToken": str(start + PAGE)} if start + PAGE < len(items) else {}
+    return {member: items[start : start + PAGE], **more}
+
+
+class FakeAws:
+    def __init__(self, moto_url, clients):
+        self._moto_url, self._clients = moto_url, clients
+        self._lock = threading.Lock()
+        self.jobs = {}
+        self.reset()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def reset(self):
+        for job in self.jobs.values():
+            job.stopping.set()
+            job.join()
+        self.jobs = {}
+        self.calls = Counter()
+        self.faults, self.faults_by_count = Faults(), {}
+        self.throttled = Counter()  # how many more calls of an operation are throttled
+        self.denied = set()
+        self.lost_answers = 0  # creates that land, and answer 500
+        self.prices = {"ml.m5.xlarge": "0.2500000000"}
+        self.quota, self.used_by_others, self.most_used = 20, 0, 0
+        self.refused_counts = set()
+
+    def close(self):
+        self.reset()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, operation, request, headers):
+        self.calls[operation] += 1
+        if self.throttled[operation] > 0:
+            self.throttled[operation] -= 1
+            raise ApiError("ThrottlingException", "Rate exceeded")
+        if operation in self.denied:
+            raise ApiError("AccessDeniedException", f"not authorized to perform {operation}")
+        if operation in ("DescribeLogStreams", "GetLogEvents", "GetMetricData"):
+            return getattr(self, operation)(request, lambda body: self._ask_moto(body, headers))
+        with self._lock:
+            return getattr(self, operation)(request)
+
+    def CreateTrainingJob(self, request):
+        name, count = request["TrainingJobName"], request["ResourceConfig"]["InstanceCount"]
+        for rule in violations(request):
+            raise ApiError("ValidationException", f"1 validation error detected: {rule}")
+        if count in self.refused_counts:
+            raise ApiError("ValidationException", f"Could not assume role {request['RoleArn']}")
+        used = self.used_by_others + sum(len(j.hosts) for j in self.jobs.values() if j.is_active)
+        if used + count > self.quota:
+            raise ApiError(
+                "ResourceLimitExceeded",
+                f"The account-level service limit 'ml.m5.xlarge for training job usage' is "
+                f"{self.quota} Instances, with current utilization of {used} Instances and a "
+                f"request delta of {count} Instances.",
+            )
+        if name in self.jobs:
+            raise ApiError("ResourceInUse", "Training job names must be unique within an account")
+        for channel in request["InputDataConfig"]:
+            bucket, prefix = split_uri(uri := channel["DataSource"]["S3DataSource"]["S3Uri"])
+            if not self._clients["s3"].list_objects_v2(Bucket=bucket, Prefix=prefix)["KeyCount"]:
+                raise ApiError("ValidationException", f"No S3 objects found under S3 URL {uri}")
+        self.most_used = max(self.most_used, used + count)
+        faults = replace(self.faults_by_count.get(count, self.faults))
+        self.jobs[name] = job = Job(request, self._clients, faults)
+        job.start()
+        if self.lost_answers:
+            self.lost_answers -= 1
+            raise ApiError("InternalFailure", "", 500)
+        return {"TrainingJobArn": job.describe()["TrainingJobArn"]}
+
+    def _job(self, request):
+        if request["TrainingJobName"] not in self.jobs:
+            raise ApiError("ValidationException", "Requested resource not found.")
+        return self.jobs[request["TrainingJobName"]]
+
+    def DescribeTrainingJob(self, request):
+        return self._job(request).describe()
+
+    def StopTrainingJob(self, request):
+        if not (job := self._job(request)).is_active:
+            raise ApiError("ValidationException", "The training job is in status Completed.")
+        job.stop()
+        return {}
+
+    def ListTrainingJobs(self, request):
+        keys = ("TrainingJobName", "TrainingJobArn", "CreationTime", "TrainingJobStatus")
+        jobs = [
+            job.describe() for name, job in self.jobs.items() if request["NameContains"] in name
+        ]
+        return page_of(
+            [{key: job[key] for key in keys} for job in jobs], request, "TrainingJobSummaries"
+        )
+
+    def GetProducts(self, request):
+        terms = {term["Field"]: term["Value"] for term in request["Filters"]}
+        kind = terms["instanceName"]
+        uses = {"Host": "9", "Notebk": "8", "SpotTrain": "7", "Train": self.prices.get(kind)}
+        products = [
+            {
+                "product": {"attributes": {"usagetype": f"USE1-{use}:{kind}"}},
+                "terms": {
+                    "OnDemand": {"A": {"priceDimensions": {"B": {"pricePerUnit": {"USD": usd}}}}}
+                },
+            }
+            for use, usd in uses.items()
+            if usd
+        ]
+        return page_of([json.dumps(product) for product in products], request, "PriceList")
+
+    def ListServiceQuotas(self, request):
+        kinds = ("ml.c5.xlarge", "ml.g5.xlarge", "ml.m5.xlarge", "ml.m6i.xlarge")
+        names = [f"{kind} for {spot}training job usage" for kind in kinds for spot in ("", "spot ")]
+        return page_of(
+            [{"QuotaName": name, "Value": self.quota} for name in names], request, "Quotas"
+        )
+
+    def ListAWSDefaultServiceQuotas(self, request):
+        defaults = {
+            "ml.m5.xlarge for training job usage": 0,
+            "ml.r5.xlarge for training job usage": 0,
+            "Number of instances across all training jobs": 30,
+            "Longest run time for a training job": 432_000,
+        }
+        quotas = [{"QuotaName": name, "Value": value} for name, value in defaults.items()]
+        return page_of(quotas, request, "Quotas")
+
+    def DescribeLogStreams(self, request, ask):
+        return ask(request | {"limit": PAGE})
+
+    def GetLogEvents(self, request, ask):
+        token = request.get("nextToken", "")
+        if not token:  # an empty page that is not the end
+            return {"events": [], "nextForwardToken": "start", "nextBackwardToken": "start"}
+        if token == "start":
+            del request["nextToken"]
+        return ask(request | {"limit": LOG_PAGE})
+
+    def GetMetricData(self, request, ask):
+        """One point on each page, so that results must be merged by id."""
+        whole = ask({key: value for key, value in request.items() if key != "NextToken"})
+        points = [
+            result | {"Timestamps": [moment], "Values": [value]}
+            for result in whole["MetricDataResults"]
+            for moment, value in zip(result["Timestamps"], result["Values"], strict=True)
+        ]
+        return page_of(points, request, "MetricDataResults")
+
+    def _ask_moto(self, body, headers):
+        kept = {k: v for k, v in headers.items() if k.lower() not in ("host", "content-length")}
+        request = urllib.request.Request(self._moto_url, json.dumps(body).encode(), kept)
+        try:
+            with urllib.request.urlopen(request) as response:
+                return json.load(response)
+        except urllib.error.HTTPError as error:
+            said = json.load(error)
+            raise ApiError(said["__type"], said.get("message", "")) from None
+
+
+def _handler(fake):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            operation = self.headers["X-Amz-Target"].rpartition(".")[2]
+            try:
+                status, body = 200, fake.answer(operation, request, self.headers)
+            except ApiError as error:
+                status, body = error.status, error.body
+            content = json.dumps(body).encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/x-amz-json-1.1")
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    return Handler

@@ -1,0 +1,109 @@
+"""moto and the fake on loopback, with the stack of infra/ deployed. boto3 is not modified."""
+
+import logging
+import urllib.request
+from dataclasses import dataclass, field
+
+import boto3
+import pytest
+from botocore.client import BaseClient
+from moto.server import ThreadedMotoServer
+
+from gbdtlaunch.backends.sagemaker.follower import SageMakerFollower
+from gbdtlaunch.study import queue
+from tests.aws.fake.service import FakeAws
+from tests.aws.policy import grants, needs
+from tests.support import REPOSITORY
+
+STACK = "gbdt"
+FAKED = ("SAGEMAKER", "PRICING", "SERVICE_QUOTAS", "CLOUDWATCH", "CLOUDWATCH_LOGS")
+WRITES = ("Put", "Create", "Upload", "Copy", "Complete", "Delete", "Abort", "Stop")
+
+
+@dataclass
+class Aws:
+    fake: FakeAws
+    clients: dict
+    bucket: str
+    role: str
+    policy: dict
+    calls: list = field(default_factory=list)  # the product's, in this process
+    beyond_the_stack: bool = False  # the test uses resources that the policy does not cover
+
+    @property
+    def s3(self):
+        return self.clients["s3"]
+
+    @property
+    def root(self):
+        return f"s3://{self.bucket}"
+
+    @property
+    def job(self):
+        [job] = self.fake.jobs.values()
+        return job
+
+    def keys(self, prefix=""):
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
+        return [key for key in pages.search("Contents[].Key") if key]
+
+    def key_of(self, uri):
+        return uri.removeprefix(f"{self.root}/")
+
+    def put(self, key, body=b"1,2\n"):
+        self.s3.put_object(Bucket=self.bucket, Key=key, Body=body)
+
+    def writes(self):
+        return [(name, arguments) for _, name, arguments in self.calls if name.startswith(WRITES)]
+
+
+@pytest.fixture(scope="session")
+def _servers():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    moto = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    moto.start()
+    url = f"http://127.0.0.1:{moto.get_host_and_port()[1]}"
+    session = boto3.Session("testing", "testing", region_name="us-east-1")
+    services = ("s3", "logs", "cloudwatch", "cloudformation", "iam")
+    clients = {service: session.client(service, endpoint_url=url) for service in services}
+    fake = FakeAws(url, clients)
+    yield url, fake, clients
+    fake.close()
+    moto.stop()
+
+
+@pytest.fixture
+def aws(_servers, monkeypatch):
+    """Every call that the product makes here must be one that the launcher policy allows."""
+    url, fake, clients = _servers
+    urllib.request.urlopen(urllib.request.Request(f"{url}/moto-api/reset", b"")).close()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+    for service in FAKED:
+        monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", fake.url)
+    monkeypatch.setattr(SageMakerFollower, "poll_seconds", (0.05, 0.1))
+    monkeypatch.setattr(queue, "BUSY_RETRY_SECONDS", 0.2)
+
+    template = (REPOSITORY / "infra/gbdtlaunch.yaml").read_text()
+    stacks = clients["cloudformation"]
+    stacks.create_stack(StackName=STACK, TemplateBody=template, Capabilities=["CAPABILITY_IAM"])
+    [stack] = stacks.describe_stacks(StackName=STACK)["Stacks"]
+    outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+    policy = clients["iam"].get_policy_version(
+        PolicyArn=outputs["LauncherPolicyArn"], VersionId="v1"
+    )
+    aws = Aws(
+        fake, clients, outputs["Bucket"], outputs["RoleArn"], policy["PolicyVersion"]["Document"]
+    )
+
+    call = BaseClient._make_api_call
+
+    def recording(client, operation, arguments):
+        if "gbdtlaunch" in (client.meta.config.user_agent_extra or ""):
+            aws.calls.append((client.meta.service_model.service_name, operation, dict(arguments)))
+        return call(client, operation, arguments)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", recording)
+    yield aws
+    fake.reset()
+    needed = {need for each in aws.calls for need in needs(*each, stack["StackId"])}
+    assert aws.beyond_the_stack or not [need for need in needed if not grants(aws.policy, *need)]
