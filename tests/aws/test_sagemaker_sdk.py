@@ -27,6 +27,7 @@ def within(ours, theirs):
 @with_sdk
 @pytest.mark.parametrize("options", [{}, EVERYTHING])
 def test_the_sdks_objects_launch_the_same_job(aws, options, monkeypatch):
+    monkeypatch.setenv("SAGEMAKER_VALIDATE_ROLE", "false")  # moto cannot simulate a policy
     dataset = dataset_for(validation=0.2)
     planned = plan(dataset, backend="sagemaker", stack=STACK, instances=2, rounds=2, **options)
     planned.upload()
