@@ -14,11 +14,13 @@ __all__ = [
     "Dataset",
     "Error",
     "Plan",
+    "Predictions",
     "Refused",
     "Run",
     "RunFailed",
     "Study",
     "plan",
+    "predict",
     "shard",
     "sweep",
     "train",
@@ -28,14 +30,16 @@ if TYPE_CHECKING:
     from .data.dataset import Dataset
     from .errors import Error, Refused
     from .planning.plan import Plan
+    from .runs.predictions import Predictions
     from .runs.run import Run, RunFailed
     from .study.study import Study
-    from .verbs import plan, shard, sweep, train
+    from .verbs import plan, predict, shard, sweep, train
 else:
     _HOMES = {
         "Dataset": ".data.dataset",
         "Error": ".errors",
         "Plan": ".planning.plan",
+        "Predictions": ".runs.predictions",
         "Refused": ".errors",
         "Run": ".runs.run",
         "RunFailed": ".runs.run",

@@ -31,7 +31,7 @@ _STUDY_FILES = r"study\.json|stop|config\.yaml|report\.html|results\.csv|(time|l
 _OURS = [
     re.compile(rf"({folder})/({files})")
     for folder, files in [
-        (r"datasets/[0-9a-f]{16}", rf"manifest\.json|{_SHARDS}"),
+        (r"datasets/[0-9a-f]{16}", rf"manifest\.json|rejected\.jsonl|{_SHARDS}"),
         (rf"runs/run-{_STAMP}", _RUN_FILES),
         (rf"studies/study-{_STAMP}", _STUDY_FILES),
     ]

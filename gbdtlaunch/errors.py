@@ -22,13 +22,13 @@ class Error(Exception):
         self._problems: Sequence[Problem] = [Problem(cause, place, remedy)]
 
     @classmethod
-    def _of(cls, problems: Sequence[Problem], headline: str) -> Self:
+    def _of(cls, problems: Sequence[Problem], headline: str, hint: str) -> Self:
         first = problems[0]
         if len(problems) == 1:
-            return cls(first.cause, first.place, first.remedy)
+            return cls(first.cause, first.place, f"{first.remedy} {hint}".strip())
         listing = "".join(f"\n  {problem.place}: {problem.cause}" for problem in problems)
         remedies = dict.fromkeys(problem.remedy for problem in problems)
-        error = cls(f"{headline}:{listing}", first.place, " ".join(remedies))
+        error = cls(f"{headline}:{listing}", first.place, " ".join([*remedies, hint]).strip())
         error._problems = problems
         return error
 
@@ -46,10 +46,10 @@ class Refused(Error):
     """The request cannot work. Nothing was started."""
 
 
-def refuse(problems: Sequence[Problem], headline: str | None = None) -> None:
+def refuse(problems: Sequence[Problem], headline: str | None = None, hint: str = "") -> None:
     """Raise all the problems as one error, if there are any."""
     if problems:
-        raise Refused._of(problems, headline or f"{len(problems)} problems")
+        raise Refused._of(problems, headline or f"{len(problems)} problems", hint)
 
 
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias, Unpack
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, Unpack
 
 from .aws.account import Account, refusing
 from .aws.stack import root_of
-from .config.options import DataOptions, JobOptions, build_spec, check_names
+from .config.options import DataOptions, JobOptions, ReadingOptions, build_spec, check_names
 from .config.spec import Spec
 from .console import announce
 from .data.dataset import Dataset
@@ -15,32 +16,47 @@ from .errors import Refused
 from .planning.brief import prepare
 from .planning.inputs import obtain_dataset
 from .planning.plan import Plan
+from .runs.predictions import Predictions
 from .runs.run import Run
 from .storage import workspace
 from .storage.base import open_storage
 from .study.study import Study
 from .study.sweep import SweepPlan
 
-Data: TypeAlias = str | os.PathLike[str] | Dataset
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | ArrowStream
+Data: TypeAlias = Source | Sequence[Source] | Dataset
 Counts: TypeAlias = int | Sequence[int] | str
 
 
 def shard(
     data: Data, *, instances: Counts | None = None, **options: Unpack[DataOptions]
 ) -> Dataset:
-    """Check a numeric CSV file and deal its rows to balanced shards.
+    """Check a table and deal its rows to balanced shards.
 
     Args:
-        data: The file; or, with `to`, a Dataset to upload.
+        data: Files, globs, folders or s3:// locations of CSV, TSV or Parquet; a pandas or
+            polars DataFrame; any Arrow stream; or, with `to`, a Dataset to upload.
         instances: Instance counts that the shard count must suit.
         shards: How many shards to write; by default 24, or what `instances` needs.
         to: A folder or an s3:// prefix to use in place of the workspace.
         label: The label column, by name or by position from 0.
-        task: "binary", "multiclass" or "regression"; by default it follows from the labels.
-        validation: A fraction of the rows to hold out, or a second file.
+        task: "binary", "multiclass", "regression" or "ranking"; by default the labels decide.
+        validation: A fraction of the rows to hold out, or a second table.
         header: Whether the first line names the columns; by default it is detected.
         order: "mixed" spreads each class evenly; "keep" writes contiguous blocks.
         seed: Decides which rows are held out, and how rows are mixed.
+        weight, group, drop, keep, categorical, positive, names, types: What the columns are.
+        delimiter, encoding, skip_lines, decimal, date_order: In place of what is detected.
+        bad_rows: "skip" sets faulty rows aside, where "refuse" stops.
+        where, sample, dedup: Keep the rows that meet a SQL condition, a share of them, and one
+            of each kind.
+        steps: Functions from one polars DataFrame to another, applied to each batch.
+        config: A YAML file of options, which those given here override.
         profile, region: Of AWS; by default, boto3's.
         stack: A CloudFormation stack whose bucket stands for `to`.
         kms_key: Encrypts what is written to AWS.
@@ -58,13 +74,15 @@ def shard(
         return publish(dataset, root) if to else dataset
 
 
-def plan(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobOptions]) -> Plan:
+def plan(
+    data: Data | None = None, *, instances: int | None = None, **options: Unpack[JobOptions]
+) -> Plan:
     """Check a training without starting it.
 
     Args:
-        data: A Dataset, its location or a CSV file; by default the Dataset made last.
-            With a file, the options of `shard` apply too.
-        instances: How many workers train together.
+        data: A Dataset, its location or a table; by default the Dataset made last.
+            With a table, the options of `shard` apply too.
+        instances: How many workers train together; 1 by default.
         backend: Where they run: "local" or "sagemaker".
         rounds: Boosting rounds; 100 by default.
         params: XGBoost's hyperparameters, under any of their names.
@@ -91,7 +109,7 @@ def plan(data: Data | None = None, *, instances: int = 1, **options: Unpack[JobO
 def train(
     data: Data | None = None,
     *,
-    instances: int = 1,
+    instances: int | None = None,
     yes: bool = False,
     detach: bool = False,
     **options: Unpack[JobOptions],
@@ -130,6 +148,58 @@ def sweep(
     return plan_sweep(data, instances, factors, options).run(yes)
 
 
+def predict(
+    model: Run | str | os.PathLike[str],
+    data: Source | Sequence[Source],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[ReadingOptions],
+) -> Predictions:
+    """Predict from a raw table, with the encodings that the model was trained with.
+
+    Args:
+        model: A Run, its id, or a model file.
+        data: A table in any form that `shard` takes, with or without its label.
+        out: A CSV or .parquet file to stream to. Without it, the result is held in memory.
+    """
+    import polars as pl
+
+    from .runs.prediction import Predictor, write_predictions
+
+    check_names(options, list(ReadingOptions.__annotations__))
+    spec, path = _spec(data, options), _model_file(model)
+    predictor = Predictor(path)
+    batches = predictor.batches(spec.data, Account(spec.cluster.profile, spec.cluster.region))
+    kept: Path | pl.DataFrame
+    with refusing():
+        if out is None:
+            kept = pl.concat(batches)
+            rows, notices = len(kept), predictor.notices
+        else:
+            kept = workspace.absolute(os.fspath(out))
+            inputs = [
+                path,
+                *(workspace.absolute(s) for s in spec.data.sources if isinstance(s, str)),
+            ]
+            if kept.resolve() in map(Path.resolve, inputs):
+                raise Refused("it would overwrite an input", "--out", "Name another file.")
+            rows, escaped = write_predictions(batches, kept)
+            notices = predictor.notices + escaped
+    announce(notices)
+    return Predictions(kept, rows, predictor.scorer.scores(), notices)
+
+
+def _model_file(model: Run | str | os.PathLike[str]) -> Path:
+    if not isinstance(model, Run):
+        if (path := workspace.absolute(os.fspath(model))).is_file():
+            return path
+        model = Run(model)
+    if model.model is None:
+        remedy = f"See `gbdtlaunch status {model.id}`."
+        raise Refused(f"the run is {model.state}, and has no model that loads", model.id, remedy)
+    return Path(model.model)
+
+
 def plan_sweep(
     data: Data | None, instances: Counts, factors: Counts | None, options: Mapping[str, object]
 ) -> SweepPlan:
@@ -143,8 +213,5 @@ def plan_sweep(
 def _spec(
     data: Data | None, options: Mapping[str, object], sweep: Mapping[str, object] | None = None
 ) -> Spec:
-    if not isinstance(data, str | os.PathLike | Dataset | None):
-        cause = f"a {type(data).__name__} cannot be read as a table"
-        raise Refused(cause, "data", "Give the path of one CSV file, or a Dataset.")
     source = data.location if isinstance(data, Dataset) else data
     return build_spec({**options, "source": source}, sweep)

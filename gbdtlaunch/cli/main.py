@@ -15,6 +15,7 @@ from .demo import demo
 from .doctor import doctor
 from .options import Interrupted
 from .output import print_json
+from .predict import predict
 from .runs import logs, report, runs, status, stop
 from .shard import shard
 from .sweep import sweep
@@ -27,7 +28,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (shard, train, sweep, runs, status, logs, stop, report, demo, doctor, clean):
+for command in (
+    shard,
+    train,
+    sweep,
+    predict,
+    runs,
+    status,
+    logs,
+    stop,
+    report,
+    demo,
+    doctor,
+    clean,
+):
     app.command()(command)
 
 

@@ -26,6 +26,10 @@ def _data(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
     return _option(kind, "Data options", metavar, help_text, *flags)
 
 
+def _reading(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
+    return _option(kind, "Reading options (detected unless given)", metavar, help_text, *flags)
+
+
 def _job(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
     return _option(kind, "Job options", metavar, help_text, *flags)
 
@@ -55,6 +59,16 @@ SAGEMAKER: Group = {
     "tags": _aws(list[str], "KEY=VALUE", "A tag for the job. Repeatable.", "--tag"),
 }
 
+READING: Group = {
+    "header": _reading(bool, None, "Whether the table has column names.", "--header/--no-header"),
+    "delimiter": _reading(str, "C", "The character between cells, or tab."),
+    "encoding": _reading(str, "NAME", "Such as utf-8, utf-16 or cp1252."),
+    "skip_lines": _reading(int, "N", "How many lines stand above the table."),
+    "decimal": _reading(str, ".|,", "The decimal mark."),
+    "date_order": _reading(str, "dmy|mdy", "How to read 03/04/2024."),
+    "names": _reading(str, "A,B,C", "Names for all the columns."),
+}
+
 DATA: Group = {
     "shards": _data(
         int, "N", "How many shards to write. By default 24, or what --instances needs."
@@ -66,11 +80,25 @@ DATA: Group = {
         "The label's name, or its position from 0. By default the column called label, target, "
         "class or y, else the first.",
     ),
-    "task": _data(str, "KIND", "binary, multiclass or regression. By default the labels decide."),
+    "task": _data(
+        str, "KIND", "binary, multiclass, regression or ranking. By default, by the labels."
+    ),
     "validation": _data(str, "FILE|FRACTION", "A second file, or a share of each class: 0.2."),
-    "header": _data(bool, None, "Whether line 1 names the columns.", "--header/--no-header"),
     "order": _data(str, "mixed|keep", "Spread each class evenly (default), or keep blocks."),
     "seed": _data(int, "N", "Seeds the mixing and the validation rows. By default 0."),
+    "weight": _data(str, "COL", "The column of row weights."),
+    "group": _data(str, "COL", "The column of query groups, to train a ranking model."),
+    "drop": _data(str, "COLS", "Columns to leave out."),
+    "keep": _data(str, "COLS", "Columns to keep, though they look like ids or free text."),
+    "categorical": _data(str, "COLS", "Columns to read as categories, whatever they hold."),
+    "positive": _data(str, "VALUE", "The positive class. By default, the last in sorted order."),
+    "types": _data(list[str], "COL=KIND", "number, text, boolean or date. Repeatable.", "--type"),
+    "bad_rows": _data(str, "refuse|skip", "skip sets faulty rows aside, with their reasons."),
+    "where": _data(str, "EXPR", "Keep the rows that meet this SQL condition."),
+    "sample": _data(float, "FRACTION", "Keep a seeded share of the training rows."),
+    "dedup": _data(bool, None, "Remove duplicate rows, across all files.", "--dedup"),
+    "config": _data(str, "FILE", "A YAML file of options. Flags override it."),
+    **READING,
     **ACCOUNT,
     "kms_key": _aws(str, "KEY", "Encrypt shards, models and volumes with this KMS key."),
 }
@@ -92,7 +120,7 @@ JOB: Group = {
 Data = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="DATA", help="A CSV file or a Dataset's folder. By default, the Dataset made last."
+        metavar="DATA", help="Tables, or a Dataset's location. By default, the Dataset made last."
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and start nothing.")]
@@ -108,7 +136,7 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_options(debug: bool, **given: Any) -> None:
-            for name, flag in (("params", "-p"), ("tags", "--tag")):
+            for name, flag in (("params", "-p"), ("tags", "--tag"), ("types", "--type")):
                 if name in given:
                     given[name] = _pairs(given[name] or [], flag) or None
             try:
@@ -146,10 +174,3 @@ def _pairs(settings: list[str], flag: str) -> dict[str, str]:
             raise Refused(f"{key} is given twice", f"{flag} {setting}", "Give it once.")
         params[key] = value
     return params
-
-
-def only(data: list[str] | None) -> str | None:
-    if data and len(data) > 1:
-        cause = f"{len(data)} tables were given, and one is read"
-        raise Refused(cause, data[1], "Join them into one CSV file.")
-    return data[0] if data else None

@@ -2,13 +2,18 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import DATA, Json, only, taking
+from .options import DATA, Json, taking
 from .output import show
 
 
 @taking(DATA)
 def shard(
-    data: Annotated[list[str], typer.Argument(metavar="DATA", help="A numeric CSV file.")],
+    data: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA", help="Files, globs, folders or s3://; - for standard input."
+        ),
+    ],
     instances: Annotated[
         str | None,
         typer.Option(metavar="1,2,4,8", help="Counts that the shards must divide among."),
@@ -19,4 +24,4 @@ def shard(
     """Check a table and deal its rows to balanced shards."""
     from .. import verbs
 
-    show(verbs.shard(only(data) or "", instances=instances, **options), as_json)
+    show(verbs.shard(data, instances=instances, **options), as_json)

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import DATA, JOB, Data, DryRun, Json, Yes, only, taking
+from .options import DATA, JOB, Data, DryRun, Json, Yes, taking
 from .output import confirm_launch, show, show_dry_run
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def sweep(
     """Train at several instance counts, and compare time, loss and memory."""
     from .. import verbs
 
-    plan = verbs.plan_sweep(only(data), instances, factors, options)
+    plan = verbs.plan_sweep(data, instances, factors, options)
     if dry_run:
         show_dry_run(plan, plan._plans, as_json)
     else:

@@ -3,14 +3,16 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import DATA, JOB, Data, DryRun, Json, Yes, only, taking
+from .options import DATA, JOB, Data, DryRun, Json, Yes, taking
 from .output import confirm_launch, show, show_dry_run
 
 
 @taking(JOB, DATA)
 def train(
     data: Data = None,
-    instances: Annotated[int, typer.Option(metavar="N", help="How many workers train.")] = 1,
+    instances: Annotated[
+        int | None, typer.Option(metavar="N", help="Workers. By default 1.")
+    ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Start it, and do not wait.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -20,7 +22,7 @@ def train(
     """Train one model on N instances."""
     from .. import RunFailed, verbs
 
-    plan = verbs.plan(only(data), instances=instances, **options)
+    plan = verbs.plan(data, instances=instances, **options)
     if dry_run:
         show_dry_run(plan, [plan], as_json)
         return

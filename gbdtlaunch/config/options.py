@@ -1,18 +1,22 @@
 """The flat options of the SDK and the command line, and their places in a spec."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from pydantic import ValidationError
 
 from ..errors import Problem, did_you_mean, refuse
+from .file import read_config
 from .spec import (
     BackendName,
     ClusterSpec,
     DataSpec,
+    DateOrder,
+    DecimalMark,
     Distribution,
+    Kind,
     ModelSpec,
     Order,
     Section,
@@ -22,17 +26,39 @@ from .spec import (
 )
 
 
-class DataOptions(TypedDict, total=False):
+class ReadingOptions(TypedDict, total=False):
+    header: bool | None
+    delimiter: str | None
+    encoding: str | None
+    skip_lines: int | None
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
+    names: Sequence[str] | None
+    profile: str | None
+    region: str | None
+
+
+class DataOptions(ReadingOptions, total=False):
+    config: str | PathLike[str] | None
     shards: int | None
     to: str | PathLike[str] | None
     label: str | int | None
     task: Task | None
-    validation: float | str | PathLike[str] | None
-    header: bool | None
+    validation: Any
     order: Order | None
     seed: int | None
-    profile: str | None
-    region: str | None
+    weight: str | int | None
+    group: str | int | None
+    drop: Sequence[str | int] | None
+    keep: Sequence[str | int] | None
+    categorical: Sequence[str | int] | None
+    positive: str | int | float | None
+    types: Mapping[str | int, Kind] | None
+    bad_rows: Literal["refuse", "skip"] | None
+    where: str | None
+    sample: float | None
+    dedup: bool | None
+    steps: Sequence[Callable[[Any], Any]] | None
     stack: str | None
     kms_key: str | None
 
@@ -63,7 +89,8 @@ _SECTION_OF = {name: section for section, kind in _SECTIONS.items() for name in 
 
 
 def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
+    irregular = {"source": "DATA", "params": "-p", "tags": "--tag", "types": "--type"}
+    return irregular.get(option, "--" + option.replace("_", "-"))
 
 
 def check_names(options: Mapping[str, object], allowed: Sequence[str]) -> None:
@@ -78,12 +105,18 @@ def check_names(options: Mapping[str, object], allowed: Sequence[str]) -> None:
 
 
 def build_spec(options: Mapping[str, object], sweep: Mapping[str, object] | None = None) -> Spec:
-    """Sort options into their sections and check them. None means "not given"."""
-    sections: dict[str, dict[str, object]] = defaultdict(dict)
+    """Sort options into their sections and check them. None means "not given", and leaves
+    the value of the `config` file, if there is one.
+    """
+    sections = read_config(str(config)) if (config := options.get("config")) else {}
     for name, value in options.items():
-        if value is not None:
-            sections[_SECTION_OF[name]][name] = value
-    if sweep is not None:
+        if value is not None and name != "config":
+            section = sections.setdefault(_SECTION_OF[name], {})
+            merges = isinstance(value, Mapping) and isinstance(section.get(name), dict)
+            section[name] = {**section[name], **value} if merges else value  # type: ignore[dict-item]
+    if sweep is None:
+        sections.pop("sweep", None)
+    else:
         sections["sweep"] = {name: sweep.get(name) for name in SweepSpec.model_fields}
     try:
         return Spec.model_validate(sections)
@@ -97,6 +130,6 @@ def _problems(invalid: ValidationError) -> list[Problem]:
     for error in invalid.errors():
         option = flag(str(error["loc"][1]))
         reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        cause = f"{error['input']!r} is not allowed: {reason}"
+        cause = f"{reprlib.repr(error['input'])} is not allowed: {reason}"
         problems[option] = Problem(cause, option, f"Give {option} another value.")
     return list(problems.values())

@@ -2,12 +2,17 @@
 
 import os
 import re
+from collections.abc import Callable
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-Task = Literal["binary", "multiclass", "regression"]
+Task = Literal["binary", "multiclass", "regression", "ranking"]
+Kind = Literal["number", "text", "boolean", "date"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
 Order = Literal["mixed", "keep"]
 Distribution = Literal["sharded", "replicated"]
 BackendName = Literal["local", "sagemaker"]
@@ -20,9 +25,33 @@ def _as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _as_table(value: object) -> object:
+    is_frame = hasattr(value, "__arrow_c_stream__")
+    if not (is_frame or isinstance(value, str | os.PathLike | None)):
+        raise ValueError("it should be a path, a DataFrame or an Arrow stream")
+    return _as_text(value)
+
+
+def _as_tables(value: object) -> object:
+    tables = [_as_table(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    return tables[0] if len(tables) == 1 else tables or None
+
+
+def _as_delimiter(value: object) -> object:
+    return {"\\t": "\t", "tab": "\t"}.get(str(value), value)
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("it should be a text encoding such as utf-8 or cp1252") from None
+    return name
+
+
 def _fraction_or_file(value: object) -> object:
-    if value is None or isinstance(value, os.PathLike):
-        return _as_text(value)
+    if not isinstance(value, str | Real):
+        return _as_table(value)
     try:
         fraction = float(str(value).replace("%", "e-2"))
     except ValueError:
@@ -56,6 +85,7 @@ Factor = Annotated[int, Field(ge=1, le=MAX_FACTOR)]
 Duration = Annotated[int, Field(ge=1), BeforeValidator(_as_seconds)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Columns = Annotated[tuple[str | int, ...], BeforeValidator(_as_list)]
 _AXIS = (Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_ascending))
 
 
@@ -64,15 +94,53 @@ class Section(BaseModel):
 
 
 class DataSpec(Section):
-    source: Annotated[str | None, BeforeValidator(_as_text)] = None
+    source: Annotated[Any, BeforeValidator(_as_tables)] = None
     to: Annotated[str | None, BeforeValidator(_as_text)] = None
     shards: Count | None = None
     label: str | int | None = None
     task: Task | None = None
-    validation: Annotated[float | str | None, BeforeValidator(_fraction_or_file)] = None
+    validation: Annotated[Any, BeforeValidator(_fraction_or_file)] = None
     header: bool | None = None
     order: Order = "mixed"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    weight: str | int | None = None
+    group: str | int | None = None
+    drop: Columns | None = None
+    keep: Columns | None = None
+    categorical: Columns | None = None
+    positive: str | int | float | None = None
+    names: Names | None = None
+    types: dict[str | int, Kind] | None = None
+
+    delimiter: (
+        Annotated[str, Field(pattern=r"^[\t -!#-~]$"), BeforeValidator(_as_delimiter)] | None
+    ) = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    skip_lines: Annotated[int, Field(ge=0, le=1000)] | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+    bad_rows: Literal["refuse", "skip"] | None = None
+    where: str | None = None
+    sample: Annotated[float, Field(gt=0, le=1)] | None = None
+    dedup: bool | None = None
+    # Only the SDK can give these: a config is data, and never names code.
+    steps: Annotated[tuple[Callable[[Any], Any], ...] | None, Field(exclude=True)] = None
+
+    @property
+    def sources(self) -> list[Any]:
+        return self.source if isinstance(self.source, list) else [self.source]
+
+    def as_given(self) -> dict[str, Any]:
+        """The options that were set, without the table and where it goes."""
+        given = self.model_dump(
+            mode="json", exclude={"source", "to", "validation"}, exclude_unset=True
+        )
+        if self.validation is not None:
+            is_frame = not isinstance(self.validation, str | float)
+            given["validation"] = type(self.validation).__name__ if is_frame else self.validation
+        return given
 
 
 class ModelSpec(Section):

@@ -54,6 +54,15 @@ class Bits:
         total[1:] += total[:-1] < byte.words[:-1]
         return Bits(total & ~byte.words)
 
+    def toggled(self) -> "Bits":
+        """On from each odd position up to, but not at, the next one."""
+        words = self.words.copy()
+        for steps in (1, 2, 4, 8, 16, 32):
+            words ^= words << np.uint64(steps)
+        odd_so_far = np.bitwise_xor.accumulate(words >> np.uint64(63))
+        words[1:] ^= np.uint64(0) - odd_so_far[:-1]
+        return Bits(words)
+
     def count_before(self, positions: NDArray[np.intp]) -> NDArray[np.int64]:
         whole_words = np.zeros(len(self.words) + 1, np.int64)
         np.cumsum(np.bitwise_count(self.words), out=whole_words[1:])

@@ -5,28 +5,21 @@ A clean block comes back as it is. In any other, only the irregular cells are re
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..text import count
 from . import pieces
-from .cells import MISSING, BadCell, respell
+from .cells import MISSING, NotPlain, respell
 from .grammar import Scan, scan
 from .layout import Layout
 from .rows import Rows
 
-MAX_FAULTS = 20
-
 Change = Literal["blank", "missing", "respelled"]
 
-
-class Fault(NamedTuple):
-    line: int  # from 0, within the block
-    column: int | None
-    cause: str
-    remedy: str
+_LARGEST_EXACT = int.from_bytes(b"16777216")  # 2**24: past it, float32 skips integers
 
 
 @dataclass(frozen=True)
@@ -35,85 +28,62 @@ class Checked:
     row_lines: NDArray[np.intp]  # each row's line within the block
     line_count: int
     untouched: bool
-    faults: list[Fault] = field(default_factory=list)  # the first few, in order
+    large_columns: set[int]
     changes: Counter[Change] = field(default_factory=Counter)
 
 
 def check(block: bytes, layout: Layout) -> Checked:
-    data = block if block.endswith(b"\n") else block + b"\n"
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n")
+    """Raises NotPlain unless every row has a label and the right number of numbers."""
+    data: pieces.Buffer = block
+    if b"\r" in block or not block.endswith(b"\n"):
+        data = (block.removesuffix(b"\n") + b"\n").replace(b"\r\n", b"\n")
     found = scan(data)
-    lines = len(found.line_ends)
-    if found.irregular or (found.widths != layout.width).any():
-        checked = _mend(data, found, layout)
-    else:
-        rows = Rows.of(data, layout, found.line_ends)
-        checked = Checked(rows, np.arange(lines), lines, untouched=data is block)
-
-    remedy = "Fill in the label, or delete the row."
-    for line in checked.row_lines[np.isnan(checked.rows.labels)][: MAX_FAULTS + 1]:
-        checked.faults.append(Fault(int(line), layout.label, "the label is missing", remedy))
-    checked.faults.sort(key=lambda fault: (fault.line, fault.column or 0))
-    return checked
-
-
-def _mend(data: bytes, found: Scan, layout: Layout) -> Checked:
-    lines = pieces.between(data, np.concatenate([[0], found.line_ends + 1]))
-    fitting = found.widths == layout.width
-    faults: list[Fault] = []
     changes: Counter[Change] = Counter()
-    for line in np.flatnonzero(~fitting).tolist():
-        if not lines[line].as_py().strip(b" \t\n"):
-            changes["blank"] += 1
-        elif len(faults) > MAX_FAULTS:
-            break
-        else:
-            cause = f"the row has {count(found.widths[line], 'cell')}, not {layout.width}"
-            remedy = "Give every row the same cells, and keep commas out of numbers."
-            faults.append(Fault(line, None, cause, remedy))
-
-    row_lines = np.flatnonzero(fitting)
-    rows: pieces.Buffer = data
-    if not fitting.all():
-        rows = pieces.content(pieces.pick(lines, row_lines))
-    cells = found if rows is data else scan(rows)
-    if cells.irregular:
-        rows, bad_cells = _respell_irregular(rows, cells, changes)
-        for number, bad in bad_cells:
-            row, column = divmod(number, layout.width)
-            faults.append(Fault(int(row_lines[row]), column, bad.cause, bad.remedy))
-    return Checked(Rows.of(rows, layout), row_lines, len(lines), False, faults, changes)
+    line_count, row_lines = len(found.widths), np.flatnonzero(found.widths == layout.width)
+    if len(row_lines) < line_count:
+        lines = pieces.between(data, np.append(0, found.line_ends + 1))
+        for line in np.flatnonzero(found.widths != layout.width).tolist():
+            if lines[line].as_py().strip(b" \t\n"):
+                raise NotPlain
+        changes["blank"] = line_count - len(row_lines)
+        found = scan(data := pieces.content(pieces.pick(lines, row_lines)))
+    large = _large_columns(data, found, layout.width)
+    line_ends: NDArray[np.intp] | None = found.line_ends
+    if found.irregular:
+        data, line_ends = _respell_irregular(data, found, changes), None
+    rows = Rows.of(data, layout, line_ends)
+    if np.isnan(rows.labels).any():
+        raise NotPlain
+    return Checked(rows, row_lines, line_count, data is block, large, changes)
 
 
-def _respell_irregular(
-    data: pieces.Buffer, found: Scan, changes: Counter[Change]
-) -> tuple[pieces.Buffer, list[tuple[int, BadCell]]]:
-    """The rewritten block, and its first bad cells by number. A spelling is judged once."""
+def _large_columns(data: pieces.Buffer, found: Scan, width: int) -> set[int]:
+    """Those with a whole part beyond 2**24, found by comparing its last digits as text."""
+    if not found.long_wholes:
+        return set()
+    text, ends = np.frombuffer(data, np.uint8), found.long_wholes.positions()
+    last_eight = sliding_window_view(text, 8)[ends - 8].view(">u8")[:, 0]
+    has_ninth = text[ends - 9] - ord("1") < 9
+    large = ends[has_ninth | (last_eight > _LARGEST_EXACT)]
+    return set(np.unique(found.separators.count_before(large) % width).tolist())
+
+
+def _respell_irregular(data: pieces.Buffer, found: Scan, changes: Counter[Change]) -> pieces.Buffer:
+    """Each spelling is judged once."""
     ends = found.irregular.positions()
     numbers = found.separators.count_before(ends)
     starts = np.where(numbers > 0, found.separators.positions()[numbers - 1] + 1, 0)
     encoded = pieces.spans(data, starts, ends).dictionary_encode()
     spelling_of = pieces.as_numpy(encoded.indices, np.int32)
 
-    replacements: list[bytes] = []
-    bad: dict[int, BadCell] = {}
+    replacements = []
     uses = np.bincount(spelling_of).tolist()
-    for index, spelling in enumerate(encoded.dictionary.to_pylist()):
-        try:
-            replacement = respell(spelling)
-        except BadCell as fault:
-            # The block is refused; a stand-in lets its labels be checked as well.
-            replacement = b"0"
-            if len(bad) <= MAX_FAULTS:
-                bad[index] = fault
+    for spelling, times in zip(encoded.dictionary.to_pylist(), uses, strict=True):
+        replacements.append(replacement := respell(spelling))
         if replacement != spelling:
-            changes["missing" if replacement == MISSING else "respelled"] += uses[index]
-        replacements.append(replacement)
+            changes["missing" if replacement == MISSING else "respelled"] += times
 
     kept = pieces.spans(data, np.append(0, ends), np.append(starts, len(data)))
     after_last = len(replacements)
     fresh = pieces.pick(pieces.of([*replacements, b""]), np.append(spelling_of, after_last))
-    faulty = np.flatnonzero(np.isin(spelling_of, list(bad)))[: MAX_FAULTS + 1]
-    bad_cells = [(int(numbers[cell]), bad[spelling_of[cell]]) for cell in faulty]
-    return pieces.content(pieces.join(kept, fresh)), bad_cells
+    return pieces.content(pieces.join(kept, fresh))

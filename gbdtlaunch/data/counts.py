@@ -32,7 +32,10 @@ def usual_shards(instances: Sequence[int]) -> int:
     return math.ceil(DEFAULT_SHARDS / step) * step
 
 
-def choose_shards(shards: int | None, instances: Sequence[int], rows: int, place: str) -> int:
+def choose_shards(
+    shards: int | None, instances: Sequence[int], rows: int, place: str, unit: str
+) -> int:
+    """`rows` counts the units that cannot be split: rows, or groups."""
     if shards is None:
         shards = usual_shards(instances)
         if shards > rows:
@@ -40,7 +43,7 @@ def choose_shards(shards: int | None, instances: Sequence[int], rows: int, place
             steps = [math.lcm(*instances, common) for common in (8, 4, 2, 1)]
             shards = next((rows // step * step for step in steps if step <= rows), steps[-1])
     if shards > rows:
-        cause = f"{count(rows, 'training row')} cannot fill {shards} shards"
+        cause = f"{count(rows, f'training {unit}')} cannot fill {shards} shards"
         raise Refused(cause, place, f"Use at most {rows} shards, and no more instances than that.")
     return shards
 

@@ -14,11 +14,16 @@ from .manifest import MANIFEST, Manifest, Shard
 from .verifying import verify
 
 
-def is_dataset(location: str) -> bool:
-    if is_s3(location):
+def is_dataset(location: object, account: Account) -> bool:
+    if not isinstance(location, str) or ("://" in location and not is_s3(location)):
+        return False
+    if Path(location).name == MANIFEST:
         return True
-    path = workspace.absolute(location)
-    return (path / MANIFEST).is_file() or (path.name == MANIFEST and path.is_file())
+    return (
+        MANIFEST in open_storage(location, account).listing(MANIFEST)
+        if is_s3(location)
+        else ((workspace.absolute(location) / MANIFEST).is_file())
+    )
 
 
 def intact(location: str, account: Account | None = None) -> "Dataset | None":
@@ -70,7 +75,7 @@ class Dataset(text.ShownAsFacts):
 
     @property
     def label(self) -> str:
-        return self._manifest.label.name
+        return self._manifest.encoding.label
 
     @property
     def features(self) -> list[str]:
@@ -111,6 +116,8 @@ class Dataset(text.ShownAsFacts):
             "dataset": self.location,
             "id": self.id,
             "rows": self.rows,
+            "rows_in": sum(source.rows for source in self._manifest.sources),
+            "steps": [step.model_dump() for step in self._manifest.steps],
             "task": self.task,
             "label": self.label,
             "features": self.features,

@@ -99,7 +99,6 @@ class Split:
 
     def __init__(self, holdout: Holdout, train: Dealer, validation: Dealer) -> None:
         self._holdout, self._train, self._validation = holdout, train, validation
-        self.shards = train.shards + validation.shards
 
     def deal(self, classes: Integers) -> Integers:
         held = self._holdout.pick(classes)

@@ -24,6 +24,7 @@ class Scan:
     widths: NDArray[np.int64]  # cells in each line
     separators: Bits  # the comma or newline after each cell
     irregular: Bits  # the same, for the cells that are not plain
+    long_wholes: Bits  # just past each whole part of eight digits or more
 
 
 def scan(block: bytes | memoryview) -> Scan:
@@ -33,10 +34,10 @@ def scan(block: bytes | memoryview) -> Scan:
     line_ends = newlines.positions()
     separators = Bits.where(text == COMMA) | newlines
     widths = np.diff(separators.count_before(line_ends + 1), prepend=0)
-    return Scan(line_ends, widths, separators, _irregular(text, separators))
+    return Scan(line_ends, widths, separators, *_irregular(text, separators))
 
 
-def _irregular(text: NDArray[np.uint8], separators: Bits) -> Bits:
+def _irregular(text: NDArray[np.uint8], separators: Bits) -> tuple[Bits, Bits]:
     """Put a marker at the start of every cell, and step all of them through the grammar.
 
     A cell is plain if its marker reaches the separator. Each step is taken only while
@@ -50,26 +51,29 @@ def _irregular(text: NDArray[np.uint8], separators: Bits) -> Bits:
     start = separators.advanced()
     start.words[0] |= np.uint64(1)
     long_run = digit
-    for length in (1, 2, 4, 8):
+    for length in (1, 2, 4):
         long_run &= long_run.advanced(length)
-    after_16_digits = long_run.advanced()
+    after_8_digits = long_run.advanced()
+    after_16_digits = after_8_digits & after_8_digits.advanced(8)
 
-    if not (left := separators - (start.past_run(digit) - after_16_digits)):
-        return left
+    whole = start.past_run(digit)
+    if not (left := separators - (whole - after_16_digits)):
+        return left, whole & after_8_digits
 
     minus = byte("-")
     unsigned = start.past_optional(minus)
-    whole = unsigned.past_run(digit) - after_16_digits
+    whole = unsigned.past_run(digit)
+    long_wholes, whole = whole & after_8_digits, whole - after_16_digits
     number = whole | (whole | unsigned).past(byte(".")).past_run(digit)
     if not (left := left - number):
-        return left
+        return left, long_wholes
 
     n = byte("n")
     if not (left := left - start.past(n).past(byte("a")).past(n)):
-        return left
+        return left, long_wholes
 
     exponent = number.past(byte("e") | byte("E"))
     negative = exponent.past(minus).past(digit).past_optional(digit)
     positive = exponent.past_optional(byte("+"))
     below_20 = (positive | positive.past(byte("0") | byte("1"))).past(digit)
-    return left - (negative | below_20)
+    return left - (negative | below_20), long_wholes

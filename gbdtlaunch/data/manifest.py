@@ -1,13 +1,15 @@
 """The manifest: all that is known of a Dataset. It is written last."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from ..config.spec import Order, Task
 from ..storage.records import Frozen, Record
+from ..tables.encoding import Encoding
 
 MANIFEST = "manifest.json"
+REJECTED = "rejected.jsonl"
 
 Channel = Literal["train", "validation"]
 
@@ -25,21 +27,20 @@ class SourceFile(Frozen):
     bytes: int
     sha256: str
     rows: int
-    header: bool
 
 
 class Label(Frozen):
-    name: str
-    position: int  # in the source
     low: float
     high: float
     has_zero: bool
-    classes: list[int | float] | None  # the original labels, in code order
-    unvalidated_classes: list[int | float]  # those that a validation channel lacks
+    integers: bool
+    classes: list[int | float | str] | None  # the original labels, in code order
+    unvalidated_classes: list[int | float | str]  # those that a validation channel lacks
 
 
 class Step(Frozen):
     name: str
+    channel: Channel
     rows_in: int
     rows_out: int
 
@@ -55,13 +56,18 @@ class Manifest(Record):
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
     task: Task
     label: Label
-    features: list[str]
+    encoding: Encoding
     options: Options
+    command: dict[str, Any]  # the data options as they were given
     sources: list[SourceFile]
     steps: list[Step]
     notices: list[str]
     train: list[Shard]
     validation: list[Shard]
+
+    @property
+    def features(self) -> list[str]:
+        return self.encoding.features
 
     @property
     def shards(self) -> list[Shard]:

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..console import Bar, progress
-from ..errors import Problem, Refused, refuse
 from ..machine import on_all_cores
 from ..text import count
-from .checking import MAX_FAULTS, Change, check
+from .checking import Change, check
 from .layout import Layout
 from .rows import Rows
 
@@ -56,6 +55,7 @@ class Survey:
     sha256: str
     labels: LabelTally
     changes: Counter[Change]
+    large_columns: set[int]
     untouched: list[bool]  # for each block, whether its bytes are clean as they stand
 
     def rows(self, numbered_block: tuple[int, bytes]) -> Rows:
@@ -71,20 +71,30 @@ class Survey:
             "missing": ("empty or NA cell", "written as nan, a missing value"),
             "respelled": ("number", "respelled in plain form"),
         }
-        return [
+        notices = [
             f"In the {channel} data: {count(self.changes[change], noun)} {fate}."
             for change, (noun, fate) in wording.items()
-            if self.changes[change]
+            if self.changes[change] and self.layout.first_line
         ]
+        if (
+            large := sorted(self.large_columns - {self.layout.label})
+            if channel == "train"
+            else None
+        ):
+            names = ", ".join(repr(self.layout.names[column]) for column in large[:6])
+            notices.append(
+                f"XGBoost's 32-bit floats cannot tell apart all integers as large as those in {names}."
+            )
+        return notices
 
 
 def survey(layout: Layout) -> Survey:
     source = layout.source
     digest = hashlib.sha256(source.head(layout.data_start))
-    labels, line = LabelTally(), layout.first_line
+    labels, line = LabelTally(), layout.first_line or 1
     changes: Counter[Change] = Counter()
     untouched: list[bool] = []
-    problems: list[Problem] = []
+    large: set[int] = set()
 
     def hashed_blocks(bar: Bar) -> Iterator[bytes]:
         done = layout.data_start
@@ -95,19 +105,10 @@ def survey(layout: Layout) -> Survey:
 
     with progress(f"Checking {source.name}", source.size) as bar:
         for checked in on_all_cores(partial(check, layout=layout), hashed_blocks(bar)):
-            for fault in checked.faults:
-                place = layout.place(line + fault.line, fault.column)
-                problems.append(Problem(fault.cause, place, fault.remedy))
-            if len(problems) > MAX_FAULTS:
-                refuse(problems[:MAX_FAULTS], f"more than {MAX_FAULTS} faults, of which the first")
-            if not problems:
-                labels.add(checked.rows.labels, line + checked.row_lines)
+            labels.add(checked.rows.labels, line + checked.row_lines)
+            large |= checked.large_columns
             changes += checked.changes
             untouched.append(checked.untouched)
             line += checked.line_count
 
-    refuse(problems, f"{len(problems)} faults")
-    if not labels.rows:
-        remedy = "Add rows, or pass --no-header if the first line is data."
-        raise Refused("the file has a header and no rows", source.name, remedy)
-    return Survey(layout, digest.hexdigest(), labels, changes, untouched)
+    return Survey(layout, digest.hexdigest(), labels, changes, large, untouched)

@@ -13,7 +13,7 @@ from ..storage.s3 import S3Prefix
 from ..storage.upload import Upload
 from ..worker.parallel import T, ordered_map
 from .dataset import Dataset, intact
-from .manifest import MANIFEST, Manifest
+from .manifest import MANIFEST, REJECTED, Manifest
 from .publishing import exclusive, staged
 from .verifying import stray_problems, verify
 
@@ -25,6 +25,8 @@ def finish_upload(upload: Upload, target: S3Prefix, manifest: Manifest) -> None:
         for done, sent in enumerate(as_completed(sending), 1):
             sent.result()
             bar(done)
+    if (rejected := upload.folder / REJECTED).exists():
+        upload.send_whole(rejected).result()
     if not _has_manifest(target):
         target.write(MANIFEST, manifest.dump())
 
@@ -46,6 +48,8 @@ def missing_bytes(target: S3Prefix, manifest: Manifest) -> int:
 
 def upload(dataset: Dataset, target: S3Prefix) -> None:
     """Send what the prefix lacks of a local Dataset."""
+    if target.listing("train/"):
+        target.note_unencrypted()
     with Upload(Path(dataset.location), target) as sending:
         finish_upload(sending, target, dataset._manifest)
 

@@ -9,11 +9,13 @@ import numpy as np
 from ..console import progress
 from ..machine import on_all_cores
 from . import pieces
-from .dealing import Dealer, Integers, Split
+from .dealing import Integers
+from .layout import Layout
 from .manifest import Shard
 from .pieces import Pieces
+from .rows import Rows
 from .survey import Survey
-from .target import is_numbered
+from .target import Target
 
 Watcher = Callable[[str, int], None]  # told a shard's name and its size so far
 
@@ -47,17 +49,21 @@ class _ShardFile:
 
 def write_shards(
     table: Survey,
-    classes: list[int | float] | None,
-    dealer: Dealer | Split,
+    target: Target,
+    deal: Callable[[Integers], Integers],
     folder: Path,
     names: Sequence[str],
     grew: Watcher | None = None,
+    groups: Layout | None = None,
 ) -> list[Shard]:
-    """Write the table's rows, label first and classes numbered, to the files named."""
+    """Write the table's rows, label first and classes numbered, to the files named.
+
+    Rows are dealt by class, or by the column that `groups` takes for its label.
+    """
     files = [_ShardFile(folder, name) for name in names]
     done = waiting = 0
     with progress(f"Sharding {table.layout.source.name}", table.labels.rows) as bar:
-        dealt = ((lines, dealer.deal(codes)) for lines, codes in _lines(table, classes))
+        dealt = ((lines, deal(keys)) for lines, keys in _lines(table, target, groups))
         for data, cuts, counts in on_all_cores(_sort_by_shard, dealt):
             for shard in np.flatnonzero(counts).tolist():
                 files[shard].add(data[cuts[shard] : cuts[shard + 1]], int(counts[shard]))
@@ -72,17 +78,22 @@ def write_shards(
     return [file.entry() for file in files]
 
 
-def _lines(table: Survey, classes: list[int | float] | None) -> Iterator[tuple[Pieces, Integers]]:
-    """Each block as shard lines, with the class of each."""
-    values = np.array(classes or [], np.float64)
+def _lines(
+    table: Survey, target: Target, groups: Layout | None
+) -> Iterator[tuple[Pieces, Integers]]:
+    """Each block as shard lines, with the class or group of each."""
+    values = np.array(target.values or [0.0])
+    by_value = np.argsort(values)
     new_labels = None
-    if classes and not is_numbered(classes):
-        new_labels = pieces.of([b"%d" % code for code in range(len(classes))])
+    if target.values != list(range(len(target.values))):
+        new_labels = pieces.of([b"%d" % code for code in range(len(values))])
 
     def prepare(numbered_block: tuple[int, bytes]) -> tuple[Pieces, Integers] | None:
         if not (rows := table.rows(numbered_block)):
             return None
-        codes = np.searchsorted(values, rows.labels)
+        if groups:
+            return rows.label_first(), Rows.of(rows.data, groups).labels.astype(np.int64)
+        codes = by_value[np.searchsorted(values[by_value[:-1]], rows.labels)]
         relabelled = None if new_labels is None else pieces.pick(new_labels, codes)
         return rows.label_first(relabelled), codes
 

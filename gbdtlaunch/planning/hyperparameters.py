@@ -82,8 +82,8 @@ def _device(value: Any) -> str:
 
 
 def _objective(value: Any) -> Any:
-    if str(value).startswith("rank:") or value == "survival:aft":
-        raise ValueError("one that needs a single label", "Ranking and AFT are not supported.")
+    if value == "survival:aft":
+        raise ValueError("one that needs a single label", "AFT is not supported.")
     return "reg:squarederror" if value == "reg:linear" else _one_of(*OBJECTIVES)(value)
 
 
@@ -112,6 +112,10 @@ READERS: dict[str, Reader] = {
     "huber_slope": _number("(0, inf)"),
     "interaction_constraints": _list_of(_list_of(_integer(0))),
     "lambda": _NOT_NEGATIVE,
+    "lambdarank_normalization": _boolean,
+    "lambdarank_num_pair_per_sample": _integer(1),
+    "lambdarank_pair_method": _one_of("topk", "mean"),
+    "lambdarank_score_normalization": _boolean,
     "max_bin": _integer(2, 65_536),
     "max_cached_hist_node": _integer(1),
     "max_cat_threshold": _integer(1),

@@ -22,11 +22,11 @@ def obtain_dataset(
     if implied and spec.task and implied != spec.task:
         cause = f"the objective is for {implied}, and the task is {spec.task}"
         raise Refused(cause, "-p objective", "Leave out --task, or choose another objective.")
-    if spec.source is not None and not is_dataset(spec.source):
+    if spec.source is not None and not is_dataset(spec.source, account):
         from ..data.sharding import make_dataset  # loads numpy and Arrow
 
-        fixed = spec.model_copy(update={"task": spec.task or implied})
-        return make_dataset(spec.source, fixed, instances, root)
+        fixed = spec.model_copy(update={"task": implied}) if implied else spec
+        return make_dataset(fixed, instances, root, account)
 
     dataset = Dataset._at(spec.source or workspace.last_dataset(), account)
     if spec.source is None:
@@ -47,7 +47,7 @@ def _check_fits(
             cause, dataset.location, f"{choice}: {shard_command(manifest, {'to': root, **changes})}"
         )
 
-    if given := spec.model_dump(exclude={"source", "to"}, exclude_unset=True):
+    if given := spec.as_given() | ({"steps": None} if spec.steps else {}):
         flags = ", ".join(map(flag, given))
         raise refusal(f"a Dataset never changes, so {flags} cannot apply to it", given)
     if implied and implied != manifest.task:
@@ -62,22 +62,17 @@ def _check_fits(
 
 def shard_command(manifest: Manifest, changes: Mapping[str, object]) -> str:
     """The command that makes this Dataset again, with some options changed."""
-    table, *others = manifest.sources
-    made = manifest.options
-    options = {
-        "label": manifest.label.name if table.header else manifest.label.position,
-        "task": None if "label" in changes else manifest.task,
-        "shards": made.shards,
-        "validation": others[0].name if others else made.validation_fraction,
-        "header": table.header if all(table.header == other.header for other in others) else None,
-        "order": None if made.order == "mixed" else made.order,
-        "seed": made.seed or None,
-        **changes,
-    }
-    words = ["gbdtlaunch", "shard", table.name]
-    for name, value in options.items():
-        if isinstance(value, bool):
+    words = ["gbdtlaunch", "shard", *(s.name for s in manifest.sources if s.channel == "train")]
+    for name, value in {**manifest.command, **changes}.items():
+        if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))
-        elif value is not None:
-            words += [flag(name), str(value)]
+        elif isinstance(value, dict):
+            words += [
+                word for pair in value.items() for word in (flag(name), "{}={}".format(*pair))
+            ]
+        elif value is not None and value is not False:
+            words += [
+                flag(name),
+                ",".join(map(str, value)) if isinstance(value, list) else str(value),
+            ]
     return shlex.join(words)

@@ -39,6 +39,7 @@ def varying_model(job: Job, xgboost_version: tuple[int, int]) -> Iterator[str]:
     averaged_leaves = params["objective"] in ("reg:absoluteerror", "reg:quantileerror")
     reasons = {
         "subsample below 1": params.get("subsample", 1) < 1,
+        "lambdarank_pair_method=mean": params.get("lambdarank_pair_method") == "mean",
         "tree_method=approx": params["tree_method"] == "approx",
         f"{params['objective']} before XGBoost 3.4": averaged_leaves and xgboost_version < (3, 4),
     }

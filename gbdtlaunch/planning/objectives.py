@@ -14,6 +14,7 @@ class LabelRange:
     low: float
     high: float
     has_zero: bool
+    integers: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ POSITIVE = Domain("above 0", lambda labels: labels.low > 0)
 NOT_NEGATIVE = Domain("0 or more", lambda labels: labels.low >= 0)
 ABOVE_MINUS_ONE = Domain("above -1", lambda labels: labels.low > -1)
 UNIT = Domain("from 0 to 1", lambda labels: labels.low >= 0 and labels.high <= 1)
+GRADES = Domain("that are whole, from 0 to 31", lambda r: r.integers and 0 <= r.low <= r.high <= 31)
+ZERO_OR_ONE = Domain("of 0 and 1", lambda labels: labels.integers and UNIT.holds(labels))
 INSIDE_UNIT = Domain("between 0 and 1", lambda labels: labels.low > 0 and labels.high < 1)
 
 
@@ -45,6 +48,7 @@ _ERRORS = ("rmse", "mae", "mape", "mphe", "rmsle", "quantile")
 _LIKELIHOODS = ("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik")
 _ORDER = ("auc", "aucpr")
 _MULTICLASS = ("mlogloss", "merror", *_ORDER)
+_RANKING = ("ndcg", "map", "pre")
 _POSITIVE = _ERRORS + _LIKELIHOODS
 
 OBJECTIVES = {
@@ -65,6 +69,9 @@ OBJECTIVES = {
     "reg:gamma": Objective("regression", "gamma-deviance", _POSITIVE, POSITIVE, POSITIVE),
     "reg:tweedie": Objective("regression", "tweedie-nloglik", _POSITIVE, NOT_NEGATIVE, POSITIVE),
     "count:poisson": Objective("regression", "poisson-nloglik", _POSITIVE, NOT_NEGATIVE, POSITIVE),
+    "rank:ndcg": Objective("ranking", "ndcg", _RANKING, GRADES),
+    "rank:pairwise": Objective("ranking", "ndcg", _RANKING, NOT_NEGATIVE),
+    "rank:map": Objective("ranking", "map", _RANKING, ZERO_OR_ONE),
     "survival:cox": Objective("regression", "cox-nloglik", ("cox-nloglik",), ANY, POSITIVE),
 }
 
@@ -72,12 +79,16 @@ DEFAULT_OBJECTIVES: dict[Task, str] = {
     "binary": "binary:logistic",
     "multiclass": "multi:softprob",
     "regression": "reg:squarederror",
+    "ranking": "rank:ndcg",
 }
 
 # XGBoost averages these over the workers, which is not their value on all the rows.
 APPROXIMATE_METRICS = frozenset(_ORDER)
 
 _METRIC_LABELS = {
+    "ndcg": GRADES,
+    "map": ZERO_OR_ONE,
+    "pre": ZERO_OR_ONE,
     "rmsle": ABOVE_MINUS_ONE,
     "poisson-nloglik": NOT_NEGATIVE,
     "tweedie-nloglik": NOT_NEGATIVE,
@@ -86,7 +97,7 @@ _METRIC_LABELS = {
     "mape": Domain("other than 0", lambda labels: not labels.has_zero),
 }
 _SEVERAL_QUANTILES = ("quantile", "reg:quantileerror")
-_WITH_ARGUMENT = re.compile(r"error@-?\d*\.?\d+|tweedie-nloglik@1(\.\d+)?")
+_WITH_ARGUMENT = re.compile(r"(ndcg|map|pre)@[1-9]\d*|error@-?\d*\.?\d+|tweedie-nloglik@1(\.\d+)?")
 
 
 def spelled_in_full(metric: str, params: dict[str, Any]) -> str:

@@ -131,7 +131,9 @@ def fit_to(settings: Settings, manifest: Manifest) -> Settings:
     params["eval_metric"] = list(dict.fromkeys(spelled_in_full(name, params) for name in metrics))
     label, features = manifest.label, len(manifest.features)
     coded = LabelRange(0, len(label.classes) - 1, has_zero=True) if label.classes else None
-    problems = list(misfits(params, coded or LabelRange(label.low, label.high, label.has_zero)))
+    problems = list(
+        misfits(params, coded or LabelRange(label.low, label.high, label.has_zero, label.integers))
+    )
     if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
         cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
         problems.append(Problem(cause, "-p eval_metric", "Use another metric, or more validation."))
@@ -146,6 +148,11 @@ def fit_to(settings: Settings, manifest: Manifest) -> Settings:
         cause = "early stopping needs validation rows, and the Dataset has none"
         remedy = "Shard the table with --validation 0.2, or with a validation file."
         problems.append(Problem(cause, "-p early_stopping_rounds", remedy))
+    if params["tree_method"] == "exact" and any(manifest.encoding.category_counts):
+        cause = "exact cannot split on categories"
+        problems.append(
+            Problem(cause, "-p tree_method=exact", "Use hist, or --drop those columns.")
+        )
     if (given := len(params.get("monotone_constraints", []))) > features:
         cause = f"there are {given} constraints for {features} features"
         problems.append(Problem(cause, "-p monotone_constraints", "Give one for each feature."))

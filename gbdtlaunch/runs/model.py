@@ -1,19 +1,40 @@
-"""What a model file carries besides its trees."""
+"""What a model file carries besides its trees: enough to predict from a raw table."""
 
-import json
 import re
+from typing import Any, Self
 
+from ..config.spec import Task
 from ..data.manifest import Manifest
+from ..errors import Refused
+from ..storage.records import Record
+from ..tables.encoding import Encoding
 
 ATTRIBUTE = "gbdtlaunch"
-_ATTRIBUTE_VERSION = 1
 # XGBoost refuses the first three in a name; the rest break its dumps or its JSON.
 _UNSAFE = re.compile(r'[\[\]<"\\\x00-\x1f]')
 
 
+class Description(Record):
+    run: str
+    dataset: str
+    task: Task
+    objective: str
+    outputs: list[str]  # the columns of a prediction that has no classes
+    classes: list[int | float | str] | None
+    features: list[str]
+    encoding: Encoding
+
+    @classmethod
+    def of(cls, attribute: str | None, place: str) -> Self:
+        if attribute is None:
+            cause = "gbdtlaunch did not train this model, so its encodings are unknown"
+            raise Refused(cause, place, "Predict with XGBoost itself.")
+        return cls.parse(attribute.encode(), place)
+
+
 def feature_names(manifest: Manifest) -> list[str] | None:
     """Distinct names that XGBoost accepts. None without a header, so that it takes bare arrays."""
-    if not manifest.sources[0].header:
+    if not manifest.encoding.header:
         return None
     originals = set(manifest.features)
     names: dict[str, None] = {}
@@ -25,16 +46,16 @@ def feature_names(manifest: Manifest) -> list[str] | None:
     return list(names)
 
 
-def attributes(manifest: Manifest, run_id: str) -> dict[str, str]:
-    described = {
-        "version": _ATTRIBUTE_VERSION,
-        "run": run_id,
-        "dataset": manifest.id,
-        "task": manifest.task,
-        "header": manifest.sources[0].header,
-        "label": manifest.label.name,
-        "label_position": manifest.label.position,
-        "classes": manifest.label.classes,
-        "features": manifest.features,
-    }
-    return {ATTRIBUTE: json.dumps(described)}
+def attributes(manifest: Manifest, run_id: str, params: dict[str, Any]) -> dict[str, str]:
+    quantiles = params.get("quantile_alpha", [])
+    described = Description(
+        run=run_id,
+        dataset=manifest.id,
+        task=manifest.task,
+        objective=params["objective"],
+        outputs=[f"prediction_{q:g}" for q in quantiles] if len(quantiles) > 1 else ["prediction"],
+        classes=manifest.label.classes,
+        features=manifest.features,
+        encoding=manifest.encoding,
+    )
+    return {ATTRIBUTE: described.model_dump_json()}

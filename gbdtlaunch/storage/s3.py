@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..aws.account import Account, calling
+from ..console import announce
 from ..errors import Error, Refused
 
 _LOCATION = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])(?:/(.*))?")
@@ -35,6 +36,10 @@ class S3Prefix:
 
     def within(self, name: str) -> "S3Prefix":
         return S3Prefix(self.uri(name), self.account, self.encryption.get("SSEKMSKeyId"))
+
+    def note_unencrypted(self) -> None:
+        if self.encryption:
+            announce([f"What is already in {self.location} keeps the encryption that it has."])
 
     def uri(self, name: str) -> str:
         return f"{self.location}/{name}"

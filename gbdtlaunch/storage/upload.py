@@ -7,6 +7,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..aws.account import TRANSFER_THREADS
+from .folder import Folder
 from .s3 import S3Prefix, encode_crc32
 
 PART_BYTES = 16 * 2**20
@@ -60,7 +61,7 @@ class Upload:
     """From a folder to a prefix. S3 checks every part and object against our CRC-32."""
 
     def __init__(self, folder: Path, target: S3Prefix) -> None:
-        self._folder, self._target = folder, target
+        self.folder, self._target = folder, target
         self._present = target.listing("")
         self._multiparts: dict[str, _Multipart] = {}
         self._pool = ThreadPoolExecutor(TRANSFER_THREADS)
@@ -83,17 +84,20 @@ class Upload:
         if self._present.get(name) == size and self._target.crc32(name) == crc32:
             return self._pool.submit(lambda: None)
         if size < PART_BYTES:
-            path = self._folder / name
+            path = self.folder / name
             return self._pool.submit(lambda: self._target.write(name, path.read_bytes()))
         self._send_parts(name, size, is_whole=True)
         # Queued behind its parts, so it never holds a thread that they need.
         return self._pool.submit(self._multiparts[name].complete, crc32)
 
+    def send_whole(self, path: Path) -> Future[None]:
+        return self.finish(path.name, path.stat().st_size, Folder(self.folder).crc32(path.name))
+
     def _send_parts(self, name: str, size: int, is_whole: bool) -> None:
         if size < PART_BYTES:
             return
         if name not in self._multiparts:
-            self._multiparts[name] = _Multipart(self._target, name, self._folder / name)
+            self._multiparts[name] = _Multipart(self._target, name, self.folder / name)
         upload = self._multiparts[name]
         while (left := size - upload.claimed) >= (1 if is_whole else upload.part_bytes):
             length, number = min(left, upload.part_bytes), len(upload.parts) + 1

@@ -2,7 +2,10 @@
 
 import os
 import secrets
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import Refused, did_you_mean
@@ -17,6 +20,20 @@ def absolute(path: str | Path) -> Path:
 
 def home() -> Path:
     return absolute(os.environ.get("GBDTLAUNCH_HOME") or ".gbdtlaunch")
+
+
+@contextmanager
+def temporary() -> Iterator[Path]:
+    """A folder for large files. It is here, as the system's temporary folder may be in memory."""
+    is_new = not home().exists()
+    home().mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".scratch-", dir=home()) as folder:
+            yield Path(folder)
+    finally:
+        with suppress(OSError):
+            if is_new:
+                home().rmdir()  # unless something has been stored
 
 
 def new_id(kind: str) -> str:

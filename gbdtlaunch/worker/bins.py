@@ -1,5 +1,7 @@
 """Histogram bins, chosen from the merged summary rather than from each worker's rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .shards import Table
@@ -8,13 +10,16 @@ from .summary import Merged
 _SMALLEST_NORMAL = np.finfo(np.float32).tiny
 
 
-def reference_rows(summary: Merged, max_bin: int) -> Table:
+def reference_rows(summary: Merged, max_bin: int, categories: Sequence[int] = ()) -> Table:
     """A small table from which XGBoost derives exactly our bins."""
     features = len(summary.values)
     table = np.full((max_bin + 1, features), np.nan, np.float32)
     for feature in range(features):
-        points = bin_points(summary.sample[:, feature + 1], summary.values[feature], max_bin)
+        points = bin_points(summary.sample[:, feature], summary.values[feature], max_bin)
         table[: len(points), feature] = points
+    for feature, count in enumerate(categories):
+        if count:  # XGBoost makes a bin for every code up to the highest
+            table[:, feature] = count - 1
     if np.isnan(table).all():  # several workers cannot merge sketches that are all empty
         table[0] = 0
     return table

@@ -11,8 +11,10 @@ _EPSILON = 1e-6
 
 
 def base_score(summary: Merged, params: dict[str, Any]) -> float | str:
-    objective, labels = params["objective"], summary.sample[:, 0]
-    shares = summary.label_totals / summary.rows
+    objective, labels = params["objective"], summary.labels
+    shares = summary.label_means
+    if objective.startswith("rank:"):
+        return 0.0
     if objective.startswith("multi:"):
         margins = np.log(shares + _EPSILON)
         return _one_per_output(margins - margins.mean(), otherwise=0.5)

@@ -41,7 +41,9 @@ class Job:
     tracker_host: str
     train: Channel
     validation: Channel | None
-    features: int
+    weighted: bool  # a shard has the label, then the weight and the group if any, then features
+    grouped: bool
+    categories: list[int]  # how many each feature has; 0 for a number
     params: dict[str, Any]
     rounds: int
     early_stopping_rounds: int | None
@@ -50,6 +52,14 @@ class Job:
     max_seconds: int | None = None
     checkpoint_seconds: float = 30.0
     version: int = JOB_VERSION
+
+    @property
+    def leading(self) -> int:
+        return 1 + self.weighted + self.grouped
+
+    @property
+    def columns(self) -> int:
+        return self.leading + len(self.categories)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

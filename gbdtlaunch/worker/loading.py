@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import xgboost
@@ -12,7 +13,7 @@ import xgboost
 from . import bins, intercept, shards
 from .job import Channel, Job
 from .parallel import ordered_map
-from .spool import Spool
+from .spool import Spool, feature_types
 from .summary import Summary
 
 _DEFAULT_MAX_BIN = 256
@@ -27,20 +28,34 @@ class Loaded:
 def load(job: Job, rank: int) -> Loaded:
     """Building a matrix is collective: every worker makes the same ones, in the same order."""
     max_bin = job.params.get("max_bin", _DEFAULT_MAX_BIN)
-    summary = Summary(job.train.rows, job.features + 1, job.params.get("num_class", 0), 2 * max_bin)
+    summary = Summary(
+        job.train.rows,
+        job.columns,
+        job.params.get("num_class", 0),
+        2 * max_bin,
+        job.leading,
+        job.weighted,
+    )
+
+    options: dict[str, Any] = {"nthread": job.threads, "enable_categorical": True}
 
     def matrix(spool: Spool, like: xgboost.DMatrix | None) -> xgboost.DMatrix:
+        built: xgboost.DMatrix
         if job.params["tree_method"] == "hist":
-            return xgboost.QuantileDMatrix(spool, ref=like, max_bin=max_bin, nthread=job.threads)
-        table = spool.whole()
-        return xgboost.DMatrix(table[:, 1:], label=table[:, 0], nthread=job.threads)
+            built = xgboost.QuantileDMatrix(spool, ref=like, max_bin=max_bin, **options)
+        else:
+            built = xgboost.DMatrix(**spool.arguments(spool.whole()), **options)
+        spool.set_groups(built)
+        return built
 
     with _spooled(job, job.train, rank, summary) as spool:
         merged = summary.merged()
         base_score = intercept.base_score(merged, job.params)
-        points = bins.reference_rows(merged, max_bin)
+        points = bins.reference_rows(merged, max_bin, job.categories)
         del summary, merged  # the matrix is about to set the peak of memory
-        reference = xgboost.QuantileDMatrix(points, max_bin=max_bin, nthread=job.threads)
+        reference = xgboost.QuantileDMatrix(
+            points, max_bin=max_bin, feature_types=feature_types(job), **options
+        )
         matrices = {"train": matrix(spool, reference)}
     if job.validation:
         with _spooled(job, job.validation, rank) as spool:
@@ -52,18 +67,18 @@ def load(job: Job, rank: int) -> Loaded:
 def _spooled(
     job: Job, channel: Channel, rank: int, summary: Summary | None = None
 ) -> Iterator[Spool]:
-    parse = partial(shards.parse, columns=job.features + 1)
+    parse = partial(shards.parse, columns=job.columns)
     to_summarise = channel.summarised_by(rank)
     # Beside the run, since the system's temporary folder may be in memory.
     with tempfile.TemporaryFile(dir=job.storage) as file:
-        spool = Spool(file, job.features + 1)
+        spool = Spool(file, job)
         for number in channel.assignment[rank] * channel.copies:
             shard, first_row = channel.shards[number], spool.rows
             try:
                 for table in ordered_map(parse, shards.blocks(shard), job.threads):
                     if summary and number in to_summarise:
                         summary.add(table, number, spool.rows - first_row)
-                    spool.append(table)
+                    spool.append(table, starts_shard=spool.rows == first_row)
             except (ValueError, IndexError) as error:
                 raise shards.DamagedShard(shard) from error
             to_summarise.discard(number)

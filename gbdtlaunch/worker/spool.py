@@ -1,25 +1,57 @@
 """Parsed rows, kept on disk: XGBoost reads its input three times, and we parse it once."""
 
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import xgboost
 
+from .job import Job
 from .shards import Table
 
 _BATCH_CELLS = 2**19
 
 
+def feature_types(job: Job) -> list[str] | None:
+    return ["c" if count else "q" for count in job.categories] if any(job.categories) else None
+
+
 class Spool(xgboost.DataIter):
-    def __init__(self, file: IO[bytes], columns: int) -> None:
+    def __init__(self, file: IO[bytes], job: Job) -> None:
         super().__init__(release_data=True)
-        self._file, self._columns = file, columns
+        self._file, self._job, self._columns = file, job, job.columns
+        self._group_starts: list[Any] = []
+        self._group_weights: list[Any] = []
+        self._last_group = -1.0
         self.rows = 0
 
-    def append(self, table: Table) -> None:
+    def append(self, table: Table, starts_shard: bool) -> None:
+        if self._job.grouped:
+            groups = table[:, self._job.leading - 1]
+            starts = np.flatnonzero(
+                np.diff(groups, prepend=-1 if starts_shard else self._last_group)
+            )
+            self._group_starts.append(self.rows + starts)
+            self._group_weights.append(table[starts, 1])
+            self._last_group = groups[-1]
         self._file.write(table.data)
         self.rows += len(table)
+
+    def arguments(self, table: Table) -> dict[str, Any]:
+        """A table as XGBoost takes it. Groups come later, as batches would cut through them."""
+        job = self._job
+        return {
+            "data": table[:, job.leading :],
+            "label": table[:, 0],
+            "weight": table[:, 1] if job.weighted and not job.grouped else None,
+            "feature_types": feature_types(job),
+        }
+
+    def set_groups(self, matrix: xgboost.DMatrix) -> None:
+        if self._job.grouped:
+            sizes = np.diff(np.concatenate(self._group_starts), append=self.rows)
+            weights = np.concatenate(self._group_weights) if self._job.weighted else None
+            matrix.set_info(group=sizes, weight=weights)
 
     def reset(self) -> None:
         self._file.seek(0)
@@ -27,7 +59,7 @@ class Spool(xgboost.DataIter):
     def next(self, input_data: Callable[..., None]) -> bool:
         table = self._read(max(1, _BATCH_CELLS // self._columns))
         if len(table):
-            input_data(data=table[:, 1:], label=table[:, 0])
+            input_data(**self.arguments(table))
         return len(table) > 0
 
     def whole(self) -> Table:

@@ -45,10 +45,10 @@ def _lowest_distinct(keys: Keys, limit: int) -> Keys:
 
 @dataclass(frozen=True)
 class Merged:
-    sample: Table  # some whole rows, label first
+    labels: Table  # of some rows
+    sample: Table  # their features
     values: Table  # for each feature, its extremes and distinct values, with NaN as filler
-    label_totals: NDArray[np.float64]  # the rows of each class, or else the sum of the labels
-    rows: int
+    label_means: NDArray[np.float64]  # by weight: the share of each class, or else the mean label
 
 
 class Summary:
@@ -58,28 +58,40 @@ class Summary:
     sample of them in which a rare value counts as much as a common one.
     """
 
-    def __init__(self, rows: int, columns: int, classes: int, distinct: int) -> None:
+    def __init__(
+        self,
+        rows: int,
+        columns: int,
+        classes: int,
+        distinct: int,
+        leading: int = 1,
+        weighted: bool = False,
+    ) -> None:
+        """`leading` columns come before the features: the label, then any weight."""
         wanted = min(max(_SAMPLE_CELLS // columns, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
         self._sampled_below = wanted / rows * 2.0**64
-        self._rows, self._classes, self._distinct = rows, classes, distinct
+        self._classes, self._distinct = classes, distinct
+        self._leading, self._weighted = leading, weighted
         self._samples = [np.empty((0, columns), np.float32)]
-        self._keys = np.full((columns - 1, distinct), _NO_VALUE, np.uint32)
+        self._keys = np.full((columns - leading, distinct), _NO_VALUE, np.uint32)
         self._contenders: list[Keys] = []
-        self._extremes = np.full((2, columns - 1), np.nan, np.float32)
+        self._extremes = np.full((2, columns - leading), np.nan, np.float32)
         self._label_totals: dict[int, NDArray[np.float64]] = {}
 
     def add(self, table: Table, shard: int, first_row: int) -> None:
         drawn = lots(shard, np.arange(first_row, first_row + len(table)))
         self._samples.append(table[drawn < self._sampled_below])
         by_column = np.ascontiguousarray(table.T)
-        self._add_extremes(by_column[1:])
-        self._add_keys(_keys_of(by_column[1:]))
+        self._add_extremes(by_column[self._leading :])
+        self._add_keys(_keys_of(by_column[self._leading :]))
         labels = by_column[0].astype(np.float64)
-        totals = self._label_totals.setdefault(shard, np.zeros(self._classes or 1))
+        weights = by_column[1].astype(np.float64) if self._weighted else np.ones(len(labels))
+        totals = self._label_totals.setdefault(shard, np.zeros((self._classes or 1) + 1))
         if self._classes:
-            totals += np.bincount(labels.astype(np.intp), minlength=self._classes)
+            totals[:-1] += np.bincount(labels.astype(np.intp), weights, self._classes)
         else:
-            totals += labels.sum()
+            totals[0] += (labels * weights).sum()
+        totals[-1] += weights.sum()
 
     def _add_extremes(self, by_column: Table) -> None:
         low, high = self._extremes
@@ -107,11 +119,12 @@ class Summary:
             self._add_keys(keys.T)
         mine, self._samples = np.vstack(self._samples), []
         sample = np.vstack(list(group.everyones(mine)))
-        totals = np.reshape(list(self._label_totals.values()), (-1, self._classes or 1))
+        totals = np.reshape(list(self._label_totals.values()), (-1, (self._classes or 1) + 1))
         by_shard = np.vstack(list(group.everyones(totals)))
+        *label_totals, weight = (math.fsum(column) for column in by_shard.T)
         return Merged(
-            sample=sample,
+            labels=sample[:, 0],
+            sample=sample[:, self._leading :],
             values=np.hstack([self._extremes.T + 0.0, _values_of(self._settle_keys())]),
-            label_totals=np.array([math.fsum(column) for column in by_shard.T]),
-            rows=self._rows,
+            label_means=np.array(label_totals) / (weight or 1),
         )

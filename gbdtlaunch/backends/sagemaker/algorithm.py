@@ -42,15 +42,18 @@ def inexact_metrics(settings: Settings) -> list[str]:
 
 
 def hyperparameters(
-    settings: Settings, version: str, kind: InstanceType, hosts: int
+    settings: Settings, version: str, kind: InstanceType, hosts: int, weighted: bool
 ) -> dict[str, str]:
-    refuse([*_unsupported(settings, version, kind), *_metric_traps(settings, version, hosts)])
+    refuse(
+        [*_unsupported(settings, version, kind), *_metric_traps(settings, version, hosts, weighted)]
+    )
     params = {name: value for name, value in settings.params.items() if name not in _OURS_ALONE}
     params |= {
         "num_round": settings.rounds,
         "eval_metric": ",".join(named_metrics(settings)) or None,
         "early_stopping_rounds": settings.early_stopping_rounds,
         "nthread": settings.threads,
+        "csv_weights": 1 if weighted else None,
     }
     if kind.has_accelerator:
         params["tree_method"] = "gpu_hist"
@@ -109,7 +112,9 @@ def _unsupported(settings: Settings, version: str, kind: InstanceType) -> Iterat
         yield Problem(cause, f"-p {name}={_spell(params[name])}", _LEAVE_OUT)
 
 
-def _metric_traps(settings: Settings, version: str, hosts: int) -> Iterator[Problem]:
+def _metric_traps(
+    settings: Settings, version: str, hosts: int, weighted: bool
+) -> Iterator[Problem]:
     objective, metrics = settings.params["objective"], named_metrics(settings)
     another = "Choose another with -p eval_metric."
     for metric in metrics:
@@ -118,6 +123,8 @@ def _metric_traps(settings: Settings, version: str, hosts: int) -> Iterator[Prob
             yield Problem("the built-in algorithm cannot be asked for this metric", place, another)
         elif metric in APPROXIMATE_METRICS and not objective.startswith("binary:"):
             yield Problem("the built-in algorithm has this only for two classes", place, another)
+        elif metric in _CONTAINER_METRICS and weighted:
+            yield Problem("once named, this metric ignores the weights", place, another)
         elif metric in _CONTAINER_METRICS and version < "2" and objective not in _NO_LINK:
             cause = f"image {version} computes this on margins, and reports a wrong value"
             yield Problem(cause, place, another)

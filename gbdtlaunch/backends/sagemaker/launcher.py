@@ -97,6 +97,11 @@ class SageMakerLauncher:
             )
 
     def accept(self, dataset: Dataset) -> Dataset:
+        if dataset.task == "ranking":
+            cause = (
+                "the built-in algorithm reads no groups from CSV, and would rank all rows as one"
+            )
+            raise Refused(cause, "--group", "Train this Dataset with --backend local.")
         on_s3 = is_s3(dataset.location)
         if not (root := self.to or (on_s3 and dataset._root)):
             raise Refused(*NEEDS_ROOT)
@@ -138,7 +143,7 @@ class SageMakerLauncher:
             rows=sum(map(order.training_channel().rows_of, range(hosts))),
             features=len(manifest.features),
             feature_names=model.feature_names(manifest),
-            model_attributes=model.attributes(manifest, order.run),
+            model_attributes=model.attributes(manifest, order.run, order.settings.params),
         )
         notices = self._notices + list(_data_cautions(order))
         return Draft(
@@ -160,6 +165,11 @@ class SageMakerLauncher:
 
 
 def _data_cautions(order: Order) -> Iterator[str]:
+    if words := [each.name for each in order.dataset._manifest.encoding.inputs if each.categories]:
+        yield (
+            f"The built-in algorithm knows no categories, so {text.count(len(words), 'column')} "
+            f"such as {words[0]!r} will be split as ordered numbers, which needs deeper trees."
+        )
     kept_in_order = order.dataset._manifest.options.order == "keep"
     if order.settings.params["objective"] == "reg:absoluteerror" and kept_in_order:
         yield (

@@ -26,6 +26,7 @@ def build_request(order: Order, image: Image, data: str, root: str) -> dict[str,
     ]
     if order.dataset._manifest.validation:
         channels.append(_channel("validation", f"{data}/validation/", order.replicates_validation))
+    weighted = order.dataset._manifest.encoding.weight is not None
     tags = {**(cluster.tags or {}), "gbdtlaunch:dataset": order.dataset.id}
 
     request: dict[str, Any] = {
@@ -33,7 +34,9 @@ def build_request(order: Order, image: Image, data: str, root: str) -> dict[str,
         # MetricDefinitions would be refused for this image.
         "AlgorithmSpecification": {"TrainingImage": image.uri, "TrainingInputMode": "File"},
         "RoleArn": cluster.role,
-        "HyperParameters": hyperparameters(order.settings, image.version, kind, cluster.instances),
+        "HyperParameters": hyperparameters(
+            order.settings, image.version, kind, cluster.instances, weighted
+        ),
         "InputDataConfig": channels,
         "OutputDataConfig": {"S3OutputPath": storage},
         "ResourceConfig": {

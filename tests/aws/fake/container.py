@@ -50,11 +50,13 @@ def read_hyperparameters(given):
     return {name: TABLE[name](value) for name, value in given.items()}
 
 
-def read_channel(folder):
+def read_channel(folder, weighted):
     if not (files := sorted(folder.glob("*"))):
         return None
     table = np.vstack([np.loadtxt(file, np.float32, delimiter=",", ndmin=2) for file in files])
-    return xgboost.DMatrix(table[:, 1:], table[:, 0])
+    return xgboost.DMatrix(
+        table[:, 1 + weighted :], table[:, 0], weight=table[:, 1] if weighted else None
+    )
 
 
 class PrintRounds(xgboost.callback.TrainingCallback):
@@ -73,7 +75,8 @@ class PrintRounds(xgboost.callback.TrainingCallback):
 
 def train(folder, config):
     params = read_hyperparameters(config["hyperparameters"])
-    matrices = {name: read_channel(folder / name) for name in config["channels"]}
+    weighted = params.pop("csv_weights", 0)
+    matrices = {name: read_channel(folder / name, weighted) for name in config["channels"]}
     for name, matrix in matrices.items():
         if matrix is None:
             kind = "training" if name == "train" else name

@@ -1,0 +1,20 @@
+from typing import Annotated, Any
+
+import typer
+
+from .options import ACCOUNT, READING, Json, taking
+from .output import show
+
+
+@taking(READING, {name: ACCOUNT[name] for name in ("profile", "region")})
+def predict(
+    model: Annotated[str, typer.Argument(metavar="RUN|MODEL", help="A run's id or a model file.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA", help="A table, labelled or not.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A CSV file, or a .parquet one.")],
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Predict from a raw table, in its own labels. With labels present, print the score."""
+    from .. import verbs
+
+    show(verbs.predict(model, data, out=out, **options), as_json)

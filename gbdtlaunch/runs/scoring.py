@@ -1,0 +1,52 @@
+"""How well predictions match the labels that came with them. Every row counts the same."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..config.spec import Task
+
+
+class Scorer:
+    def __init__(self, task: Task) -> None:
+        self._task, self._rows, self.unscored = task, 0, 0
+        self._sums: dict[str, float] = Counter()  # type: ignore[assignment]
+        self._ranked: list[pl.DataFrame] = []
+
+    def add(self, labels: Any, scores: Any, groups: pl.Series | None = None) -> None:
+        """`labels` are class numbers or values, and NaN where they are unknown."""
+        known = np.isfinite(labels)
+        self.unscored += int((~known).sum())
+        labels, scores = labels[known], scores[known].astype(np.float64)
+        self._rows += len(labels)
+        if groups is not None:
+            rows = {"group": groups.filter(known), "label": labels, "score": scores[:, 0]}
+            self._ranked.append(pl.DataFrame(rows))
+        elif self._task != "regression":
+            chances = scores[np.arange(len(labels)), labels.astype(np.intp)]
+            self._sums["accuracy"] += (scores.argmax(axis=1) == labels).sum()
+            self._sums["logloss"] -= np.log(np.maximum(chances, 1e-16)).sum()
+        elif scores.shape[1] == 1:
+            self._sums["rmse"] += np.square(scores[:, 0] - labels).sum()
+            self._sums["mae"] += np.abs(scores[:, 0] - labels).sum()
+
+    def scores(self) -> dict[str, float]:
+        if not self._rows:
+            return {}
+        if self._ranked:
+            return {"ndcg": _ndcg(pl.concat(self._ranked))}
+        means = {name: float(total / self._rows) for name, total in self._sums.items()}
+        return {name: mean**0.5 if name == "rmse" else mean for name, mean in means.items()}
+
+
+def _ndcg(rows: pl.DataFrame) -> float:
+    """As XGBoost has it: a group with nothing relevant scores 1."""
+
+    def gain(by: str) -> pl.Expr:
+        place = pl.col(by).rank("ordinal", descending=True)
+        return ((2 ** pl.col("label") - 1) / (place + 1).log(2)).sum()
+
+    each = rows.group_by("group").agg(ndcg=gain("score") / gain("label"))["ndcg"].fill_nan(1)
+    return float(each.to_numpy().mean())

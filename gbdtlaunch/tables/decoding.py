@@ -1,0 +1,119 @@
+"""The second reading: one batch's cells as values, and the rows that have a fault."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import polars as pl
+
+from . import values
+from .batch import FILE, LINE, Batch
+from .faults import RowFault, quoted
+from .reading import Reading
+from .table import Table
+
+_AS_TEXT = "Mend the cell or leave it empty, or name the column in --categorical if it is text."
+_COMPLAINTS = {"number": "is not a number", "date": "is not a date", "boolean": "is not yes or no"}
+
+
+class Decoder:
+    def __init__(self, table: Table, part: int, batch: Batch, limit: int | None) -> None:
+        self._table, self._part, self._cells, self._limit = table, part, batch.cells, limit
+        self.faults = list(batch.faults)
+        self.good = pl.repeat(True, len(batch.cells), eager=True)
+        self.unseen: Counter[str] = Counter()
+
+    def cells(self, reading: Reading) -> pl.Series:
+        return self._cells.to_series(reading.position)
+
+    def value(self, reading: Reading) -> pl.Series:
+        """Numbers stay text, with the digits that were written."""
+        cells = self.cells(reading)
+        if reading.kind == "text":
+            return _by_spelling(cells, values.words)
+        if reading.kind == "number" and reading.plain:
+            return cells
+        present = values.present(cells)
+        if reading.kind == "number":
+            result = self._numbers(present, reading)
+        elif reading.kind == "date":
+            order = reading.orders[self._part]
+            result = _by_spelling(
+                present, lambda each: values.moments(values.date_parts(each), order)
+            )
+        else:
+            result = _by_spelling(present.replace({"1": "y", "0": "n"}), values.booleans)
+        unread = present.is_not_null() & result.is_null()
+        self.reject(unread, reading, _COMPLAINTS[reading.kind], _AS_TEXT)
+        return result
+
+    def _numbers(self, present: pl.Series, reading: Reading) -> pl.Series:
+        mark = reading.marks[self._part]
+        text = present if mark == "." else present.str.replace(",", ".", literal=True)
+        odd = values.as_floats(text).is_null() | values.as_floats(text).is_nan()
+        if mark == ",":
+            odd |= present.str.contains(".", literal=True)
+        if len(rows := (odd & present.is_not_null()).arg_true()):
+            text = text.clone().scatter(rows, values.number_text(present.gather(rows), mark))
+        numbers = values.as_floats(text)
+        remedy = "Replace it with a value within 3.4e38, or leave the cell empty."
+        too_large = numbers.abs() >= values.FLOAT32_OVERFLOW
+        self.reject(
+            too_large, reading, "is infinite, or too large for XGBoost's 32-bit floats", remedy
+        )
+        return text.set(numbers.is_null(), None)
+
+    def codes(self, reading: Reading, known: pl.Series) -> pl.Series:
+        """A word outside the dictionary is missing, and is counted."""
+        cells = self.cells(reading)
+        spelled = cells.unique()
+        words = values.words(spelled)
+        numbered = words.replace_strict(
+            known, pl.int_range(len(known), eager=True), default=None, return_dtype=pl.Int32
+        )
+        if (strangers := spelled.filter(words.is_not_null() & numbered.is_null())).len():
+            self.unseen[self._table.names[reading.position]] += int(
+                cells.is_in(strangers.implode()).sum()
+            )
+        return cells.replace_strict(spelled, numbered, return_dtype=pl.Int32)
+
+    def features(
+        self, reading: Reading, words: pl.Series | None, has_time: bool = False
+    ) -> list[pl.Series]:
+        if words is not None:
+            return [self.codes(reading, words)]
+        if reading.kind == "date":
+            return list(values.days_and_seconds(self.value(reading))[: 1 + has_time])
+        return [self.value(reading)]
+
+    def require(self, value: pl.Series, reading: Reading, role: str) -> None:
+        if value.null_count():
+            empty = values.present(
+                self.cells(reading), "words" if reading.kind == "text" else "values"
+            ).is_null()
+            self.reject(empty, reading, None, f"Fill in the {role}, or delete the row.", role)
+
+    def reject(
+        self, mask: pl.Series, reading: Reading, complaint: str | None, remedy: str, role: str = ""
+    ) -> None:
+        if not len(rows := mask.arg_true()):
+            return
+        self.good &= ~mask.fill_null(False)
+        width = len(self._table.names)
+        shown = rows[: self._limit]
+        for index, row in zip(shown, self._cells[shown].iter_rows(named=True), strict=True):
+            cells = list(row.values())[:width]
+            cause = (
+                f"{quoted(cells[reading.position])} {complaint}"
+                if complaint
+                else f"the {role} is missing"
+            )
+            source = self._table.origins[row.get(FILE, self._part)]
+            column = self._table.column(self._part, reading.position)
+            self.faults.append(RowFault(source, row[LINE], column, cause, remedy, cells, index))
+
+
+def _by_spelling(cells: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Read each distinct cell once."""
+    spelled = cells.unique()
+    meanings = read(spelled)
+    return cells.replace_strict(spelled, meanings, return_dtype=meanings.dtype)

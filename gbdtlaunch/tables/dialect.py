@@ -1,0 +1,182 @@
+"""What the start of a text file tells: its delimiter, its preamble and its header."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from ..config.spec import DataSpec
+from ..errors import Refused
+from .names import LABEL_NAMES
+from .records import UNCLOSED, records, unquote
+from .spellings import SPACES, is_missing, is_value, is_word
+
+MAX_COLUMNS = 100_000
+_DELIMITERS = "\t;|,"  # the comma is last, as it also occurs inside numbers
+_SAMPLE_LINES, _SAMPLE_CELLS = 300, 6000
+_ASK = "Pass --header if the line names the columns, or --no-header if it is data."
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int  # from 1
+    start: int
+    end: int
+    cells: list[str]
+    broken: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        first = self.cells[0] if self.cells else ""
+        return first.startswith("#") and not is_missing(first) and (first != "#" or self.filled < 2)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    width: int
+    names: list[str] | None  # None without a header
+    data_start: int  # in bytes
+    first_line: int
+    skipped: list[int]  # the lines of a preamble
+    sample: list[list[str]]  # the first rows of data
+
+
+def sniff(head: bytes, start: int, place: str, spec: DataSpec, like: list[str] | None) -> Dialect:
+    """`head` is whole lines from `start`. `like` has the names of the table that this continues."""
+    lines_skipped = spec.skip_lines or 0
+    for _ in range(lines_skipped):
+        cut = head.find(b"\n") + 1
+        head, start = head[cut:], start + cut
+    options = {d: _rows(head, d, start, lines_skipped) for d in spec.delimiter or _DELIMITERS + " "}
+    delimiter = spec.delimiter or _best(options)
+    if not (rows := options[delimiter]):
+        raise Refused("the file is empty", place, "Name a file with rows in it.")
+    top = 0 if spec.skip_lines is not None else _preamble(rows)
+    first, skipped = rows[top], [row.line for row in rows[:top]]
+    place = f"{place}, line {first.line}"
+    if first.broken:
+        raise Refused(UNCLOSED, f"{place}, column {len(first.cells)}", "Close the quote.")
+    if len(first.cells) > MAX_COLUMNS:
+        cause = f"the table has more than the limit of {MAX_COLUMNS:,} columns"
+        raise Refused(cause, place, "Use fewer columns.")
+
+    width, header = len(first.cells), spec.header
+    body = [
+        row.cells for row in rows[top + 1 :] if len(row.cells) == width and row.cells != first.cells
+    ]
+    if header is None and like and len(like) == width:
+        header = set(first.cells) == set(like) or _is_header(first.cells, body, place, ask=False)
+    if header is None:
+        header = _is_header(first.cells, body, place)
+    if header:
+        next_line = first.line + head.count(b"\n", first.start - start, first.end - start)
+        return Dialect(delimiter, width, first.cells, first.end, next_line, skipped, body)
+
+    # numpy writes its header as a comment.
+    above = rows[top - 1] if top and spec.header is None else None
+    commented = above and above.is_comment and len(above.cells) == width > 1
+    names = [above.cells[0].lstrip("# "), *above.cells[1:]] if above and commented else None
+    return Dialect(
+        delimiter,
+        width,
+        names,
+        first.start,
+        first.line,
+        skipped[: top - bool(names)],
+        [first.cells, *body],
+    )
+
+
+def _rows(head: bytes, delimiter: str, start: int, line: int) -> list[Row]:
+    rows: list[Row] = []
+    cells_seen = 0
+    # A CR would keep a closing quote from ending its line; a space keeps the offsets.
+    text = head.replace(b'"\r\n', b'" \n')
+    for record in islice(records(text, delimiter.encode()), _SAMPLE_LINES):
+        cells = [unquote(cell).decode(errors="replace").strip(SPACES) for cell in record.cells]
+        if any(cells) or record.broken:
+            span = start + record.start, start + record.end
+            rows.append(Row(line + record.line + 1, *span, cells, record.broken))
+        cells_seen += len(cells)
+        if cells_seen > _SAMPLE_CELLS and len(rows) > 12:
+            break
+    return rows
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if not (row.broken or row.is_comment))
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _best(options: dict[str, list[Row]]) -> str:
+    """The delimiter that gives the most rows one width, and then the most cells a meaning."""
+
+    def merit(delimiter: str) -> tuple[int, float]:
+        width = _usual_width(rows := options[delimiter])
+        fitting = [row.cells for row in rows if len(row.cells) == width > 1 and not row.broken]
+        cells = [cell for row in fitting[:20] for cell in row]
+        return len(fitting), sum(map(is_value, cells)) / max(1, len(cells))
+
+    best = max(_DELIMITERS, key=merit)
+    return best if merit(best)[0] else " " if merit(" ")[1] > 0.5 else ","
+
+
+def _preamble(rows: list[Row]) -> int:
+    """How many rows are titles and comments. A row that could be data is never among them."""
+    width = _usual_width(rows)
+    for number, row in enumerate(rows[:-1]):
+        if row.is_comment and not (len(row.cells) == width and row.cells[0] == "#"):
+            continue
+        below = next((r for r in rows[number + 1 :] if 2 * r.filled > len(r.cells) == width), None)
+        if row.broken or not below or not is_word(next(filter(None, row.cells))):
+            return number
+        above_header = not any(map(is_value, below.cells))
+        is_short = len(row.cells) < width
+        is_padded = len(row.cells) == width > row.filled and not any(row.cells[2:])
+        is_prose = len(row.cells) != width and all(map(is_word, filter(None, row.cells)))
+        is_title = len(row.cells) == 1 < width
+        if not (is_title or (above_header and (is_short or is_padded or is_prose))):
+            return number
+    return len(rows) - 1
+
+
+def _is_header(first: list[str], body: list[list[str]], place: str, ask: bool = True) -> bool:
+    """A name stands out from its column: a word above values, or one that never comes again."""
+    positions = [cell for cell in first if is_value(cell)]
+    numbered = positions == [str(position) for position in range(len(positions))]
+    if numbered and len(first) > 1 and positions in (first, first[1:]) and not is_word(first[0]):
+        cause = "the first line is 0,1,2,..., which may be a row or pandas' column numbers"
+        if ask:
+            raise Refused(cause, place, _ASK)
+        return False
+
+    above_values, recurring = [], []
+    for cell, column in zip(
+        first, zip(*body, strict=True) if body else [()] * len(first), strict=True
+    ):
+        if is_word(cell):
+            if cell in column:
+                recurring.append(cell)
+            elif sum(map(is_value, column)) > sum(map(is_word, column)):
+                above_values.append(cell)
+    words = [cell for cell in first if is_word(cell)]
+    if not positions:
+        return bool(words) and (bool(above_values) or 2 * len(recurring) < len(words))
+    if not above_values:
+        return False
+    if any(word.lower() in LABEL_NAMES for word in above_values) or (
+        numbered and len(positions) > 2
+    ):
+        return True
+    if len(above_values) >= max(2, len(positions)):
+        return True
+    cause = (
+        f"the first line mixes text ({above_values[0]!r}, column {first.index(above_values[0])}) "
+        "and numbers, so it may be a header or a row with a fault"
+    )
+    raise Refused(cause, place, _ASK)

@@ -1,0 +1,39 @@
+"""Find equal rows in bounded memory, by 128-bit hashes that wait on disk."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+_BUCKETS = 64  # only one is in memory at a time
+
+
+class RowHashes:
+    def __init__(self, folder: Path) -> None:
+        self._paths = [folder / f"hashes-{bucket}" for bucket in range(_BUCKETS)]
+        self.rows = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        hashes = [frame.hash_rows(seed).to_numpy() for seed in (1, 2)]
+        numbers = np.arange(self.rows, self.rows + len(frame), dtype=np.uint64)
+        buckets = (hashes[0] % _BUCKETS).astype(np.uint8)
+        entries = np.column_stack([*hashes, numbers])[np.argsort(buckets, kind="stable")]
+        ends = np.cumsum(np.bincount(buckets, minlength=_BUCKETS))
+        for path, part in zip(self._paths, np.split(entries, ends[:-1]), strict=True):
+            if len(part):
+                with path.open("ab") as file:
+                    file.write(part.data)
+        self.rows += len(frame)
+
+    def repeats(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
+        """The numbers of the rows that equal an earlier one, and of the first of their kind."""
+        for path in filter(Path.exists, self._paths):
+            entries = pl.DataFrame(
+                np.fromfile(path, np.uint64).reshape(-1, 3), ["a", "b", "row"], orient="row"
+            )
+            path.unlink()
+            firsts = entries.with_columns(first=pl.col("row").min().over("a", "b"))
+            later = firsts.filter(pl.col("row") != pl.col("first"))
+            yield later["row"].to_numpy(), later["first"].to_numpy()

@@ -1,0 +1,62 @@
+"""Column names, and finding the column that an option means."""
+
+from collections.abc import Sequence
+
+from ..config.spec import DataSpec
+from ..console import announce
+from ..errors import Refused, did_you_mean
+
+LABEL_NAMES = ("label", "target", "class", "y")
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """A repeated name gets .1, .2 and so on, as in pandas."""
+    taken, unique = set(names), dict[str, None]()
+    for name in names:
+        fresh, number = name, 0
+        while fresh in unique or (number and fresh in taken):
+            number += 1
+            fresh = f"{name or 'Unnamed: '}{'.' * bool(name)}{number}"
+        unique[fresh] = None
+    return list(unique)
+
+
+def given_names(spec: DataSpec, width: int, place: str) -> list[str] | None:
+    if spec.names and len(spec.names) != width:
+        cause = f"{len(spec.names)} names are given for {width} columns"
+        raise Refused(cause, place, "Give --names one name for each column.")
+    return list(spec.names) if spec.names else None
+
+
+def default_names(width: int, label: int) -> list[str]:
+    """For a table without a header: XGBoost's own names for features."""
+    names = [f"f{number}" for number in range(width - 1)]
+    names.insert(label, "label")
+    return names
+
+
+def find_column(column: str | int, names: Sequence[str] | None, width: int, flag: str) -> int:
+    """A name, or else a position from 0."""
+    if isinstance(column, str) and names and column in names:
+        if column.isdecimal() and names.index(column) != int(column) < width:
+            announce([f"{flag} {column} is read as a name, and not as a position."])
+        return names.index(column)
+    if str(column).isdecimal() and int(column) < width:
+        return int(column)
+    remedy = f"Give {flag} {'a name or ' if names else ''}a position from 0 to {width - 1}."
+    raise Refused(
+        f"there is no column {column!r}", flag, did_you_mean(str(column), names or [], remedy)
+    )
+
+
+def find_label(
+    label: str | int | None, names: Sequence[str] | None, width: int
+) -> tuple[int, bool]:
+    """Its position, and whether nothing but being first speaks for it."""
+    if label is not None:
+        return find_column(label, names, width, "--label"), False
+    likely = [name for name in names or [] if name.lower() in LABEL_NAMES]
+    if len(likely) > 1:
+        cause = f"{' and '.join(map(repr, likely))} could each be the label"
+        raise Refused(cause, "--label", "Choose one with --label.")
+    return (names.index(likely[0]), False) if names and likely else (0, True)

@@ -1,0 +1,82 @@
+"""Parquet files and Arrow streams. Their cells become text too, so that one set of rules holds."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import parquet
+
+from ..errors import Refused
+from .batch import LINE, Batch, cell_names
+
+_BATCH_CELLS = 2**20
+
+
+def store_stream(table: Any, name: str, path: Path) -> Path:
+    """A stream can be read only once, so it is kept as Parquet."""
+    try:
+        if type(table).__module__.startswith("pandas"):  # its index is no column
+            table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=False)
+        stream = pa.RecordBatchReader.from_stream(table)
+        options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+        with parquet.ParquetWriter(path, stream.schema, **options) as writer:
+            for batch in stream:
+                writer.write_batch(batch, row_group_size=_rows_of_a_batch(batch.num_columns))
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        remedy = "Give each column a name of its own, and values of one type."
+        raise Refused(f"the table cannot be read ({error})", name, remedy) from error
+    return path
+
+
+def _rows_of_a_batch(columns: int) -> int:
+    return max(1, _BATCH_CELLS // max(1, columns))
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 1e6
+    elif column.dtype == pl.Time:
+        column = column.cast(pl.Int64) / 1e9
+    elif column.dtype == pl.Binary or column.dtype.is_nested():  # shown, so it can be left out
+        return pl.Series([None if v is None else str(v) for v in column.to_list()], dtype=pl.String)
+    return column.cast(pl.String)
+
+
+class Parquet:
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self._name = path, name
+        schema = self._open().schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        unnamed = {column for column in index if str(column).startswith("__index_level_")}
+        self.names: list[str] | None = [name for name in schema.names if name not in unnamed]
+        self.width = len(self.names)
+
+    def _open(self) -> Any:
+        try:
+            return parquet.ParquetFile(self._path, buffer_size=2**20, pre_buffer=False)
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> Refused:
+        return Refused(f"the Parquet file is damaged ({error})", self._name, "Get a whole copy.")
+
+    def batches(self, limit: int | None) -> Iterator[Callable[[], Batch]]:
+        """A row's line is its number, from 1."""
+        file, done = self._open(), 0
+        try:
+            for rows in file.iter_batches(_rows_of_a_batch(self.width), columns=self.names):
+                yield partial(self._parse, rows, done, (done + len(rows)) / file.metadata.num_rows)
+                done += len(rows)
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(error) from error
+
+    def _parse(self, rows: Any, first: int, progress: float) -> Batch:
+        typed = pl.DataFrame(rows.rename_columns(cell_names(self.width)))
+        lines = pl.int_range(first + 1, first + 1 + len(rows), eager=True).alias(LINE)
+        cells = pl.DataFrame([*(as_text(column).alias(column.name) for column in typed), lines])
+        return Batch(cells, progress=progress)
