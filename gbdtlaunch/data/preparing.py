@@ -6,13 +6,14 @@ One file of plain numbers is checked as it lies. Anything else is converted firs
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from ..config.spec import DataSpec
 from ..machine import on_all_cores
 from ..tables.encoding import Encoding, Input
 from ..tables.files import File, Gatherer
-from ..tables.names import default_names, find_label
+from ..tables.names import FEW_ROWS, counts_up_notice, default_names, find_label
 from ..tables.opening import Text, open_file
 from ..tables.spellings import is_word, reads_like_an_id
 from .cells import NotPlain
@@ -22,7 +23,7 @@ from .source import Source
 from .survey import Survey, survey
 
 _NEED_CONVERTING = {
-    *("weight", "group", "drop", "categorical", "types", "names", "decimal"),
+    *("weight", "group", "drop", "keep", "categorical", "types", "names", "decimal"),
     *("where", "sample", "dedup"),
 }
 
@@ -57,7 +58,7 @@ def _as_it_lies(
         raise NotPlain
     texts: dict[Channel, Text] = {}
     for channel, (file, *others) in files.items():
-        like = texts["train"].dialect.names if texts else None
+        like = (texts["train"].dialect.names or []) if texts else None
         text = (
             None if others or file.partition else open_file(file, gatherer, spec, like, whole=False)
         )
@@ -88,6 +89,8 @@ def _as_it_lies(
         digest = table.sha256 if table.layout.source.path == file.path else None
         sources.append(_described(channel, file, table.labels.rows, digest))
     notices = [notice for text in texts.values() for notice in text.notices(spec)]
+    counters = _counters(dialect.sample)
+    notices += [counts_up_notice(names[position]) for position in counters if position != label]
     encoding = Encoding(header=header, columns=names, label=names[label], inputs=inputs)
     return Prepared(tables, encoding, guessed, sources, gatherer.notices + notices)
 
@@ -106,6 +109,17 @@ def _looks_plain(text: Text) -> bool:
             return False
     # Only what is cheap to check: a quoted 1,200 or a date fails the survey's first block.
     return bool(dialect.sample) and not any(map(is_word, dialect.sample[0]))
+
+
+def _counters(sample: list[list[str]]) -> list[int]:
+    """The columns that start like row numbers. The survey parses no feature, to tell more."""
+    return [
+        position
+        for position, column in enumerate(zip(*sample, strict=True))
+        if len(column) > FEW_ROWS
+        and all(cell.isdecimal() and len(cell) < 20 for cell in column)
+        and all(int(after) - int(before) == 1 for before, after in pairwise(column))
+    ]
 
 
 def _converted(

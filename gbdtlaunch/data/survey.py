@@ -76,14 +76,11 @@ class Survey:
             for change, (noun, fate) in wording.items()
             if self.changes[change] and self.layout.first_line
         ]
-        if (
-            large := sorted(self.large_columns - {self.layout.label})
-            if channel == "train"
-            else None
-        ):
+        large = sorted(self.large_columns - {self.layout.label})
+        if large and channel == "train":
             names = ", ".join(repr(self.layout.names[column]) for column in large[:6])
             notices.append(
-                f"XGBoost's 32-bit floats cannot tell apart all integers as large as those in {names}."
+                f"XGBoost's 32-bit floats cannot tell apart all integers as large as in {names}."
             )
         return notices
 

@@ -1,208 +1,104 @@
 """Predict from a raw table, with the encodings that a model file carries."""
 
-import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 import xgboost
+from numpy.typing import NDArray
 
 from ..aws.account import Account
-from ..config.spec import DataSpec, Kind
-from ..errors import Refused, did_you_mean
+from ..config.spec import DataSpec
+from ..errors import Refused
+from ..machine import xgboost_version
 from ..storage import workspace
 from ..tables import values
-from ..tables.batch import Batch
-from ..tables.decoding import Decoder
-from ..tables.encoding import Encoding, Input
-from ..tables.faults import Rejects
+from ..tables.features import FeatureReader
 from ..tables.files import Gatherer
-from ..tables.profile import profile_table
-from ..tables.reading import settle_readings
-from ..tables.table import Part, Table, open_parts
 from ..text import count
-from .model import Description
+from .exporting import write_predictions
+from .model import ATTRIBUTE, Description
 from .scoring import Scorer
 
-# A spreadsheet would run such a cell as a formula.
-_FORMULA = re.compile(r"[=+\-@\t\r]")
+__all__ = ["Predictor", "write_predictions"]
+
+# From 3.1 on, XGBoost saves its intercept as a list, in UBJSON and in JSON alike.
+_LISTED_INTERCEPT = re.compile(rb'base_score(?:SL.{8}|": ?")\[', re.DOTALL)
+
+
+def _load(path: Path) -> xgboost.Booster:
+    content = path.read_bytes()
+    if xgboost_version() < (3, 1) and _LISTED_INTERCEPT.search(content):
+        cause = "XGBoost 3.1 or newer saved this model, and 3.0 would load it without its intercept"
+        raise Refused(cause, str(path), "Upgrade with: pip install 'xgboost>=3.1'")
+    try:
+        return xgboost.Booster(model_file=bytearray(content or b"?"))
+    except xgboost.core.XGBoostError:
+        cause = f"XGBoost {xgboost.__version__} cannot load this as a model"
+        raise Refused(cause, str(path), "Name a run, or the model.ubj of one.") from None
 
 
 class Predictor:
     def __init__(self, path: Path) -> None:
-        try:
-            self._booster = xgboost.Booster(model_file=bytearray(path.read_bytes() or b"?"))
-        except xgboost.core.XGBoostError:
-            cause = f"XGBoost {xgboost.__version__} cannot load this as a model"
-            raise Refused(cause, str(path), "Name a run, or the model.ubj of one.") from None
-        self._about = Description.of(self._booster.attr("gbdtlaunch"), str(path))
+        self._booster = _load(path)
+        self._about = Description.of(self._booster.attr(ATTRIBUTE), str(path))
+        self._has_words = any(isinstance(each, str) for each in self._about.classes or [])
         self.scorer = Scorer(self._about.task)
         self.notices: list[str] = []
 
     def batches(self, spec: DataSpec, account: Account) -> Iterator[pl.DataFrame]:
         """One row for each row of the table, in order."""
-        about, encoding = self._about, self._about.encoding
+        about = self._about
         with workspace.temporary() as scratch:
             gatherer = Gatherer(scratch, account)
-            like = encoding.columns if encoding.header else None
-            parts = open_parts(
-                gatherer.gather(spec.sources), gatherer, spec, like, keep_empty_rows=True
+            table = FeatureReader(
+                gatherer, spec, about.encoding, "text" if self._has_words else "number"
             )
-            table = _matched(parts, encoding)
-            inputs = {table.names.index(each.name): each for each in encoding.inputs}
-            label = self._label_input(table)
-            wanted = inputs | {table.names.index(each.name): each for each in label}
-            kinds: dict[int, Kind] = {position: each.kind for position, each in wanted.items()}
-            unread = [p for p in range(len(table.names)) if kinds.get(p, "text") == "text"]
-            profiles = profile_table(table, {}, unread, skip_bad_rows=False)
-            readings = settle_readings(table, profiles, kinds, spec, wanted)
-            words = {
-                p: pl.Series(i.categories, dtype=pl.String)
-                for p, i in inputs.items()
-                if i.kind == "text"
-            }
-            rejects = Rejects(None)
-            unseen: Counter[str] = Counter()
+            for features in table:
+                scores = self._scores(features.matrix)
+                if features.known:
+                    self.scorer.add(self._coded(features.known[0]), scores, *features.known[1:])
+                yield self._frame(scores)
+        self.notices += [*dict.fromkeys(gatherer.notices), *table.notices()]
+        if unscored := self.scorer.unscored:
+            self.notices.append(f"{count(unscored, 'row')} with no known label left unscored.")
+        # A table with no rows still gets its header.
+        yield self._frame(np.empty((0, len(about.classes or about.outputs)), np.float32))
 
-            def decode(part: int, batch: Batch) -> tuple[Decoder, pl.DataFrame, list[pl.Series]]:
-                decoder = Decoder(table, part, batch, rejects.limit)
-                columns = [
-                    c
-                    for p, i in inputs.items()
-                    for c in decoder.features(readings[p], words.get(p), i.has_time)
-                ]
-                matrix = pl.DataFrame(
-                    {str(n): c.cast(pl.Float32, strict=False) for n, c in enumerate(columns)}
-                )
-                lenient = Decoder(table, part, batch, 0)  # a label only feeds the score
-                return (
-                    decoder,
-                    matrix,
-                    [lenient.value(readings[table.names.index(i.name)]) for i in label],
-                )
+    def _coded(self, labels: pl.Series) -> NDArray[np.float64]:
+        """Class numbers or values, and NaN for a label that is missing or new."""
 
-            for decoder, matrix, known in table.map(decode, "Predicting", rejects.limit):
-                rejects.add(decoder.faults, "train")
-                unseen += decoder.unseen
-                if len(matrix) and not decoder.faults:
-                    scores = self._scores(matrix.to_numpy(order="c"))
-                    if known:
-                        self.scorer.add(self._coded(known[0]), scores, *known[1:])
-                    yield self._frame(scores)
-            rejects.close()
-        self.notices += dict.fromkeys(gatherer.notices)
-        for name, cells in unseen.items():
-            self.notices.append(
-                f"{name!r} has {count(cells, 'cell')} of unseen categories, read as missing."
-            )
-        if self.scorer.unscored:
-            self.notices.append(
-                f"{count(self.scorer.unscored, 'row')} with no known label left unscored."
-            )
-        yield self._frame(np.empty((0, len(about.classes or []) or len(about.outputs))))
+        def numbered(cells: pl.Series, classes: list[str] | list[float]) -> pl.Series:
+            codes = {name: number for number, name in enumerate(classes)}
+            return cells.replace_strict(codes, default=None, return_dtype=pl.Float64)
 
-    def _label_input(self, table: Table) -> list[Input]:
-        """The label, and for ranking the group, if the table has them."""
-        encoding, classes = self._about.encoding, self._about.classes or []
-        is_text = any(isinstance(each, str) for each in classes)
-        needed = [Input(name=encoding.label, kind="text" if is_text else "number")]
-        if encoding.group is not None:
-            needed.append(Input(name=encoding.group, kind="text"))
-        return needed if all(each.name in table.names for each in needed) else []
-
-    def _coded(self, labels: pl.Series) -> Any:
         classes = self._about.classes
-        if classes and isinstance(classes[0], str):
-            codes = {str(name).lower(): n for n, name in enumerate(classes)}
-            exact = labels.replace_strict(classes, range(len(classes)), default=None)
-            return (
-                exact.fill_null(labels.str.to_lowercase().replace_strict(codes, default=None))
-                .cast(pl.Float64)
-                .to_numpy()
-            )
-        numbers = values.as_floats(labels)
-        if classes:
-            numbers = numbers.replace_strict(
-                list(map(float, classes)), range(len(classes)), default=None
-            )
-        return numbers.cast(pl.Float64).to_numpy()
+        if not classes:
+            return values.as_floats(labels).to_numpy()
+        if not self._has_words:
+            return numbered(values.as_floats(labels), list(map(float, classes))).to_numpy()
+        words = list(map(str, classes))
+        in_any_case = numbered(labels.str.to_lowercase(), [word.lower() for word in words])
+        return numbered(labels, words).fill_null(in_any_case).to_numpy()
 
-    def _scores(self, matrix: Any) -> Any:
+    def _scores(self, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
         """A column for each class or output."""
-        about = self._about
-        by_margin = about.objective in ("multi:softmax", "binary:logitraw")
+        by_margin = self._about.objective in ("multi:softmax", "binary:logitraw")
         kind = "margin" if by_margin else "value"
         raw = self._booster.inplace_predict(matrix, predict_type=kind, validate_features=False)
         scores = np.asarray(raw, np.float32).reshape(len(matrix), -1)
+        if self._about.classes and scores.shape[1] == 1:
+            scores = np.hstack([np.zeros_like(scores) if by_margin else 1 - scores, scores])
         if by_margin:
-            margins = scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])
-            odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-            return odds / odds.sum(axis=1, keepdims=True)
-        return np.hstack([1 - scores, scores]) if about.task == "binary" else scores
+            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+            scores /= scores.sum(axis=1, keepdims=True)
+        return scores
 
-    def _frame(self, scores: Any) -> pl.DataFrame:
+    def _frame(self, scores: NDArray[np.float32]) -> pl.DataFrame:
         if (classes := self._about.classes) is None:
-            return pl.DataFrame(
-                dict(zip(self._about.outputs, scores.astype(np.float32).T, strict=True))
-            )
+            return pl.DataFrame(dict(zip(self._about.outputs, scores.T, strict=True)))
         chosen = pl.Series(classes, strict=False).gather(scores.argmax(axis=1))
-        chances = {
-            f"probability_{name}": scores[:, n].astype(np.float32) for n, name in enumerate(classes)
-        }
+        chances = {f"probability_{name}": scores[:, n] for n, name in enumerate(classes)}
         return pl.DataFrame({"prediction": chosen, **chances})
-
-
-def _matched(parts: list[Part], encoding: Encoding) -> Table:
-    """By name. Without names on either side, by position among the columns of training."""
-    features = [each.name for each in encoding.inputs]
-    first = parts[0]
-    if first.names and (encoding.header or set(features) <= set(first.names)):
-        names = [*first.names, *(key for key in first.file.partition if key not in first.names)]
-        if absent := [name for name in features if name not in names]:
-            remedy = did_you_mean(absent[0], set(names) - set(features), "The model needs them.")
-            cause = f"it has no column {', '.join(map(repr, absent[:10]))}"
-            raise Refused(cause, first.file.name, f"Add the columns that are named. {remedy}")
-        return Table(parts, names, optional=[name for name in names if name not in features])
-    unlabelled = [name for name in encoding.columns if name != encoding.label]
-    for names in (encoding.columns, unlabelled, features):
-        if len(names) == first.reader.width:
-            for part in parts:
-                part.reader.names = None
-            return Table(parts, names)
-    cause = (
-        f"it has {first.reader.width} columns, and the model's table had {len(encoding.columns)}"
-    )
-    raise Refused(cause, first.file.name, "Give it the same columns, with or without the label.")
-
-
-def write_predictions(batches: Iterator[pl.DataFrame], out: Path) -> tuple[int, list[str]]:
-    """CSV, or Parquet by its suffix. The file appears only when it is whole."""
-    from pyarrow import parquet
-
-    partial, rows, escaped = out.with_name(f".{out.name}.{os.getpid()}"), 0, False
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with partial.open("wb") as file:
-            writer = None
-            for frame in batches:
-                if out.suffix == ".parquet":
-                    writer = writer or parquet.ParquetWriter(file, frame.to_arrow().schema)
-                    writer.write_table(frame.to_arrow())
-                else:
-                    if frame.dtypes[0] == pl.String:
-                        safe = frame.to_series().str.replace(f"^({_FORMULA.pattern})", "'$1")
-                        escaped |= not safe.equals(frame.to_series())
-                        frame = frame.with_columns(safe)
-                    frame.write_csv(file, include_header=not rows)
-                rows += len(frame)
-            if writer:
-                writer.close()
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
-    warning = "Labels that a spreadsheet would run as formulas start with ' in the CSV; .parquet has them as they are."
-    return rows, [warning] * escaped

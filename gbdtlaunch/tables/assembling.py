@@ -27,7 +27,8 @@ def assemble(
     parts: list[Part] = []
     channels: list[Channel] = []
     for channel, its_files in files.items():
-        opened = open_parts(its_files, gatherer, spec, parts[0].reader.names if parts else None)
+        like = (parts[0].reader.names or []) if parts else None
+        opened = open_parts(its_files, gatherer, spec, like)
         parts += opened
         channels += [channel] * len(opened)
 

@@ -2,21 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.spec import DataSpec
 from ..data.manifest import REJECTED, Channel, Step
 from ..errors import Refused
 from ..text import count
-from .assembling import Assembly, Ledger, assemble
-from .encoder import Encoder, Groups
+from .assembling import Ledger, assemble
+from .encoder import Groups
 from .encoding import Encoding
 from .faults import SKIP, Rejects
 from .files import File, Gatherer
-from .profile import Profile, profile_table
-from .reading import categories_of, settle_readings
-from .roles import Roles, choose_inputs, encoding_of, read_roles
+from .planning import plan_encoding
 from .staging import run_steps
 
 
@@ -38,17 +36,12 @@ def convert(
 ) -> Converted:
     source = current = assemble(files, gatherer, spec)
     rejected = gatherer.new_path() if spec.bad_rows == "skip" else None
-    rejects, ledger, steps = Rejects(rejected, SKIP), Ledger(), []
+    rejects, ledger, steps, staging = Rejects(rejected, SKIP), Ledger(), [], None
     if spec.where or spec.sample or spec.dedup or spec.steps:
         staging = run_steps(source, spec, gatherer.scratch, rejects, ledger)
         current, steps = staging.assembly, staging.steps
-        spec = spec.model_copy(update={"decimal": None, "date_order": None})
-        roles = read_roles(spec, current.table.names, source.has_header)
-        roles = replace(roles, kinds=staging.kinds | roles.kinds, row_numbers=staging.row_numbers)
-    else:
-        roles = read_roles(spec, current.table.names, source.has_header)
 
-    encoder, notices = _plan_encoding(current, roles, spec)
+    encoder, roles, notices = plan_encoding(current, spec, staging)
     paths = {channel: gatherer.new_path() for channel in dict.fromkeys(current.channels)}
     groups = {channel: Groups(encoder.group_count) for channel in paths}
     rows: Counter[Channel] = Counter()
@@ -91,54 +84,3 @@ def convert(
         rejected=rejected,
         notices=ledger.notices() + notices,
     )
-
-
-def _plan_encoding(assembly: Assembly, roles: Roles, spec: DataSpec) -> tuple[Encoder, list[str]]:
-    table, names = assembly.table, assembly.table.names
-    dropped = {names.index(name) for name in roles.drop}
-    profiles = profile_table(table, roles.limits(names), dropped, spec.bad_rows == "skip")
-    kinds = {p: roles.kind(name, profiles[p]) for p, name in enumerate(names) if p not in dropped}
-    chosen, notices = choose_inputs(names, kinds, profiles, roles, assembly.has_header)
-    special = [names.index(name) for name in roles.special]
-    if kinds[special[0]] == "date":
-        raise Refused("the label is a column of dates", repr(roles.label), "Name one with --label.")
-    readings = settle_readings(table, profiles, {p: kinds[p] for p in special + chosen}, spec)
-    encoding = encoding_of(
-        table, [readings[p] for p in chosen], profiles, roles, assembly.has_header
-    )
-    dictionaries = {p: categories_of(profiles[p]) for p in special if kinds[p] == "text"}
-    notices += _encoding_notices(encoding, [profiles[p] for p in chosen])
-    commas = [names[p] for p, reading in readings.items() if "," in reading.marks.values()]
-    if commas and not spec.decimal:
-        notices.append(f"The decimal mark is a comma in {_listed(commas)}; --decimal sets it.")
-    return Encoder(table, encoding, readings, dictionaries), notices
-
-
-def _encoding_notices(encoding: Encoding, profiles: Sequence[Profile]) -> list[str]:
-    wording = {
-        "text": "Read as categories: {}.",
-        "boolean": "Read as 0 and 1: {}.",
-        "date": "Read as days since 1970, with any time of day as seconds in a second feature: {}.",
-    }
-    notices = [
-        sentence.format(_listed(names))
-        for kind, sentence in wording.items()
-        if (names := [each.name for each in encoding.inputs if each.kind == kind])
-    ]
-    for each in encoding.inputs:
-        if each.date_order:
-            first = "day" if each.date_order == "dmy" else "month"
-            notices.append(f"Dates in {each.name!r} have the {first} first; --date-order sets it.")
-    pairs = list(zip(encoding.inputs, profiles, strict=True))
-    if missing := sum(
-        p.counts["missing"] - p.counts["nones"] * (i.kind == "text") for i, p in pairs
-    ):
-        notices.append(f"{count(missing, 'empty or NA cell')} written as nan, a missing value.")
-    if percent := [each.name for each, profile in pairs if profile.counts["percent"]]:
-        notices.append(f"Percentages are read as fractions: {_listed(percent)}.")
-    return notices
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-    return ", ".join(map(repr, names[:6])) + more

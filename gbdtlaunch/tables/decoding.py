@@ -17,7 +17,8 @@ _COMPLAINTS = {"number": "is not a number", "date": "is not a date", "boolean": 
 
 class Decoder:
     def __init__(self, table: Table, part: int, batch: Batch, limit: int | None) -> None:
-        self._table, self._part, self._cells, self._limit = table, part, batch.cells, limit
+        self.part, self.batch = part, batch
+        self._table, self._cells, self._limit = table, batch.cells, limit
         self.faults = list(batch.faults)
         self.good = pl.repeat(True, len(batch.cells), eager=True)
         self.unseen: Counter[str] = Counter()
@@ -36,7 +37,7 @@ class Decoder:
         if reading.kind == "number":
             result = self._numbers(present, reading)
         elif reading.kind == "date":
-            order = reading.orders[self._part]
+            order = reading.orders[self.part]
             result = _by_spelling(
                 present, lambda each: values.moments(values.date_parts(each), order)
             )
@@ -47,7 +48,7 @@ class Decoder:
         return result
 
     def _numbers(self, present: pl.Series, reading: Reading) -> pl.Series:
-        mark = reading.marks[self._part]
+        mark = reading.marks[self.part]
         text = present if mark == "." else present.str.replace(",", ".", literal=True)
         odd = values.as_floats(text).is_null() | values.as_floats(text).is_nan()
         if mark == ",":
@@ -56,10 +57,9 @@ class Decoder:
             text = text.clone().scatter(rows, values.number_text(present.gather(rows), mark))
         numbers = values.as_floats(text)
         remedy = "Replace it with a value within 3.4e38, or leave the cell empty."
-        too_large = numbers.abs() >= values.FLOAT32_OVERFLOW
-        self.reject(
-            too_large, reading, "is infinite, or too large for XGBoost's 32-bit floats", remedy
-        )
+        self.reject(numbers.is_infinite(), reading, "is infinite", remedy)
+        too_large = numbers.is_finite() & (numbers.abs() >= values.FLOAT32_OVERFLOW)
+        self.reject(too_large, reading, "is too large for XGBoost's 32-bit floats", remedy)
         return text.set(numbers.is_null(), None)
 
     def codes(self, reading: Reading, known: pl.Series) -> pl.Series:
@@ -107,8 +107,8 @@ class Decoder:
                 if complaint
                 else f"the {role} is missing"
             )
-            source = self._table.origins[row.get(FILE, self._part)]
-            column = self._table.column(self._part, reading.position)
+            source = self._table.origins[row.get(FILE, self.part)]
+            column = self._table.column(self.part, reading.position)
             self.faults.append(RowFault(source, row[LINE], column, cause, remedy, cells, index))
 
 

@@ -1,5 +1,6 @@
 """A CSV or TSV file, as batches of text cells."""
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -36,6 +37,8 @@ class Delimited:
             text = rest + data + b"\n" * (not data.endswith(b"\n"))
             if b"\r" in text:
                 text = text.replace(b"\r\n", b"\n")
+            if BOM_UTF8[0] in text:  # each of some joined files may start with one
+                text = text.removeprefix(BOM_UTF8).replace(b"\n" + BOM_UTF8, b"\n")
             block = cut(text, delimiter, done < self.source.size and len(rest) < MAX_LINE_BYTES)
             yield partial(self._parse, block, line, limit, done / self.source.size)
             line, rest = line + block.line_count, block.rest

@@ -7,14 +7,13 @@ from itertools import islice
 
 from ..config.spec import DataSpec
 from ..errors import Refused
-from .names import LABEL_NAMES
+from .header import is_header
 from .records import UNCLOSED, records, unquote
 from .spellings import SPACES, is_missing, is_value, is_word
 
 MAX_COLUMNS = 100_000
 _DELIMITERS = "\t;|,"  # the comma is last, as it also occurs inside numbers
 _SAMPLE_LINES, _SAMPLE_CELLS = 300, 6000
-_ASK = "Pass --header if the line names the columns, or --no-header if it is data."
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,11 @@ class Row:
 
     @property
     def is_comment(self) -> bool:
-        first = self.cells[0] if self.cells else ""
-        return first.startswith("#") and not is_missing(first) and (first != "#" or self.filled < 2)
+        """Neither `#,name` nor `#ff0000,12` nor `#N/A,12` is one."""
+        first, *others = self.cells or [""]
+        if not first.startswith("#") or is_missing(first) or (first == "#" and self.filled > 1):
+            return False
+        return first.startswith(("# ", "##")) or not any(map(is_value, others))
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,16 @@ class Dialect:
     sample: list[list[str]]  # the first rows of data
 
 
+def too_many_columns(place: str) -> Refused:
+    cause = f"the table has more than the limit of {MAX_COLUMNS:,} columns"
+    return Refused(cause, place, "Use fewer columns.")
+
+
 def sniff(head: bytes, start: int, place: str, spec: DataSpec, like: list[str] | None) -> Dialect:
-    """`head` is whole lines from `start`. `like` has the names of the table that this continues."""
+    """`head` is whole lines from `start`.
+
+    `like` has the names of the table that this continues, and is empty if that had no header.
+    """
     lines_skipped = spec.skip_lines or 0
     for _ in range(lines_skipped):
         cut = head.find(b"\n") + 1
@@ -62,34 +72,25 @@ def sniff(head: bytes, start: int, place: str, spec: DataSpec, like: list[str] |
     if first.broken:
         raise Refused(UNCLOSED, f"{place}, column {len(first.cells)}", "Close the quote.")
     if len(first.cells) > MAX_COLUMNS:
-        cause = f"the table has more than the limit of {MAX_COLUMNS:,} columns"
-        raise Refused(cause, place, "Use fewer columns.")
+        raise too_many_columns(place)
 
     width, header = len(first.cells), spec.header
     body = [
         row.cells for row in rows[top + 1 :] if len(row.cells) == width and row.cells != first.cells
     ]
-    if header is None and like and len(like) == width:
-        header = set(first.cells) == set(like) or _is_header(first.cells, body, place, ask=False)
-    if header is None:
-        header = _is_header(first.cells, body, place)
+    # numpy writes its header as a comment.
+    above = rows[top - 1] if top and rows[top - 1].is_comment else None
+    commented = None
+    if above and len(above.cells) == width > 1 and not any(map(is_value, above.cells)):
+        commented = [above.cells[0].lstrip("# "), *above.cells[1:]]
+    if header is None or (header and commented):
+        header = is_header(first.cells, body, place, like)
     if header:
         next_line = first.line + head.count(b"\n", first.start - start, first.end - start)
         return Dialect(delimiter, width, first.cells, first.end, next_line, skipped, body)
-
-    # numpy writes its header as a comment.
-    above = rows[top - 1] if top and spec.header is None else None
-    commented = above and above.is_comment and len(above.cells) == width > 1
-    names = [above.cells[0].lstrip("# "), *above.cells[1:]] if above and commented else None
-    return Dialect(
-        delimiter,
-        width,
-        names,
-        first.start,
-        first.line,
-        skipped[: top - bool(names)],
-        [first.cells, *body],
-    )
+    names = None if spec.header is False else commented
+    skipped = skipped[:-1] if names else skipped
+    return Dialect(delimiter, width, names, first.start, first.line, skipped, [first.cells, *body])
 
 
 def _rows(head: bytes, delimiter: str, start: int, line: int) -> list[Row]:
@@ -130,7 +131,7 @@ def _preamble(rows: list[Row]) -> int:
     """How many rows are titles and comments. A row that could be data is never among them."""
     width = _usual_width(rows)
     for number, row in enumerate(rows[:-1]):
-        if row.is_comment and not (len(row.cells) == width and row.cells[0] == "#"):
+        if row.is_comment:
             continue
         below = next((r for r in rows[number + 1 :] if 2 * r.filled > len(r.cells) == width), None)
         if row.broken or not below or not is_word(next(filter(None, row.cells))):
@@ -143,40 +144,3 @@ def _preamble(rows: list[Row]) -> int:
         if not (is_title or (above_header and (is_short or is_padded or is_prose))):
             return number
     return len(rows) - 1
-
-
-def _is_header(first: list[str], body: list[list[str]], place: str, ask: bool = True) -> bool:
-    """A name stands out from its column: a word above values, or one that never comes again."""
-    positions = [cell for cell in first if is_value(cell)]
-    numbered = positions == [str(position) for position in range(len(positions))]
-    if numbered and len(first) > 1 and positions in (first, first[1:]) and not is_word(first[0]):
-        cause = "the first line is 0,1,2,..., which may be a row or pandas' column numbers"
-        if ask:
-            raise Refused(cause, place, _ASK)
-        return False
-
-    above_values, recurring = [], []
-    for cell, column in zip(
-        first, zip(*body, strict=True) if body else [()] * len(first), strict=True
-    ):
-        if is_word(cell):
-            if cell in column:
-                recurring.append(cell)
-            elif sum(map(is_value, column)) > sum(map(is_word, column)):
-                above_values.append(cell)
-    words = [cell for cell in first if is_word(cell)]
-    if not positions:
-        return bool(words) and (bool(above_values) or 2 * len(recurring) < len(words))
-    if not above_values:
-        return False
-    if any(word.lower() in LABEL_NAMES for word in above_values) or (
-        numbered and len(positions) > 2
-    ):
-        return True
-    if len(above_values) >= max(2, len(positions)):
-        return True
-    cause = (
-        f"the first line mixes text ({above_values[0]!r}, column {first.index(above_values[0])}) "
-        "and numbers, so it may be a header or a row with a fault"
-    )
-    raise Refused(cause, place, _ASK)

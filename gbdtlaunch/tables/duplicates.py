@@ -30,10 +30,12 @@ class RowHashes:
     def repeats(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
         """The numbers of the rows that equal an earlier one, and of the first of their kind."""
         for path in filter(Path.exists, self._paths):
-            entries = pl.DataFrame(
-                np.fromfile(path, np.uint64).reshape(-1, 3), ["a", "b", "row"], orient="row"
-            )
+            entries = np.fromfile(path, np.uint64).reshape(-1, 3)
             path.unlink()
-            firsts = entries.with_columns(first=pl.col("row").min().over("a", "b"))
-            later = firsts.filter(pl.col("row") != pl.col("first"))
-            yield later["row"].to_numpy(), later["first"].to_numpy()
+            ordered = np.sort(entries[:, 0])
+            if not (ordered[1:] == ordered[:-1]).any():
+                continue
+            entries = entries[np.lexsort([entries[:, 1], entries[:, 0]])]  # stable, so by row too
+            is_first = np.append(True, (entries[1:, :2] != entries[:-1, :2]).any(axis=1))
+            rows = entries[:, 2]
+            yield rows[~is_first], rows[is_first][np.cumsum(is_first) - 1][~is_first]

@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -32,6 +32,13 @@ class Gatherer:
     def __init__(self, scratch: Path, account: Account) -> None:
         self.scratch, self._account = scratch, account
         self.notices: list[str] = []
+        self._copies: dict[object, Path] = {}
+
+    def once(self, key: object, make: Callable[[], Path]) -> Path:
+        """A file is opened again when it turns out not to be plain; its copies are kept."""
+        if key not in self._copies:
+            self._copies[key] = make()
+        return self._copies[key]
 
     def new_path(self) -> Path:
         descriptor, path = mkstemp(dir=self.scratch)
@@ -96,10 +103,8 @@ class Gatherer:
         keys = [name for name in root.listing(stem) if not name.endswith("/")]
         folder = key.rstrip("/") + "/" if key else ""
         if key in keys or stem != key:
-            folder, names = (
-                "",
-                [key] if key in keys else sorted(k for k in keys if fnmatchcase(k, key)),
-            )
+            folder = ""
+            names = [key] if key in keys else sorted(k for k in keys if fnmatchcase(k, key))
         else:
             inside = (name.removeprefix(folder) for name in keys if name.startswith(folder))
             names = self._tables_among(inside, source)
@@ -114,7 +119,7 @@ class Gatherer:
         others = [n for n in visible if PurePosixPath(n).suffix.lower() not in _TABLE_SUFFIXES]
         if others:
             self.notices.append(f"In {place}, these are not read: {', '.join(others[:5])}.")
-        return [name for name in visible if name not in set(others)]
+        return sorted(set(visible) - set(others))
 
 
 def _partition(name: str) -> dict[str, str]:

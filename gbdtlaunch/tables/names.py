@@ -7,6 +7,7 @@ from ..console import announce
 from ..errors import Refused, did_you_mean
 
 LABEL_NAMES = ("label", "target", "class", "y")
+FEW_ROWS = 20  # that may count up by chance
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
@@ -33,6 +34,10 @@ def default_names(width: int, label: int) -> list[str]:
     names = [f"f{number}" for number in range(width - 1)]
     names.insert(label, "label")
     return names
+
+
+def counts_up_notice(name: str) -> str:
+    return f"Column {name!r} counts up by one, like a row number; see --drop."
 
 
 def find_column(column: str | int, names: Sequence[str] | None, width: int, flag: str) -> int:

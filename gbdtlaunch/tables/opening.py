@@ -2,6 +2,7 @@
 
 import codecs
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..config.spec import DataSpec
@@ -10,6 +11,7 @@ from ..errors import Refused
 from ..text import count
 from .dialect import Dialect, sniff
 from .files import File, Gatherer
+from .spellings import is_value
 from .unpacking import as_utf8, decompressed, first_bytes, guess_encoding
 
 _DELIMITER_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
@@ -33,6 +35,8 @@ class Text:
             found.append(f"{lines} above the table skipped; --skip-lines sets how many.")
         if dialect.names is None and spec.header is None:
             found.append("The first line is read as data; --header makes it the column names.")
+        elif spec.header is None and not any(is_value(c) for r in dialect.sample for c in r):
+            found.append("The first line is read as column names; --no-header makes it data.")
         return found
 
 
@@ -40,7 +44,7 @@ def open_file(
     file: File, gatherer: Gatherer, spec: DataSpec, like: list[str] | None, whole: bool = True
 ) -> Text | Path:
     """A Parquet file is given as its path. Unless `whole`, only the start of a text is decoded."""
-    path = decompressed(file, gatherer.new_path)
+    path = gatherer.once(file.path, partial(decompressed, file, gatherer.new_path))
     if first_bytes(path, 4) == b"PAR1":
         return path
     encoding = guess_encoding(path, whole)
@@ -49,7 +53,8 @@ def open_file(
         if wanted == "utf-8" != encoding:
             raise Refused("the file is not UTF-8", file.name, "Leave out --encoding, or mend it.")
         encoding = wanted
-    source = Source(as_utf8(path, encoding, file.name, gatherer.new_path), file.name)
+    recode = partial(as_utf8, path, encoding, file.name, gatherer.new_path)
+    source = Source(gatherer.once((path, encoding), recode), file.name)
     start = len(codecs.BOM_UTF8) * first_bytes(source.path, 3).startswith(codecs.BOM_UTF8)
     head = next(source.blocks(start, 2**19), b"")
     if 10 * head.count(0) > len(head):

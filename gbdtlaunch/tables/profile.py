@@ -1,13 +1,14 @@
 """The first reading: what each column holds, from all of its rows."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from . import values
 from .batch import LINE, Batch
+from .classifying import classify
 from .faults import MAX_FAULTS, SKIP, Rejects
 from .table import Table
 
@@ -25,6 +26,7 @@ class Example:
 
 @dataclass
 class Profile:
+    most: int  # distinct cells worth keeping
     # Rows: in all, and those that are missing, or read as a number, a boolean, a date or a time.
     counts: Counter[str] = field(default_factory=Counter)
     # The first cell of each part that reads only one way ("." "," "dmy" "mdy"), or that reads
@@ -32,48 +34,66 @@ class Profile:
     evidence: dict[tuple[int, str], Example] = field(default_factory=dict)
     distinct: set[str] | None = field(default_factory=set)  # None once there are too many
     distinct_bytes: int = 0
+    all_tallied: bool = True  # whether `distinct` covers the batches of numbers too
     plain: bool = True  # every cell is empty or a number that needs no mending
-    run: tuple[float, float] | None = None  # the first and last number, while they count up by one
+    whole: bool = True  # every number is written as a 64-bit integer
+    bits: bool = True  # every number is 0 or 1
+    # The first and last number, while they count up by one; counts["restarts"] has the exceptions.
+    run: tuple[float, float] | None = None
 
-    def merge(self, later: "Profile", most: int) -> None:
+    def merge(self, later: "Profile") -> None:
         if not self.counts["rows"]:
             self.run = later.run
-        elif later.counts["rows"]:
-            joins = self.run is not None and later.run and later.run[0] in (self.run[1] + 1, 0, 1)
-            self.run = later.run if joins else None
+        elif self.run and later.run:
+            self.counts["restarts"] += later.run[0] != self.run[1] + 1
+            self.run = self.run[0], later.run[1]
+        else:
+            self.run = None
         self.counts += later.counts
         self.evidence = later.evidence | self.evidence
         self.plain &= later.plain
-        if self.distinct is None or later.distinct is None:
+        self.whole &= later.whole
+        self.bits &= later.bits
+        self.all_tallied &= later.all_tallied
+        self.add_distinct(later.distinct)
+
+    def add_distinct(self, cells: set[str] | None) -> None:
+        if self.distinct is None or cells is None:
             self.distinct = None
             return
-        self.distinct_bytes += sum(map(len, later.distinct - self.distinct))
-        self.distinct |= later.distinct
-        if len(self.distinct) > most or self.distinct_bytes > _BYTES_OF_A_VALUE * max(most, 10**5):
+        self.distinct_bytes += sum(map(len, cells - self.distinct))
+        self.distinct |= cells
+        room = _BYTES_OF_A_VALUE * max(self.most, MAX_CATEGORIES)
+        if len(self.distinct) > self.most or self.distinct_bytes > room:
             self.distinct = None
 
-    def is_pure(self, kind: str) -> bool:
-        return self.counts[f"{kind}s"] + self.counts["missing"] == self.counts["rows"]
+    @property
+    def present(self) -> int:
+        return self.counts["rows"] - self.counts["missing"]
 
     def example(self, kind: str, part: int | None = None) -> Example | None:
-        found = (
-            e for (p, k), e in sorted(self.evidence.items()) if k == kind and part in (p, None)
-        )
-        return next(found, None)
+        if part is not None:
+            return self.evidence.get((part, kind))
+        return next((each for (_, its), each in self.evidence.items() if its == kind), None)
 
 
 def profile_table(
-    table: Table, limits: Mapping[int, int], ignored: Collection[int], skip_bad_rows: bool
+    table: Table,
+    limits: Mapping[int, int],
+    ignored: Collection[int],
+    skip_bad_rows: bool,
+    texts: Collection[int] = (),
 ) -> list[Profile]:
-    """`limits` has the columns that may have more distinct values than others, and how many."""
+    """`limits` has the columns that may have more distinct values than others, and how many.
+    `texts` are known to be text, even if they hold numbers.
+    """
     usual = min(MAX_CATEGORIES, max(1000, _DICTIONARY_CELLS // len(table.names)))
-    profiles = [Profile() for _ in table.names]
-    most: Mapping[int, int] = defaultdict(lambda: usual, limits)
+    profiles = [Profile(limits.get(position, usual)) for position in range(len(table.names))]
 
     def examine(part: int, batch: Batch) -> tuple[Batch, dict[int, Profile]]:
-        lines = batch.cells[LINE]
+        columns, lines = batch.cells.get_columns(), batch.cells[LINE]
         return Batch(pl.DataFrame(), batch.faults), {
-            position: _profile(batch.cells.to_series(position), lines, part, so_far, most[position])
+            position: _profile(columns[position], lines, part, so_far, position in texts)
             for position, so_far in enumerate(profiles)
             if position not in ignored and len(lines)
         }
@@ -84,78 +104,69 @@ def profile_table(
         if not skip_bad_rows:
             hopeless.add(batch.faults, "train")
         for position, profile in found.items():
-            profiles[position].merge(profile, most[position])
+            profiles[position].merge(profile)
     return profiles
 
 
-def _profile(cells: pl.Series, lines: pl.Series, part: int, so_far: Profile, most: int) -> Profile:
+def complete_dictionaries(table: Table, profiles: Sequence[Profile], texts: Sequence[int]) -> None:
+    """One more reading, if a column of text had stretches that passed for numbers."""
+    wanted = [p for p in texts if not profiles[p].all_tallied and profiles[p].distinct is not None]
+
+    def spellings(_: int, batch: Batch) -> list[set[str]]:
+        return [set(batch.cells.to_series(p).drop_nulls().unique().to_list()) for p in wanted]
+
+    for found in table.map(spellings, "Reading categories", MAX_FAULTS) if wanted else ():
+        for position, cells in zip(wanted, found, strict=True):
+            profiles[position].add_distinct(cells)
+
+
+def _profile(
+    cells: pl.Series, lines: pl.Series, part: int, so_far: Profile, is_text: bool
+) -> Profile:
     """`so_far` only spares work, so it does no harm that it may be a few batches behind."""
-    found = Profile(Counter(rows=len(cells), missing=cells.null_count()), distinct=None)
-    if so_far.distinct is not None:
-        tally = cells.drop_nulls().rename("cell").value_counts()
-        if len(tally) <= most:
-            found.distinct = set(tally["cell"].to_list())
-    numbers = values.as_floats(cells)
-    is_plain = (numbers.abs() < values.FLOAT32_OVERFLOW).fill_null(False)
-    found.counts["numbers"] = plain = int(is_plain.sum())
-    found.plain = plain + cells.null_count() == len(cells)
-    if plain == len(cells) and (so_far.run or not so_far.counts["rows"]):
-        steps = numbers.diff()
-        if ((steps == 1) | ((steps < -1) & (numbers <= 1))).all():  # it starts anew in joined files
-            found.run = numbers[0], numbers[-1]
+    found = Profile(so_far.most, Counter(rows=len(cells), missing=cells.null_count()))
 
     def note(kind: str, spelled: pl.Series) -> None:
         if len(spelled):
             row = cells.is_in(spelled.implode()).arg_max() or 0
             found.evidence[part, kind] = Example(part, lines[row], cells[row])
 
-    if plain and (part, ".") not in so_far.evidence:
-        pointed = cells.filter(is_plain & cells.str.contains(".", literal=True))
-        could_be_thousands = pointed.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")
-        note("mark?", pointed.filter(could_be_thousands).head(1))
-        note(".", pointed.filter(~could_be_thousands).head(1))
-    if not found.plain:
-        if found.distinct is None or plain:
-            tally = cells.filter(~is_plain).drop_nulls().rename("cell").value_counts()
-        for kind, spelled in _classify(tally, found.counts).items():
-            note(kind, spelled)
+    plain, others = values.split_plain(cells)
+    found.counts["numbers"], found.plain = len(plain), others.is_empty()
+    if len(plain):
+        found.whole = so_far.whole and not plain.cast(pl.Int64, strict=False).null_count()
+        found.bits = so_far.bits and plain.is_in(["0", "1"]).all()
+        if len(plain) == len(cells) and (so_far.run or not so_far.counts["rows"]):
+            _follow_run(values.as_floats(cells), found)
+        if not found.whole and (part, ".") not in so_far.evidence:
+            pointed = plain.filter(plain.str.contains(".", literal=True))
+            could_be_thousands = pointed.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+            note("mark?", pointed.filter(could_be_thousands).head(1))
+            note(".", pointed.filter(~could_be_thousands).head(1))
+
+    counts, spelled = Counter[str](), others
+    if len(others):
+        tally = others.rename("cell").value_counts()
+        spelled, (counts, evidence) = tally["cell"], classify(tally)
+        for kind, examples in evidence.items():
+            note(kind, examples)
+    found.counts += counts
+    if counts["numbers"]:
+        found.whole = found.bits = False
+
+    # Keeping the distinct cells of numbers would cost more than all the rest.
+    if found.present and found.counts["numbers"] > 0.99 * found.present and not is_text:
+        found.all_tallied = False
+    elif so_far.distinct is None or len(spelled) > so_far.most:
+        found.distinct = None
+    else:
+        found.distinct = {*spelled.to_list(), *plain.unique().to_list()}
     return found
 
 
-def _classify(tally: pl.DataFrame, counts: Counter[str]) -> dict[str, pl.Series]:
-    """Count the cells that are no plain numbers by what they are, judging each spelling once."""
-    spelled, uses = tally["cell"], tally["count"]
-    cells = values.present(spelled)
-
-    def rows(mask: pl.Series) -> int:
-        return int(uses.filter(mask).sum())
-
-    counts["missing"] += rows(cells.is_null())
-    counts["nones"] += rows(cells.is_null() & values.present(spelled, "words").is_not_null())
-    counts["booleans"] += rows(values.booleans(cells).is_not_null())
-    digits = cells.str.contains(
-        "(?i)^([^a-z]{0,3}[0-9]|[+-]?inf|[a-z]{3,9}[-/. ]+[0-9])"
-    ).fill_null(False)
-    if not digits.any():
-        return {}
-    spelled, uses, cells = spelled.filter(digits), uses.filter(digits), cells.filter(digits)
-
-    evidence = {}
-    point, comma = (values.as_floats(values.number_text(cells, mark)) for mark in (".", ","))
-    is_number = point.is_not_null() | comma.is_not_null()
-    counts["numbers"] += rows(is_number)
-    counts["percent"] += rows(is_number & cells.str.ends_with("%"))
-    readings = [("mark?", {".": point, ",": comma})]
-    if not is_number.all():
-        parts = values.date_parts(cells)
-        dmy, mdy = values.moments(parts, "dmy"), values.moments(parts, "mdy")
-        is_date = (dmy.is_not_null() | mdy.is_not_null()) & ~is_number
-        counts["dates"] += rows(is_date)
-        counts["times"] += rows(is_date & (values.days_and_seconds(dmy.fill_null(mdy))[1] > 0))
-        readings.append(("order?", {"dmy": dmy, "mdy": mdy}))
-    for question, both in readings:
-        (one, first), (other, second) = both.items()
-        evidence[one] = spelled.filter(first.is_not_null() & second.is_null())
-        evidence[other] = spelled.filter(first.is_null() & second.is_not_null())
-        evidence[question] = spelled.filter(first != second)
-    return evidence
+def _follow_run(numbers: pl.Series, found: Profile) -> None:
+    """A row number starts anew, at 0 or 1, where files were joined."""
+    breaks = numbers.diff() != 1
+    restarts = int(breaks.sum())
+    if 2 * restarts < len(numbers) and numbers.filter(breaks).is_in([0.0, 1.0]).all():
+        found.run, found.counts["restarts"] = (numbers[0], numbers[-1]), restarts

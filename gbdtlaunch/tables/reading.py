@@ -30,17 +30,16 @@ class Reading:
 
 def guess_kind(profile: Profile) -> Kind:
     """Rare words among numbers or dates are faults. Common ones make the column text."""
-    counts = profile.counts
-    present = counts["rows"] - counts["missing"]
-    if present and counts["booleans"] == present:
+    counts, present = profile.counts, profile.present
+    flags = counts["booleans"] + counts["numbers"] * profile.bits
+    mixes_letters = counts["t or f"] and counts["y or n"]  # F and N are not one answer
+    if counts["booleans"] and flags == present and not mixes_letters:
         return "boolean"
     kind: Kind = "date" if counts["dates"] > counts["numbers"] else "number"
     fitting = max(counts["dates"], counts["numbers"])
     strays = present - fitting
-    is_rare = strays <= max(_FEW_STRAYS, _RARE_SHARE * present) and strays < max(
-        fitting, 2 * bool(fitting)
-    )
-    return kind if is_rare or not strays else "text"
+    is_rare = strays <= max(_FEW_STRAYS, _RARE_SHARE * present) and strays < max(fitting, 2)
+    return kind if (fitting and is_rare) or not strays else "text"
 
 
 def categories_of(profile: Profile) -> list[str]:

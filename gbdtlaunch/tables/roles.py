@@ -1,12 +1,12 @@
 """Which columns are the label, the weight, the group and the features, and which are left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..config.spec import DataSpec, Kind
 from ..errors import Refused
-from .encoding import Encoding, Input
-from .names import find_column, find_label
+from .encoding import Input
+from .names import FEW_ROWS, counts_up_notice, find_column, find_label
 from .profile import MAX_CATEGORIES, Profile
 from .reading import Reading, categories_of, guess_kind
 from .spellings import reads_like_an_id
@@ -14,7 +14,7 @@ from .table import Table
 
 MAX_GROUPS = 2**24  # a worker holds group numbers as float32
 _MAX_GUESSED_CATEGORIES = 10_000
-_FEW = 20
+_FEW_CATEGORIES = 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Roles:
     drop: set[str]
     keep: set[str]
     kinds: dict[str, Kind]
-    row_numbers: set[str] = field(default_factory=set)  # as they were before the steps
+    row_numbers: set[str] = field(default_factory=set)
 
     @property
     def special(self) -> list[str]:
@@ -36,8 +36,13 @@ class Roles:
         return [name for name in (self.label, self.weight, self.group) if name is not None]
 
     def limits(self, names: Sequence[str]) -> dict[int, int]:
-        most = dict.fromkeys({self.label, *self.keep}, MAX_CATEGORIES) | {self.group: MAX_GROUPS}
+        most = dict.fromkeys({self.label, *self.keep}, MAX_CATEGORIES)
+        if self.group is not None:
+            most[self.group] = MAX_GROUPS
         return {position: most[name] for position, name in enumerate(names) if name in most}
+
+    def texts(self, names: Sequence[str]) -> set[int]:
+        return {p for p, n in enumerate(names) if n == self.group or self.kinds.get(n) == "text"}
 
     def kind(self, name: str, profile: Profile) -> Kind:
         if name == self.group:
@@ -51,9 +56,8 @@ def read_roles(spec: DataSpec, names: list[str], has_header: bool) -> Roles:
         given = (column for column in columns or [] if column is not None)
         return [names[find_column(column, names, len(names), flag)] for column in given]
 
-    [weight], [group] = (
-        named(f, [c]) or [None] for f, c in (("--weight", spec.weight), ("--group", spec.group))
-    )
+    weight = next(iter(named("--weight", [spec.weight])), None)
+    group = next(iter(named("--group", [spec.group])), None)
     kinds = dict(
         zip(named("--type", list(spec.types or {})), (spec.types or {}).values(), strict=True)
     )
@@ -71,24 +75,34 @@ def read_roles(spec: DataSpec, names: list[str], has_header: bool) -> Roles:
     return roles
 
 
-def is_row_number(name: str, profile: Profile, has_header: bool) -> bool:
-    return (
-        has_header and bool(profile.run) and profile.counts["rows"] > 1 and reads_like_an_id(name)
-    )
+def row_numbers(table: Table, profiles: Sequence[Profile], has_header: bool) -> set[str]:
+    """The columns that count up by one in each file, under no name or that of an id."""
+
+    def is_row_number(name: str, profile: Profile) -> bool:
+        rows, restarts = profile.counts["rows"], profile.counts["restarts"]
+        # A visit_number that starts anew for each customer is a feature.
+        is_one_count = restarts < len(table.parts) or _is_unnamed(name)
+        return bool(profile.run) and is_one_count and rows > 2 * restarts + 1
+
+    pairs = zip(table.names, profiles, strict=True) if has_header else ()
+    return {name for name, its in pairs if reads_like_an_id(name) and is_row_number(name, its)}
 
 
-def why_left_out(name: str, kind: Kind, profile: Profile, has_header: bool) -> str | None:
-    if kind == "number":
-        if name[:8] in ("", "Unnamed:") and profile.counts["missing"] == profile.counts["rows"]:
-            return "has no name and no values"
-        return "is a row number" if is_row_number(name, profile, has_header) else None
+def _is_unnamed(name: str) -> bool:
+    return not name or name.startswith("Unnamed:")
+
+
+def _why_left_out(name: str, kind: Kind, profile: Profile, has_header: bool) -> str | None:
+    if _is_unnamed(name) and not profile.present:
+        return "has no name and no values"
     if kind != "text":
         return None
-    distinct = len(profile.distinct) if profile.distinct is not None else None
-    if distinct is None or distinct > _MAX_GUESSED_CATEGORIES:
+    distinct = MAX_CATEGORIES if profile.distinct is None else len(categories_of(profile))
+    if distinct > _MAX_GUESSED_CATEGORIES:
         return "has too many distinct values to be categories"
-    share = distinct / max(1, profile.counts["rows"] - profile.counts["missing"])
-    if (distinct > _FEW and share > 0.5) or (share == 1 and has_header and reads_like_an_id(name)):
+    share = distinct / max(1, profile.present)
+    is_named_id = has_header and reads_like_an_id(name)
+    if (distinct > _FEW_CATEGORIES and share > 0.5) or (share == 1 and is_named_id):
         return "looks like an id or free text"
     return None
 
@@ -104,7 +118,7 @@ def choose_inputs(
     chosen, notices = [], []
     for position, kind in kinds.items():
         name, profile = names[position], profiles[position]
-        why = None if name in roles.keep else why_left_out(name, kind, profile, has_header)
+        why = None if name in roles.keep else _why_left_out(name, kind, profile, has_header)
         why = "is a row number" if name in roles.row_numbers else why
         if name in roles.special:
             if name == roles.label and roles.label_guessed and why:
@@ -117,8 +131,8 @@ def choose_inputs(
             continue
         else:
             chosen.append(position)
-            if profile.run and profile.counts["rows"] > _FEW and not reads_like_an_id(name):
-                notices.append(f"Column {name!r} counts up by one, like a row number; see --drop.")
+            if profile.run and profile.counts["rows"] > FEW_ROWS * (1 + profile.counts["restarts"]):
+                notices.append(counts_up_notice(name))
         if kind == "text" and profile.distinct is None:
             most = MAX_GROUPS if name == roles.group else MAX_CATEGORIES
             cause = f"it has more than the limit of {most:,} distinct values, or they are too long"
@@ -129,23 +143,19 @@ def choose_inputs(
     return chosen, notices
 
 
-def encoding_of(
-    table: Table,
-    chosen: Sequence[Reading],
-    profiles: Sequence[Profile],
-    roles: Roles,
-    has_header: bool,
-) -> Encoding:
-    names, is_typed = table.names, table.parts[0].delimiter is None
+def inputs_of(
+    table: Table, readings: Iterable[Reading], profiles: Sequence[Profile]
+) -> list[Input]:
+    is_typed = table.parts[0].delimiter is None
 
-    def encoded(reading: Reading) -> Input:
+    def described(reading: Reading) -> Input:
         profile = profiles[reading.position]
 
         def shown(*kinds: str) -> bool:
             return not is_typed and any(map(profile.example, kinds))
 
         return Input(
-            name=names[reading.position],
+            name=table.names[reading.position],
             kind=reading.kind,
             categories=categories_of(profile) if reading.kind == "text" else None,
             has_time=reading.kind == "date" and profile.counts["times"] > 0,
@@ -153,11 +163,4 @@ def encoding_of(
             date_order=reading.orders.get(0) if shown("dmy", "mdy", "order?") else None,
         )
 
-    return Encoding(
-        header=has_header,
-        columns=names,
-        label=roles.label,
-        weight=roles.weight,
-        group=roles.group,
-        inputs=[encoded(reading) for reading in chosen],
-    )
+    return [described(reading) for reading in readings]

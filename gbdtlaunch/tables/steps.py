@@ -1,5 +1,6 @@
 """The steps that rows pass through: where, sample, the user's own, and dedup."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,8 @@ from .duplicates import RowHashes
 from .typed import as_text
 
 _SAMPLE = 3  # a draw apart from those of dealing
+_DAY = re.compile(r"(?i)(?<!date )'\d{4}-\d\d-\d\d'")
+_TIME = re.compile(r"(?i)(?<!timestamp )'\d{4}-\d\d-\d\d[ T][\d:.]+'")
 
 
 @dataclass
@@ -45,15 +48,20 @@ def stages_of(spec: DataSpec, is_training: bool) -> list[Stage]:
 
 def _where(sql: str, rows: pl.DataFrame, places: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     try:
-        mask = rows.with_columns(pl.sql_expr(sql).alias("\0"))["\0"]
+        try:
+            mask = _evaluated(sql, rows)
+        except pl.exceptions.PolarsError:  # polars compares no date with a bare '2024-01-31'
+            mask = _evaluated(_TIME.sub(r"TIMESTAMP \g<0>", _DAY.sub(r"DATE \g<0>", sql)), rows)
     except pl.exceptions.PolarsError as error:
-        remedy = (
-            "Write a condition in SQL, with \"quotes\" around odd names and 'quotes' around text."
-        )
+        remedy = "Write a condition in SQL, with \"quotes\" around odd names and 'these' for text."
         raise Refused(str(error).partition("\n")[0], f"--where {sql}", remedy) from None
     if mask.dtype != pl.Boolean:
         raise Refused("this is not a condition", f"--where {sql}", "Write one such as age > 30.")
     return rows.filter(mask), places.filter(mask)
+
+
+def _evaluated(sql: str, rows: pl.DataFrame) -> pl.Series:
+    return rows.with_columns(pl.sql_expr(sql).alias("\0"))["\0"]
 
 
 def _sample(

@@ -59,7 +59,7 @@ def open_parts(
             gatherer.notices += opened.notices(spec)
             reader = Delimited(opened.source, opened.dialect, keep_empty_rows)
             part = Part(file, reader, opened.dialect.delimiter)
-        like = like or part.reader.names
+        like = like or part.reader.names or []
         part.reader.names = given_names(spec, part.reader.width, file.name) or part.reader.names
         parts.append(part)
     if not parts:
@@ -75,6 +75,7 @@ class Table:
         self.parts, self.names = list(parts), names
         self.origins = [part.file.name for part in parts]
         self._positions = [self._match(part, optional) for part in parts]
+        self._has_header = [part.reader.names is not None for part in parts]
 
     def _match(self, part: Part, optional: Sequence[str]) -> dict[str, int]:
         own = part.names or [name for name in self.names if name not in part.file.partition]
@@ -92,7 +93,7 @@ class Table:
 
     def column(self, part: int, position: int) -> str:
         """In words, and by its place in that file."""
-        name, has_header = self.names[position], self.parts[part].names is not None
+        name, has_header = self.names[position], self._has_header[part]
         return column_in_words(
             self._positions[part].get(name, position), name if has_header else None
         )

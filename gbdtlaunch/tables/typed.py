@@ -11,6 +11,7 @@ from pyarrow import parquet
 
 from ..errors import Refused
 from .batch import LINE, Batch, cell_names
+from .dialect import MAX_COLUMNS, too_many_columns
 
 _BATCH_CELLS = 2**20
 
@@ -18,17 +19,33 @@ _BATCH_CELLS = 2**20
 def store_stream(table: Any, name: str, path: Path) -> Path:
     """A stream can be read only once, so it is kept as Parquet."""
     try:
-        if type(table).__module__.startswith("pandas"):  # its index is no column
-            table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=False)
+        if type(table).__module__.startswith("pandas"):
+            table = _from_pandas(table)
         stream = pa.RecordBatchReader.from_stream(table)
+        schema = pa.schema(map(_storable, stream.schema), stream.schema.metadata)
         options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
-        with parquet.ParquetWriter(path, stream.schema, **options) as writer:
+        with parquet.ParquetWriter(path, schema, **options) as writer:
             for batch in stream:
-                writer.write_batch(batch, row_group_size=_rows_of_a_batch(batch.num_columns))
+                writer.write_batch(batch.cast(schema), _rows_of_a_batch(len(schema)))
     except (pa.ArrowException, ValueError, TypeError) as error:
         remedy = "Give each column a name of its own, and values of one type."
         raise Refused(f"the table cannot be read ({error})", name, remedy) from error
     return path
+
+
+def _storable(column: Any) -> Any:
+    """Parquet cannot take polars' categories, which are dictionaries of string views."""
+    if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
+        return column.with_type(pa.dictionary(column.type.index_type, pa.large_string()))
+    return column
+
+
+def _from_pandas(frame: Any) -> Any:
+    """An index is a column only if it has a name. Python objects may mix numbers and words."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
+    mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"}
+    return pa.Table.from_pandas(frame.astype(mixed).rename(columns=str), preserve_index=False)
 
 
 def _rows_of_a_batch(columns: int) -> int:
@@ -53,8 +70,13 @@ class Parquet:
         schema = self._open().schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         unnamed = {column for column in index if str(column).startswith("__index_level_")}
-        self.names: list[str] | None = [name for name in schema.names if name not in unnamed]
-        self.width = len(self.names)
+        self._columns = [name for name in schema.names if name not in unnamed]
+        self.names: list[str] | None = self._columns
+        self.width = len(self._columns)
+        if len(set(self._columns)) < self.width:
+            raise Refused("two columns have one name", name, "Give each a name of its own.")
+        if self.width > MAX_COLUMNS:
+            raise too_many_columns(name)
 
     def _open(self) -> Any:
         try:
@@ -69,7 +91,7 @@ class Parquet:
         """A row's line is its number, from 1."""
         file, done = self._open(), 0
         try:
-            for rows in file.iter_batches(_rows_of_a_batch(self.width), columns=self.names):
+            for rows in file.iter_batches(_rows_of_a_batch(self.width), columns=self._columns):
                 yield partial(self._parse, rows, done, (done + len(rows)) / file.metadata.num_rows)
                 done += len(rows)
         except (pa.ArrowException, OSError) as error:

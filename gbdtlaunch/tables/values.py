@@ -47,6 +47,12 @@ def as_floats(text: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
+def split_plain(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The numbers that need no mending, and the other cells. Neither has the empty ones."""
+    is_plain = (as_floats(cells).abs() < FLOAT32_OVERFLOW).fill_null(False)
+    return cells.filter(is_plain), cells.filter(~is_plain).drop_nulls()
+
+
 def booleans(cells: pl.Series) -> pl.Series:
     lower = cells.str.to_lowercase()
     return lower.replace_strict(spellings.BOOLEANS, default=None, return_dtype=pl.Int8)

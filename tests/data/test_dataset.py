@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import Dataset, plan, shard
-from gbdtlaunch.data import sharding, writing
+from gbdtlaunch.data import recipe, writing
 from tests.support import COMMAND, dataset_for, learnable, refusal, write, write_table
 
 
@@ -24,7 +24,9 @@ def test_the_manifest_describes_the_source_and_every_shard():
         manifest["sources"][0]["sha256"]
         == hashlib.sha256(Path("data.csv").read_bytes()).hexdigest()
     )
-    assert manifest["steps"] == [{"name": "hold out", "rows_in": 2000, "rows_out": 1500}]
+    assert manifest["steps"] == [
+        {"name": "hold out", "channel": "train", "rows_in": 2000, "rows_out": 1500}
+    ]
     for channel in ("train", "validation"):
         assert sorted((folder / channel).iterdir()) == [
             folder / s["path"] for s in manifest[channel]
@@ -109,13 +111,13 @@ def test_a_failed_write_leaves_nothing_like_a_dataset(workspace, monkeypatch):
 
 
 def test_a_file_that_changes_between_the_passes_is_refused(monkeypatch):
-    write_shards = sharding.write_shards
+    write_shards = recipe.write_shards
 
     def meddle(*arguments):
         write("1,5\n0,oops\n")
         return write_shards(*arguments)
 
-    monkeypatch.setattr(sharding, "write_shards", meddle)
+    monkeypatch.setattr(recipe, "write_shards", meddle)
     assert "changed while" in refusal(shard, write("1,5\n0,6\n")).cause
 
 

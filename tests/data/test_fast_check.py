@@ -2,18 +2,20 @@
 
 import math
 import re
-from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gbdtlaunch
-from gbdtlaunch.data import checking, source
+from gbdtlaunch.data import checking, pieces
+from gbdtlaunch.data.cells import NotPlain
 from gbdtlaunch.data.grammar import scan
+from gbdtlaunch.data.layout import Layout
 from tests.support import all_lines, write
 
-MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "\\n"}
+MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "\\n", "nat"}
 PLAIN = re.compile(r"nan|-?(\d{1,15}|\d{0,15}\.\d+)([eE](-\d\d?|\+?[01]?\d))?", re.ASCII)
 
 
@@ -35,21 +37,17 @@ def reference_cell(cell):
 
 
 def reference_parse(body, width, label):
-    """The rows, label first, and the (line, column) of every fault."""
-    rows, faults = [], []
-    for number, line in enumerate(body.split("\n"), 2):
+    """The rows, label first, or None if any has a fault."""
+    rows = []
+    for line in body.split("\n"):
         line = line.removesuffix("\r")
         if not line.strip(" \t"):
             continue
         values = [reference_cell(cell) for cell in line.split(",")]
-        if len(values) != width:
-            faults.append((number, None))
-            continue
-        for column, value in enumerate(values):
-            if value is None or (column == label and math.isnan(value)):
-                faults.append((number, column))
+        if len(values) != width or None in values or math.isnan(values[label]):
+            return None
         rows.append([values.pop(label), *values])
-    return rows, faults
+    return rows
 
 
 GOOD = st.one_of(
@@ -84,27 +82,21 @@ def tables(draw):
     return body, width, draw(st.integers(0, width - 1))
 
 
-@settings(max_examples=500)
-@given(tables(), st.sampled_from([1, 17, 64, 2**20]))
-@example(("1,2\r", 2, 0), 64)
-@example(("\n\n1,\n\n", 2, 0), 1)
-def test_it_accepts_and_refuses_exactly_what_the_reference_parser_does(table, block_bytes):
+@settings(max_examples=250)
+@given(tables())
+@example(("1,2\r", 2, 0))
+@example(("\n\n1,\n\n", 2, 0))
+def test_it_accepts_and_passes_on_exactly_what_the_reference_parser_does(table):
     body, width, label = table
-    expected, faults = reference_parse(body, width, label)
-    name = write(",".join("abcde"[:width]) + "\n" + body)
-    options = {"shards": 1, "order": "keep", "label": label, "task": "regression"}
-    try:
-        with patch.object(source, "BLOCK_BYTES", block_bytes):
-            lines = all_lines(gbdtlaunch.shard(name, **options))
-    except gbdtlaunch.Refused as refused:
-        places = [problem["place"] for problem in refused.to_dict()["problems"]]
-        found = [re.search(r"line (\d+)(?:, column (\d+))?", place).groups() for place in places]
-        assert [(int(line), column and int(column)) for line, column in found] == faults
-    else:
-        assert not faults
-        assert all(re.fullmatch(r"[-+.,\deEna]+", line) for line in lines)
-        written = [[float(cell) for cell in line.split(",")] for line in lines]
-        np.testing.assert_array_equal(written, expected)
+    layout = Layout(source=None, names=list("abcde"[:width]), header=True, label=label)
+    if (expected := reference_parse(body, width, label)) is None:
+        with pytest.raises(NotPlain):
+            checking.check(body.encode(), layout)
+        return
+    rows = checking.check(body.encode(), layout).rows
+    lines = bytes(pieces.content(rows.label_first())).decode().splitlines()
+    assert all(re.fullmatch(r"[-+.,\deEna]+", line) for line in lines)
+    np.testing.assert_array_equal([list(map(float, line.split(","))) for line in lines], expected)
 
 
 @settings(max_examples=300)

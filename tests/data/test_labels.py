@@ -62,9 +62,9 @@ def test_a_validation_file_shares_the_numbering_of_classes():
     ("content", "words"),
     [
         ("y,a\n1,1\n4,1\n", "test.csv, line 3, column 0 ('y'): class 4 is not in the training"),
-        ("y,a,b\n1,1,1\n", "it has 3 columns"),
-        ("a,y\n1,1\n", "column 0 ('a') is 'y' in data.csv"),
-        ("y,a\n1,x\n", "test.csv, line 2"),
+        ("y,a,b\n1,1,1\n", "test.csv: it has a column 'b', which data.csv lacks"),
+        ("y\n1\n", "test.csv: it has no column 'a'"),
+        ("y,a\n1,5\n1,x\n", "test.csv, line 3"),
     ],
 )
 def test_a_validation_file_that_does_not_match_is_refused(content, words):

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import shard
-from gbdtlaunch.data import layout, source
+from gbdtlaunch.data import source
+from gbdtlaunch.tables import delimited, dialect
 from tests.support import all_lines, refusal, write
 
 
@@ -27,6 +28,12 @@ def kept(content, **options):
         ("0,1,2\n1,5,6\n0,7,8\n", {"header": True}, ["1", "2"], ["1,5,6", "0,7,8"]),
         ("0,1,2\n1,5,6\n", {"header": False}, ["f0", "f1"], ["0,1,2", "1,5,6"]),
         ("1,12345678901234567890123\n0,+4\n", {}, ["f0"], ["1,1.2345678901234568e+22", "0,4"]),
+        ("1;2,5\n0;3,5\n", {}, ["f0"], ["1,2.5", "0,3.5"]),
+        ("y\ta\n1\t2\n0\t3\n", {}, ["a"], ["1,2", "0,3"]),
+        ("y,a\r1,2\r0,3\r", {}, ["a"], ["1,2", "0,3"]),
+        ("y,é\n1,2\n0,3\n".encode("latin-1"), {}, ["é"], ["1,2", "0,3"]),
+        ("y,a\n1,2\n0,3\n".encode("utf-16"), {}, ["a"], ["1,2", "0,3"]),
+        (gzip.compress(b"1,2\n0,3\n", mtime=0), {}, ["f0"], ["1,2", "0,3"]),
     ],
 )
 def test_a_table_becomes_plain_lines_with_the_label_first(content, options, features, lines):
@@ -50,14 +57,7 @@ def test_every_change_to_a_row_has_a_notice():
         ("", "empty"),
         ("\n \n", "empty"),
         ("y,a\n", "no rows"),
-        ("1\n0\n", "only one column"),
-        ("y;a\n1;2,5\n", "semicolons"),
-        ("1;2,5\n0;3,5\n", "semicolons"),
-        ("y\ta\n1\t2\n", "tabs"),
-        ("y,a\r1,2\r0,3\r", "bare CR"),
-        ("y,é\n1,2\n".encode("latin-1"), "not UTF-8"),
-        ("y,a\n1,2\n".encode("utf-16"), "UTF-16"),
-        (gzip.compress(b"1,2\n0,3\n"), "gzip"),
+        ("1\n0\n", "no column is left to be a feature"),
         ("y,label,a\n1,0,2\n", "could each be the label"),
         ("y,a\n1,2\n1,3\n", "nothing to learn"),
     ],
@@ -69,7 +69,7 @@ def test_a_file_that_could_be_misread_is_refused(content, words):
 def test_a_path_that_is_no_file_is_refused():
     assert "No such file" in refusal(shard, "absent.csv").cause
     assert "No such file" in refusal(shard, "~nobody-here/data.csv").cause
-    assert "neither a regular file nor a Dataset" in refusal(shard, ".").cause
+    assert "no table and no Dataset" in refusal(shard, ".").cause
 
 
 def test_a_misspelled_label_gets_a_suggestion():
@@ -79,6 +79,7 @@ def test_a_misspelled_label_gets_a_suggestion():
 
 def test_faults_far_into_a_file_are_listed_together_and_nothing_is_written(workspace, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 5000)
     lines = ["y,age,size", *["1,2,3", "0,4,5"] * 3000]
     for number, line in {70: "1,old,3", 2000: "1,2", 3000: ",2,3", 6001: "0,inf,1e39"}.items():
         lines[number - 1] = line
@@ -87,7 +88,7 @@ def test_faults_far_into_a_file_are_listed_together_and_nothing_is_written(works
     assert error.cause.splitlines() == [
         "5 faults:",
         "  data.csv, line 70, column 1 ('age'): 'old' is not a number",
-        "  data.csv, line 2000: the row has 2 cells, not 3",
+        "  data.csv, line 2000, column 2 ('size'): the row has 2 cells, not 3",
         "  data.csv, line 3000, column 0 ('y'): the label is missing",
         "  data.csv, line 6001, column 1 ('age'): 'inf' is infinite",
         "  data.csv, line 6001, column 2 ('size'): '1e39' is too large for XGBoost's 32-bit floats",
@@ -101,13 +102,13 @@ def test_a_long_row_and_a_short_one_do_not_cancel_out():
 
 
 def test_a_file_full_of_faults_shows_the_first_twenty():
-    error = refusal(shard, write("y,a\n" + "".join(f"1,w{row}\n" for row in range(500))))
+    error = refusal(shard, write("y,a\n" + "1,inf\n" * 500))
     assert "more than 20 faults" in error.cause
     assert error.to_dict()["problems"][-1]["place"] == "data.csv, line 21, column 1 ('a')"
 
 
-def test_input_past_a_limit_is_refused(monkeypatch):
-    assert "100,000 columns" in refusal(shard, write("1," * layout.MAX_COLUMNS + "1\n")).cause
+def test_input_past_a_limit_is_refused():
+    assert "100,000 columns" in refusal(shard, write("1," * dialect.MAX_COLUMNS + "1\n")).cause
     assert "longer than" in refusal(shard, write("1,2\n0," + "3" * 19 * 2**20)).cause
     assert "longer than" in refusal(shard, write("3" * 17 * 2**20)).cause
     many = "y,a\n" + "".join(f"{row},1\n" for row in range(1001))

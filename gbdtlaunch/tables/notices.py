@@ -1,0 +1,55 @@
+"""What the user is told of how columns were read."""
+
+from collections.abc import Sequence
+
+from ..config.spec import DataSpec
+from ..text import count
+from .encoding import Input
+from .profile import Profile
+from .reading import Reading
+
+_KINDS = {
+    "text": "Read as categories: {}.",
+    "boolean": "Read as 0 and 1: {}.",
+    "date": "Read as days since 1970, with any time of day as seconds in a second feature: {}.",
+}
+
+
+def encoding_notices(inputs: Sequence[Input], profiles: Sequence[Profile]) -> list[str]:
+    notices = [
+        sentence.format(_listed(names))
+        for kind, sentence in _KINDS.items()
+        if (names := [each.name for each in inputs if each.kind == kind])
+    ]
+    missing = sum(
+        profile.counts["missing"] - profile.counts["nones"] * (each.kind == "text")
+        for each, profile in zip(inputs, profiles, strict=True)
+    )
+    if missing:
+        notices.append(f"{count(missing, 'empty or NA cell')} written as nan, a missing value.")
+    return notices
+
+
+def spelling_notices(
+    names: Sequence[str], readings: Sequence[Reading], profiles: Sequence[Profile], spec: DataSpec
+) -> list[str]:
+    """The choices that were detected."""
+    found: dict[str, list[str]] = {}
+    for reading in readings:
+        profile, sentences = profiles[reading.position], []
+        if "," in reading.marks.values() and not spec.decimal:
+            sentences.append("The decimal mark is a comma in {}; --decimal sets it.")
+        if reading.kind == "number" and profile.counts["percent"]:
+            sentences.append("Percentages are read as fractions: {}.")
+        if any(map(profile.example, ("dmy", "mdy", "order?"))) and not spec.date_order:
+            for order in dict.fromkeys(reading.orders.values()):
+                first = "day" if order == "dmy" else "month"
+                sentences.append(f"Dates in {{}} have the {first} first; --date-order sets it.")
+        for sentence in sentences:
+            found.setdefault(sentence, []).append(names[reading.position])
+    return [sentence.format(_listed(columns)) for sentence, columns in found.items()]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+    return ", ".join(map(repr, names[:6])) + more
