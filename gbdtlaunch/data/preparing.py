@@ -5,12 +5,13 @@ One file of plain numbers is checked as it lies. Anything else is converted firs
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 from ..config.spec import DataSpec
-from ..machine import on_all_cores
 from ..tables.encoding import Encoding, Input
 from ..tables.files import File, Gatherer
 from ..tables.names import FEW_ROWS, counts_up_notice, default_names, find_label
@@ -45,10 +46,17 @@ def prepare_tables(spec: DataSpec, gatherer: Gatherer) -> Prepared:
     files: dict[Channel, Sequence[File]] = {"train": gatherer.gather(spec.sources)}
     if spec.validation is not None and not isinstance(spec.validation, float):
         files["validation"] = gatherer.gather([spec.validation])
-    try:
+    with suppress(NotPlain):
         return _as_it_lies(files, gatherer, spec)
-    except NotPlain:
-        return _converted(files, gatherer, spec)
+    hasher = ThreadPoolExecutor(1)  # works beside the conversion, which leaves cores idle
+    try:
+        digests = {f.path: hasher.submit(_sha256, f) for each in files.values() for f in each}
+        if spec.bad_rows != "skip" and spec.decimal != ",":
+            with suppress(NotPlain):
+                return _converted(files, gatherer, spec, digests, presume=True)
+        return _converted(files, gatherer, spec, digests, presume=False)
+    finally:
+        hasher.shutdown(wait=False, cancel_futures=True)
 
 
 def _as_it_lies(
@@ -86,7 +94,7 @@ def _as_it_lies(
     sources = []
     for channel, table in tables.items():
         [file] = files[channel]
-        digest = table.sha256 if table.layout.source.path == file.path else None
+        digest = table.digest if table.layout.source.path == file.path else _sha256(file)
         sources.append(_described(channel, file, table.labels.rows, digest))
     notices = [notice for text in texts.values() for notice in text.notices(spec)]
     counters = _counters(dialect.sample)
@@ -123,18 +131,26 @@ def _counters(sample: list[list[str]]) -> list[int]:
 
 
 def _converted(
-    files: Mapping[Channel, Sequence[File]], gatherer: Gatherer, spec: DataSpec
+    files: Mapping[Channel, Sequence[File]],
+    gatherer: Gatherer,
+    spec: DataSpec,
+    digests: Mapping[Path, Future[str]],
+    presume: bool,
 ) -> Prepared:
     from ..tables.converting import convert  # loads polars
 
-    done = convert(files, gatherer, spec)
+    done = convert(files, gatherer, spec, presume)
     encoding = done.encoding
     names = [*encoding.leading, *encoding.features]
     tables = {
         channel: survey(Layout(Source(path, files[channel][0].name), names, encoding.header))
         for channel, path in done.paths.items()
     }
-    sources = list(on_all_cores(lambda source: _described(*source), done.sources))
+    for channel, table in tables.items():
+        if table.labels.rows != done.rows[channel]:  # a presumed number held a line break
+            raise NotPlain
+        table.changes["missing"] += done.missing[channel]
+    sources = [_described(c, file, n, digests[file.path].result()) for c, file, n in done.sources]
     notices = list(dict.fromkeys(gatherer.notices)) + done.notices
     return Prepared(
         tables, encoding, done.label_guessed, sources, notices,
@@ -142,10 +158,12 @@ def _converted(
     )  # fmt: skip
 
 
-def _described(channel: Channel, file: File, rows: int, sha256: str | None = None) -> SourceFile:
-    if sha256 is None:
-        with file.path.open("rb") as content:
-            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+def _sha256(file: File) -> str:
+    with file.path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _described(channel: Channel, file: File, rows: int, sha256: str) -> SourceFile:
     size = file.path.stat().st_size
     return SourceFile(
         channel=channel, name=file.origin or file.name, bytes=size, sha256=sha256, rows=rows

@@ -66,7 +66,7 @@ class Recipe:
         prepared = self._prepared
         facts = [
             _RECIPE_VERSION,
-            [(t.sha256, t.layout.data_start, t.layout.label) for t in prepared.tables.values()],
+            [(t.digest, t.layout.data_start, t.layout.label) for t in prepared.tables.values()],
             [source.sha256 for source in prepared.sources],
             [each.model_dump() for each in (prepared.encoding, self._options, *prepared.steps)],
             [self._target.task, self._target.classes],

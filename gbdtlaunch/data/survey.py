@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -52,7 +53,7 @@ class LabelTally:
 @dataclass(frozen=True)
 class Survey:
     layout: Layout
-    sha256: str
+    digest: str  # SHA-256 of a user's file, and a cheaper checksum of one that we wrote
     labels: LabelTally
     changes: Counter[Change]
     large_columns: set[int]
@@ -74,7 +75,7 @@ class Survey:
         notices = [
             f"In the {channel} data: {count(self.changes[change], noun)} {fate}."
             for change, (noun, fate) in wording.items()
-            if self.changes[change] and self.layout.first_line
+            if self.changes[change] and (self.layout.first_line or change == "missing")
         ]
         large = sorted(self.large_columns - {self.layout.label})
         if large and channel == "train":
@@ -94,11 +95,16 @@ def survey(layout: Layout) -> Survey:
     large: set[int] = set()
 
     def hashed_blocks(bar: Bar) -> Iterator[bytes]:
-        done = layout.data_start
+        done, checksum = layout.data_start, 0
         for block in source.blocks(layout.data_start):
-            digest.update(block)
+            if layout.first_line:
+                digest.update(block)
+            else:
+                checksum = zlib.crc32(block, checksum)
             bar(done := done + len(block))
             yield block
+        if not layout.first_line:
+            digest.update(checksum.to_bytes(4))
 
     with progress(f"Checking {source.name}", source.size) as bar:
         for checked in on_all_cores(partial(check, layout=layout), hashed_blocks(bar)):

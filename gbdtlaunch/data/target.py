@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..config.spec import Task
 from ..errors import Problem, Refused, did_you_mean, refuse
 from ..tables.faults import MAX_FAULTS
-from ..tables.spellings import reads_like_an_id
+from ..tables.spellings import look_alikes, reads_like_an_id
 from .preparing import Prepared
 from .survey import MAX_CLASSES, LabelTally
 
@@ -73,8 +73,8 @@ def find_target(prepared: Prepared, task: Task | None, positive: Class | None) -
         notices.append(f"The positive class is {classes[1]!r}; the negative one is {classes[0]!r}.")
     elif classes != list(range(distinct)):
         notices.append(f"Classes {describe_classes(classes)} are numbered 0 to {distinct - 1}.")
-    if len({str(each).casefold().rstrip(".") for each in classes}) < distinct:
-        notices.append("Some classes differ only in case or a final dot, and are kept apart.")
+    if pair := look_alikes(map(str, classes)):
+        notices.append("Classes {!r} and {!r} look alike, and are kept apart.".format(*pair))
     return Target(task, notices, classes, values)
 
 

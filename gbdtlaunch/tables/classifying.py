@@ -11,7 +11,6 @@ _MAY_BE_A_VALUE = "^([^a-z]{0,3}[0-9]|[+-]?inf|[a-z]{3,9}[-/., ]+([a-z]{3,9} )?[
 _LOWER, _USES = pl.col("cell").str.strip_chars(spellings.SPACES).str.to_lowercase(), pl.col("count")
 _WORDS = {
     "missing": spellings.MISSING,
-    "nones": ["none"],
     "booleans": list(spellings.BOOLEANS),
     "true or false": ["true", "false"],
     "t or f": ["t", "f"],

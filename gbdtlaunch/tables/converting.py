@@ -10,7 +10,9 @@ from ..data.manifest import REJECTED, Channel, Step
 from ..errors import Refused
 from ..text import count
 from .assembling import Ledger, assemble
-from .encoder import Groups
+from .batch import Batch
+from .decoding import Decoder
+from .encoder import Encoded, Groups
 from .encoding import Encoding
 from .faults import SKIP, Rejects
 from .files import File, Gatherer
@@ -28,12 +30,15 @@ class Converted:
     sources: list[tuple[Channel, File, int]]  # with the rows of each
     steps: list[Step]
     rejected: Path | None
+    rows: Counter[Channel]  # that were written
+    missing: Counter[Channel]  # cells written as nan
     notices: list[str]
 
 
 def convert(
-    files: Mapping[Channel, Sequence[File]], gatherer: Gatherer, spec: DataSpec
+    files: Mapping[Channel, Sequence[File]], gatherer: Gatherer, spec: DataSpec, presume: bool
 ) -> Converted:
+    """With `presume`, columns that start as plain numbers are copied unchecked."""
     source = current = assemble(files, gatherer, spec)
     rejected = gatherer.new_path() if spec.bad_rows == "skip" else None
     rejects, ledger, steps, staging = Rejects(rejected, SKIP), Ledger(), [], None
@@ -41,16 +46,23 @@ def convert(
         staging = run_steps(source, spec, gatherer.scratch, rejects, ledger)
         current, steps = staging.assembly, staging.steps
 
-    encoder, roles, notices = plan_encoding(current, spec, staging)
+    encoder, roles, notices = plan_encoding(current, spec, staging, presume)
     paths = {channel: gatherer.new_path() for channel in dict.fromkeys(current.channels)}
     groups = {channel: Groups(encoder.group_count) for channel in paths}
     rows: Counter[Channel] = Counter()
-    encode = encoder.for_limit(rejects.limit)
+    written: Counter[Channel] = Counter()
+    missing: Counter[Channel] = Counter()
+
+    def encode(part: int, batch: Batch) -> tuple[int, Batch, Encoded]:
+        return part, batch, encoder.encode(Decoder(current.table, part, batch, rejects.limit))
+
     for part, batch, encoded in current.table.map(encode, "Encoding", rejects.limit):
         channel = current.channels[part]
         if current is source:
             ledger.enter(part, batch)
         rows[channel] += len(batch.cells) + len(batch.faults)
+        written[channel] += encoded.rows
+        missing[channel] += encoded.missing
         rejects.add(encoded.faults, channel)
         groups[channel].add(encoded.groups, encoded.weights)
         with paths[channel].open("ab") as file:
@@ -82,5 +94,7 @@ def convert(
         ],
         steps=steps,
         rejected=rejected,
+        rows=written,
+        missing=missing,
         notices=ledger.notices() + notices,
     )

@@ -62,22 +62,21 @@ class Decoder:
         self.reject(too_large, reading, "is too large for XGBoost's 32-bit floats", remedy)
         return text.set(numbers.is_null(), None)
 
-    def codes(self, reading: Reading, known: pl.Series) -> pl.Series:
+    def codes(self, reading: Reading, known: pl.Enum) -> pl.Series:
         """A word outside the dictionary is missing, and is counted."""
         cells = self.cells(reading)
-        spelled = cells.unique()
-        words = values.words(spelled)
-        numbered = words.replace_strict(
-            known, pl.int_range(len(known), eager=True), default=None, return_dtype=pl.Int32
-        )
-        if (strangers := spelled.filter(words.is_not_null() & numbered.is_null())).len():
-            self.unseen[self._table.names[reading.position]] += int(
-                cells.is_in(strangers.implode()).sum()
-            )
-        return cells.replace_strict(spelled, numbered, return_dtype=pl.Int32)
+        codes = cells.cast(known, strict=False).to_physical()
+        if codes.null_count() == cells.null_count():
+            return codes
+        rows = (codes.is_null() & cells.is_not_null()).arg_true()
+        words = _by_spelling(cells.gather(rows), values.words)
+        mended = words.cast(known, strict=False).to_physical()
+        if unseen := mended.null_count() - words.null_count():
+            self.unseen[self._table.names[reading.position]] += unseen
+        return codes.scatter(rows, mended)
 
     def features(
-        self, reading: Reading, words: pl.Series | None, has_time: bool = False
+        self, reading: Reading, words: pl.Enum | None, has_time: bool = False
     ) -> list[pl.Series]:
         if words is not None:
             return [self.codes(reading, words)]

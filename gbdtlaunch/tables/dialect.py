@@ -1,5 +1,6 @@
 """What the start of a text file tells: its delimiter, its preamble and its header."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from itertools import islice
 from ..config.spec import DataSpec
 from ..errors import Refused
 from .header import is_header
+from .names import LABEL_NAMES
 from .records import UNCLOSED, records, unquote
 from .spellings import SPACES, is_missing, is_value, is_word
 
 MAX_COLUMNS = 100_000
 _DELIMITERS = "\t;|,"  # the comma is last, as it also occurs inside numbers
+_EXCEL_HINT = re.compile(rb"sep=([\t;|,])\r?\n")
 _SAMPLE_LINES, _SAMPLE_CELLS = 300, 6000
 
 
@@ -59,11 +62,14 @@ def sniff(head: bytes, start: int, place: str, spec: DataSpec, like: list[str] |
     `like` has the names of the table that this continues, and is empty if that had no header.
     """
     lines_skipped = spec.skip_lines or 0
+    delimiter = spec.delimiter
+    if spec.skip_lines is None and (hint := _EXCEL_HINT.match(head)):
+        lines_skipped, delimiter = 1, delimiter or hint[1].decode()
     for _ in range(lines_skipped):
         cut = head.find(b"\n") + 1
         head, start = head[cut:], start + cut
-    options = {d: _rows(head, d, start, lines_skipped) for d in spec.delimiter or _DELIMITERS + " "}
-    delimiter = spec.delimiter or _best(options)
+    options = {d: _rows(head, d, start, lines_skipped) for d in delimiter or _DELIMITERS + " "}
+    delimiter = delimiter or _best(options)
     if not (rows := options[delimiter]):
         raise Refused("the file is empty", place, "Name a file with rows in it.")
     top = 0 if spec.skip_lines is not None else _preamble(rows)
@@ -127,6 +133,19 @@ def _best(options: dict[str, list[Row]]) -> str:
     return best if merit(best)[0] else " " if merit(" ")[1] > 0.5 else ","
 
 
+def _is_lone_title(row: Row, below: Row) -> bool:
+    """Words in the first cell only, above a column of values that they do not seem to name."""
+    stands_apart = len(row.cells) > 2 or below.line > row.line + 1
+    is_name = row.cells[0].lower() in LABEL_NAMES
+    return (
+        bool(row.cells[0])
+        and row.filled == 1
+        and stands_apart
+        and is_value(below.cells[0])
+        and not is_name
+    )
+
+
 def _preamble(rows: list[Row]) -> int:
     """How many rows are titles and comments. A row that could be data is never among them."""
     width = _usual_width(rows)
@@ -141,6 +160,7 @@ def _preamble(rows: list[Row]) -> int:
         is_padded = len(row.cells) == width > row.filled and not any(row.cells[2:])
         is_prose = len(row.cells) != width and all(map(is_word, filter(None, row.cells)))
         is_title = len(row.cells) == 1 < width
+        is_title |= is_padded and _is_lone_title(row, below)
         if not (is_title or (above_header and (is_short or is_padded or is_prose))):
             return number
     return len(rows) - 1

@@ -1,7 +1,6 @@
 """One batch -> lines of plain numbers in shard order."""
 
 import io
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,6 @@ import polars as pl
 
 from ..errors import Refused
 from . import values
-from .batch import Batch
 from .decoding import Decoder
 from .encoding import Encoding
 from .faults import RowFault
@@ -21,6 +19,8 @@ from .table import Table
 class Encoded:
     lines: memoryview
     faults: list[RowFault]
+    rows: int
+    missing: int  # cells
     groups: pl.Series | None
     weights: pl.Series | None
 
@@ -34,24 +34,17 @@ class Encoder:
         dictionaries: dict[int, list[str]],
     ) -> None:
         """`dictionaries` are those of a text label and of the group, by position."""
-        self._table, self.encoding = table, encoding
+        self.encoding = encoding
         self._readings = {table.names[position]: each for position, each in readings.items()}
         words = {table.names[position]: each for position, each in dictionaries.items()}
         words |= {
             each.name: each.categories for each in encoding.inputs if each.categories is not None
         }
-        self._words = {name: pl.Series(each, dtype=pl.String) for name, each in words.items()}
+        self._words = {name: pl.Enum(each) for name, each in words.items()}
         self.label_words = words.get(encoding.label)
         self.group_count = len(words[encoding.group]) if encoding.group is not None else 0
 
-    def for_limit(self, limit: int | None) -> Callable[[int, Batch], tuple[int, Batch, Encoded]]:
-        return lambda part, batch: (
-            part,
-            batch,
-            self._encode(Decoder(self._table, part, batch, limit)),
-        )
-
-    def _encode(self, decoder: Decoder) -> Encoded:
+    def encode(self, decoder: Decoder) -> Encoded:
         encoding, special = self.encoding, {}
         for role in ("label", "weight", "group"):
             if (name := getattr(encoding, role)) is not None:
@@ -73,7 +66,15 @@ class Encoder:
             lines := io.BytesIO(), include_header=False, null_value="nan", quote_style="never"
         )
         kept = dict(zip(special, frame, strict=False))
-        return Encoded(lines.getbuffer(), decoder.faults, kept.get("group"), kept.get("weight"))
+        missing = sum(column.null_count() for column in frame)
+        return Encoded(
+            lines.getbuffer(),
+            decoder.faults,
+            len(frame),
+            missing,
+            kept.get("group"),
+            kept.get("weight"),
+        )
 
 
 class Groups:

@@ -82,5 +82,5 @@ class FeatureReader:
         ]
 
 
-def _words(column: Input) -> pl.Series | None:
-    return None if column.categories is None else pl.Series(column.categories, dtype=pl.String)
+def _words(column: Input) -> pl.Enum | None:
+    return None if column.categories is None else pl.Enum(column.categories)

@@ -1,7 +1,7 @@
 """Whether a table's first line names its columns."""
 
 from ..errors import Refused
-from .names import LABEL_NAMES
+from .names import LABEL_NAMES, spelled_like
 from .spellings import is_value, is_word
 
 _ASK = "Pass --header if the line names the columns, or --no-header if it is data."
@@ -12,7 +12,7 @@ def is_header(first: list[str], body: list[list[str]], place: str, like: list[st
 
     `like` has the names of the table that this continues, and is empty if that had no header.
     """
-    known = set(first) & set(like or [])
+    known = set(spelled_like(first, like or [])) & set(like or [])
     if len(known) == len(first) or (2 * len(known) > len(first) and any(map(is_word, known))):
         return True
     values = [cell for cell in first if is_value(cell)]

@@ -1,5 +1,6 @@
 """Column names, and finding the column that an option means."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..config.spec import DataSpec
@@ -20,6 +21,14 @@ def unique_names(names: Sequence[str]) -> list[str]:
             fresh = f"{name or 'Unnamed: '}{'.' * bool(name)}{number}"
         unique[fresh] = None
     return list(unique)
+
+
+def spelled_like(names: list[str], like: Sequence[str]) -> list[str]:
+    """A name that differs only in case from one that is looked for, and from no other, is it."""
+    wanted = {name.casefold(): name for name in like}
+    ours, theirs = Counter(map(str.casefold, names)), Counter(map(str.casefold, like))
+    folded = ((name, name.casefold()) for name in names)
+    return [wanted[key] if ours[key] == theirs[key] == 1 else name for name, key in folded]
 
 
 def given_names(spec: DataSpec, width: int, place: str) -> list[str] | None:
@@ -46,6 +55,9 @@ def find_column(column: str | int, names: Sequence[str] | None, width: int, flag
         if column.isdecimal() and names.index(column) != int(column) < width:
             announce([f"{flag} {column} is read as a name, and not as a position."])
         return names.index(column)
+    alike = [p for p, name in enumerate(names or []) if name.casefold() == str(column).casefold()]
+    if len(alike) == 1:
+        return alike[0]
     if str(column).isdecimal() and int(column) < width:
         return int(column)
     remedy = f"Give {flag} {'a name or ' if names else ''}a position from 0 to {width - 1}."

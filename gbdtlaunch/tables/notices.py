@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..config.spec import DataSpec
-from ..text import count
 from .encoding import Input
 from .profile import Profile
 from .reading import Reading
+from .spellings import look_alikes
 
 _KINDS = {
     "text": "Read as categories: {}.",
@@ -15,19 +15,17 @@ _KINDS = {
 }
 
 
-def encoding_notices(inputs: Sequence[Input], profiles: Sequence[Profile]) -> list[str]:
+def encoding_notices(inputs: Sequence[Input]) -> list[str]:
     notices = [
         sentence.format(_listed(names))
         for kind, sentence in _KINDS.items()
         if (names := [each.name for each in inputs if each.kind == kind])
     ]
-    missing = sum(
-        profile.counts["missing"] - profile.counts["nones"] * (each.kind == "text")
-        for each, profile in zip(inputs, profiles, strict=True)
-    )
-    if missing:
-        notices.append(f"{count(missing, 'empty or NA cell')} written as nan, a missing value.")
-    return notices
+    return notices + [
+        f"In {each.name!r}, {pair[0]!r} and {pair[1]!r} look alike, and are kept apart."
+        for each in inputs
+        if (pair := look_alikes(each.categories or []))
+    ]
 
 
 def spelling_notices(

@@ -8,6 +8,7 @@ from .assembling import Assembly
 from .encoder import Encoder
 from .encoding import Encoding
 from .notices import encoding_notices, spelling_notices
+from .presuming import presumed_profiles
 from .profile import complete_dictionaries, profile_table
 from .reading import categories_of, settle_readings
 from .roles import Roles, choose_inputs, inputs_of, read_roles, row_numbers
@@ -15,7 +16,7 @@ from .staging import Staging
 
 
 def plan_encoding(
-    assembly: Assembly, spec: DataSpec, staging: Staging | None
+    assembly: Assembly, spec: DataSpec, staging: Staging | None, presume: bool
 ) -> tuple[Encoder, Roles, list[str]]:
     """`staging` knows what the table was like before its steps, if it had any."""
     table, names, has_header = assembly.table, assembly.table.names, assembly.has_header
@@ -24,9 +25,12 @@ def plan_encoding(
         spec = spec.model_copy(update={"decimal": None, "date_order": None})
         roles = replace(roles, kinds=staging.kinds | roles.kinds)
     dropped = {names.index(name) for name in roles.drop}
-    profiles = profile_table(
-        table, roles.limits(names), dropped, spec.bad_rows == "skip", roles.texts(names)
-    )
+    claimed = {*roles.special, *roles.drop, *roles.kinds}
+    features = [position for position, name in enumerate(names) if name not in claimed]
+    presumed = presumed_profiles(table, features) if presume else {}
+    unread, skips = {*dropped, *presumed}, spec.bad_rows == "skip"
+    profiles = profile_table(table, roles.limits(names), unread, skips, roles.texts(names))
+    profiles = [presumed.get(position, profile) for position, profile in enumerate(profiles)]
     counters = staging.row_numbers if staging else row_numbers(table, profiles, has_header)
     roles = replace(roles, row_numbers=counters - roles.keep)
     kinds = {p: roles.kind(name, profiles[p]) for p, name in enumerate(names) if p not in dropped}
@@ -38,7 +42,7 @@ def plan_encoding(
         raise Refused("the label is a column of dates", repr(roles.label), "Name one with --label.")
     readings = settle_readings(table, profiles, {p: kinds[p] for p in special + chosen}, spec)
     inputs = inputs_of(table, [readings[p] for p in chosen], profiles)
-    notices += encoding_notices(inputs, [profiles[p] for p in chosen])
+    notices += encoding_notices(inputs)
     if staging:
         inputs = [each.model_copy(update=staging.spellings.get(each.name)) for each in inputs]
         notices += staging.notices

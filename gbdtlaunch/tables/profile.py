@@ -10,6 +10,7 @@ from . import values
 from .batch import LINE, Batch
 from .classifying import classify
 from .faults import MAX_FAULTS, SKIP, Rejects
+from .spellings import COULD_BE_THOUSANDS
 from .table import Table
 
 MAX_CATEGORIES = 100_000
@@ -100,7 +101,7 @@ def profile_table(
 
     # A few faults wait for the second reading, to be listed with those that it finds.
     hopeless = Rejects(None, SKIP)
-    for batch, found in table.map(examine, "Reading columns", MAX_FAULTS + 1):
+    for batch, found in table.map(examine, "Reading columns", MAX_FAULTS + 1, ignored):
         if not skip_bad_rows:
             hopeless.add(batch.faults, "train")
         for position, profile in found.items():
@@ -131,8 +132,8 @@ def _profile(
             row = cells.is_in(spelled.implode()).arg_max() or 0
             found.evidence[part, kind] = Example(part, lines[row], cells[row])
 
-    plain, others = values.split_plain(cells)
-    found.counts["numbers"], found.plain = len(plain), others.is_empty()
+    plain, tally = _split(cells, 2 * so_far.counts["numbers"] < so_far.present)
+    found.counts["numbers"], found.plain = len(plain), tally.is_empty()
     if len(plain):
         found.whole = so_far.whole and not plain.cast(pl.Int64, strict=False).null_count()
         found.bits = so_far.bits and plain.is_in(["0", "1"]).all()
@@ -140,14 +141,13 @@ def _profile(
             _follow_run(values.as_floats(cells), found)
         if not found.whole and (part, ".") not in so_far.evidence:
             pointed = plain.filter(plain.str.contains(".", literal=True))
-            could_be_thousands = pointed.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+            could_be_thousands = pointed.str.contains(COULD_BE_THOUSANDS)
             note("mark?", pointed.filter(could_be_thousands).head(1))
             note(".", pointed.filter(~could_be_thousands).head(1))
 
-    counts, spelled = Counter[str](), others
-    if len(others):
-        tally = others.rename("cell").value_counts()
-        spelled, (counts, evidence) = tally["cell"], classify(tally)
+    counts, spelled = Counter[str](), tally["cell"]
+    if len(tally):
+        counts, evidence = classify(tally)
         for kind, examples in evidence.items():
             note(kind, examples)
     found.counts += counts
@@ -162,6 +162,18 @@ def _profile(
     else:
         found.distinct = {*spelled.to_list(), *plain.unique().to_list()}
     return found
+
+
+def _split(cells: pl.Series, mostly_words: bool) -> tuple[pl.Series, pl.DataFrame]:
+    """The numbers that need no mending, and a tally of the other cells that are not empty."""
+
+    def tallied(cells: pl.Series) -> pl.DataFrame:
+        return cells.drop_nulls().rename("cell").value_counts()
+
+    if mostly_words and not values.is_plain((tally := tallied(cells))["cell"]).any():
+        return cells.clear(), tally
+    is_plain = values.is_plain(cells)
+    return cells.filter(is_plain), tallied(cells.filter(~is_plain))
 
 
 def _follow_run(numbers: pl.Series, found: Profile) -> None:

@@ -1,7 +1,7 @@
 """The steps that rows pass through: where, sample, the user's own, and dedup."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -140,7 +140,7 @@ class Staged:
             for n, before, after in counts
         ]
 
-    def batches(self, limit: int | None) -> Iterator[Callable[[], Batch]]:
+    def batches(self, limit: int | None, unread: Set[int]) -> Iterator[Callable[[], Batch]]:
         first = 0
         for number, path in enumerate(self._files, 1):
             rows = pl.read_ipc(path.read_bytes())

@@ -1,6 +1,6 @@
 """Several files as one table, with their columns matched by name."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -15,7 +15,7 @@ from .batch import LINE, Batch, cell_names
 from .delimited import Delimited
 from .faults import column_in_words
 from .files import File, Gatherer
-from .names import given_names, unique_names
+from .names import given_names, spelled_like, unique_names
 from .opening import open_file
 from .typed import Parquet
 
@@ -26,7 +26,8 @@ class Reader(Protocol):
     names: list[str] | None
     width: int
 
-    def batches(self, limit: int | None) -> Iterator[Callable[[], Batch]]: ...
+    def batches(self, limit: int | None, unread: Set[int]) -> Iterator[Callable[[], Batch]]:
+        """`limit` is how many faults to describe. The `unread` columns may come back empty."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Part:
     file: File
     reader: Reader
     delimiter: str | None = None
+    sample: Sequence[list[str]] = ()  # the first rows of a text file
 
     @property
     def names(self) -> list[str] | None:
@@ -58,7 +60,9 @@ def open_parts(
         else:
             gatherer.notices += opened.notices(spec)
             reader = Delimited(opened.source, opened.dialect, keep_empty_rows)
-            part = Part(file, reader, opened.dialect.delimiter)
+            part = Part(file, reader, opened.dialect.delimiter, opened.dialect.sample)
+        if like and part.reader.names:
+            part.reader.names = spelled_like(part.reader.names, like)
         like = like or part.reader.names or []
         part.reader.names = given_names(spec, part.reader.width, file.name) or part.reader.names
         parts.append(part)
@@ -98,8 +102,16 @@ class Table:
             self._positions[part].get(name, position), name if has_header else None
         )
 
+    def sample(self, part: int, position: int) -> list[str]:
+        own = self._positions[part].get(self.names[position])
+        return [] if own is None else [row[own] for row in self.parts[part].sample]
+
     def map(
-        self, function: Callable[[int, Batch], R], description: str, limit: int | None
+        self,
+        function: Callable[[int, Batch], R],
+        description: str,
+        limit: int | None,
+        unread: Collection[int] = (),
     ) -> Iterator[R]:
         """`function` gets each batch with its part's number, on all cores; results are in order."""
 
@@ -107,10 +119,14 @@ class Table:
             part, batch = task[0], task[1]()
             return part + batch.progress, function(part, self._aligned(part, batch))
 
+        def in_file(part: int) -> set[int]:
+            own = self._positions[part]
+            return {own[self.names[p]] for p in unread if self.names[p] in own}
+
         tasks = (
             (number, parse)
             for number, part in enumerate(self.parts)
-            for parse in part.reader.batches(limit)
+            for parse in part.reader.batches(limit, in_file(number))
         )
         with progress(description, 1000 * len(self.parts)) as bar:
             for done, result in on_all_cores(run, tasks):

@@ -1,6 +1,6 @@
 """Parquet files and Arrow streams. Their cells become text too, so that one set of rules holds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ class Parquet:
     def _damaged(self, error: Exception) -> Refused:
         return Refused(f"the Parquet file is damaged ({error})", self._name, "Get a whole copy.")
 
-    def batches(self, limit: int | None) -> Iterator[Callable[[], Batch]]:
+    def batches(self, limit: int | None, unread: Set[int]) -> Iterator[Callable[[], Batch]]:
         """A row's line is its number, from 1."""
         file, done = self._open(), 0
         try:

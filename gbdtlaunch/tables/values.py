@@ -47,10 +47,9 @@ def as_floats(text: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
-def split_plain(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The numbers that need no mending, and the other cells. Neither has the empty ones."""
-    is_plain = (as_floats(cells).abs() < FLOAT32_OVERFLOW).fill_null(False)
-    return cells.filter(is_plain), cells.filter(~is_plain).drop_nulls()
+def is_plain(cells: pl.Series) -> pl.Series:
+    """Whether each is a number that needs no mending."""
+    return (as_floats(cells).abs() < FLOAT32_OVERFLOW).fill_null(False)
 
 
 def booleans(cells: pl.Series) -> pl.Series:
