@@ -18,7 +18,7 @@ def batch(rows: int, random: np.random.Generator) -> pl.DataFrame:
     x = random.normal(size=(rows, FLOATS))
     columns = {f"x{number}": pl.Series(column) for number, column in enumerate(x.T)}
     for letter, count in zip("abcdef", CATEGORY_COUNTS, strict=True):
-        words = pl.Series([f"{letter}_{number:02d}" for number in range(count)])
+        words = pl.Series([f"{letter}_{number:03d}" for number in range(count)])
         columns[f"kind_{letter}"] = words.gather(random.integers(count, size=rows))
     outcome = np.digitize(x[:, 0] * x[:, 1] + random.normal(size=rows), [-0.5, 0.5])
     return pl.DataFrame(columns | {"label": pl.Series(["lost", "open", "won"]).gather(outcome)})

@@ -17,6 +17,10 @@ _WORDS = {
     "y or n": ["y", "n"],
 }
 _COUNTS = {kind: _USES.filter(_LOWER.is_in(words)).sum() for kind, words in _WORDS.items()}
+# Most of these are numbers with a decimal comma or spaces around them, and with one reading.
+_IS_SIMPLE = pl.col("cell").str.contains(r"^ *-?[0-9]+([.,][0-9]+)? *$") & ~pl.col(
+    "cell"
+).str.contains(r"^ *-?[1-9][0-9]{0,2}[.,][0-9]{3} *$")
 _DIGITS = _LOWER.str.contains(_MAY_BE_A_VALUE)
 
 
@@ -25,6 +29,18 @@ def classify(tally: pl.DataFrame) -> tuple[Counter[str], dict[str, pl.Series]]:
 
     `tally` has each distinct `cell` and its `count`.
     """
+    simple = tally.select(_IS_SIMPLE).to_series()
+    counts, evidence = _classify_closely(tally.filter(~simple))
+    if simple.any():
+        spelled, uses = tally.filter(simple)
+        counts["numbers"] += int(uses.sum())
+        for mark in ".,":
+            showing = spelled.filter(spelled.str.contains(mark, literal=True))
+            evidence[mark] = pl.concat([evidence.get(mark, showing.clear()), showing])
+    return counts, evidence
+
+
+def _classify_closely(tally: pl.DataFrame) -> tuple[Counter[str], dict[str, pl.Series]]:
     counts = Counter(tally.select(**_COUNTS, digits=_DIGITS.any()).row(0, named=True))
     if not counts.pop("digits"):
         return counts, {}

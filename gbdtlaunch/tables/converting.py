@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.spec import DataSpec
+from ..data.cells import NotPlain
 from ..data.manifest import REJECTED, Channel, Step
 from ..errors import Refused
 from ..text import count
@@ -38,7 +39,10 @@ class Converted:
 def convert(
     files: Mapping[Channel, Sequence[File]], gatherer: Gatherer, spec: DataSpec, presume: bool
 ) -> Converted:
-    """With `presume`, columns that start as plain numbers are copied unchecked."""
+    """With `presume`, columns that start as plain numbers are copied unchecked.
+
+    Raises NotPlain if the table should be converted again without it.
+    """
     source = current = assemble(files, gatherer, spec)
     rejected = gatherer.new_path() if spec.bad_rows == "skip" else None
     rejects, ledger, steps, staging = Rejects(rejected, SKIP), Ledger(), [], None
@@ -63,6 +67,8 @@ def convert(
         rows[channel] += len(batch.cells) + len(batch.faults)
         written[channel] += encoded.rows
         missing[channel] += encoded.missing
+        if encoded.faults and presume and not staging:
+            raise NotPlain  # so that the faults of every column are listed together
         rejects.add(encoded.faults, channel)
         groups[channel].add(encoded.groups, encoded.weights)
         with paths[channel].open("ab") as file:
@@ -77,12 +83,7 @@ def convert(
 
     if shared := groups["train"].shared_with(groups.get("validation")):
         notices.append(f"{count(shared, 'group')} of the validation file also occur in training.")
-    for step in steps:
-        if removed := step.rows_in - step.rows_out:
-            where = f"; see {REJECTED} beside the manifest" if step.name == "bad rows" else ""
-            notices.append(
-                f"{count(removed, f'{step.channel} row')} removed by {step.name}{where}."
-            )
+    notices += [_step_notice(step) for step in steps if step.rows_in != step.rows_out]
     return Converted(
         paths=paths,
         encoding=encoder.encoding,
@@ -98,3 +99,10 @@ def convert(
         missing=missing,
         notices=ledger.notices() + notices,
     )
+
+
+def _step_notice(step: Step) -> str:
+    rows = count(abs(step.rows_in - step.rows_out), f"{step.channel} row")
+    if step.name == "bad rows":
+        return f"{rows} with faults set aside; see {REJECTED} beside the manifest."
+    return f"{rows} {'removed' if step.rows_in > step.rows_out else 'added'} by {step.name}."

@@ -12,6 +12,7 @@ from .reading import Reading
 from .table import Table
 
 _AS_TEXT = "Mend the cell or leave it empty, or name the column in --categorical if it is text."
+_IN_RANGE = "Replace it with a value within 3.4e38, or leave the cell empty."
 _COMPLAINTS = {"number": "is not a number", "date": "is not a date", "boolean": "is not yes or no"}
 
 
@@ -33,34 +34,42 @@ class Decoder:
             return _by_spelling(cells, values.words)
         if reading.kind == "number" and reading.plain:
             return cells
-        present = values.present(cells)
         if reading.kind == "number":
-            result = self._numbers(present, reading)
-        elif reading.kind == "date":
+            return self._numbers(cells, reading)
+        present = values.present(cells)
+        if reading.kind == "date":
             order = reading.orders[self.part]
-            result = _by_spelling(
-                present, lambda each: values.moments(values.date_parts(each), order)
-            )
+            result = _by_spelling(present, lambda c: values.moments(values.date_parts(c), order))
         else:
             result = _by_spelling(present.replace({"1": "y", "0": "n"}), values.booleans)
         unread = present.is_not_null() & result.is_null()
         self.reject(unread, reading, _COMPLAINTS[reading.kind], _AS_TEXT)
         return result
 
-    def _numbers(self, present: pl.Series, reading: Reading) -> pl.Series:
-        mark = reading.marks[self.part]
-        text = present if mark == "." else present.str.replace(",", ".", literal=True)
-        odd = values.as_floats(text).is_null() | values.as_floats(text).is_nan()
+    def _numbers(self, cells: pl.Series, reading: Reading) -> pl.Series:
+        """Most need only their spaces stripped and their mark replaced; the rest get more care."""
+        mark, text = reading.marks[self.part], cells.str.strip_chars(" ")
         if mark == ",":
-            odd |= present.str.contains(".", literal=True)
-        if len(rows := (odd & present.is_not_null()).arg_true()):
-            text = text.clone().scatter(rows, values.number_text(present.gather(rows), mark))
-        numbers = values.as_floats(text)
-        remedy = "Replace it with a value within 3.4e38, or leave the cell empty."
-        self.reject(numbers.is_infinite(), reading, "is infinite", remedy)
+            text = text.str.replace(",", ".", literal=True)
+        odd = ~values.is_plain(text)
+        if mark == ",":
+            odd |= cells.str.contains(".", literal=True)
+        if not len(rows := (odd & cells.is_not_null()).arg_true()):
+            return text
+
+        present = values.present(cells.gather(rows))
+        mended = _by_spelling(present, lambda each: values.number_text(each, mark))
+        numbers = values.as_floats(mended)
         too_large = numbers.is_finite() & (numbers.abs() >= values.FLOAT32_OVERFLOW)
-        self.reject(too_large, reading, "is too large for XGBoost's 32-bit floats", remedy)
-        return text.set(numbers.is_null(), None)
+        for mask, complaint, remedy in (
+            (present.is_not_null() & numbers.is_null(), _COMPLAINTS["number"], _AS_TEXT),
+            (numbers.is_infinite(), "is infinite", _IN_RANGE),
+            (too_large, "is too large for XGBoost's 32-bit floats", _IN_RANGE),
+        ):
+            if mask.any():
+                among_all = pl.repeat(False, len(cells), eager=True).scatter(rows, mask)
+                self.reject(among_all, reading, complaint, remedy)
+        return text.scatter(rows, mended.set(numbers.is_null(), None))
 
     def codes(self, reading: Reading, known: pl.Enum) -> pl.Series:
         """A word outside the dictionary is missing, and is counted."""

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from ..config.spec import DataSpec
@@ -80,6 +80,7 @@ def sniff(head: bytes, start: int, place: str, spec: DataSpec, like: list[str] |
     if len(first.cells) > MAX_COLUMNS:
         raise too_many_columns(place)
 
+    first = _with_the_same_ending(first, rows[top + 1 :])
     width, header = len(first.cells), spec.header
     body = [
         row.cells for row in rows[top + 1 :] if len(row.cells) == width and row.cells != first.cells
@@ -97,6 +98,17 @@ def sniff(head: bytes, start: int, place: str, spec: DataSpec, like: list[str] |
     names = None if spec.header is False else commented
     skipped = skipped[:-1] if names else skipped
     return Dialect(delimiter, width, names, first.start, first.line, skipped, [first.cells, *body])
+
+
+def _with_the_same_ending(first: Row, others: Sequence[Row]) -> Row:
+    """Some exports end every row with a delimiter but not the header, or only the header."""
+    names = first.cells if first.cells[-1] else first.cells[:-1]
+    if others and all(map(is_word, names)):
+        if all(row.cells[len(names) :] == [""] for row in others):
+            return replace(first, cells=[*names, ""])
+        if all(len(row.cells) == len(names) for row in others):
+            return replace(first, cells=names)
+    return first
 
 
 def _rows(head: bytes, delimiter: str, start: int, line: int) -> list[Row]:

@@ -48,6 +48,9 @@ def open_file(
     if first_bytes(path, 4) == b"PAR1":
         return path
     encoding = guess_encoding(path, whole)
+    if encoding != "utf-8" and first_bytes(path, 3) == codecs.BOM_UTF8:
+        cause = "the file is marked as UTF-8, and has text in another encoding"
+        raise Refused(cause, file.name, "Save all of it as UTF-8.")
     if spec.encoding:
         wanted = codecs.lookup(spec.encoding).name.removesuffix("-sig")
         if wanted == "utf-8" != encoding:

@@ -8,11 +8,12 @@ from .assembling import Assembly
 from .encoder import Encoder
 from .encoding import Encoding
 from .notices import encoding_notices, spelling_notices
-from .presuming import presumed_profiles
-from .profile import complete_dictionaries, profile_table
+from .presuming import casts_doubt, presumed_profiles
+from .profile import Profile, complete_dictionaries, profile_table
 from .reading import categories_of, settle_readings
 from .roles import Roles, choose_inputs, inputs_of, read_roles, row_numbers
 from .staging import Staging
+from .table import Table
 
 
 def plan_encoding(
@@ -24,19 +25,15 @@ def plan_encoding(
     if staging:
         spec = spec.model_copy(update={"decimal": None, "date_order": None})
         roles = replace(roles, kinds=staging.kinds | roles.kinds)
-    dropped = {names.index(name) for name in roles.drop}
-    claimed = {*roles.special, *roles.drop, *roles.kinds}
-    features = [position for position, name in enumerate(names) if name not in claimed]
-    presumed = presumed_profiles(table, features) if presume else {}
-    unread, skips = {*dropped, *presumed}, spec.bad_rows == "skip"
-    profiles = profile_table(table, roles.limits(names), unread, skips, roles.texts(names))
-    profiles = [presumed.get(position, profile) for position, profile in enumerate(profiles)]
+    profiles = _profiles(table, roles, spec.bad_rows == "skip", presume)
     counters = staging.row_numbers if staging else row_numbers(table, profiles, has_header)
     roles = replace(roles, row_numbers=counters - roles.keep)
-    kinds = {p: roles.kind(name, profiles[p]) for p, name in enumerate(names) if p not in dropped}
+    kinds = {
+        p: roles.kind(name, profiles[p]) for p, name in enumerate(names) if name not in roles.drop
+    }
     complete_dictionaries(table, profiles, [p for p, kind in kinds.items() if kind == "text"])
 
-    chosen, notices = choose_inputs(names, kinds, profiles, roles, has_header)
+    chosen, notices = choose_inputs(table, kinds, profiles, roles, has_header)
     special = [names.index(name) for name in roles.special]
     if kinds[special[0]] == "date":
         raise Refused("the label is a column of dates", repr(roles.label), "Name one with --label.")
@@ -59,3 +56,14 @@ def plan_encoding(
     )
     dictionaries = {p: categories_of(profiles[p]) for p in special if kinds[p] == "text"}
     return Encoder(table, encoding, readings, dictionaries), roles, notices
+
+
+def _profiles(table: Table, roles: Roles, skip_bad_rows: bool, presume: bool) -> list[Profile]:
+    names, claimed = table.names, {*roles.special, *roles.drop, *roles.kinds}
+    features = [position for position, name in enumerate(names) if name not in claimed]
+    presumed = presumed_profiles(table, features) if presume else {}
+    unread = {*map(names.index, roles.drop), *presumed}
+    profiles = profile_table(table, roles.limits(names), unread, skip_bad_rows, roles.texts(names))
+    if presumed and any(map(casts_doubt, profiles)):
+        return _profiles(table, roles, skip_bad_rows, presume=False)
+    return [presumed.get(position, profile) for position, profile in enumerate(profiles)]

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from . import values
 from .batch import LINE, Batch
@@ -16,6 +18,7 @@ from .table import Table
 MAX_CATEGORIES = 100_000
 _BYTES_OF_A_VALUE = 300  # on average, before a column counts as having too many
 _DICTIONARY_CELLS = 4_000_000  # in all columns together, while their kinds are unknown
+_NO_TALLY = pl.DataFrame(schema={"cell": pl.String, "count": pl.UInt32})
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,7 @@ def _profile(
         found.whole = so_far.whole and not plain.cast(pl.Int64, strict=False).null_count()
         found.bits = so_far.bits and plain.is_in(["0", "1"]).all()
         if len(plain) == len(cells) and (so_far.run or not so_far.counts["rows"]):
-            _follow_run(values.as_floats(cells), found)
+            _follow_run(values.as_floats(cells).to_numpy(), found)
         if not found.whole and (part, ".") not in so_far.evidence:
             pointed = plain.filter(plain.str.contains(".", literal=True))
             could_be_thousands = pointed.str.contains(COULD_BE_THOUSANDS)
@@ -173,12 +176,13 @@ def _split(cells: pl.Series, mostly_words: bool) -> tuple[pl.Series, pl.DataFram
     if mostly_words and not values.is_plain((tally := tallied(cells))["cell"]).any():
         return cells.clear(), tally
     is_plain = values.is_plain(cells)
+    if is_plain.sum() + cells.null_count() == len(cells):
+        return (cells.drop_nulls() if cells.null_count() else cells), _NO_TALLY
     return cells.filter(is_plain), tallied(cells.filter(~is_plain))
 
 
-def _follow_run(numbers: pl.Series, found: Profile) -> None:
+def _follow_run(numbers: NDArray[np.float64], found: Profile) -> None:
     """A row number starts anew, at 0 or 1, where files were joined."""
-    breaks = numbers.diff() != 1
-    restarts = int(breaks.sum())
-    if 2 * restarts < len(numbers) and numbers.filter(breaks).is_in([0.0, 1.0]).all():
-        found.run, found.counts["restarts"] = (numbers[0], numbers[-1]), restarts
+    restarts = numbers[1:][np.diff(numbers) != 1]
+    if 2 * len(restarts) < len(numbers) and np.isin(restarts, [0, 1]).all():
+        found.run, found.counts["restarts"] = (numbers[0], numbers[-1]), len(restarts)

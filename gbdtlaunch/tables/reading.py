@@ -114,7 +114,7 @@ class _Place:
             return settled
         example = self.profile.example("order?", self.part)
         assert example
-        remedy = "Pass --date-order dmy or --date-order mdy."
+        remedy = "Pass --date-order dmy or --date-order mdy, or --categorical if it is no date."
         raise self._ambiguous(example, "may have the day or the month first", remedy)
 
     def _ambiguous(self, example: Example, doubt: str, remedy: str) -> Refused:

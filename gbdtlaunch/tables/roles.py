@@ -108,18 +108,24 @@ def _why_left_out(name: str, kind: Kind, profile: Profile, has_header: bool) -> 
 
 
 def choose_inputs(
-    names: list[str],
+    table: Table,
     kinds: dict[int, Kind],
     profiles: Sequence[Profile],
     roles: Roles,
     has_header: bool,
 ) -> tuple[list[int], list[str]]:
     """The positions of the columns that become features, and a notice for each that does not."""
-    chosen, notices = [], []
+    names, chosen, notices = table.names, [], []
     for position, kind in kinds.items():
         name, profile = names[position], profiles[position]
         why = None if name in roles.keep else _why_left_out(name, kind, profile, has_header)
         why = "is a row number" if name in roles.row_numbers else why
+        is_mostly_numbers = profile.present > profile.counts["numbers"] > profile.present / 2
+        if kind == "text" and is_mostly_numbers and name not in (*roles.kinds, roles.group):
+            notices.append(
+                f"Column {name!r} is mostly numbers, but has too many words for them to be "
+                f"faults, and is read as text; --type {name}=number lists them."
+            )
         if name in roles.special:
             if name == roles.label and roles.label_guessed and why:
                 cause = f"the first column would be the label, but it {why}"
@@ -138,8 +144,12 @@ def choose_inputs(
             cause = f"it has more than the limit of {most:,} distinct values, or they are too long"
             raise Refused(cause, f"column {name!r}", "Use another column, or merge its values.")
     if not chosen:
-        remedy = "Check --delimiter, --drop and --keep."
-        raise Refused("no column is left to be a feature", ", ".join(names[:5]), remedy)
+        place, remedy = table.origins[0], "Check --delimiter, --drop and --keep."
+        if len(names) == 1:
+            raise Refused(
+                "the table has only one column", place, "Name its delimiter with --delimiter."
+            )
+        raise Refused("no column is left to be a feature", place, " ".join([*notices[:3], remedy]))
     return chosen, notices
 
 

@@ -17,15 +17,17 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 def number(mark: str) -> str:
     """Unsigned, with this decimal mark, and perhaps the other one between thousands."""
     between = f"[{GROUPING}{',' if mark == '.' else '.'}]"
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{between}[0-9]{{3}})+)"
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""  # as in India: 12,34,567
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{between}[0-9]{{3}})+{lakhs})"
     return f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
 COULD_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 INFINITY = "(?i:inf|infinity)"
 _MONTH = f"(?i:{'|'.join(MONTHS)})[a-zA-Z]{{0,6}}"
-# Three parts in any order, then perhaps a time and its zone.
+# Perhaps a weekday, three parts in any order, then perhaps a time and its zone.
 DATE = (
+    "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]{0,6},? )?"
     f"(?P<a>[0-9]{{1,4}}|{_MONTH})[-/. ] ?(?P<b>[0-9]{{1,2}}|{_MONTH})(?:[-/. ]|, ?)"
     "(?P<c>[0-9]{1,4})"
     "(?:(?:T|,? )(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])"

@@ -41,10 +41,14 @@ def _storable(column: Any) -> Any:
 
 
 def _from_pandas(frame: Any) -> Any:
-    """An index is a column only if it has a name. Python objects may mix numbers and words."""
+    """An index is a column only if it has a name. What Arrow may not take becomes text."""
     if levels := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(levels)
-    mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"}
+    mixed = {
+        name: "string"
+        for name, dtype in frame.dtypes.items()
+        if dtype.name.startswith(("object", "category", "period", "interval"))
+    }
     return pa.Table.from_pandas(frame.astype(mixed).rename(columns=str), preserve_index=False)
 
 
@@ -73,6 +77,8 @@ class Parquet:
         self._columns = [name for name in schema.names if name not in unnamed]
         self.names: list[str] | None = self._columns
         self.width = len(self._columns)
+        if not self.width:
+            raise Refused("the table has no columns", name, "Give a table with rows in it.")
         if len(set(self._columns)) < self.width:
             raise Refused("two columns have one name", name, "Give each a name of its own.")
         if self.width > MAX_COLUMNS:

@@ -49,7 +49,7 @@ def as_floats(text: pl.Series) -> pl.Series:
 
 def is_plain(cells: pl.Series) -> pl.Series:
     """Whether each is a number that needs no mending."""
-    return (as_floats(cells).abs() < FLOAT32_OVERFLOW).fill_null(False)
+    return pl.Series(abs(as_floats(cells).to_numpy()) < FLOAT32_OVERFLOW)
 
 
 def booleans(cells: pl.Series) -> pl.Series:

@@ -57,7 +57,7 @@ def test_every_change_to_a_row_has_a_notice():
         ("", "empty"),
         ("\n \n", "empty"),
         ("y,a\n", "no rows"),
-        ("1\n0\n", "no column is left to be a feature"),
+        ("1\n0\n", "only one column"),
         ("y,label,a\n1,0,2\n", "could each be the label"),
         ("y,a\n1,2\n1,3\n", "nothing to learn"),
     ],

@@ -76,6 +76,7 @@ FORMS = {
     "another order": lambda table: as_csv(table.select(reversed(table.columns))),
     "no label": lambda table: as_csv(table.select("since", "town", AGE)),
     "a column more": lambda table: as_csv(table.with_columns(note=pl.lit("inf"))),
+    "names in capitals": lambda table: as_csv(table.rename(str.upper)),
     "no header": lambda table: as_csv(table, include_header=False),
     "no header or label": lambda table: as_csv(table.drop("label"), include_header=False),
     "decimal commas": lambda table: as_csv(table, separator=";", decimal_comma=True),

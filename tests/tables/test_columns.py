@@ -63,7 +63,52 @@ def test_one_stray_word_is_a_fault_and_common_words_make_text(small_blocks):
     assert error.cause == "'seven' is not a number"
     dataset = read(with_column(["7", "8"] * 1500 + ["many"] * 1000))
     assert categories(dataset) == {"a": ["7", "8", "many"]}
+    assert noted(dataset, "'a' is mostly numbers")
     assert [row[1] for row in numbers(dataset)] == [0, 1] * 1500 + [2] * 1000
+
+
+@pytest.mark.parametrize(
+    ("late", "value"),
+    [("", None), ("NA", None), (" 4.5", 4.5), ('"1,200.5"', 1200.5), ("5%", 0.05)],
+)
+def test_a_column_that_starts_as_plain_decimals_is_still_read_to_its_end(late, value):
+    dataset = read(with_column([*["2.5,u"] * 400, f"{late},v"], "a,b"))
+    assert numbers(dataset)[-2:] == [[1, 2.5, 0], [0, value, 1]]
+    assert noted(dataset, "1 empty or NA cell written") == (value is None)
+
+
+@pytest.mark.parametrize("late", ["inf", "old", '"2,5"', '"1\n0,2"'])
+def test_a_fault_below_plain_decimals_is_still_found(late):
+    error = refusal(read, with_column([*["u,2.5"] * 400, f"v,{late}"], "a,b"))
+    assert error.place == "data.csv, line 402, column 2 ('b')"
+
+
+def test_words_below_plain_decimals_still_make_text():
+    assert categories(read(with_column(["2.5"] * 400 + ["big"] * 400))) == {"a": ["2.5", "big"]}
+
+
+def test_lines_that_are_no_rows_are_told_by_all_of_their_cells():
+    dataset = read(
+        "y,a,b\n" + "1,2.5,u\n0,3.5,v\n" * 200 + ",,\ny,a,b\n,4.5,\n", label="a", task="regression"
+    )
+    assert numbers(dataset)[400:] == [[4.5, None, None]]
+    assert "line 4," in refusal(read, "y,a\nno,2.5\nyes,3.5\n,4.5\n").place
+
+
+@pytest.mark.parametrize("twin", ["OSLO", "Oslo.", "\uff2fslo"])
+def test_words_that_look_alike_are_kept_apart_with_a_notice(twin):
+    dataset = read(f"y,a\nOslo,Oslo\n{twin},{twin}\n")
+    assert len(dataset.classes) == len(categories(dataset)["a"]) == 2
+    assert sum("look alike" in notice for notice in dataset.notices) == 2
+
+
+def test_a_row_of_totals_that_passes_for_a_class_gets_a_notice():
+    assert noted(read("y,a\nu,2\nv,3\nTotal,5\n"), "Class 'Total' has one row")
+
+
+def test_an_option_finds_a_column_in_another_case_unless_two_fit():
+    assert read("a,PAID\n5,1\n6,0\n", label="Paid").label == "PAID"
+    assert "no column" in refusal(read, "paid,PAID\n5,1\n6,0\n", label="Paid").cause
 
 
 def test_one_dictionary_serves_training_and_validation():

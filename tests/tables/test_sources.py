@@ -42,6 +42,7 @@ SOURCES = {
     "a glob": lambda: parts() and "parts/**/*.?sv",
     "a file named twice": lambda: [*parts(), "parts/a.csv"],
     "a header in the first file only": lambda: [write(FIRST), write("yes,3,u\n", "b.csv")],
+    "names in another case": lambda: [write(FIRST), write("B,Y,A\nu,yes,3\n", "b.csv")],
     "empty files": lambda: [write("", "a.csv"), write("y,a,b\n", "b.csv"), write(WHOLE)],
     "gzip": lambda: write(gzip.compress(WHOLE.encode()), "data.csv.gz"),
     "joined gzip": lambda: write(gzip.compress(FIRST.encode()) + gzip.compress(b"yes,3,u\n")),
@@ -113,6 +114,12 @@ def test_typed_columns_keep_their_values():
     }
     table = pl.DataFrame(typed).with_columns(pl.col("moment").dt.convert_time_zone("Asia/Tokyo"))
     assert numbers(in_order(table)) == [[0, 1, 2, 1, 60, 1.25, 0.1, 1], [1, *[None] * 6, 0]]
+
+
+def test_the_bins_that_pandas_cuts_are_categories():
+    table = pd.DataFrame({"y": [0, 1], "band": pd.cut([7, 1], [0, 5, 9])})
+    assert categories(in_order(table)) == {"band": ["(0, 5]", "(5, 9]"]}
+    assert "no columns" in refusal(shard, pl.DataFrame()).cause
 
 
 def test_the_index_that_pandas_stores_in_parquet_is_no_column():

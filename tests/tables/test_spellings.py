@@ -22,10 +22,15 @@ from tests.tables.support import column, content, noted, numbers, read, with_col
         ("y,a,b\n1,2,\n0,3,\n", ["a", "b"], [[1, 2, None], [0, 3, None]]),
         ("1,2,\n0,3,\n", ["f0", "f1"], [[1, 2, None], [0, 3, None]]),
         ("y,a,\n1,2,\n0,3,\n", ["a"], [[1, 2], [0, 3]]),
+        ("y,a\n1,2,\n0,3,\n", ["a"], [[1, 2], [0, 3]]),
+        ("y,a,\n1,2\n0,3\n", ["a"], [[1, 2], [0, 3]]),
         ("y,a,a\n1,2,3\n0,4,5\n", ["a", "a.1"], [[1, 2, 3], [0, 4, 5]]),
         ("y,*,^a$\n1,2,u\n0,4,v\n", ["*", "^a$"], [[1, 2, 0], [0, 4, 1]]),
         ("# y,a\n1,2\n0,3\n", ["a"], [[1, 2], [0, 3]]),
         ("#f00,5\n#00f,6\n#f00,7\n", ["f0"], [[1, 5], [0, 6], [1, 7]]),
+        ("Report,,\n,,\n1,2,3\n0,4,5\n", ["f0", "f1"], [[1, 2, 3], [0, 4, 5]]),
+        ("M,,\nF,2,3\nM,4,5\n", ["f0", "f1"], [[1, None, None], [0, 2, 3], [1, 4, 5]]),
+        ("sep=;\r\n1;2,5\r\n0;3,5\r\n", ["f0"], [[1, 2.5], [0, 3.5]]),
         ("1 2.5\n0 3.5\n", ["f0"], [[1, 2.5], [0, 3.5]]),
         ('y,a\n1,5" nail\n0,6" nail\n', ["a"], [[1, 0], [0, 1]]),
     ],
@@ -79,6 +84,7 @@ TWINS = {
     "thousands": written({"1234.5": "1,234.5", "1000000": "1,000,000"}),
     "spaces in numbers": written({"1234.5": "1\u00a0234.5", "1000000": "1 000 000"}),
     "accounts": written({"1234.5": "$1,234.50", "-0.25": "($0.25)", "1000000": "1E+06"}),
+    "lakhs": written({"1000000": "10,00,000"}),
     "percent": written({"-0.25": "\u221225%"}),
     "all quoted": written(quoting=csv.QUOTE_ALL),
     "CRLF": written().replace("\n", "\r\n"),
@@ -90,6 +96,7 @@ TWINS = {
     "Windows-1252": written().encode("cp1252"),
     "decomposed accents": written({"Zürich": "Zu\u0308rich"}),
     "spaces around cells": written({cell: f" {cell} " for row in ROWS for cell in row}),
+    "padded with NUL": written({"Zürich": "Zürich\0"}),
     "spaces around quotes": written(quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "empty rows": "\n" + written().replace("won\n", "won\n\n,,,,\n"),
     "title": "Deals of 2024\n\n" + written(),
@@ -102,6 +109,7 @@ TWINS = {
     "day first": dates("31.01.2024", "25.12.2023", "04.03.1999"),
     "month first": dates("1/31/24", "12/25/23", "3/4/99"),
     "month names": dates("31-Jan-2024", "December 25, 2023", "4 Mar 1999"),
+    "weekdays": dates("Wed, 31 Jan 2024 00:00:00 GMT", "Monday, December 25, 2023", "1999-3-4"),
     "midnight": dates("2024-01-31 00:00:00", "2023-12-25T00:00:00Z", "1999/03/04"),
 }
 
@@ -144,6 +152,15 @@ def test_an_ambiguous_cell_is_refused_with_the_option_that_settles_it(cells, opt
     assert error.place == "data.csv, line 2, column 1 ('a')"
     assert "--" + option.replace("_", "-") in error.remedy
     assert {choice: column(cells, **{option: choice})[0] for choice in readings} == readings
+
+
+def test_whole_numbers_follow_the_decimal_mark_of_the_other_columns():
+    rows = ["5,5"] * 400 + ['1.200,"2,5"']
+    assert numbers(read(with_column(rows, "a,b")))[-1] == [0, 1200, 2.5]
+
+
+def test_a_file_that_belies_its_byte_order_mark_is_refused():
+    assert "marked as UTF-8" in refusal(read, b"\xef\xbb\xbfy,a\n1,caf\xe9\n0,b\n").cause
 
 
 def test_one_cell_late_in_the_file_settles_all_the_others(small_blocks):

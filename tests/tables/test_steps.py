@@ -110,6 +110,15 @@ def test_own_steps_may_remove_rows_and_make_columns_even_the_label():
     assert steps_of(dataset) == [("adults", "train", 4, 2), ("derive", "train", 2, 2)]
 
 
+def test_rows_that_a_step_adds_are_reported():
+    def twice(batch):
+        return pl.concat([batch, batch])
+
+    dataset = read(PEOPLE, steps=[twice])
+    assert numbers(dataset) == ROWS * 2
+    assert noted(dataset, "4 train rows added by twice")
+
+
 def test_a_step_that_gives_other_values_gives_another_dataset():
     one, two = (read(PEOPLE, steps=[lambda b, n=n: b.with_columns(age=n)]) for n in (1, 2))
     assert [numbers(dataset)[0][1] for dataset in (one, two)] == [1, 2]
