@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 __all__ = [
+    "Advice",
     "Dataset",
     "Error",
     "Plan",
@@ -19,23 +20,29 @@ __all__ = [
     "Run",
     "RunFailed",
     "Study",
+    "advise",
+    "diff",
     "plan",
     "predict",
+    "replay",
+    "resume",
     "shard",
     "sweep",
     "train",
 ]
 
 if TYPE_CHECKING:
+    from .advice.advice import Advice
     from .data.dataset import Dataset
     from .errors import Error, Refused
     from .planning.plan import Plan
     from .runs.predictions import Predictions
     from .runs.run import Run, RunFailed
     from .study.study import Study
-    from .verbs import plan, predict, shard, sweep, train
+    from .verbs import advise, diff, plan, predict, replay, resume, shard, sweep, train
 else:
     _HOMES = {
+        "Advice": ".advice.advice",
         "Dataset": ".data.dataset",
         "Error": ".errors",
         "Plan": ".planning.plan",

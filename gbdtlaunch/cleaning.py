@@ -9,6 +9,7 @@ from typing import Any
 
 from . import text
 from .aws.account import Account, refusing
+from .aws.prerequisites import check_bucket
 from .aws.stack import root_of
 from .backends.sagemaker.api import locations_in_use
 from .runs.record import RUN_RECORD
@@ -23,11 +24,16 @@ from .study.study import Study
 _STAMP = r"\d{8}-\d{6}-[0-9a-f]{6}"
 _SHARDS = r"(train|validation|factor-\d+/train)/(copy-\d+-)?part-\d{5}\.csv"
 _RUN_FILES = (
-    r"(run|job|tracker|outcome|result)\.json|config\.yaml|(model|checkpoint)\.ubj|xgboost-model"
+    r"(run|job|tracker|outcome|result|restarts)\.json|config\.yaml|model\.ubj|xgboost-model"
+    r"|(checkpoints/)?checkpoint\.zip|code/sourcedir\.tar\.gz|launch\.lock"
     r"|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
-    rf"|gbdtlaunch-run-{_STAMP}/output/(model|output)\.tar\.gz|checkpoints/xgboost-checkpoint[\w.]*"
+    rf"|gbdtlaunch-run-{_STAMP}(-\d+)?/output/(model|output)\.tar\.gz"
+    r"|checkpoints/xgboost-checkpoint[\w.]*"
 )
-_STUDY_FILES = r"study\.json|stop|config\.yaml|report\.html|results\.csv|(time|loss|memory)\.png"
+_STUDY_FILES = (
+    r"study\.json|stop|launch\.lock|config\.yaml|report\.html|results\.csv"
+    r"|(time|speedup|loss|memory|cost|phases|curves)\.png"
+)
 _OURS = [
     re.compile(rf"({folder})/({files})")
     for folder, files in [
@@ -112,6 +118,7 @@ def plan_cleaning(
     with refusing():
         root = open_storage(root_of(account, to, stack) or str(workspace.home()), account)
         if isinstance(root, S3Prefix):
+            check_bucket(account, root.location)  # jobs that use it are in its own region
             return Cleaning(root, locations_in_use(account))
         return Cleaning(root, list(_folders_in_use(Path(root.location))))
 

@@ -2,11 +2,16 @@
 
 import logging
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from html import escape
 from typing import Protocol
 
 log = logging.getLogger("gbdtlaunch")
+
+_REDRAW_SECONDS = 0.3
 
 
 def announce(notices: Iterable[str]) -> None:
@@ -21,7 +26,11 @@ class Bar(Protocol):
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Bar]:
-    """A bar to call with the amount done. It draws only on a terminal."""
+    """A bar to call with the amount done. It draws only on a terminal or in Jupyter."""
+    if "ipykernel" in sys.modules and threading.current_thread() is threading.main_thread():
+        with _in_notebook(description, total) as bar:
+            yield bar
+        return
     if not sys.stderr.isatty():
         yield lambda done, description=None: None
         return
@@ -42,3 +51,29 @@ def progress(description: str, total: int) -> Iterator[Bar]:
         yield lambda done, description=None: bars.update(
             task, completed=done, description=description
         )
+
+
+@contextmanager
+def _in_notebook(first_words: str, total: int) -> Iterator[Bar]:
+    """Plain HTML, which needs no widget extension. Quick work shows nothing."""
+    display = sys.modules["IPython.display"].display
+    handle, words, due = None, first_words, time.monotonic() + _REDRAW_SECONDS
+
+    def bar(done: int, description: str | None = None) -> None:
+        nonlocal handle, words, due
+        words = description or words
+        if time.monotonic() >= due:
+            due = time.monotonic() + _REDRAW_SECONDS
+            drawn = {
+                "text/html": f'<progress max="{total}" value="{done}"></progress> {escape(words)}'
+            }
+            if handle:
+                handle.update(drawn, raw=True)
+            else:
+                handle = display(drawn, raw=True, display_id=True)
+
+    try:
+        yield bar
+    finally:
+        if handle:
+            handle.update({"text/html": ""}, raw=True)

@@ -4,9 +4,12 @@ import ctypes
 import importlib.util
 import math
 import os
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from . import text
+from .worker.memory import machine_bytes
 from .worker.parallel import R, T, ordered_map
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -26,12 +29,21 @@ def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return ordered_map(function, items, cores())
 
 
-def xgboost_version() -> tuple[int, int]:
+def xgboost_release() -> str:
     """Read from its files, since importing it takes half a second."""
     package = importlib.util.find_spec("xgboost")
     assert package and package.origin
-    major, minor, *_ = Path(package.origin).with_name("VERSION").read_text().split(".")
+    return Path(package.origin).with_name("VERSION").read_text().strip()
+
+
+def xgboost_version() -> tuple[int, int]:
+    major, minor, *_ = xgboost_release().split(".")
     return int(major), int(minor)
+
+
+def description() -> str:
+    memory = text.size(machine_bytes())
+    return f"{platform.system()} {platform.machine()}, {text.count(cores(), 'core')}, {memory}"
 
 
 def gpus() -> int:

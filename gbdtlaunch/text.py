@@ -23,6 +23,14 @@ def seconds(amount: float | None) -> str:
     return UNKNOWN if amount is None else f"{amount:,.1f} s"
 
 
+def span(in_seconds: float) -> str:
+    """To no more digits than an estimate deserves."""
+    for unit, length in (("h", 3600), ("min", 60)):
+        if in_seconds >= 2 * length:
+            return f"{in_seconds / length:.1f} {unit}"
+    return f"{in_seconds:.{int(in_seconds < 10)}f} s"
+
+
 def duration(in_seconds: int) -> str:
     """As `--max-runtime` takes it."""
     amounts = {"h": in_seconds // 3600, "m": in_seconds // 60 % 60, "s": in_seconds % 60}

@@ -3,12 +3,25 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, Unpack
+from typing import Any, Literal, Protocol, TypeAlias, Unpack
 
+from .advice import advisor
+from .advice.advice import Advice
 from .aws.account import Account, refusing
 from .aws.stack import root_of
-from .config.options import DataOptions, JobOptions, ReadingOptions, build_spec, check_names
-from .config.spec import Spec
+from .comparing import Difference, Subject, config_of, find
+from .config.file import read_layers
+from .config.layers import Layer
+from .config.options import (
+    DataOptions,
+    JobOptions,
+    ReadingOptions,
+    ResumeOptions,
+    check_names,
+    gather,
+    spec_of,
+)
+from .config.spec import SageMakerSpec, SweepSpec
 from .console import announce
 from .data.dataset import Dataset
 from .data.transfer import publish
@@ -16,12 +29,13 @@ from .errors import Refused
 from .planning.brief import prepare
 from .planning.inputs import obtain_dataset
 from .planning.plan import Plan
+from .planning.resuming import plan_again
 from .runs.predictions import Predictions
 from .runs.run import Run
 from .storage import workspace
 from .storage.base import open_storage
 from .study.study import Study
-from .study.sweep import SweepPlan
+from .study.sweep import NewSweep, SweepPlan, plan_the_rest
 
 
 class ArrowStream(Protocol):
@@ -56,7 +70,9 @@ def shard(
         where, sample, dedup: Keep the rows that meet a SQL condition, a share of them, and one
             of each kind.
         steps: Functions from one polars DataFrame to another, applied to each batch.
-        config: A YAML file of options, which those given here override.
+        config: YAML files of options, which those given here override. By default
+            gbdtlaunch.yaml, if the current folder has one.
+        set: Values by dotted key, such as {"model.params.eta": 0.1}, which override all others.
         profile, region: Of AWS; by default, boto3's.
         stack: A CloudFormation stack whose bucket stands for `to`.
         kms_key: Encrypts what is written to AWS.
@@ -65,7 +81,7 @@ def shard(
         Refused: The file or an option has a fault. Nothing has been written.
     """
     check_names(options, list(DataOptions.__annotations__))
-    spec = _spec(data, options, None if instances is None else {"instances": instances})
+    spec = spec_of(_layer(data, options, {"instances": instances}))
     account = Account(spec.cluster.profile, spec.cluster.region)
     with refusing():
         to = root_of(account, spec.data.to, spec.cluster.stack)
@@ -75,15 +91,25 @@ def shard(
 
 
 def plan(
-    data: Data | None = None, *, instances: int | None = None, **options: Unpack[JobOptions]
+    data: Data | None = None,
+    *,
+    instances: int | Literal["auto"] | None = None,
+    **options: Unpack[JobOptions],
 ) -> Plan:
     """Check a training without starting it.
 
     Args:
         data: A Dataset, its location or a table; by default the Dataset made last.
             With a table, the options of `shard` apply too.
-        instances: How many workers train together; 1 by default.
-        backend: Where they run: "local" or "sagemaker".
+        instances: How many workers train together; 1 by default. "auto" follows `advise`.
+        backend: Where they run: "local", "sagemaker" or "dask".
+        scheduler: A Dask scheduler's address; without one, Dask runs on this machine.
+        retries: How often to restart from the last checkpoint after a failure.
+        heartbeat_timeout: How long a worker may be silent; 30 seconds by default.
+        external_memory: Train from disk.
+        ignore_memory: Start a job that is estimated not to fit.
+        deadline: With instances="auto", the time that the choice must meet.
+        bandwidth: The speed of each instance's link in Gbit/s, for estimates.
         rounds: Boosting rounds; 100 by default.
         params: XGBoost's hyperparameters, under any of their names.
         threads: Threads for each worker; by default the cores divided among them.
@@ -98,8 +124,11 @@ def plan(
         Refused: The job cannot work.
     """
     check_names(options, list(JobOptions.__annotations__))
-    spec = _spec(data, {**options, "instances": instances})
+    spec = spec_of(_layer(data, {**options, "instances": instances}))
     with refusing():
+        if spec.cluster.is_open:
+            spec, why = advisor.following_advice(spec)
+            announce([why])
         brief = prepare(spec)
         planned = Plan(brief, brief.launcher.cluster)
     announce(planned._record.notices)
@@ -109,7 +138,7 @@ def plan(
 def train(
     data: Data | None = None,
     *,
-    instances: int | None = None,
+    instances: int | Literal["auto"] | None = None,
     yes: bool = False,
     detach: bool = False,
     **options: Unpack[JobOptions],
@@ -132,8 +161,10 @@ def train(
 def sweep(
     data: Data | None = None,
     *,
-    instances: Counts,
+    instances: Counts | None = None,
     factors: Counts | None = None,
+    repeats: int | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
     yes: bool = False,
     **options: Unpack[JobOptions],
 ) -> Study:
@@ -142,10 +173,80 @@ def sweep(
     A point that fails is kept in the Study as failed, and the others still run.
     A sweep that costs money needs `yes=True`, or a `max_cost` for all of it.
 
+    Args:
+        repeats: Runs of each point. The Study gives their median and spread.
+        vary: Values to try for any other keys, such as {"max_bin": [32, 256]}.
+
     Raises:
         Refused: Some point cannot work. None was started.
     """
-    return plan_sweep(data, instances, factors, options).run(yes)
+    grid = {"instances": instances, "factors": factors, "repeats": repeats, "vary": vary}
+    return plan_sweep(data, grid, options).run(yes)
+
+
+def advise(
+    data: Data | None = None, *, instances: Counts | None = None, **options: Unpack[JobOptions]
+) -> Advice:
+    """Estimate the time, memory, traffic and cost of each choice of machines, and recommend one.
+
+    It takes the options of `plan`, and trains briefly on a sample. With `backend="sagemaker"`
+    it chooses among instance types too, and needs no AWS account.
+
+    Args:
+        instances: The counts to consider; by default those that divide the shards.
+        deadline: Recommend the cheapest choice that ends within this time.
+        max_cost: Recommend the fastest choice that costs no more.
+    """
+    check_names(options, list(JobOptions.__annotations__))
+    layer = _layer(data, options, {"instances": instances})
+    cluster = layer.setdefault("cluster", {})
+    if "backend" not in cluster and cluster.keys() & {
+        *SageMakerSpec.model_fields,
+        "max_cost",
+        "stack",
+    }:
+        cluster["backend"] = "sagemaker"  # nothing is launched, so the hint is enough
+    if factors := layer["sweep"].get("factors"):
+        cluster.setdefault("factor", max(SweepSpec(factors=factors).factors or [1]))
+    with refusing():
+        advice = advisor.advise(spec_of(layer))
+    announce(advice.notices)
+    return advice
+
+
+def resume(
+    subject: Run | Study | str | os.PathLike[str],
+    *,
+    yes: bool = False,
+    detach: bool = False,
+    **options: Unpack[ResumeOptions],
+) -> Run | Study:
+    """Take a run on from its last checkpoint, or run the points that a study lacks.
+
+    A run keeps its id, and may get other `instances`. Whatever still runs is waited for, and
+    whatever has completed is left alone, so nothing is paid twice.
+    """
+    return finish(plan_resumption(subject, options), yes, detach)
+
+
+def replay(
+    subject: Subject,
+    data: Data | None = None,
+    *,
+    instances: Counts | None = None,
+    yes: bool = False,
+    **options: Unpack[JobOptions],
+) -> Run | Study:
+    """Repeat a run or a study from its saved config, with any of `train`'s options changed.
+
+    Notices tell where the data, the versions or the instance count are not what they were.
+    """
+    return finish(plan_replay(subject, data, instances, options), yes, detach=False)
+
+
+def diff(a: Subject, b: Subject) -> Difference:
+    """How two runs, studies or config files differ in their settings and their results."""
+    return Difference(a, b)
 
 
 def predict(
@@ -167,7 +268,7 @@ def predict(
     from .runs.prediction import Predictor, write_predictions
 
     check_names(options, list(ReadingOptions.__annotations__))
-    spec, path = _spec(data, options), _model_file(model)
+    spec, path = spec_of(_layer(data, {**options, "config": []})), _model_file(model)
     predictor = Predictor(path)
     batches = predictor.batches(spec.data, Account(spec.cluster.profile, spec.cluster.region))
     kept: Path | pl.DataFrame
@@ -201,17 +302,58 @@ def _model_file(model: Run | str | os.PathLike[str]) -> Path:
 
 
 def plan_sweep(
-    data: Data | None, instances: Counts, factors: Counts | None, options: Mapping[str, object]
+    data: Data | None, grid: Mapping[str, object], options: Mapping[str, object]
 ) -> SweepPlan:
     check_names(options, list(JobOptions.__annotations__))
-    if factors is not None and options.get("factor") is not None:
+    if grid.get("factors") is not None and options.get("factor") is not None:
         raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
     with refusing():
-        return SweepPlan(_spec(data, options, {"instances": instances, "factors": factors}))
+        return NewSweep(_layer(data, options, grid))
 
 
-def _spec(
+def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Plan | SweepPlan | Run:
+    """A Run is given back if it needs no new launch."""
+    check_names(options, list(ResumeOptions.__annotations__))
+    with refusing():
+        if isinstance(found := find(subject), Study):
+            return plan_the_rest(found, dict(options))
+        run = found if isinstance(found, Run) else Run(found)
+        if run.state not in ("failed", "stopped"):
+            return run
+        [saved] = read_layers(config_of(run))
+        planned = plan_again(saved, run._folder, options)
+    announce(planned._record.notices)
+    return planned
+
+
+def plan_replay(
+    subject: Subject, data: Data | None, instances: Any, options: Mapping[str, Any]
+) -> Plan | SweepPlan:
+    more = options.get("config") or []
+    config = [config_of(find(subject)), *([more] if isinstance(more, str | os.PathLike) else more)]
+    given: Any = {**options, "config": config}
+    if gather({"config": config}, sweep={})["sweep"]:
+        return plan_sweep(data, {"instances": instances}, given)
+    return plan(data, instances=instances, **given)
+
+
+def finish(planned: Plan | SweepPlan | Run, yes: bool, detach: bool) -> Run | Study:
+    if isinstance(planned, SweepPlan):
+        if detach:
+            raise Refused(
+                "a study needs its command to start its points", "--detach", "Leave it out."
+            )
+        return planned.run(yes)
+    if isinstance(planned, Plan):
+        return planned._launch(yes, detach)
+    if planned.state != "completed":
+        planned._follower.adopt()
+    return planned if detach else planned.wait()
+
+
+def _layer(
     data: Data | None, options: Mapping[str, object], sweep: Mapping[str, object] | None = None
-) -> Spec:
+) -> Layer:
     source = data.location if isinstance(data, Dataset) else data
-    return build_spec({**options, "source": source}, sweep)
+    is_absent = isinstance(source, list | tuple) and not source
+    return gather({**options, "source": None if is_absent else source}, sweep)

@@ -33,11 +33,13 @@ class InstanceType:
         return self.name.split(".")[2].removesuffix("xlarge")
 
     @property
+    def vcpus(self) -> int:
+        return 4 * int(self._multiple or 1) if self.name.endswith("xlarge") else 2
+
+    @property
     def memory_bytes(self) -> int | None:
-        if self._family not in _GIB_PER_VCPU:
-            return None
-        vcpus = 2 if self._multiple == "large" else 4 * int(self._multiple or 1)
-        return vcpus * _GIB_PER_VCPU[self._family] * 2**30
+        gib = _GIB_PER_VCPU.get(self._family)
+        return gib and self.vcpus * gib * 2**30
 
     @property
     def has_accelerator(self) -> bool:

@@ -5,24 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .account import Account, AwsError, calling
-
-_TABLE_DATE = "2026-10"
-# On demand, in US dollars. AWS publishes no table; these agree between third-party ones.
-_US_EAST_1 = {
-    "ml.m5.large": 0.115,
-    "ml.m5.xlarge": 0.23,
-    "ml.m5.2xlarge": 0.461,
-    "ml.m5.4xlarge": 0.922,
-    "ml.m5.12xlarge": 2.765,
-    "ml.m5.24xlarge": 5.53,
-    "ml.c5.xlarge": 0.204,
-    "ml.c5.2xlarge": 0.408,
-    "ml.c5.4xlarge": 0.816,
-    "ml.c5.9xlarge": 1.836,
-    "ml.g4dn.xlarge": 0.736,
-    "ml.g5.xlarge": 1.408,
-    "ml.g5.2xlarge": 1.515,
-}
+from .catalogue import CATALOGUE, PRICE_DATE, PRICE_REGION
 
 
 @dataclass(frozen=True)
@@ -38,8 +21,9 @@ def find_price(account: Account, instance_type: str, override: float | None) -> 
         if hourly := _ask_pricing_api(account, instance_type):
             return Price(hourly, "the Pricing API")
     # Other regions cost more, and a cap that rests on too low a price would not hold.
-    if account.region == "us-east-1" and instance_type in _US_EAST_1:
-        return Price(_US_EAST_1[instance_type], f"a built-in estimate of {_TABLE_DATE}")
+    entry = CATALOGUE.get(instance_type)
+    if account.region == PRICE_REGION and entry and entry.is_price_firm:
+        return Price(entry.usd_per_hour, f"a built-in estimate of {PRICE_DATE}")
     return None
 
 

@@ -49,7 +49,7 @@ def read_quotas(account: Account, instance_type: str, spot: bool) -> Quotas:
     """A quota that was never set for the account is listed only among the defaults."""
 
     def listed(operation: str) -> dict[str, float]:
-        client = account.client("service-quotas", account.region)
+        client = account.client("service-quotas", account.region, optional=True)
         pages = client.get_paginator(operation).paginate(
             ServiceCode="sagemaker", PaginationConfig={"PageSize": 100}
         )

@@ -1,5 +1,6 @@
 """What a backend must do: launch runs, and follow them from any process."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from ..data.dataset import Dataset
 from ..errors import Refused
 from ..planning.order import Order
 from ..planning.settings import Settings
+from ..planning.workload import Fleet
 from ..runs.record import RunRecord
 from ..runs.status import Status
 
@@ -22,7 +24,7 @@ class Busy(Refused):
 class Draft:
     request: dict[str, Any]
     dataset: str  # the location that the instances will read
-    shared_cores: bool = False
+    fleet: Fleet
     max_cost_usd: float | None = None
     notices: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)  # shown with the plan
@@ -40,6 +42,10 @@ class Launcher(Protocol):
 
     def __init__(self, spec: Spec, settings: Settings, account: Account) -> None:
         """Refuse what the backend cannot do, at any instance count in the spec."""
+
+    @staticmethod
+    def fleets(spec: Spec, settings: Settings, counts: Sequence[int], /) -> list[Fleet]:
+        """What the backend could run on, at those of the counts that it can have."""
 
     def accept(self, dataset: Dataset) -> Dataset:
         """The Dataset, or a copy of it that the instances can read."""
@@ -64,8 +70,14 @@ class Follower(Protocol):
     def status(self) -> Status:
         """Once the run has ended, this also collects its results into the folder."""
 
+    def stored_status(self) -> Status | None:
+        """The status, if it can be had without the network."""
+
+    def adopt(self) -> None:
+        """See that a run which has not ended is under way, though its launcher has died."""
+
     def logs(self) -> list[str]:
         """Every line so far, each behind its rank. Later calls only add to the end."""
 
     def stop(self, reason: str) -> None:
-        """Ask for a stop. `status` tells when it has happened."""
+        """Ask for a stop, if it has not ended. `status` tells when it has happened."""

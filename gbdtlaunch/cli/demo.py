@@ -1,5 +1,5 @@
+from .launching import show_result
 from .options import Json, taking
-from .sweep import show_study
 
 
 @taking()
@@ -7,4 +7,4 @@ def demo(as_json: Json = False) -> None:
     """Generate a table, shard it and sweep it, in about a minute."""
     from ..demo import run_demo
 
-    show_study(run_demo(), as_json)
+    show_result(run_demo(), as_json)

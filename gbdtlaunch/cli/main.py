@@ -10,6 +10,8 @@ import typer
 from .. import __version__
 from ..console import log
 from ..errors import Error, Refused
+from .advise import advise
+from .again import diff, replay, resume
 from .clean import clean
 from .demo import demo
 from .doctor import doctor
@@ -28,21 +30,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    shard,
-    train,
-    sweep,
-    predict,
-    runs,
-    status,
-    logs,
-    stop,
-    report,
-    demo,
-    doctor,
-    clean,
-):
-    app.command()(command)
+for panel, commands in {
+    "From a table to a model": (shard, advise, train, sweep, predict),
+    "Runs and studies": (runs, status, logs, stop, resume, report, diff, replay),
+    "Set-up": (demo, doctor, clean),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -80,9 +74,8 @@ def run(arguments: list[str]) -> int:
             [],
         )
         if isinstance(exception, Interrupted):
-            error = Error(
-                "interrupted", "gbdtlaunch", " ".join(notes) or "Nothing was left running."
-            )
+            remedy = " ".join(notes) or "`gbdtlaunch runs` shows whether anything still runs."
+            error = Error("interrupted", "gbdtlaunch", remedy)
             code, notes = INTERRUPTED, []
         else:
             error = _explained(exception)

@@ -34,6 +34,10 @@ def _job(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
     return _option(kind, "Job options", metavar, help_text, *flags)
 
 
+def _settings(kind: Any, metavar: str | None, help_text: str) -> Any:
+    return _option(kind, "Config", metavar, help_text)
+
+
 def _aws(kind: Any, metavar: str | None, help_text: str, *flags: str) -> Any:
     return _option(kind, "AWS options", metavar, help_text, *flags)
 
@@ -48,7 +52,7 @@ SAGEMAKER: Group = {
     "role": _aws(str, "ARN", "The role that SageMaker assumes."),
     "instance_type": _aws(str, "TYPE", "By default ml.m5.xlarge."),
     "image_version": _aws(str, "V|URI", "3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or an image URI."),
-    "mode": _aws(str, "builtin", "What trains: AWS's built-in algorithm."),
+    "mode": _aws(str, "builtin|script", "AWS's algorithm (default), or our worker in its image."),
     "spot": _aws(bool, None, "Use spot instances.", "--spot"),
     "price": _aws(float, "USD", "The price of an instance-hour, in place of AWS's."),
     "subnets": _aws(str, "IDS", "Run in a VPC, in these subnets."),
@@ -97,14 +101,20 @@ DATA: Group = {
     "where": _data(str, "EXPR", "Keep the rows that meet this SQL condition."),
     "sample": _data(float, "FRACTION", "Keep a seeded share of the training rows."),
     "dedup": _data(bool, None, "Remove duplicate rows, across all files.", "--dedup"),
-    "config": _data(str, "FILE", "A YAML file of options. Flags override it."),
+    "config": _settings(
+        list[str], "FILE", "A YAML config, which flags override. By default gbdtlaunch.yaml."
+    ),
+    "set": _settings(
+        list[str], "a.b=c", "Set a key of the config, over files and flags. Repeatable."
+    ),
     **READING,
     **ACCOUNT,
     "kms_key": _aws(str, "KEY", "Encrypt shards, models and volumes with this KMS key."),
 }
 
 JOB: Group = {
-    "backend": _job(str, "NAME", "Where to train: local (default) or sagemaker."),
+    "backend": _job(str, "NAME", "Where to train: local (default), sagemaker or dask."),
+    "scheduler": _job(str, "ADDRESS", "A Dask scheduler. Without one, Dask runs on this machine."),
     "rounds": _job(int, "N", "Boosting rounds. By default 100."),
     "params": _job(list[str], "KEY=VALUE", "An XGBoost hyperparameter. Repeatable.", "-p"),
     "threads": _job(int, "N", "Threads for each worker. By default, cores over the largest count."),
@@ -114,18 +124,28 @@ JOB: Group = {
     ),
     "max_runtime": _job(str, "2h", "End a run after this long. On SageMaker, 4h by default."),
     "max_cost": _job(float, "USD", "Limit the runtime so that all of it costs at most this."),
+    "deadline": _job(str, "20m", "The time that advice, or --instances auto, must meet."),
+    "bandwidth": _job(float, "GBIT", "The speed of each instance's link, for estimates."),
+    "retries": _job(int, "N", "After a failure, restart from the last checkpoint up to N times."),
+    "heartbeat_timeout": _job(str, "30s", "A worker that is silent for this long has frozen."),
+    "external_memory": _job(bool, None, "Train from disk, in less memory.", "--external-memory"),
+    "ignore_memory": _job(
+        bool, None, "Start though it is estimated not to fit.", "--ignore-memory"
+    ),
     **SAGEMAKER,
 }
 
 Data = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="DATA", help="Tables, or a Dataset's location. By default, the Dataset made last."
+        metavar="DATA",
+        help="Tables, or a Dataset's location. By default the config's, or the Dataset made last.",
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan and start nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `gbdtlaunch runs` lists it.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Start it, and do not wait.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 
@@ -138,7 +158,11 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
         def with_options(debug: bool, **given: Any) -> None:
             for name, flag in (("params", "-p"), ("tags", "--tag"), ("types", "--type")):
                 if name in given:
-                    given[name] = _pairs(given[name] or [], flag) or None
+                    given[name] = pairs(given[name] or [], flag) or None
+            if given.get("set"):
+                from ..config.file import parse_value
+
+                given["set"] = {k: parse_value(v) for k, v in pairs(given["set"], "--set").items()}
             try:
                 command(**given)
             except KeyboardInterrupt as interrupt:  # Typer would drop its notes
@@ -159,7 +183,7 @@ def _keyword(name: str, kind: Any, default: object) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def _pairs(settings: list[str], flag: str) -> dict[str, str]:
+def pairs(settings: list[str], flag: str) -> dict[str, str]:
     """A repeated eval_metric adds a metric, as in XGBoost. Any other repeat is a mistake."""
     params: dict[str, str] = {}
     for setting in settings:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import typer
@@ -30,16 +29,16 @@ def show(result: Result, as_json: bool) -> None:
         print(result)
 
 
-def show_dry_run(whole: Result, plans: Sequence["Plan"], as_json: bool) -> None:
+def show_dry_run(whole: "Plan | SweepPlan", as_json: bool) -> None:
     show(whole, as_json)
     if not as_json:
-        for plan in plans:
+        for plan in getattr(whole, "_plans", [whole]):
             print(f"\nRequest of {plan.id}:")
             print_json(plan.request)
 
 
 def confirm_launch(plan: "Plan | SweepPlan", yes: bool) -> None:
-    if plan._brief.launcher.billed:
+    if plan._billed:
         print(plan, file=sys.stderr)
         confirm(f"This launch costs money: {worst_case(plan.max_cost_usd)}.", "Launch?", yes)
 

@@ -1,38 +1,36 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from .options import DATA, JOB, Data, DryRun, Json, Yes, taking
-from .output import confirm_launch, show, show_dry_run
-
-if TYPE_CHECKING:
-    from .. import Study
+from .launching import launch
+from .options import DATA, JOB, Data, DryRun, Json, Yes, pairs, taking
 
 
 @taking(JOB, DATA)
 def sweep(
-    instances: Annotated[str, typer.Option(metavar="1,2,4,8", help="The instance counts to try.")],
     data: Data = None,
+    instances: Annotated[
+        str | None, typer.Option(metavar="1,2,4,8", help="The instance counts to try.")
+    ] = None,
     factors: Annotated[
         str | None, typer.Option(metavar="1,2,4,8", help="Scale factors: copies of the rows.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="Values to try, as in max_bin=32,256. Repeatable."),
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", help="Runs of each point, for a median and a spread.")
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Train at several instance counts, and compare time, loss and memory."""
+    """Train at several instance counts, and compare time, loss, memory and cost."""
     from .. import verbs
+    from ..config.file import parse_value
 
-    plan = verbs.plan_sweep(data, instances, factors, options)
-    if dry_run:
-        show_dry_run(plan, plan._plans, as_json)
-    else:
-        confirm_launch(plan, yes)
-        show_study(plan.run(yes=True), as_json)
-
-
-def show_study(study: "Study", as_json: bool) -> None:
-    show(study, as_json)
-    if any(run.state != "completed" for run in study.runs):
-        raise typer.Exit(1)
+    axes = {key: parse_value(f"[{values}]") for key, values in pairs(vary or [], "--vary").items()}
+    grid = {"instances": instances, "factors": factors, "repeats": repeats, "vary": axes or None}
+    launch(verbs.plan_sweep(data, grid, options), as_json=as_json, yes=yes, dry_run=dry_run)

@@ -1,35 +1,26 @@
-import sys
 from typing import Annotated, Any
 
 import typer
 
-from .options import DATA, JOB, Data, DryRun, Json, Yes, taking
-from .output import confirm_launch, show, show_dry_run
+from .launching import launch
+from .options import DATA, JOB, Data, Detach, DryRun, Json, Yes, taking
 
 
 @taking(JOB, DATA)
 def train(
     data: Data = None,
     instances: Annotated[
-        int | None, typer.Option(metavar="N", help="Workers. By default 1.")
+        str | None,
+        typer.Option(metavar="N|auto", help="Workers. By default 1; auto follows advise."),
     ] = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Start it, and do not wait.")] = False,
+    detach: Detach = False,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Train one model on N instances."""
-    from .. import RunFailed, verbs
+    from .. import verbs
 
-    plan = verbs.plan(data, instances=instances, **options)
-    if dry_run:
-        show_dry_run(plan, [plan], as_json)
-        return
-    confirm_launch(plan, yes)
-    try:
-        show(plan._launch(yes=True, detach=detach), as_json)
-    except RunFailed as failure:
-        show(failure.run, as_json)
-        print(f"error: {failure}", file=sys.stderr)
-        raise typer.Exit(1) from None
+    plan = verbs.plan(data, instances=instances, **options)  # type: ignore[arg-type]
+    launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)

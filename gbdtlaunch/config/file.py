@@ -1,35 +1,95 @@
-"""A config file: YAML with the spec's sections. It is data, and is never executed."""
+"""Config files: YAML with the spec's sections. They are data, and are never executed."""
 
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ..errors import Problem, Refused, did_you_mean, refuse
+from ..errors import Refused
 from ..storage import workspace
-from .spec import ClusterSpec, DataSpec, ModelSpec, SweepSpec
+from .layers import Layer, check_keys
 
-_KEYS = {
-    "data": [name for name in DataSpec.model_fields if name != "steps"],
-    "model": list(ModelSpec.model_fields),
-    "cluster": list(ClusterSpec.model_fields),
-    "sweep": list(SweepSpec.model_fields),
-}
+LOCAL_CONFIG = "gbdtlaunch.yaml"
+_MAX_BYTES = 4 * 2**20
+_SHAPE = "Write YAML with the sections data, model, cluster and sweep, each holding options."
 
 
-def read_config(name: str) -> dict[str, dict[str, Any]]:
-    shape = f"Write YAML with the sections {', '.join(_KEYS)}, each holding options."
+class _Loader(yaml.SafeLoader):
+    """Without the traps of YAML 1.1, in which `no` is false, `010` is 8 and `1:30` is 90."""
+
+    yaml_implicit_resolvers: Any = {}  # noqa: RUF012
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # a few lines of these can fill any memory
+            raise yaml.YAMLError("aliases are not supported; share settings with `extends`")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.YAMLError(f"{name} is given twice, in line {key.start_mark.line + 1}")
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+for _kind, _pattern in {
+    "null": "null|~|",
+    "bool": "true|false|True|False",
+    "int": "-?(0|[1-9][0-9]*)",
+    "float": r"-?([0-9]*\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None)
+
+
+def parse_value(text: str) -> Any:
+    """What follows `=` on the command line: a YAML scalar or list, or else the text itself."""
     try:
-        content = yaml.safe_load(workspace.absolute(name).read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise Refused(f"the config cannot be read: {error}", name, shape) from None
-    if isinstance(content, dict) and content.pop("version", 1) != 1:
-        raise Refused("a newer gbdtlaunch wrote this config", name, "Upgrade gbdtlaunch.")
-    if not (isinstance(content, dict) and all(isinstance(s, dict) for s in content.values())):
-        raise Refused("the config is not a set of sections", name, shape)
-    known = [f"{section}.{key}" for section, keys in _KEYS.items() for key in keys]
-    given = [f"{section}.{key}" for section, options in content.items() for key in options]
-    unknown = [key for key in given if key not in known]
-    refuse(
-        [Problem(f"there is no {key}", name, did_you_mean(key, known, shape)) for key in unknown]
-    )
-    return {section: options for section, options in content.items() if options}
+        value = yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError):
+        return text
+    return value if text[:1] in "[{\"'" or not isinstance(value, str | dict | list) else text
+
+
+def read_layers(name: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> Iterator[Layer]:
+    """The files that this one extends, and then itself."""
+    path = workspace.absolute(os.fspath(name)).resolve()
+    if path in within:
+        raise Refused("the config extends itself", str(name), "Break the circle of `extends`.")
+    content = _read(path, str(name))
+    parents = content.pop("extends", None) or []
+    for parent in parents if isinstance(parents, list) else [parents]:
+        yield from read_layers(path.parent / os.path.expanduser(str(parent)), (*within, path))  # noqa: PTH111
+    layer = {section: options for section, options in content.items() if options is not None}
+    check_keys(layer, str(name))
+    for option in {"source", "validation", "to"} & layer.get("data", {}).keys():
+        layer["data"][option] = _beside(path, layer["data"][option])
+    yield layer
+
+
+def _read(path: Path, place: str) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            if len(text := file.read(_MAX_BYTES + 1)) > _MAX_BYTES:
+                raise Refused("the config is larger than the limit of 4 MiB", place, _SHAPE)
+        content = yaml.load(text, _Loader) or {}
+    except (OSError, yaml.YAMLError, RecursionError, ValueError) as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise Refused(f"the config cannot be read: {cause}", place, _SHAPE) from None
+    if not isinstance(content, dict):
+        raise Refused("the config is not a set of sections", place, _SHAPE)
+    if content.pop("version", 1) != 1:
+        raise Refused("a newer gbdtlaunch wrote this config", place, "Upgrade gbdtlaunch.")
+    return content
+
+
+def _beside(config: Path, value: Any) -> Any:
+    """A relative path starts at the file that names it."""
+    if isinstance(value, list):
+        return [_beside(config, each) for each in value]
+    if not isinstance(value, str) or re.fullmatch(r"-|\w+://.*|~.*|[\d.]+%?", value):
+        return value
+    return os.path.normpath(config.parent / value)

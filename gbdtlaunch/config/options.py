@@ -2,13 +2,17 @@
 
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from pydantic import ValidationError
 
+from ..console import log
 from ..errors import Problem, did_you_mean, refuse
-from .file import read_config
+from .file import LOCAL_CONFIG, read_layers
+from .layers import Layer, layer_of, merged
 from .spec import (
     BackendName,
     ClusterSpec,
@@ -17,11 +21,11 @@ from .spec import (
     DecimalMark,
     Distribution,
     Kind,
+    Mode,
     ModelSpec,
     Order,
     Section,
     Spec,
-    SweepSpec,
     Task,
 )
 
@@ -39,7 +43,8 @@ class ReadingOptions(TypedDict, total=False):
 
 
 class DataOptions(ReadingOptions, total=False):
-    config: str | PathLike[str] | None
+    config: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    set: Mapping[str, Any] | None
     shards: int | None
     to: str | PathLike[str] | None
     label: str | int | None
@@ -75,13 +80,33 @@ class JobOptions(DataOptions, total=False):
     role: str | None
     instance_type: str | None
     image_version: str | None
-    mode: Literal["builtin"] | None
+    mode: Mode | None
     spot: bool | None
     price: float | None
     subnets: Sequence[str] | None
     security_groups: Sequence[str] | None
     network_isolation: bool | None
     tags: Mapping[str, str] | None
+    scheduler: str | None
+    retries: int | None
+    heartbeat_timeout: int | str | None
+    external_memory: bool | None
+    ignore_memory: bool | None
+    deadline: int | str | None
+    bandwidth: float | None
+
+
+class ResumeOptions(TypedDict, total=False):
+    instances: int | None
+    threads: int | None
+    retries: int | None
+    heartbeat_timeout: int | str | None
+    external_memory: bool | None
+    ignore_memory: bool | None
+    scheduler: str | None
+    instance_type: str | None
+    max_runtime: int | str | None
+    max_cost: float | None
 
 
 _SECTIONS: dict[str, type[Section]] = {"data": DataSpec, "model": ModelSpec, "cluster": ClusterSpec}
@@ -104,20 +129,36 @@ def check_names(options: Mapping[str, object], allowed: Sequence[str]) -> None:
     )
 
 
-def build_spec(options: Mapping[str, object], sweep: Mapping[str, object] | None = None) -> Spec:
-    """Sort options into their sections and check them. None means "not given", and leaves
-    the value of the `config` file, if there is one.
-    """
-    sections = read_config(str(config)) if (config := options.get("config")) else {}
+def gather(options: Mapping[str, Any], sweep: Mapping[str, object] | None = None) -> Layer:
+    """Files, then flags, then `set`. None means "not given". Without `sweep` there is none."""
+    files = options.get("config")
+    if files is None and Path(LOCAL_CONFIG).is_file():
+        log.info("Using the settings in %s", files := LOCAL_CONFIG)
+    names = [files] if isinstance(files, str | PathLike) else files or []
+    inherited: Layer = reduce(merged, (each for name in names for each in read_layers(name)), {})
+
+    flags: Layer = {"sweep": {k: v for k, v in (sweep or {}).items() if v is not None}}
     for name, value in options.items():
-        if value is not None and name != "config":
-            section = sections.setdefault(_SECTION_OF[name], {})
-            merges = isinstance(value, Mapping) and isinstance(section.get(name), dict)
-            section[name] = {**section[name], **value} if merges else value  # type: ignore[dict-item]
+        if value is not None and name not in ("config", "set"):
+            flags.setdefault(_SECTION_OF[name], {})[name] = value
+    if "factor" in flags.get("cluster", {}):
+        inherited.get("sweep", {}).pop("factors", None)
+    given = merged(flags, layer_of((options.get("set") or {}).items(), "--set"))
+
+    layer = merged(merged({"data": {}}, inherited), given)
+    layer["data"]["inherited"] = layer["data"].keys() - given.get("data", {}).keys()
     if sweep is None:
-        sections.pop("sweep", None)
-    else:
-        sections["sweep"] = {name: sweep.get(name) for name in SweepSpec.model_fields}
+        del layer["sweep"]
+    return layer
+
+
+def spec_of(layer: Layer) -> Spec:
+    sections = {
+        section: {name: value for name, value in options.items() if value is not None}
+        for section, options in layer.items()
+    }
+    if sections.get("cluster", {}).get("instances") == "auto":
+        sections["cluster"] |= {"instances": 1, "is_open": True}
     try:
         return Spec.model_validate(sections)
     except ValidationError as invalid:
@@ -125,11 +166,18 @@ def build_spec(options: Mapping[str, object], sweep: Mapping[str, object] | None
         raise
 
 
+def build_spec(options: Mapping[str, Any], sweep: Mapping[str, object] | None = None) -> Spec:
+    return spec_of(gather(options, sweep))
+
+
 def _problems(invalid: ValidationError) -> list[Problem]:
     problems = {}
     for error in invalid.errors():
-        option = flag(str(error["loc"][1]))
+        section, name, *_ = *error["loc"], ""
         reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         cause = f"{reprlib.repr(error['input'])} is not allowed: {reason}"
-        problems[option] = Problem(cause, option, f"Give {option} another value.")
+        option = flag(str(name))
+        problems[option] = Problem(
+            cause, option, f"Give {option} ({section}.{name}) another value."
+        )
     return list(problems.values())

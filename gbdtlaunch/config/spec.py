@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
 Kind = Literal["number", "text", "boolean", "date"]
@@ -15,7 +16,8 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 Order = Literal["mixed", "keep"]
 Distribution = Literal["sharded", "replicated"]
-BackendName = Literal["local", "sagemaker"]
+BackendName = Literal["local", "sagemaker", "dask"]
+Mode = Literal["builtin", "script"]
 
 MAX_SHARDS = 10_000
 MAX_FACTOR = 1_000
@@ -86,6 +88,7 @@ Duration = Annotated[int, Field(ge=1), BeforeValidator(_as_seconds)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Columns = Annotated[tuple[str | int, ...], BeforeValidator(_as_list)]
+_UNSTORED = Field(exclude=True)
 _AXIS = (Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_ascending))
 
 
@@ -126,7 +129,9 @@ class DataSpec(Section):
     sample: Annotated[float, Field(gt=0, le=1)] | None = None
     dedup: bool | None = None
     # Only the SDK can give these: a config is data, and never names code.
-    steps: Annotated[tuple[Callable[[Any], Any], ...] | None, Field(exclude=True)] = None
+    steps: Annotated[SkipJsonSchema[tuple[Callable[[Any], Any], ...] | None], _UNSTORED] = None
+    # The options that came from a file. A Dataset that was made with them does not refuse them.
+    inherited: Annotated[SkipJsonSchema[frozenset[str]], _UNSTORED] = frozenset()
 
     @property
     def sources(self) -> list[Any]:
@@ -152,7 +157,7 @@ class SageMakerSpec(Section):
     role: str | None = None
     instance_type: str | None = None
     image_version: str | None = None
-    mode: Literal["builtin"] | None = None
+    mode: Mode | None = None
     spot: bool | None = None
     price: Dollars | None = None
     subnets: Names | None = None
@@ -174,11 +179,33 @@ class ClusterSpec(SageMakerSpec):
     region: str | None = None
     stack: str | None = None
     kms_key: str | None = None
+    scheduler: str | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] | None = None
+    heartbeat_timeout: Annotated[Duration, Field(ge=2)] | None = None
+    external_memory: bool | None = None
+    ignore_memory: bool | None = None
+    deadline: Duration | None = None
+    bandwidth: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None  # Gbit/s
+    # With `instances: auto`, the advisor has yet to choose.
+    is_open: Annotated[SkipJsonSchema[bool], _UNSTORED] = False
 
 
 class SweepSpec(Section):
-    instances: Annotated[tuple[Count, ...], *_AXIS]
+    instances: Annotated[tuple[Count, ...], *_AXIS] | None = None
     factors: Annotated[tuple[Factor, ...], *_AXIS] | None = None
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    vary: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = {}
+
+
+class Provenance(Section):
+    """What a saved config ran with, so that a replay can tell what has changed."""
+
+    dataset: str  # its id
+    location: str
+    recipe: dict[str, Any]  # the data section that makes it again
+    instances: list[int]
+    versions: dict[str, str]
+    machine: str
 
 
 class Spec(Section):
@@ -187,18 +214,27 @@ class Spec(Section):
     model: ModelSpec = Field(default_factory=ModelSpec)
     cluster: ClusterSpec = Field(default_factory=ClusterSpec)
     sweep: SweepSpec | None = None
+    provenance: Provenance | None = None
 
     @property
     def instance_counts(self) -> tuple[int, ...]:
-        return self.sweep.instances if self.sweep else (self.cluster.instances,)
+        return (self.sweep and self.sweep.instances) or (self.cluster.instances,)
 
     @property
     def factors(self) -> tuple[int, ...]:
         return (self.sweep and self.sweep.factors) or (self.cluster.factor,)
 
+    @property
+    def paid_instances(self) -> int:
+        """Those of all the jobs together."""
+        repeats = self.sweep.repeats if self.sweep else 1
+        return sum(self.instance_counts) * len(self.factors) * repeats
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True, exclude=self._unset_data_options())
+
     def to_yaml(self) -> str:
-        given = self.model_dump(mode="json", exclude_none=True, exclude=self._unset_data_options())
-        return yaml.safe_dump(given, sort_keys=False)
+        return yaml.safe_dump(self.to_dict(), sort_keys=False)
 
     def _unset_data_options(self) -> dict[str, set[str]]:
         """An existing Dataset takes no data options, not even their defaults."""

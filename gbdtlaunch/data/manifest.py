@@ -19,6 +19,7 @@ class Shard(Frozen):
     rows: int
     bytes: int
     crc32: int
+    missing: int  # cells
 
 
 class SourceFile(Frozen):
@@ -57,6 +58,7 @@ class Manifest(Record):
     task: Task
     label: Label
     encoding: Encoding
+    distinct: list[int]  # about how many values each feature has
     options: Options
     command: dict[str, Any]  # the data options as they were given
     sources: list[SourceFile]
@@ -68,6 +70,11 @@ class Manifest(Record):
     @property
     def features(self) -> list[str]:
         return self.encoding.features
+
+    @property
+    def instance_counts(self) -> list[int]:
+        """Those that divide the shards."""
+        return [count for count in range(1, len(self.train) + 1) if not len(self.train) % count]
 
     @property
     def shards(self) -> list[Shard]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config.spec import DataSpec
+from ..storage.folder import Folder
 from ..text import count
 from . import counts
 from .dealing import Dealer, Holdout, Split
@@ -15,6 +16,7 @@ from .grouping import GroupDealer, held_out_groups, regroup
 from .manifest import REJECTED, Channel, Label, Manifest, Options, Shard, Step, shard_names
 from .overlap import shared_rows
 from .preparing import Prepared
+from .sampling import distinct_values
 from .target import check_validation_classes, describe_classes, find_target
 from .writing import Watcher, write_shards
 
@@ -113,6 +115,7 @@ class Recipe:
                 unvalidated_classes=absent,
             ),
             encoding=prepared.encoding,
+            distinct=distinct_values(Folder(folder), train, prepared.encoding),
             options=self._options,
             command=self._spec.as_given(),
             sources=prepared.sources,

@@ -74,9 +74,9 @@ def find_target(prepared: Prepared, task: Task | None, positive: Class | None) -
         notices.append(f"The positive class is {classes[1]!r}; the negative one is {classes[0]!r}.")
     elif classes != list(range(distinct)):
         notices.append(f"Classes {describe_classes(classes)} are numbered 0 to {distinct - 1}.")
-    for name, value in zip(classes, values, strict=True):
-        if labels.counts[value] == 1 and str(name).lower().rstrip("s:") in _TOTALS:
-            notices.append(f"Class {name!r} has one row. If that sums the others, delete it.")
+    for original, value in zip(classes, values, strict=True):
+        if labels.counts[value] == 1 and str(original).lower().rstrip("s:") in _TOTALS:
+            notices.append(f"Class {original!r} has one row. If that sums the others, delete it.")
     if pair := look_alikes(map(str, classes)):
         notices.append("Classes {!r} and {!r} look alike, and are kept apart.".format(*pair))
     return Target(task, notices, classes, values)

@@ -21,6 +21,7 @@ Watcher = Callable[[str, int], None]  # told a shard's name and its size so far
 
 # Rows wait in memory up to this much, so that writes stay large with many shards.
 _BUFFER_BYTES = 16 * 2**20
+_NAN_MARK = ord("a")  # no number has this letter
 
 
 class _ShardFile:
@@ -30,7 +31,7 @@ class _ShardFile:
         self._path, self._name = folder / name, name
         self._path.parent.mkdir(exist_ok=True)
         self._waiting: list[memoryview] = []
-        self._rows = self._bytes = self._crc32 = 0
+        self._rows = self._bytes = self._crc32 = self._missing = 0
 
     def add(self, chunk: memoryview, rows: int) -> None:
         self._waiting.append(chunk)
@@ -41,10 +42,17 @@ class _ShardFile:
             for chunk in self._waiting:
                 self._bytes += file.write(chunk)
                 self._crc32 = zlib.crc32(chunk, self._crc32)
+                self._missing += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == _NAN_MARK))
         self._waiting.clear()
 
     def entry(self) -> Shard:
-        return Shard(path=self._name, rows=self._rows, bytes=self._bytes, crc32=self._crc32)
+        return Shard(
+            path=self._name,
+            rows=self._rows,
+            bytes=self._bytes,
+            crc32=self._crc32,
+            missing=self._missing,
+        )
 
 
 def write_shards(

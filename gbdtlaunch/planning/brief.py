@@ -11,6 +11,7 @@ from ..errors import Refused
 from ..storage.folder import Folder
 from ..text import worst_case
 from .inputs import obtain_dataset
+from .provenance import changes_since, data_for, provenance_of
 from .settings import Settings, fit_to, settle
 
 
@@ -19,11 +20,7 @@ class Brief:
     launcher: Launcher
     dataset: Dataset
     settings: Settings
-
-    def check_consent(self, yes: bool, max_cost_usd: float | None) -> None:
-        if self.launcher.billed and not (yes or self.launcher.cluster.max_cost):
-            cause = f"this launch costs money: {worst_case(max_cost_usd)}"
-            raise Refused(cause, "yes", "Pass yes=True to go ahead, or cap the cost with max_cost.")
+    notices: list[str]
 
     def resolved(self, cluster: ClusterSpec, sweep: SweepSpec | None = None) -> Spec:
         """The spec with nothing left to a default that could change."""
@@ -36,6 +33,9 @@ class Brief:
             model=ModelSpec(rounds=self.settings.rounds, params=params),
             cluster=cluster,
             sweep=sweep,
+            provenance=provenance_of(
+                self.dataset, (sweep and sweep.instances) or [cluster.instances]
+            ),
         )
 
 
@@ -45,6 +45,15 @@ def prepare(spec: Spec) -> Brief:
     settings = settle(spec)
     launcher = launcher_for(spec, settings, account)
     root = Folder(launcher.folder)
-    dataset = obtain_dataset(spec.data, spec.instance_counts, settings.task, root, account)
+    data = data_for(spec, account)
+    dataset = obtain_dataset(data, spec.instance_counts, settings.task, root, account)
     settings = fit_to(settings, dataset._manifest)
-    return Brief(launcher, launcher.accept(dataset), settings)
+    saved = spec.provenance
+    notices = list(changes_since(saved, dataset, spec.instance_counts)) if saved else []
+    return Brief(launcher, launcher.accept(dataset), settings, notices)
+
+
+def check_consent(billed: bool, consent: object, max_cost_usd: float | None) -> None:
+    if billed and not consent:
+        cause = f"this launch costs money: {worst_case(max_cost_usd)}"
+        raise Refused(cause, "yes", "Pass yes=True to go ahead, or cap the cost with max_cost.")

@@ -9,7 +9,6 @@ from ..config.spec import DataSpec, Task
 from ..console import log
 from ..data import counts
 from ..data.dataset import Dataset, is_dataset
-from ..data.manifest import Manifest
 from ..errors import Refused
 from ..storage import workspace
 from ..storage.base import Storage
@@ -40,14 +39,16 @@ def _check_fits(
     dataset: Dataset, spec: DataSpec, instances: Sequence[int], implied: Task | None
 ) -> None:
     manifest = dataset._manifest
-    root = dataset._root if dataset._root != str(workspace.home()) else None
 
     def refusal(cause: str, changes: Mapping[str, object], choice: str = "Run") -> Refused:
-        return Refused(
-            cause, dataset.location, f"{choice}: {shard_command(manifest, {'to': root, **changes})}"
-        )
+        return Refused(cause, dataset.location, f"{choice}: {shard_command(dataset, changes)}")
 
-    if given := spec.as_given() | ({"steps": None} if spec.steps else {}):
+    given = {
+        name: value
+        for name, value in spec.as_given().items()
+        if name not in spec.inherited or manifest.command.get(name) != value
+    }
+    if given := given | ({"steps": None} if spec.steps else {}):
         flags = ", ".join(map(flag, given))
         raise refusal(f"a Dataset never changes, so {flags} cannot apply to it", given)
     if implied and implied != manifest.task:
@@ -55,15 +56,17 @@ def _check_fits(
         raise refusal(cause, {"task": implied}, "Choose another objective, or run")
     shards = len(manifest.train)
     if any(shards % count for count in instances):
-        divisors = ", ".join(str(count) for count in range(1, shards + 1) if not shards % count)
+        divisors = ", ".join(map(str, manifest.instance_counts))
         changes = {"shards": None, "instances": ",".join(map(str, instances))}
         raise refusal(counts.uneven(shards, instances), changes, f"Choose from {divisors}, or run")
 
 
-def shard_command(manifest: Manifest, changes: Mapping[str, object]) -> str:
+def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     """The command that makes this Dataset again, with some options changed."""
+    manifest = dataset._manifest
+    root = dataset._root if dataset._root != str(workspace.home()) else None
     words = ["gbdtlaunch", "shard", *(s.name for s in manifest.sources if s.channel == "train")]
-    for name, value in {**manifest.command, **changes}.items():
+    for name, value in {**manifest.command, "to": root, **changes}.items():
         if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))
         elif isinstance(value, dict):

@@ -19,6 +19,7 @@ class Order:
     cluster: ClusterSpec
     settings: Settings
     inexact_metrics: list[str]  # those that this backend averages over instances
+    launch: int = 1  # 2 when the run is first resumed
 
     @property
     def replicates_training(self) -> bool:
@@ -30,29 +31,35 @@ class Order:
         uneven = len(self.dataset._manifest.validation) % self.cluster.instances
         return bool(self.replicates_training or uneven or self.inexact_metrics)
 
-    def training_channel(self) -> Channel:
+    def training_channel(self, location: str | None = None) -> Channel:
         shards = self.dataset._manifest.train
-        return self._channel(shards, self.replicates_training, self.cluster.factor)
+        return self._channel(shards, self.replicates_training, self.cluster.factor, location)
 
-    def _channel(self, shards: list[Shard], replicated: bool, copies: int) -> Channel:
+    def _channel(
+        self, shards: list[Shard], replicated: bool, copies: int, location: str | None
+    ) -> Channel:
         """Shards go round the instances, so that these too differ by at most one row."""
         numbers, instances = list(range(len(shards))), self.cluster.instances
         return Channel(
-            shards=[ShardFile(self.dataset._uri(s), s.rows, s.crc32) for s in shards],
+            shards=[
+                ShardFile(f"{location or self.dataset.location}/{s.path}", s.rows, s.crc32)
+                for s in shards
+            ],
             assignment=[numbers if replicated else numbers[r::instances] for r in range(instances)],
             copies=copies,
         )
 
-    def worker_job(self, threads: int, tracker_host: str) -> Job:
+    def worker_job(self, threads: int, tracker_host: str, location: str | None = None) -> Job:
+        """`location` is where the workers find the Dataset, if not where we do."""
         manifest = self.dataset._manifest
-        validation = self._channel(manifest.validation, self.replicates_validation, copies=1)
+        validation = self._channel(manifest.validation, self.replicates_validation, 1, location)
         return Job(
             run=self.run,
             storage=str(self.folder),
             instances=self.cluster.instances,
             threads=threads,
             tracker_host=tracker_host,
-            train=self.training_channel(),
+            train=self.training_channel(location),
             validation=validation if manifest.validation else None,
             weighted=manifest.encoding.weight is not None,
             grouped=manifest.encoding.group is not None,
@@ -63,4 +70,8 @@ class Order:
             feature_names=model.feature_names(manifest),
             model_attributes=model.attributes(manifest, self.run, self.settings.params),
             max_seconds=self.cluster.max_runtime,
+            dataset=self.dataset.id,
+            retries=self.cluster.retries or 0,
+            silence_seconds=self.cluster.heartbeat_timeout or Job.silence_seconds,
+            external_memory=bool(self.cluster.external_memory),
         )

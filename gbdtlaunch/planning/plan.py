@@ -4,46 +4,78 @@ import copy
 import json
 import shutil
 import time
+from pathlib import Path
 from typing import Any
 
 from .. import text
 from ..aws.account import refusing
-from ..config.spec import ClusterSpec
+from ..backends import fleets_for
+from ..config.spec import ClusterSpec, Spec
 from ..data.dataset import Dataset
 from ..errors import Refused
-from ..runs.record import CONFIG, RUN_RECORD, RunRecord
+from ..runs.record import CONFIG, LAUNCH_LOCK, RUN_RECORD, RunRecord
 from ..runs.run import Run, minding
 from ..storage import workspace
+from ..storage.locks import holding
 from ..worker.files import write_atomically
 from ..worker.store import Outcome, Store, write_json
-from .brief import Brief
+from .brief import Brief, check_consent
+from .estimate import Estimate
+from .memory import check_memory, peak_memory
 from .notices import job_notices
 from .objectives import OBJECTIVES
 from .order import Order
+from .workload import Fleet, workload_of
 
 
 class Plan(text.ShownAsFacts):
     """One training, checked and ready. `plan()` makes it, and `submit()` starts it."""
 
-    def __init__(self, brief: Brief, cluster: ClusterSpec) -> None:
-        run_id, launcher = workspace.new_id("run"), brief.launcher
-        inexact = launcher.inexact_metrics(brief.settings)
-        self._brief, self._folder = brief, launcher.folder / "runs" / run_id
-        self._order = Order(run_id, self._folder, brief.dataset, cluster, brief.settings, inexact)
+    def __init__(self, brief: Brief, cluster: ClusterSpec, folder: Path | None = None) -> None:
+        """With the `folder` of a run that has ended, this is the plan to resume it."""
+        launcher = brief.launcher
+        self._brief = brief
+        self._folder = folder = folder or launcher.folder / "runs" / workspace.new_id("run")
+        earlier = Run(folder) if (folder / RUN_RECORD).exists() else None
+        launch = earlier._record.launches + 1 if earlier else 1
+        inexact, run_id = launcher.inexact_metrics(brief.settings), folder.name
+        self._order = Order(run_id, folder, brief.dataset, cluster, brief.settings, inexact, launch)
         self._draft = draft = launcher.draft(self._order)
+        work = workload_of(brief.dataset._manifest, brief.settings, cluster, inexact)
+        cramped = (
+            [] if cluster.ignore_memory else check_memory(work, draft.fleet, self._other_fleets)
+        )
         self._record = RunRecord(
             id=run_id,
             cluster=cluster,
             dataset=draft.dataset,
             dataset_id=brief.dataset.id,
-            shared_cores=draft.shared_cores,
+            workload=work,
+            fleet=draft.fleet,
+            instance_counts=brief.dataset._manifest.instance_counts,
             rounds=brief.settings.rounds,
             loss=_loss(brief),
-            notices=[*job_notices(cluster, draft.shared_cores, inexact), *draft.notices],
+            notices=[
+                *brief.notices,
+                *job_notices(cluster, draft.fleet.shared_cores, inexact),
+                *cramped,
+                *draft.notices,
+            ],
             request=draft.request,
             context=draft.context,
+            launches=launch,
+            earlier_cost_usd=earlier._status().cost_usd if earlier else None,
         )
         self._run: Run | None = None
+
+    def _other_fleets(self) -> list[Fleet]:
+        """At every count that divides the shards, of this type and of all others."""
+        brief, cluster = self._brief, self._order.cluster
+        counts = brief.dataset._manifest.instance_counts
+        kinds = [
+            cluster.model_copy(update={"instance_type": t}) for t in {cluster.instance_type, None}
+        ]
+        return [f for c in kinds for f in fleets_for(Spec(cluster=c), brief.settings, counts)]
 
     @property
     def id(self) -> str:
@@ -70,6 +102,15 @@ class Plan(text.ShownAsFacts):
         return self._draft.max_cost_usd
 
     @property
+    def peak_memory_bytes(self) -> int:
+        """An estimate, for the worst worker."""
+        return round(self._memory.value)
+
+    @property
+    def _memory(self) -> Estimate:
+        return peak_memory(self._record.workload, self._record.fleet)
+
+    @property
     def notices(self) -> list[str]:
         return self.dataset.notices + self._record.notices
 
@@ -84,16 +125,38 @@ class Plan(text.ShownAsFacts):
         A launch that costs money needs `yes=True`, or a `max_cost` in the plan.
         """
         if self._run is None:
-            self._brief.check_consent(yes, self.max_cost_usd)
+            check_consent(self._billed, yes or self._record.cluster.max_cost, self.max_cost_usd)
             self.upload()
-            self._run = self._store()  # first, so that whatever happens the run can be found
-            try:
-                self._brief.launcher.submit(self._folder, self._run._record)
-            except Refused:
-                self._run = None
-                shutil.rmtree(self._folder)
-                raise
+            with holding(self._folder / LAUNCH_LOCK):
+                if self._was_launched_elsewhere():
+                    self._run = Run(self._folder)
+                else:
+                    self._start()
+        assert self._run
         return self._run
+
+    @property
+    def _billed(self) -> bool:
+        return self._brief.launcher.billed
+
+    def _was_launched_elsewhere(self) -> bool:
+        path = self._folder / RUN_RECORD
+        return path.exists() and RunRecord.load(path).launches >= self._record.launches
+
+    def _start(self) -> None:
+        self._run = self._store()  # first, so that whatever happens the run can be found
+        try:
+            self._brief.launcher.submit(self._folder, self._run._record)
+        except Refused as refusal:
+            if self._record.launches > 1:  # its checkpoint must stay
+                self._record_failure(str(refusal))
+                self._record = self._record.model_copy(
+                    update={"launches": self._record.launches + 1}
+                )
+            else:
+                shutil.rmtree(self._folder)
+            self._run = None
+            raise
 
     def to_sagemaker(self) -> Any:
         """The same job as the SageMaker SDK's own objects, for pipelines and tuners.
@@ -110,9 +173,13 @@ class Plan(text.ShownAsFacts):
         self._run = self._store()
         write_json(Store(self._folder).outcome, vars(Outcome("failed", reason)))
 
+    @property
+    def _spec(self) -> Spec:
+        return self._brief.resolved(self._record.cluster)
+
     def _store(self) -> Run:
-        config = self._brief.resolved(self._record.cluster).to_yaml()
-        write_atomically(self._folder / CONFIG, config.encode())
+        Store(self._folder).clear_ending()
+        write_atomically(self._folder / CONFIG, self._spec.to_yaml().encode())
         self._record.model_copy(update={"submitted": time.time()}).save(self._folder / RUN_RECORD)
         workspace.link_run(self._folder)
         return Run(self._folder)
@@ -129,6 +196,8 @@ class Plan(text.ShownAsFacts):
             "dataset": self._record.dataset,
             "request": self.request,
             "max_cost_usd": self.max_cost_usd,
+            "peak_memory_bytes": self.peak_memory_bytes,
+            "ranges": {"peak_memory_bytes": [round(self._memory.low), round(self._memory.high)]},
             "notices": self.notices,
         }
 
@@ -141,6 +210,7 @@ class Plan(text.ShownAsFacts):
             "Dataset": self._record.dataset,
             "Instances": self._record.instances_in_words,
             "Each reads": f"{shards}, about {rows:,} rows",
+            "Memory": f"{self._memory.shown(text.size)} on each, estimated",
             "Rounds": str(self._record.rounds),
             "Params": json.dumps(self.params),
             **self._draft.facts,

@@ -55,7 +55,14 @@ def settle(spec: Spec) -> Settings:
     nthread = max(params.pop("nthread", 0), 0)  # XGBoost's -1 and 0 leave the choice open
     threads = _agreed(spec.cluster.threads, "--threads", nthread, "nthread")
     _settle_tree_method(params)
-    refuse(list(_conflicts(params, instances)))
+    problems = list(_conflicts(params, instances))
+    if spec.cluster.external_memory and (params["tree_method"], params.get("device", "cpu")) != (
+        "hist",
+        "cpu",
+    ):
+        cause = "training from disk needs tree_method=hist on a CPU"
+        problems.append(Problem(cause, "--external-memory", "Use those, or leave this out."))
+    refuse(problems)
     early_stopping_rounds = params.pop("early_stopping_rounds", None)
     params.pop("validate_parameters", None)  # we always do
     params["seed_per_iteration"] = True

@@ -8,12 +8,15 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from .. import text
+from ..aws.account import AwsError
 from ..backends import follower_for
-from ..console import announce, progress
+from ..console import announce, log, progress
 from ..errors import Error
 from ..storage import workspace
 from .record import CONFIG, RUN_RECORD, RunRecord
 from .status import ENDED, State, Status, WorkerUse
+
+OUTAGE_SECONDS = 900.0
 
 
 class RunFailed(Error):
@@ -27,7 +30,11 @@ class Run(text.ShownAsFacts):
 
     def __init__(self, run: str | os.PathLike[str]) -> None:
         self._folder = workspace.find("runs", os.fspath(run), RUN_RECORD)
-        self._record = RunRecord.load(self._folder / RUN_RECORD)
+        self._read_record()
+
+    def _read_record(self) -> None:
+        path = self._folder / RUN_RECORD
+        self._written, self._record = path.stat().st_mtime_ns, RunRecord.load(path)
         self._follower = follower_for(self._folder, self._record)
 
     @property
@@ -54,7 +61,10 @@ class Run(text.ShownAsFacts):
         status = self._follow()
         announce(status.notices)
         if status.state != "completed":
-            remedy = f"`gbdtlaunch logs {self.id}` shows what the instances printed."
+            remedy = (
+                f"`gbdtlaunch logs {self.id}` shows what the instances printed, and "
+                f"`gbdtlaunch resume {self.id}` takes the run up again."
+            )
             failure = RunFailed(status.reason or status.state, self.id, remedy)
             failure.run = self
             raise failure
@@ -66,8 +76,7 @@ class Run(text.ShownAsFacts):
         self._follow()
 
     def _ask_to_stop(self) -> None:
-        if self.state not in ENDED:
-            self._follower.stop("stopped on request")
+        self._follower.stop("stopped on request")
 
     def logs(self) -> str:
         """What the workers have printed so far, each line behind its rank."""
@@ -75,7 +84,7 @@ class Run(text.ShownAsFacts):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch train --json` prints."""
-        record, status = self._record, self._status()
+        status, record = self._status(), self._record
         return {
             "run": record.id,
             "backend": record.cluster.backend,
@@ -84,21 +93,35 @@ class Run(text.ShownAsFacts):
             "instance_type": record.cluster.instance_type,
             "factor": record.cluster.factor,
             "threads": record.cluster.threads,
-            "shared_cores": record.shared_cores,
+            "shared_cores": record.fleet.shared_cores,
             **asdict(status),
             "config": str(self._folder / CONFIG),
             "notices": record.notices + status.notices,
         }
 
     def _status(self) -> Status:
+        if (self._folder / RUN_RECORD).stat().st_mtime_ns != self._written:  # it was resumed
+            self._read_record()
         return self._follower.status()
 
     def _watch(self) -> Status:
         """The status, for someone who waits: a run that has queued too long is stopped."""
-        status, limit = self._status(), self._follower.queue_seconds
+        status, limit = self._patient_status(), self._follower.queue_seconds
         if limit and status.state == "pending" and time.time() - self._record.submitted > limit:
             self._follower.stop(f"it got no instances within {text.duration(int(limit))}")
         return status
+
+    def _patient_status(self) -> Status:
+        """The job goes on whether or not we can reach it, so an outage is sat out."""
+        given_up = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                return self._status()
+            except AwsError as error:
+                if error.answered or time.monotonic() > given_up:
+                    raise
+                log.warning("Trying again: %s", error.cause)
+                self._pause()
 
     def _pause(self) -> None:
         """About a fiftieth of the run so far, which costs a long one no CPU and few calls."""
@@ -115,12 +138,12 @@ class Run(text.ShownAsFacts):
         return status
 
     def _facts(self) -> dict[str, str]:
-        record, status = self._record, self._status()
+        status, record = self._status(), self._record
         phases = {name: text.seconds(value) for name, value in asdict(status.seconds).items()}
         doing = "" if status.state in ENDED else f": {activity(status, record)}"
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
-            "Run": f"{record.id} ({status.state}{doing})",
+            "Run": f"{record.id} ({status.state}{doing}{', resumed' * status.resumed})",
             "Reason": status.reason,
             "Instances": record.instances_in_words,
             "Rounds": f"{status.rounds} of {record.rounds}"
@@ -165,6 +188,7 @@ def minding(unfinished: Callable[[], list[Run]]) -> Iterator[None]:
                 )
             else:
                 run.stop()
+                interruption.add_note(f"`gbdtlaunch resume {run.id}` takes the run up again.")
         raise
 
 

@@ -2,9 +2,12 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..planning.memory import peak_memory
+from ..text import size
 from ..worker.job import Job
 from ..worker.store import Event, Outcome, Report, Store
 from .record import RunRecord
@@ -68,14 +71,13 @@ def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None
         state = "stopping"
 
     def last(event: Event) -> float | None:
-        times = [report.events[event] for report in reports if report and event in report.events]
-        return max(times) if len(times) == len(reports) else None
+        return last_to_reach(event, reports)
 
     history = {name: list(map(finite, values)) for name, values in leader.history.items()}
-    planned = Job.from_dict(record.request).train
+    planned, restarts = Job.from_dict(record.request).train, store.read_restarts()
     return Status(
         state=state,
-        reason=outcome.reason if outcome else None,
+        reason=reason_of(outcome, record, reports) if outcome else None,
         rounds=leader.rounds,
         best_round=leader.best_round,
         metrics=metrics_at(history, leader.best_round or leader.rounds),
@@ -85,10 +87,12 @@ def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None
             load=_span(last("joined"), last("loaded")),
             train=_span(last("loaded"), last("trained")),
         ),
-        workers=[_use(rank, report) for rank, report in enumerate(reports)],
+        workers=[use_of(rank, report) for rank, report in enumerate(reports)],
         model=str(store.model) if state == "completed" else None,
         history=history,
-        notices=[
+        resumed=bool(restarts) or record.launches > 1,
+        notices=restart_notices(restarts)
+        + [
             f"{name} is not a finite number. Check that it suits the labels and their scale."
             for name, values in history.items()
             if outcome and values[-1] is None
@@ -97,11 +101,44 @@ def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None
     )
 
 
+def last_to_reach(event: Event, reports: Sequence[Report | None]) -> float | None:
+    times = [report.events[event] for report in reports if report and event in report.events]
+    return max(times) if times and len(times) == len(reports) else None
+
+
+def restart_notices(restarts: Sequence[str]) -> list[str]:
+    return [
+        f"Attempt {number} ended, and was retried: {why}" for number, why in enumerate(restarts, 1)
+    ]
+
+
+def reason_of(outcome: Outcome, record: RunRecord, reports: Sequence[Report | None]) -> str | None:
+    """If memory ran out, with the count that would fit."""
+    if not (room := outcome.exhausted_bytes):
+        return outcome.reason
+    instances = record.cluster.instances
+    needs = {
+        count: peak_memory(
+            record.workload, record.fleet.model_copy(update={"instances": count})
+        ).value
+        for count in record.instance_counts
+    }
+    if needs.get(instances, 0) <= room:  # something else took the rest
+        room = min(room, max((r.peak_memory_bytes or 0 for r in reports if r), default=room))
+    fitting = [count for count, need in needs.items() if count > instances and need <= room]
+    advice = (
+        f"No count that divides the shards is estimated to fit in {size(room)} each; shard finer"
+    )
+    if fitting:
+        advice = f"An estimated {min(fitting)} instances would fit, with {size(room)} for each"
+    return f"{outcome.reason}. {advice}. --external-memory needs less."
+
+
 def metrics_at(history: dict[str, list[float | None]], number: int) -> dict[str, float | None]:
     return {name: values[number - 1] for name, values in history.items() if len(values) >= number}
 
 
-def _use(rank: int, report: Report | None) -> WorkerUse:
+def use_of(rank: int, report: Report | None) -> WorkerUse:
     if report is None:
         return WorkerUse(rank)
     return WorkerUse(

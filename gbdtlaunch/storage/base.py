@@ -20,6 +20,8 @@ class Storage(Protocol):
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
 
+    def part(self, name: str, start: int, length: int) -> bytes: ...
+
     def listing(self, prefix: str) -> dict[str, int]:
         """The size of each file under a prefix that ends in `/`."""
 

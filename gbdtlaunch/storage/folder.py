@@ -19,6 +19,11 @@ class Folder:
         path = self.path / name
         return path.read_bytes() if path.is_file() else None
 
+    def part(self, name: str, start: int, length: int) -> bytes:
+        with (self.path / name).open("rb") as file:
+            file.seek(start)
+            return file.read(length)
+
     def listing(self, prefix: str) -> dict[str, int]:
         files = (path for path in (self.path / prefix).rglob("*") if path.is_file())
         return {path.relative_to(self.path).as_posix(): path.stat().st_size for path in files}

@@ -66,6 +66,11 @@ class S3Prefix:
         with calling(self.uri(name)):
             return bytes(self.call("get_object", name)["Body"].read())
 
+    def part(self, name: str, start: int, length: int) -> bytes:
+        answer = self.call("get_object", name, Range=f"bytes={start}-{start + length - 1}")
+        with calling(self.uri(name)):
+            return bytes(answer["Body"].read())
+
     def _objects(self, prefix: str) -> Iterator[Any]:
         return self.pages("list_objects_v2", "Contents", Prefix=self.key(prefix))
 

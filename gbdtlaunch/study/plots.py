@@ -1,75 +1,188 @@
-"""Time, loss and memory against instances, one line for each factor."""
+"""A study's plots. Measured points are solid, unfair ones hollow, and estimates crosses."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.typing import LineStyleType
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
+from ..drawing import Plot, blank, look, plain
+from ..text import count
 from .points import Point
 
 Measure = Callable[[Point], float | None]
 
-_SHARED_LINE: LineStyleType = ":"
 # Equal losses should look level, not have their rounding errors fill the plot.
 _LEAST_LOSS_RANGE = 0.05
+_MIB = 2**20
 
 
-def figures(points: Sequence[Point], loss: str) -> dict[str, Figure]:
-    plots = {
-        "time": _plot(points, lambda point: point.total_seconds, "Total time", "seconds"),
-        "loss": _plot(points, lambda point: point.loss, "Loss", loss),
-        "memory": _plot(points, _mebibytes, "Peak memory of the worst worker", "MiB"),
+def figures(points: Sequence[Point], loss: str) -> dict[str, Plot]:
+    return {
+        "time": _time(points),
+        "speedup": _speedup(points),
+        "loss": _loss(points, loss),
+        "memory": _against_instances(
+            points,
+            "Peak memory of the worst worker",
+            "MiB",
+            lambda point: point.peak_memory_bytes and point.peak_memory_bytes / _MIB,
+            lambda point: point.predicted_memory_bytes and point.predicted_memory_bytes / _MIB,
+        ),
+        "cost": _cost(points),
+        "phases": _phases(points),
+        "curves": _curves(points, loss),
     }
-    time, losses, memory = (figure.axes[0] for figure in plots.values())
-    for axes in (time, memory):
-        axes.set_ylim(0, axes.get_ylim()[1] * 1.08)
+
+
+def _time(points: Sequence[Point]) -> Plot:
+    return _against_instances(
+        points,
+        "Total time",
+        "seconds",
+        lambda point: point.total_seconds,
+        lambda point: point.predicted_seconds,
+        with_spread=True,
+    )
+
+
+def _speedup(points: Sequence[Point]) -> Plot:
+    counts = sorted({point.instances for point in points})
+    fewest = min((point.instances for point in points if point.speedup), default=counts[0])
+    steps = [counts[0] * (counts[-1] / counts[0]) ** (step / 32) for step in range(33)]
+    ideal = Line2D(steps, [step / fewest for step in steps], color="grey", ls="--", label="ideal")
+    return _against_instances(points, "Speed-up", "times as fast", lambda p: p.speedup, guide=ideal)
+
+
+def _loss(points: Sequence[Point], loss: str) -> Plot:
+    plot = _against_instances(points, "Loss", loss, lambda point: point.loss)
     if measured := [point.loss for point in points if point.loss is not None]:
         low, high = min(measured), max(measured)
         margin = max(0.15 * (high - low), _LEAST_LOSS_RANGE * abs(high)) or 1
-        losses.set_ylim(low - margin, high + margin)
-    losses.ticklabel_format(axis="y", useOffset=False)
-    return plots
+        plot.axes[0].set_ylim(low - margin, high + margin)
+    plot.axes[0].ticklabel_format(axis="y", useOffset=False)
+    return plot
 
 
-def _mebibytes(point: Point) -> float | None:
-    return None if point.peak_memory_bytes is None else point.peak_memory_bytes / 2**20
+def _cost(points: Sequence[Point]) -> Plot:
+    if any(point.cost_usd is not None for point in points):
+        return _against_instances(points, "Cost", "US dollars", lambda point: point.cost_usd)
+    return _against_instances(
+        points,
+        "Cost in machine time",
+        "instance-seconds",
+        lambda point: point.total_seconds and point.total_seconds * point.instances,
+    )
 
 
-def _plot(points: Sequence[Point], measure: Measure, title: str, unit: str) -> Figure:
-    figure = Figure(figsize=(6, 4), dpi=130, layout="constrained")
-    axes = figure.subplots()
-    legend = []
-    for number, factor in enumerate(sorted({point.factor for point in points})):
-        colour = f"C{number}"
-        _line(axes, [point for point in points if point.factor == factor], measure, colour)
-        legend.append(Line2D([], [], color=colour, marker="o", label=f"factor {factor}"))
-    if any(point.shared_cores for point in points):
-        label = "shared cores: not a cluster's speed"
-        legend.append(
-            Line2D([], [], color="grey", marker="o", mfc="white", ls=_SHARED_LINE, label=label)
-        )
+def _series(points: Sequence[Point]) -> dict[str, list[Point]]:
+    has_factors = any(point.factor > 1 for point in points)
+    series: dict[str, list[Point]] = {}
+    for point in points:
+        name = ", ".join(filter(None, [point.variant, f"factor {point.factor}" * has_factors]))
+        series.setdefault(name, []).append(point)
+    return series
+
+
+def _against_instances(
+    points: Sequence[Point],
+    title: str,
+    unit: str,
+    measure: Measure,
+    estimate: Measure = lambda point: None,
+    guide: Line2D | None = None,
+    with_spread: bool = False,
+) -> Plot:
+    plot, axes = blank(title, "instances", unit)
+    key: list[Artist] = []
+    for number, (name, series) in enumerate(_series(points).items()):
+        colour, marker = look(number)
+        _line(axes, series, measure, colour, marker)
+        key.append(Line2D([], [], color=colour, marker=marker, label=name or "measured"))
+        for point in series:
+            if (value := estimate(point)) is not None:
+                axes.plot(point.instances * 1.06, value, "x", color=colour, alpha=0.7)
+            if with_spread and point.fastest_seconds and point.slowest_seconds:
+                axes.vlines(point.instances, point.fastest_seconds, point.slowest_seconds, colour)
+    drawn = [point for point in points if measure(point) is not None]
+    causes = {
+        "shared cores": any(p.shared_cores for p in drawn),
+        "resumed": any(p.resumed for p in drawn),
+    }
+    if label := " or ".join(cause for cause, applies in causes.items() if applies):
+        key.append(Line2D([], [], color="grey", marker="o", mfc="white", ls=":", label=label))
+    if any(map(estimate, points)):
+        key.append(Line2D([], [], color="grey", marker="x", ls="", label="estimated"))
+    if guide:
+        key.append(axes.add_line(guide))
+        axes.autoscale_view()
 
     counts = sorted({point.instances for point in points})
     axes.set_xscale("log", base=2)
     axes.set_xticks(counts, map(str, counts))
-    axes.set_xlim(counts[0] / 1.2, counts[-1] * 1.2)
+    axes.set(xlim=(counts[0] / 1.2, counts[-1] * 1.2), ylim=(0, axes.get_ylim()[1] * 1.08))
     axes.minorticks_off()
-    axes.set(xlabel="instances", ylabel=unit)
-    axes.set_title(title, loc="left", fontweight="bold")
-    axes.grid(axis="y", alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False)
-    return figure
+    plot.key(key)
+    return plot
 
 
-def _line(axes: Axes, points: Sequence[Point], measure: Measure, colour: str) -> None:
+def _line(axes: Axes, points: Sequence[Point], measure: Measure, colour: str, marker: str) -> None:
     drawn = [(point, value) for point in points if (value := measure(point)) is not None]
     for (left, y1), (right, y2) in pairwise(drawn):
-        style = _SHARED_LINE if right.shared_cores else "-"
+        style = "-" if left.fair_seconds and right.fair_seconds else ":"
         axes.plot([left.instances, right.instances], [y1, y2], color=colour, linestyle=style)
     for point, value in drawn:
-        face = "white" if point.shared_cores else colour
-        axes.plot(point.instances, value, "o", color=colour, markerfacecolor=face)
+        face = colour if point.fair_seconds else "white"
+        axes.plot(point.instances, value, marker, color=colour, markerfacecolor=face, zorder=3)
+
+
+def _timed(points: Sequence[Point]) -> list[tuple[str, Point]]:
+    series = _series(points).items()
+    return [(name, point) for name, each in series for point in each if point.total_seconds]
+
+
+def _phases(points: Sequence[Point]) -> Plot:
+    plot, axes = blank("Where the time went", "seconds", "")
+    timed = _timed(points)
+    plot.set_figheight(max(3.3, 1 + 0.2 * len(timed)))
+    ends, key = [0.0] * len(timed), []
+    for number, phase in enumerate(("startup", "load", "train")):
+        widths = [getattr(point, f"{phase}_seconds") or 0 for _, point in timed]
+        bars = axes.barh(
+            range(len(timed)), widths, left=ends, color=look(number)[0], edgecolor="white"
+        )
+        for bar, (_, point) in zip(bars, timed, strict=True):
+            bar.set_hatch("" if point.fair_seconds else "////")
+        ends = [end + width for end, width in zip(ends, widths, strict=True)]
+        key.append(Patch(color=look(number)[0], label=phase.replace("startup", "start-up")))
+    if not all(point.fair_seconds for _, point in timed):
+        key.append(Patch(facecolor="grey", edgecolor="white", hatch="////", label="no fair time"))
+    names = [
+        f"{name}, on {p.instances}" if name else count(p.instances, "instance") for name, p in timed
+    ]
+    axes.set_yticks(range(len(timed)), map(plain, names), fontsize=8)
+    axes.invert_yaxis()
+    axes.grid(axis="y", visible=False)
+    plot.key(key)
+    return plot
+
+
+def _curves(points: Sequence[Point], loss: str) -> Plot:
+    """Curves that coincide show one model at every count."""
+    plot, axes = blank("Learning curves", "round", loss)
+    key = []
+    for number, (name, series) in enumerate(_series(points).items()):
+        colour, marker = look(number)
+        for point in series:
+            scores = [
+                float("nan") if s is None else s for s in point.history.get(point.loss_metric, [])
+            ]
+            rounds, every = range(1, len(scores) + 1), max(1, len(scores) // 6)
+            axes.plot(rounds, scores, color=colour, lw=1.2, marker=marker, ms=4, markevery=every)
+        key.append(Line2D([], [], color=colour, marker=marker, ms=4, label=name or "each count"))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    plot.key(key)
+    return plot

@@ -1,24 +1,31 @@
 """The measured points of a study, and what follows from them."""
 
+import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..runs.record import RunRecord
-from ..runs.status import State, Status
+from ..runs.status import Status
 from ..text import count
+from .record import PlannedPoint
 
 _NEAR_FASTEST = 1.10
+_MEDIANS = (
+    *("total_seconds", "startup_seconds", "load_seconds", "train_seconds"),
+    *("loss", "peak_memory_bytes", "sent_bytes", "cost_usd"),
+)
 
 
 @dataclass(frozen=True)
 class Point:
-    """One row of the results. Memory and traffic are the worst worker's."""
+    """A row of results: the median of its repeats. Memory and traffic are the worst worker's."""
 
     factor: int
     instances: int
-    state: State
-    shared_cores: bool
-    resumed: bool
+    state: str  # a run's, or "not started"
+    shared_cores: bool = False
+    resumed: bool = False
     total_seconds: float | None = None
     startup_seconds: float | None = None
     load_seconds: float | None = None
@@ -29,29 +36,58 @@ class Point:
     peak_memory_bytes: int | None = None
     sent_bytes: int | None = None
     cost_usd: float | None = None
-    run: str = ""
+    run: str = ""  # the ids of its runs, with spaces between them
+    variant: str = ""
+    repeats: int = 0  # the completed runs behind the figures
+    fastest_seconds: float | None = None
+    slowest_seconds: float | None = None
+    predicted_seconds: float | None = None
+    predicted_memory_bytes: int | None = None
+    loss_metric: str = ""
+    history: dict[str, list[float | None]] = field(default_factory=dict)  # of its first run
+
+    @property
+    def series(self) -> tuple[str, int]:
+        """Points that differ only in their instances."""
+        return self.variant, self.factor
 
     @property
     def fair_seconds(self) -> float | None:
         """The total time, if it may be compared with other points'."""
         return None if self.shared_cores or self.resumed else self.total_seconds
 
+    def as_row(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "history"}
+
 
 @dataclass(frozen=True)
 class Recommendation:
     instances: int | None
     why: str
+    variant: str | None = None
 
 
-def point_of(record: RunRecord, status: Status) -> Point:
+def point_of(planned: PlannedPoint, found: tuple[RunRecord, Status] | None) -> Point:
     point = Point(
-        record.cluster.factor,
-        record.cluster.instances,
-        status.state,
-        record.shared_cores,
-        status.resumed,
+        planned.factor,
+        planned.instances,
+        "not started",
+        variant=planned.variant,
+        predicted_seconds=planned.predicted_seconds,
+        predicted_memory_bytes=planned.predicted_memory_bytes,
+    )
+    if found is None:
+        return point
+    record, status = found
+    point = replace(
+        point,
+        instances=record.cluster.instances,
+        state=status.state,
+        shared_cores=record.fleet.shared_cores,
+        resumed=status.resumed,
         cost_usd=status.cost_usd,
         run=record.id,
+        loss_metric=record.loss,
     )
     if status.state != "completed":
         return point
@@ -64,6 +100,7 @@ def point_of(record: RunRecord, status: Status) -> Point:
         loss=status.metrics.get(record.loss),
         peak_memory_bytes=_worst(use.peak_memory_bytes for use in status.workers),
         sent_bytes=_worst(use.sent_bytes for use in status.workers),
+        history=status.history,
     )
 
 
@@ -71,17 +108,45 @@ def _worst(amounts: Iterable[int | None]) -> int | None:
     return max((amount for amount in amounts if amount is not None), default=None)
 
 
-def _fair_times(points: Sequence[Point], factor: int) -> dict[int, float]:
-    return {p.instances: p.fair_seconds for p in points if p.factor == factor and p.fair_seconds}
+def with_repeats_merged(runs: Sequence[Point]) -> list[Point]:
+    repeats: dict[object, list[Point]] = {}
+    for run in runs:
+        repeats.setdefault((run.series, run.instances), []).append(run)
+    return [_median_of(each) for each in repeats.values()]
+
+
+def _median_of(runs: Sequence[Point]) -> Point:
+    """Resumed runs count only where no other has completed."""
+    completed = [run for run in runs if run.state == "completed"]
+    if not (usable := [run for run in completed if not run.resumed] or completed):
+        return runs[0]
+    medians: dict[str, Any] = {}
+    for name in _MEDIANS:
+        if known := [value for run in usable if (value := getattr(run, name)) is not None]:
+            middle = statistics.median(known)
+            medians[name] = round(middle) if name.endswith("bytes") else middle
+    times = [run.total_seconds for run in usable if run.total_seconds is not None]
+    return replace(
+        usable[0],
+        **medians,
+        run=" ".join(run.run for run in usable),
+        repeats=len(usable),
+        fastest_seconds=min(times, default=None),
+        slowest_seconds=max(times, default=None),
+    )
 
 
 def with_speedups(points: Sequence[Point]) -> list[Point]:
-    """Compare each fair time with that of the fewest instances at the same factor."""
+    """Compare each fair time with that of the fewest instances in its series."""
 
     def compared(point: Point) -> Point:
         if not point.fair_seconds:
             return point
-        fewest, seconds = min(_fair_times(points, point.factor).items())
+        fewest, seconds = min(
+            (p.instances, p.fair_seconds)
+            for p in points
+            if p.series == point.series and p.fair_seconds
+        )
         speedup = seconds / point.fair_seconds
         return replace(point, speedup=speedup, efficiency=speedup * fewest / point.instances)
 
@@ -91,21 +156,29 @@ def with_speedups(points: Sequence[Point]) -> list[Point]:
 def recommend(points: Sequence[Point]) -> Recommendation:
     """At the largest factor, the fewest instances within 10% of the fastest total time."""
     factor = max((point.factor for point in points), default=1)
-    times = _fair_times(points, factor)
+    largest = [point for point in points if point.factor == factor]
+    times = {(p.instances, p.variant): p.fair_seconds for p in largest if p.fair_seconds}
     where = f" at factor {factor}" if factor > 1 else ""
     if not times:
-        return Recommendation(None, f"No point{where} completed with cores of its own.")
+        return Recommendation(
+            None, f"No point{where} completed undisturbed, with cores of its own."
+        )
+
+    def name(key: tuple[int, str]) -> str:
+        return f"{key[0]} with {key[1]}" if key[1] else str(key[0])
 
     fastest = min(times, key=times.__getitem__)
-    choice = min(n for n, seconds in times.items() if seconds <= _NEAR_FASTEST * times[fastest])
-    why = f"{count(choice, 'instance')} took {times[choice]:.1f} s{where}"
+    near = [key for key, seconds in times.items() if seconds <= _NEAR_FASTEST * times[fastest]]
+    instances, variant = choice = min(near, key=lambda key: (key[0], times[key]))
+    why = count(instances, "instance") + f" with {variant}" * bool(variant)
+    why += f" took {times[choice]:.1f} s{where}"
     if len(times) == 1:
         why += ", with no other count to compare it with."
     elif choice != fastest:
-        why += f", within 10% of the fastest ({times[fastest]:.1f} s on {fastest})."
+        why += f", within 10% of the fastest ({times[fastest]:.1f} s on {name(fastest)})."
     else:
-        rival = min((n for n in times if n != choice), key=times.__getitem__)
-        why += f", against {times[rival]:.1f} s on {rival}."
-    if ignored := [p.instances for p in points if p.factor == factor and p.instances not in times]:
-        why += f" Left out, with no fair time: {', '.join(map(str, ignored))}."
-    return Recommendation(choice, why)
+        rival = min((key for key in times if key != choice), key=times.__getitem__)
+        why += f", against {times[rival]:.1f} s on {name(rival)}."
+    if ignored := dict.fromkeys(str(p.instances) for p in largest if not p.fair_seconds):
+        why += f" Left out, with no fair time: {', '.join(ignored)}."
+    return Recommendation(instances, why, variant or None)

@@ -8,6 +8,7 @@ from ..backends.base import Busy
 from ..console import announce, log, progress
 from ..errors import Refused
 from ..planning.plan import Plan
+from ..runs.record import RunRecord
 from ..runs.run import Run, activity, minding
 from ..runs.status import ENDED, Status
 from ..text import count, seconds
@@ -17,68 +18,73 @@ BUSY_RETRY_SECONDS, BUSY_PATIENCE_SECONDS = 30.0, 3600.0
 
 
 class _Queue:
-    def __init__(self, plans: Sequence[Plan], instances_at_once: int | None) -> None:
-        self.plans, self.waiting = list(plans), list(plans)
+    def __init__(self, plans: Sequence[Plan], adopted: Sequence[Run]) -> None:
+        self.plans, self.waiting, self._adopted = list(plans), list(plans), list(adopted)
+        self.records = [run._record for run in adopted] + [plan._record for plan in plans]
         self.ended: dict[str, Status] = {}
-        self._room = instances_at_once
         self._next_try, self._last_progress = 0.0, time.monotonic()
 
     def running(self) -> list[Run]:
-        return [plan._run for plan in self.plans if plan._run and plan.id not in self.ended]
+        runs = [*self._adopted, *(plan._run for plan in self.plans if plan._run)]
+        return [run for run in runs if run.id not in self.ended]
 
     def start_what_fits(self) -> None:
+        """Where the room is unknown, points start until the backend says that it is busy."""
         for plan in list(self.waiting):
-            used = sum(run._record.cluster.instances for run in self.running())
-            wanted = used + plan._record.cluster.instances
+            cluster, room = plan._record.cluster, plan._brief.launcher.instances_at_once
+            others = [run._record.cluster for run in self.running()]
+            used = sum(c.instances for c in others if c.instance_type == cluster.instance_type)
             if time.monotonic() < self._next_try:
                 return
-            if used and self._room is not None and wanted > self._room:
+            if used and room is not None and used + cluster.instances > room:
                 continue
             try:
                 plan.submit(yes=True)
             except Refused as refusal:
                 idle = time.monotonic() - self._last_progress
-                if isinstance(refusal, Busy) and (used or idle < BUSY_PATIENCE_SECONDS):
-                    log.info("%s waits: %s", self._title(plan), refusal.cause)
+                if isinstance(refusal, Busy) and (others or idle < BUSY_PATIENCE_SECONDS):
+                    log.info("%s waits: %s", self._title(plan._record), refusal.cause)
                     self._next_try = time.monotonic() + BUSY_RETRY_SECONDS
                     return
-                if not any(each._run for each in self.plans):
+                if not (others or self.ended):
                     raise
                 plan._record_failure(str(refusal))
             self.waiting.remove(plan)
 
     def look(self) -> tuple[int, str]:
         """The rounds done in all, and a few words on what is going on."""
-        rounds, doing = sum(self.plans[0]._record.rounds for _ in self.ended), []
-        for plan in self.plans:
-            if plan._run and plan.id not in self.ended:
-                status = plan._run._watch()
-                rounds += status.rounds
-                doing.append(f"{self._title(plan)}: {activity(status, plan._record)}")
-                if status.state in ENDED:
-                    self._note_end(plan, status)
+        rounds, doing = sum(r.rounds for r in self.records if r.id in self.ended), []
+        for run in self.running():
+            status = run._watch()
+            rounds += status.rounds
+            doing.append(f"{self._title(run._record)}: {activity(status, run._record)}")
+            if status.state in ENDED:
+                self._note_end(run._record, status)
         return rounds, doing[0] if len(doing) == 1 else f"{count(len(doing), 'point')} running"
 
-    def _note_end(self, plan: Plan, status: Status) -> None:
-        self.ended[plan.id] = status
+    def _note_end(self, record: RunRecord, status: Status) -> None:
+        self.ended[record.id] = status
         self._next_try, self._last_progress = 0.0, time.monotonic()
         if status.state == "completed":
-            log.info("%s took %s.", self._title(plan), seconds(status.seconds.total))
+            log.info("%s took %s.", self._title(record), seconds(status.seconds.total))
         else:
-            log.warning("%s %s: %s (%s)", self._title(plan), status.state, status.reason, plan.id)
+            log.warning(
+                "%s %s: %s (%s)", self._title(record), status.state, status.reason, record.id
+            )
         announce(status.notices)
 
-    def _title(self, plan: Plan) -> str:
-        cluster, number = plan._record.cluster, self.plans.index(plan) + 1
-        size = f"{count(cluster.instances, 'instance')}, factor {cluster.factor}"
-        return f"Point {number} of {len(self.plans)} ({size})"
+    def _title(self, record: RunRecord) -> str:
+        number = [each.id for each in self.records].index(record.id) + 1
+        size = f"{count(record.cluster.instances, 'instance')}, factor {record.cluster.factor}"
+        return f"Point {number} of {len(self.records)} ({size})"
 
 
-def run_all(plans: Sequence[Plan], instances_at_once: int | None, stop_file: Path) -> None:
-    """With `instances_at_once` unknown, points start until the backend says that it is busy."""
-    queue = _Queue(plans, instances_at_once)
-    total = sum(plan._record.rounds for plan in plans)
+def run_all(plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path) -> None:
+    queue = _Queue(plans, adopted)
+    total = sum(record.rounds for record in queue.records)
     with minding(queue.running), progress("Starting", total) as bar:
+        for run in adopted:
+            run._follower.adopt()
         while queue.waiting or queue.running():
             if stop_file.exists():
                 queue.waiting.clear()

@@ -1,5 +1,7 @@
 """The record of a study: written before its first point runs."""
 
+from typing import Any
+
 from ..storage.records import Frozen, Record
 
 STUDY_RECORD = "study.json"
@@ -10,6 +12,10 @@ class PlannedPoint(Frozen):
     instances: int
     factor: int
     run: str  # the run's folder, relative to the study's, so that a workspace can move
+    variant: str = ""  # its values of the keys that vary, as in "max_bin=32"
+    config: dict[str, Any]  # resolved, so that another process can start it
+    predicted_seconds: float | None = None
+    predicted_memory_bytes: int | None = None
 
 
 class StudyRecord(Record):

@@ -1,22 +1,29 @@
 """A Study: the runs of one sweep."""
 
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .. import text
-from ..runs.record import RUN_RECORD
+from ..console import log
+from ..errors import Error
+from ..runs.record import CONFIG, LAUNCH_LOCK, RUN_RECORD
 from ..runs.run import Run
+from ..runs.status import ENDED
 from ..storage import workspace
+from ..storage.locks import is_held
 from . import report, table
-from .points import Point, point_of, recommend, with_speedups
-from .record import STOP, STUDY_RECORD, StudyRecord
+from .points import Point, point_of, recommend, with_repeats_merged, with_speedups
+from .record import STOP, STUDY_RECORD, PlannedPoint, StudyRecord
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Study:
-    """Runs over instance counts and scale factors. `sweep()` makes one; `Study(id)` opens one."""
+    """Runs over a grid of settings. `sweep()` makes one; `Study(id)` opens one."""
 
     def __init__(self, study: str | os.PathLike[str]) -> None:
         self._folder = workspace.find("studies", os.fspath(study), STUDY_RECORD)
@@ -28,13 +35,33 @@ class Study:
 
     @property
     def runs(self) -> list[Run]:
-        """The runs that have been started, by factor and then by instances."""
-        folders = [os.path.normpath(self._folder / point.run) for point in self._record.points]
-        return [Run(folder) for folder in folders if Path(folder, RUN_RECORD).exists()]
+        """Those that have been started, in the order of the plan."""
+        return [run for _, run in self._planned_runs() if run]
+
+    @property
+    def state(self) -> str:
+        """running; completed, if every point has; or incomplete, which `resume` mends."""
+        states = {run and run.state for _, run in self._planned_runs()}
+        if states == {"completed"}:
+            return "completed"
+        goes_on = states - {None, *ENDED} or is_held(self._folder / LAUNCH_LOCK)
+        return "running" if goes_on else "incomplete"
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each point: the medians of its repeats, and their spread."""
+        import pandas as pd
+
+        return pd.DataFrame([point.as_row() for point in self._points()])
+
+    def figures(self) -> "dict[str, Figure]":
+        """time, speedup, loss, memory, cost, phases and curves."""
+        from .plots import figures
+
+        return dict(figures(self._points(), self._record.loss))
 
     @property
     def recommendation(self) -> dict[str, Any]:
-        """`instances` (None if no point could be timed fairly) and `why`."""
+        """`instances` (None if no point was timed fairly), `why`, and any `variant`."""
         return asdict(recommend(self._points()))
 
     @property
@@ -56,19 +83,45 @@ class Study:
         """The document that `gbdtlaunch sweep --json` prints."""
         return {
             "study": self.id,
+            "state": self.state,
             "dataset": self._record.dataset,
-            "points": [run.to_dict() for run in self.runs],
+            "points": [
+                run.to_dict() | {"variant": planned.variant or None}
+                for planned, run in self._planned_runs()
+                if run
+            ],
+            "summary": [point.as_row() for point in self._points()],
             "report": self.report,
+            "config": str(self._folder / CONFIG),
             "recommendation": self.recommendation,
             "notices": list(self._record.notices),
         }
 
+    def _folder_of(self, point: PlannedPoint) -> Path:
+        return Path(os.path.normpath(self._folder / point.run))
+
+    def _planned_runs(self) -> list[tuple[PlannedPoint, Run | None]]:
+        folders = [(point, self._folder_of(point)) for point in self._record.points]
+        return [
+            (p, Run(folder) if (folder / RUN_RECORD).exists() else None) for p, folder in folders
+        ]
+
     def _points(self) -> list[Point]:
-        return with_speedups([point_of(run._record, run._status()) for run in self.runs])
+        runs = [
+            point_of(p, (run._record, run._status()) if run else None)
+            for p, run in self._planned_runs()
+        ]
+        return with_speedups(with_repeats_merged(runs))
 
     def _write_report(self) -> None:
-        if points := self._points():
-            report.write_report(self._folder, self._record, points, recommend(points))
+        points = self._points()
+        report.write_report(self._folder, self._record, points, recommend(points))
+
+    def _write_report_if_possible(self) -> None:
+        """For a sweep that was cut short, whose own error matters more."""
+        with suppress(Error, OSError):
+            self._write_report()
+            log.warning("The points so far are in %s", self.report)
 
     def _verdict(self) -> str:
         advice = recommend(self._points())
@@ -76,9 +129,11 @@ class Study:
 
     def __str__(self) -> str:
         parts = [table.as_text(self._points(), self._record.loss), self._verdict()]
+        if (state := self.state) != "completed":
+            mend = f" `gbdtlaunch resume {self.id}` runs the missing points."
+            parts.append(f"The study is {state}." + mend * (state == "incomplete"))
         if self.report:
-            beside = ", ".join([report.RESULTS, *(f"{name}.png" for name in report.PLOTS)])
-            parts.append(text.facts_as_text({"Report": self.report, "Beside it": beside}))
+            parts.append(f"Report  {self.report}")
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:

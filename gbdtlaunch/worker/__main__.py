@@ -1,8 +1,11 @@
 """The worker's process."""
 
 import argparse
+import ctypes
 import os
 import re
+import signal
+import sys
 import threading
 import traceback
 from pathlib import Path
@@ -15,10 +18,20 @@ from .store import Store
 _NOISE = re.compile(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |\s*Stack trace:.*", re.DOTALL)
 
 
-def _exit_when_input_closes() -> None:
-    while os.read(0, 1):
-        pass
-    os._exit(1)
+_PR_SET_PDEATHSIG = 1
+
+
+def _die_with_parent() -> None:
+    """Its end closes our input. Linux can also kill us when we are too frozen to notice."""
+
+    def watch_input() -> None:
+        while os.read(0, 1):
+            pass
+        os._exit(1)
+
+    threading.Thread(target=watch_input, daemon=True).start()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def main() -> None:
@@ -28,7 +41,7 @@ def main() -> None:
     parser.add_argument("--lifeline", action="store_true", help="exit when standard input closes")
     arguments = parser.parse_args()
     if arguments.lifeline:
-        threading.Thread(target=_exit_when_input_closes, daemon=True).start()
+        _die_with_parent()
 
     job = Job.from_json(arguments.job.read_bytes())
     store = Store(job.storage)

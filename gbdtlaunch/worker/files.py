@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-def write_atomically(path: Path, content: bytes | bytearray) -> None:
-    """A reader in another process never sees half of the file."""
+def write_atomically(path: Path, content: bytes | bytearray, durable: bool = False) -> None:
+    """No reader sees half of the file; if it is `durable`, not even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -13,8 +13,9 @@ from xgboost.tracker import RabitTracker
 from .job import Job
 from .store import Store, read_json, write_json
 
-_POLL_SECONDS = 0.01
-_TRACKER_PATIENCE_SECONDS = 900
+_POLL_SECONDS = 0.02
+# The supervisor tells a slow peer from a lost one, which XGBoost's own half hour cannot.
+_PATIENCE_SECONDS = 7 * 86_400
 
 
 @contextmanager
@@ -31,7 +32,9 @@ def joined(job: Job, rank: int, store: Store) -> Iterator[None]:
         tracker.start()
         write_json(store.tracker, tracker.worker_args())
     # Task ids are sorted as text to give the ranks.
-    collective.init(**_tracker_address(store), dmlc_task_id=f"{rank:06d}")
+    collective.init(
+        **_tracker_address(store), dmlc_task_id=f"{rank:06d}", dmlc_timeout=_PATIENCE_SECONDS
+    )
     yield
     collective.finalize()
     if rank == 0:
@@ -39,10 +42,7 @@ def joined(job: Job, rank: int, store: Store) -> Iterator[None]:
 
 
 def _tracker_address(store: Store) -> Any:
-    deadline = time.monotonic() + _TRACKER_PATIENCE_SECONDS
     while (address := read_json(store.tracker)) is None:
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"worker 0 did not start within {_TRACKER_PATIENCE_SECONDS} s")
         time.sleep(_POLL_SECONDS)
     return address
 

@@ -50,7 +50,12 @@ class Job:
     feature_names: list[str] | None
     model_attributes: dict[str, str]
     max_seconds: int | None = None
-    checkpoint_seconds: float = 30.0
+    dataset: str = ""  # its id
+    retries: int = 0
+    silence_seconds: float = 30.0  # a worker that is silent for this long has frozen
+    checkpoint_seconds: float = 2.0  # the shortest time between checkpoints
+    external_memory: bool = False
+    region: str | None = None  # of shards on S3
     version: int = JOB_VERSION
 
     @property

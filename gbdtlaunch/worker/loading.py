@@ -41,7 +41,9 @@ def load(job: Job, rank: int) -> Loaded:
 
     def matrix(spool: Spool, like: xgboost.DMatrix | None) -> xgboost.DMatrix:
         built: xgboost.DMatrix
-        if job.params["tree_method"] == "hist":
+        if job.external_memory:
+            built = xgboost.ExtMemQuantileDMatrix(spool, ref=like, max_bin=max_bin, **options)
+        elif job.params["tree_method"] == "hist":
             built = xgboost.QuantileDMatrix(spool, ref=like, max_bin=max_bin, **options)
         else:
             built = xgboost.DMatrix(**spool.arguments(spool.whole()), **options)
@@ -75,7 +77,7 @@ def _spooled(
         for number in channel.assignment[rank] * channel.copies:
             shard, first_row = channel.shards[number], spool.rows
             try:
-                for table in ordered_map(parse, shards.blocks(shard), job.threads):
+                for table in ordered_map(parse, shards.blocks(shard, job), job.threads):
                     if summary and number in to_summarise:
                         summary.add(table, number, spool.rows - first_row)
                     spool.append(table, starts_shard=spool.rows == first_row)

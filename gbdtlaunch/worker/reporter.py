@@ -10,6 +10,7 @@ from . import usage
 from .store import Event, Report, Store, write_json
 
 HEARTBEAT_SECONDS = 0.5
+_IDLE_CPU_SECONDS = 0.02 * HEARTBEAT_SECONDS
 
 
 class Reporter:
@@ -36,8 +37,13 @@ class Reporter:
         self._lock.acquire()
 
     def _beat(self) -> None:
+        cpu_before, moved_before = 0.0, 0
         while True:
             time.sleep(HEARTBEAT_SECONDS)
+            cpu, moved = time.process_time() - time.thread_time(), usage.moved_bytes()
+            with self.editing() as report:
+                report.busy_beats += cpu - cpu_before > _IDLE_CPU_SECONDS or moved != moved_before
+            cpu_before, moved_before = cpu, moved
             with suppress(OSError):  # a full disk may pass; the next event fails if it does not
                 self._save()
 

@@ -2,14 +2,14 @@
 
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from . import fetching
 from .files import line_blocks
-from .job import ShardFile
+from .job import Job, ShardFile
 
 Table = NDArray[np.float32]
 
@@ -21,10 +21,10 @@ class DamagedShard(Exception):
         super().__init__(f"{shard.uri} does not match its checksum; shard the table again")
 
 
-def blocks(shard: ShardFile) -> Iterator[bytes]:
+def blocks(shard: ShardFile, job: Job) -> Iterator[bytes]:
     """Whole lines, cut at places that depend on the shard alone."""
     crc32 = 0
-    with Path(shard.uri).open("rb") as file:
+    with fetching.opened(shard.uri, job) as file:
         for block in line_blocks(file, 0, _BLOCK_BYTES):
             crc32 = zlib.crc32(block, crc32)
             yield block

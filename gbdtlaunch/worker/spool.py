@@ -1,5 +1,6 @@
 """Parsed rows, kept on disk: XGBoost reads its input three times, and we parse it once."""
 
+import tempfile
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -8,8 +9,11 @@ import xgboost
 
 from .job import Job
 from .shards import Table
+from .store import Store
 
 _BATCH_CELLS = 2**19
+# In external memory each batch becomes a page, and every tree level visits every page.
+_PAGE_CELLS = 2**22
 
 
 def feature_types(job: Job) -> list[str] | None:
@@ -18,7 +22,12 @@ def feature_types(job: Job) -> list[str] | None:
 
 class Spool(xgboost.DataIter):
     def __init__(self, file: IO[bytes], job: Job) -> None:
-        super().__init__(release_data=True)
+        cache = None
+        if job.external_memory:
+            (scratch := Store(job.storage).scratch).mkdir(exist_ok=True)
+            cache = f"{tempfile.mkdtemp(dir=scratch)}/pages"
+        super().__init__(cache_prefix=cache, release_data=True, on_host=False)
+        self._batch_rows = max(1, (_PAGE_CELLS if cache else _BATCH_CELLS) // job.columns)
         self._file, self._job, self._columns = file, job, job.columns
         self._group_starts: list[Any] = []
         self._group_weights: list[Any] = []
@@ -57,7 +66,7 @@ class Spool(xgboost.DataIter):
         self._file.seek(0)
 
     def next(self, input_data: Callable[..., None]) -> bool:
-        table = self._read(max(1, _BATCH_CELLS // self._columns))
+        table = self._read(self._batch_rows)
         if len(table):
             input_data(**self.arguments(table))
         return len(table) > 0

@@ -1,6 +1,7 @@
 """A run's storage, as the workers write it and anyone may read it."""
 
 import json
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from .files import write_atomically
 
 REPORT_VERSION = 1
 
-Event = Literal["started", "joined", "loaded", "trained", "finished", "failed"]
+Event = Literal["started", "ready", "joined", "loaded", "trained", "finished", "failed"]
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Report:
     cpu_seconds: float | None = None
     sent_bytes: int | None = None
     error: str | None = None
+    busy_beats: int = 0  # the heartbeats before which it had computed, read or sent something
+    resumed_at: int = 0  # the rounds that it took from a checkpoint
     version: int = REPORT_VERSION
 
 
@@ -38,6 +41,7 @@ class Outcome:
     state: Literal["completed", "failed", "stopped"]
     reason: str | None = None
     ended: float | None = None
+    exhausted_bytes: int | None = None  # if memory ran out, the most that the worker could have
     version: int = REPORT_VERSION
 
 
@@ -46,7 +50,9 @@ class Store:
         self.folder = Path(location)
         self.job = self.folder / "job.json"
         self.tracker = self.folder / "tracker.json"
-        self.checkpoint = self.folder / "checkpoint.ubj"
+        self.checkpoint = self.folder / "checkpoint.zip"
+        self.restarts = self.folder / "restarts.json"
+        self.scratch = self.folder / "scratch"
         self.model = self.folder / "model.ubj"
         self.stop_request = self.folder / "stop"
         self.outcome = self.folder / "outcome.json"
@@ -60,6 +66,33 @@ class Store:
     def read_report(self, rank: int) -> Report | None:
         fields = read_json(self.report(rank))
         return None if fields is None else Report(**fields)
+
+    def read_restarts(self) -> list[str]:
+        """Why each attempt before this one ended."""
+        return list((read_json(self.restarts) or {"reasons": []})["reasons"])
+
+    def add_restart(self, reason: str) -> None:
+        reasons = [*self.read_restarts(), reason]
+        write_json(self.restarts, {"version": REPORT_VERSION, "reasons": reasons})
+
+    def clear_ending(self) -> None:
+        """Make way for a run to be resumed."""
+        for path in (self.outcome, self.stop_request, self.restarts):
+            path.unlink(missing_ok=True)
+        self.clear_attempt()
+
+    def clear_attempt(self) -> None:
+        """The checkpoint and the logs stay."""
+        for path in (self.tracker, self.model, *self.folder.glob("workers/*.json")):
+            path.unlink(missing_ok=True)
+        self.clear_scratch()
+
+    def clear_scratch(self) -> None:
+        """What a killed worker leaves: its cache, and files that it was writing."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        for pattern in ("workers/.*", f".{self.checkpoint.name}.*", f".{self.model.name}.*"):
+            for partial in self.folder.glob(pattern):
+                partial.unlink(missing_ok=True)
 
     def read_outcome(self) -> Outcome | None:
         fields = read_json(self.outcome)

@@ -1,94 +1,137 @@
-"""Runs all of a job's workers on this machine, and ends them together.
+"""Starts a job's workers, ends them together, and starts them again if retries are left.
 
-XGBoost does not tell workers when a peer on their own host has failed, so someone must.
-This is a process of its own, which outlives the command that started it.
+XGBoost has no recovery, and does not always tell workers that a peer is gone, so someone must.
+The supervisor is a process of its own, which outlives the command that started it.
 """
 
-import os
 import signal
-import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from .job import Job
+from .process import Ending, WorkerProcess, log_tail
 from .store import Outcome, Store, write_json
+from .watch import Watch
 
-Worker = subprocess.Popen[bytes]
-
-_POLL_SECONDS = 0.02
+_POLL_SECONDS, _WATCH_SECONDS = 0.02, 0.25
 # When a worker dies its peers fail too, and may be seen to end before it.
-_SETTLE_SECONDS = 0.2
+_SETTLE_SECONDS = 1.0
 
 
-def supervise(job: Job, store: Store) -> Outcome:
-    workers: list[Worker] = []
-    began = time.monotonic()
+class Member(Protocol):
+    """One worker of one attempt, whose report and log appear in the supervisor's store."""
+
+    place: str  # such as " on algo-2"
+    pulse: int  # rises while its host answers but has not started it
+
+    def poll(self) -> Ending | None: ...
+
+    def end(self) -> None: ...
+
+
+class CannotStart(Exception):
+    """This attempt has no group of workers."""
+
+
+Starter = Callable[[Job, Store], Iterable[Member]]
+
+
+def supervise(job: Job, store: Store, start: Starter) -> Outcome:
+    """Every attempt goes on from the last checkpoint. The runtime limit covers them all."""
+    deadline = time.monotonic() + (job.max_seconds or float("inf"))
+    for retries_left in range(job.retries, -1, -1):
+        store.clear_attempt()
+        outcome = _attempt(job, store, start, deadline)
+        hopeless = outcome.exhausted_bytes or time.monotonic() > deadline
+        if outcome.state != "failed" or hopeless or not retries_left:
+            break
+        store.add_restart(outcome.reason or "")
+    store.clear_scratch()
+    return replace(outcome, ended=time.time())
+
+
+def _attempt(job: Job, store: Store, start: Starter, deadline: float) -> Outcome:
+    members: list[Member] = []
     try:
-        for rank in range(job.instances):
-            workers.append(_start(job, rank, store))
+        members.extend(start(job, store))
+        watch, next_look = Watch(job.silence_seconds), 0.0
         while True:
-            codes = [worker.poll() for worker in workers]
-            if all(code == 0 for code in codes):
+            endings, now = [member.poll() for member in members], time.monotonic()
+            if all(ending and not ending.fault for ending in endings):
                 return Outcome("completed")
-            if any(codes):
-                time.sleep(_SETTLE_SECONDS)
-                return Outcome("failed", _blame(workers, store))
             if store.stop_request.exists():
                 return Outcome("stopped", store.stop_request.read_text() or "the system ended it")
-            if job.max_seconds and time.monotonic() - began > job.max_seconds:
+            if any(ending and ending.fault for ending in endings):
+                return _first_cause(members, store)
+            if now > deadline:
                 return Outcome("failed", f"it reached the runtime limit of {job.max_seconds} s")
+            if now > next_look:
+                next_look = now + _WATCH_SECONDS
+                if reason := _freeze(job, members, store, watch):
+                    return Outcome("failed", reason)
             time.sleep(_POLL_SECONDS)
-    except OSError as error:
-        return Outcome("failed", f"worker {len(workers)} could not be started: {error}")
+    except (CannotStart, OSError) as error:
+        return Outcome("failed", f"the workers could not be run: {error}")
     finally:
-        for worker in workers:
-            worker.kill()
-        for worker in workers:
-            worker.wait()
+        with ThreadPoolExecutor(len(members) or 1) as pool:
+            list(pool.map(lambda member: member.end(), members))
 
 
-def _start(job: Job, rank: int, store: Store) -> Worker:
-    environment = os.environ | {"OMP_NUM_THREADS": str(job.threads), "OPENBLAS_NUM_THREADS": "1"}
-    store.log(rank).parent.mkdir(exist_ok=True)
-    with store.log(rank).open("ab") as log:
-        return subprocess.Popen(
-            [sys.executable, "-u", "-m", str(__package__), store.job, str(rank), "--lifeline"],
-            stdin=subprocess.PIPE,  # closes if this process is killed
-            stdout=log,
-            stderr=log,
-            env=environment,
-            cwd=store.folder,
+def _freeze(job: Job, members: Sequence[Member], store: Store, watch: Watch) -> str | None:
+    reports, now = [store.read_report(rank) for rank in range(len(members))], time.monotonic()
+    for rank, (member, report) in enumerate(zip(members, reports, strict=True)):
+        life = report.heartbeat if report else member.pulse
+        if not member.poll() and watch.is_silent(rank, life, now):
+            fault = f"froze or was cut off: it sent no heartbeat for {job.silence_seconds:g} s"
+            return _accusation(rank, member, fault, store)
+    if watch.is_stalled(reports, now):
+        last = min(range(len(members)), key=lambda r: getattr(reports[r], "rounds", 0))
+        fault = (
+            f"and its peers have neither computed nor exchanged anything for "
+            f"{2 * job.silence_seconds:g} s: a link between them may be cut"
         )
+        return _accusation(last, members[last], fault, store)
+    return None
 
 
-def _blame(workers: list[Worker], store: Store) -> str:
-    """Name the first cause: a worker that was killed, else the one that failed first."""
-    suspects = []
-    for rank, worker in enumerate(workers):
-        if not (code := worker.poll()):
-            continue
-        report = store.read_report(rank)
-        if code < 0:
-            when, what = 0.0, f"was killed by {signal.Signals(-code).name}"
-            if code == -signal.SIGKILL:
-                what += ", which is also how the system ends a process when memory runs out"
-        elif report and report.error:
-            when, what = report.events.get("failed", time.time()), f"failed: {report.error}"
-        else:
-            last_words = store.log(rank).read_text(errors="replace").strip().rpartition("\n")[2]
-            when, what = time.time(), f"exited with status {code}: {last_words}"
-        suspects.append((when, f"worker {rank} (pid {worker.pid}) {what}"))
-    return min(suspects)[1]
+def _first_cause(members: Sequence[Member], store: Store) -> Outcome:
+    """A worker that was killed or lost, else the one that failed first."""
+    settled = time.monotonic() + _SETTLE_SECONDS
+    while True:
+        endings = dict(enumerate(member.poll() for member in members))
+        failed = {rank: ending for rank, ending in endings.items() if ending and ending.fault}
+        rank = min(failed, key=lambda rank: failed[rank].when or 0)
+        if not failed[rank].when or all(endings.values()) or time.monotonic() > settled:
+            reason = _accusation(rank, members[rank], failed[rank].fault, store)
+            return Outcome("failed", reason, exhausted_bytes=failed[rank].exhausted_bytes)
+        time.sleep(_POLL_SECONDS)
 
 
-def main() -> None:
-    job = Job.from_json(Path(sys.argv[1]).read_bytes())
+def _accusation(rank: int, member: Member, fault: str | None, store: Store) -> str:
+    report, tail = store.read_report(rank), log_tail(store, rank)
+    name = f"worker {rank}{f' (pid {report.pid})' if report else ''}{member.place}"
+    return f"{name} {fault}" + (f". Its log ends: {tail}" if tail else "")
+
+
+def serve(job_file: str, start: Starter) -> None:
+    """The life of a supervisor whose store is the run's folder."""
+    job = Job.from_json(Path(job_file).read_bytes())
     store = Store(job.storage)
     signal.signal(signal.SIGTERM, lambda *_: store.stop_request.touch())
-    outcome = supervise(job, store)
-    write_json(store.outcome, vars(outcome) | {"ended": time.time()})
+    outcome = supervise(job, store, start)
+    write_json(store.outcome, vars(outcome))
+    if outcome.state == "completed":
+        store.checkpoint.unlink(missing_ok=True)
+
+
+def _start_here(job: Job, store: Store) -> Iterator[Member]:
+    return (WorkerProcess(job, rank, store) for rank in range(job.instances))
 
 
 if __name__ == "__main__":
-    main()
+    serve(sys.argv[1], _start_here)

@@ -1,91 +1,129 @@
 """One worker's part in a run, from joining to the stored model."""
 
 import json
+import math
 import time
+from typing import Any
 
 import xgboost
-from xgboost.callback import EarlyStopping, TrainingCallback
 
-from . import group, usage
+from . import checkpoint, group, usage
+from .checkpoint import Checkpoint, History
 from .files import write_atomically
 from .job import Job
 from .loading import Loaded, load
 from .reporter import Reporter
 from .store import Store
 
+_MAXIMISED = ("auc", "aucpr", "map", "ndcg", "pre")
+
 
 def work(job: Job, rank: int, store: Store, reporter: Reporter) -> None:
+    reporter.event("ready")
+    earlier = checkpoint.load(store.checkpoint, job)
     with group.joined(job, rank, store):
         reporter.event("joined")
         loaded = load(job, rank)
+        boosting = Boosting(job, loaded, earlier)
+        del earlier
         with reporter.editing() as report:
             report.rows = loaded.matrices["train"].num_row()
+            report.rounds = report.resumed_at = boosting.rounds
+            if rank == 0:
+                report.history = {name: list(past) for name, past in boosting.history.items()}
         reporter.event("loaded")
-
-        model = _train(job, loaded, _Recorder(job, rank, store, reporter))
+        _train(boosting, job, rank, store, reporter)
         with reporter.editing() as report:
             report.sent_bytes = usage.sent_bytes()
-            report.best_round = model.best_iteration + 1 if job.early_stopping_rounds else None
+            report.best_round = boosting.best_round
         reporter.event("trained")
-
         # Saving configures the model, which may be collective, so every rank does it.
-        content = _labelled_copy(model, job)
+        content = boosting.final_model()
     if rank == 0:
-        write_atomically(store.model, content)
-        store.checkpoint.unlink(missing_ok=True)
+        write_atomically(store.model, content, durable=True)
 
 
-def _train(job: Job, loaded: Loaded, recorder: TrainingCallback) -> xgboost.Booster:
-    params = {"base_score": loaded.base_score, **job.params, "nthread": job.threads}
+def _train(boosting: "Boosting", job: Job, rank: int, store: Store, reporter: Reporter) -> None:
+    began = time.monotonic()
+    due = began + job.checkpoint_seconds
+    if boosting.rounds:
+        print(f"going on from the checkpoint of round {boosting.rounds}")
+    while not boosting.is_done:
+        scores = boosting.step()
+        kept = scores if rank == 0 else {}
+        print(f"round {boosting.rounds}", *(f"{name}={value:.6g}" for name, value in kept.items()))
+        with reporter.editing() as report:
+            report.rounds = boosting.rounds
+            for name, value in kept.items():
+                report.history.setdefault(name, []).append(value)
+        if rank == 0 and (now := time.monotonic()) >= due:
+            so_far = Checkpoint(boosting.booster.save_raw("ubj"), boosting.history)
+            checkpoint.save(store.checkpoint, job, so_far)
+            # Rarer as the run and its model grow, so that saving takes under 2% of the time.
+            stretch = max(1, min((now - began) / 40, 30), 25 * (time.monotonic() - now))
+            due = time.monotonic() + job.checkpoint_seconds * stretch
+
+
+class Boosting:
+    """Rounds, one at a time. `xgboost.train` would number them from 0 after a restart, which
+    changes their seeds, and would forget the scores that early stopping compares.
+    """
+
+    def __init__(self, job: Job, loaded: Loaded, earlier: Checkpoint | None = None) -> None:
+        self._job, self._matrices = job, loaded.matrices
+        start = {} if earlier else {"base_score": loaded.base_score}
+        self.booster = xgboost.Booster(
+            start | _spelled_for_xgboost(job),
+            list(loaded.matrices.values()),
+            earlier.model if earlier else None,
+        )
+        self.history: History = earlier.history if earlier else {}
+        self.rounds = max(map(len, self.history.values()), default=0)
+        self.best_round: int | None = None
+        for number in range(1, self.rounds + 1):
+            self._compare_with_best(number)
+
+    @property
+    def is_done(self) -> bool:
+        patience = self._job.early_stopping_rounds or math.inf
+        return self.rounds >= min(self._job.rounds, (self.best_round or math.inf) + patience)
+
+    def step(self) -> dict[str, float]:
+        self.booster.update(self._matrices["train"], self.rounds)
+        channels = [(matrix, name) for name, matrix in self._matrices.items()]
+        line = self.booster.eval_set(channels, self.rounds)
+        pairs = (entry.split(":") for entry in line.split()[1:])
+        scores = {name: float(value) for name, value in pairs}
+        for name, value in scores.items():
+            self.history.setdefault(name, []).append(value)
+        self.rounds += 1
+        self._compare_with_best(self.rounds)
+        return scores
+
+    def _compare_with_best(self, number: int) -> None:
+        """Early stopping watches the last metric, on the validation rows."""
+        if self._job.early_stopping_rounds:
+            name, scores = list(self.history.items())[-1]
+            sign = -1 if name.removeprefix("validation-").partition("@")[0] in _MAXIMISED else 1
+            if (
+                not self.best_round
+                or sign * scores[number - 1] < sign * scores[self.best_round - 1]
+            ):
+                self.best_round = number
+
+    def final_model(self) -> bytearray:
+        model = self.booster[: self.best_round] if self.best_round else self.booster
+        if self.best_round:
+            model.best_iteration = self.best_round - 1
+        model.set_attr(**self._job.model_attributes)
+        model.feature_names = self._job.feature_names
+        return model.save_raw("ubj")
+
+
+def _spelled_for_xgboost(job: Job) -> dict[str, Any]:
+    params = {**job.params, "nthread": job.threads}
     for name in ("monotone_constraints", "interaction_constraints"):
         if name in params:  # as text, XGBoost reads them as positions rather than names
             text = json.dumps(params[name])
             params[name] = f"({text[1:-1]})" if name == "monotone_constraints" else text
-    callbacks = [recorder]
-    if job.early_stopping_rounds:
-        callbacks.append(EarlyStopping(rounds=job.early_stopping_rounds, save_best=True))
-    return xgboost.train(
-        params,
-        loaded.matrices["train"],
-        job.rounds,
-        evals=[(matrix, name) for name, matrix in loaded.matrices.items()],
-        verbose_eval=False,
-        callbacks=callbacks,
-    )
-
-
-def _labelled_copy(model: xgboost.Booster, job: Job) -> bytearray:
-    model.set_attr(**job.model_attributes)
-    model.feature_names = job.feature_names
-    content = model.save_raw("ubj")
-    model.feature_names = None  # to match the matrices, if training goes on
-    return content
-
-
-class _Recorder(TrainingCallback):
-    """Reports each round. On rank 0 it also keeps the metrics and writes checkpoints."""
-
-    def __init__(self, job: Job, rank: int, store: Store, reporter: Reporter) -> None:
-        super().__init__()
-        self._job, self._rank, self._store, self._reporter = job, rank, store, reporter
-        self._last_checkpoint = time.monotonic()
-
-    def after_iteration(
-        self, model: xgboost.Booster, epoch: int, evals_log: TrainingCallback.EvalsLog
-    ) -> bool:
-        latest = {
-            f"{channel}-{metric}": float(values[-1])  # type: ignore[arg-type]
-            for channel, metrics in evals_log.items()
-            for metric, values in metrics.items()
-            if self._rank == 0
-        }
-        print(f"round {epoch + 1}", *(f"{name}={value:.6g}" for name, value in latest.items()))
-        with self._reporter.editing() as report:
-            report.rounds = epoch + 1
-            for name, value in latest.items():
-                report.history.setdefault(name, []).append(value)
-        is_due = time.monotonic() - self._last_checkpoint >= self._job.checkpoint_seconds
-        if self._rank == 0 and is_due:
-            write_atomically(self._store.checkpoint, _labelled_copy(model, self._job))
-            self._last_checkpoint = time.monotonic()
-        return False
+    return params

@@ -4,11 +4,12 @@ import resource
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# `tcpi_bytes_acked` in Linux's `struct tcp_info`.
-_BYTES_ACKED = struct.Struct("120xQ")
+# `tcpi_bytes_acked` and `tcpi_bytes_received` in Linux's `struct tcp_info`.
+_TCP_BYTES = struct.Struct("120xQQ")
 
 
 def peak_memory_bytes() -> int:
@@ -21,15 +22,21 @@ def peak_memory_bytes() -> int:
 
 def sent_bytes() -> int | None:
     """Bytes delivered over the TCP connections that are open now. Unknown but on Linux."""
+    return sum(sent for sent, _ in _traffic()) if sys.platform == "linux" else None
+
+
+def moved_bytes() -> int:
+    return sum(map(sum, _traffic()))
+
+
+def _traffic() -> Iterator[tuple[int, ...]]:
     if sys.platform != "linux":
-        return None
-    total = 0
+        return
     for descriptor in Path("/proc/self/fd").iterdir():
         # Most descriptors are not TCP sockets, and the listing's own is closed by now.
         with (
-            suppress(OSError),
+            suppress(OSError, struct.error),
             socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_STREAM) as twin,
         ):
-            info = twin.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKED.size)
-            total += _BYTES_ACKED.unpack(info)[0]
-    return total
+            info = twin.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_BYTES.size)
+            yield _TCP_BYTES.unpack(info)

@@ -1,1 +1,1 @@
-"""The SageMaker backend: AWS's built-in XGBoost algorithm, through boto3."""
+"""The SageMaker backend, through boto3: AWS's built-in algorithm, or our worker in its image."""

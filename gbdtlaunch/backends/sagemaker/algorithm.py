@@ -20,7 +20,8 @@ _OURS_ALONE = ("seed_per_iteration", "device")
 # Once named, these are computed by the container, which averages them over hosts.
 _CONTAINER_METRICS = ("rmse", "mae")
 _NO_LINK = ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:squaredlogerror")
-_LEAVE_OUT = "Leave it out, or train with --backend local."
+USE_SCRIPT = "Add --mode script, which can."
+_LEAVE_OUT = "Leave it out, or add --mode script, which takes it."
 
 
 def named_metrics(settings: Settings) -> list[str]:
@@ -71,7 +72,7 @@ def hardware_problems(settings: Settings, version: str, kind: InstanceType) -> I
     place = f"--instance-type {kind.name}"
     if not kind.has_accelerator:
         if settings.wants_gpu:
-            remedy = "Use a type such as ml.g5.xlarge with --image-version 3.0-5, or device=cpu."
+            remedy = "Use a type such as ml.g5.xlarge with --mode script, or device=cpu."
             yield Problem(
                 "gpu_hist and device=cuda need a GPU, and this type has none", place, remedy
             )
@@ -80,7 +81,7 @@ def hardware_problems(settings: Settings, version: str, kind: InstanceType) -> I
         yield Problem(cause, place, "Use several instances of a type such as ml.g5.xlarge.")
     elif version == "3.2-0":
         cause = "image 3.2-0 takes neither device nor gpu_hist, so the GPU would idle"
-        yield Problem(cause, place, "Add --image-version 3.0-5, or use a CPU type.")
+        yield Problem(cause, place, "Add --mode script -p device=cuda, or --image-version 3.0-5.")
     elif settings.params["tree_method"] != "hist" or settings.params.get("device") == "cpu":
         cause = "only tree_method=hist runs on the GPU in this image, so it would idle"
         yield Problem(cause, place, "Use hist and leave out device, or use a CPU type.")
@@ -116,7 +117,7 @@ def _metric_traps(
     settings: Settings, version: str, hosts: int, weighted: bool
 ) -> Iterator[Problem]:
     objective, metrics = settings.params["objective"], named_metrics(settings)
-    another = "Choose another with -p eval_metric."
+    another = "Choose another with -p eval_metric, or add --mode script, which computes it."
     for metric in metrics:
         place = f"-p eval_metric={metric}"
         if metric.startswith(("quantile", "tweedie")):
@@ -131,5 +132,5 @@ def _metric_traps(
     own = [metric for metric in metrics if metric in _CONTAINER_METRICS]
     if own and hosts > 1 and len(metrics) - len(own) > 1:
         cause = f"beside {own[0]}, hosts put XGBoost's metrics in different orders and mix them up"
-        remedy = f"Leave out {' and '.join(own)}, or keep only one other metric."
+        remedy = f"Leave out {' and '.join(own)}, keep only one other metric, or add --mode script."
         yield Problem(cause, f"-p eval_metric={','.join(metrics)}", remedy)

@@ -47,13 +47,15 @@ class TrainingJob:
                 return None
             raise
 
-    def stop(self) -> None:
-        """Stopping a job that has ended, or was never made, is no fault."""
+    def stop(self) -> bool:
+        """False for a job that has ended, or was never made."""
         try:
             self._call("stop_training_job")
         except AwsError as error:
             if error.code not in ("ResourceNotFound", "ValidationException"):
                 raise
+            return False
+        return True
 
 
 def _refusal(error: AwsError) -> Refused:

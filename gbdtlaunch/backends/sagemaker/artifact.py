@@ -1,14 +1,19 @@
 """The model that a job leaves in S3."""
 
+import json
+import re
 import tarfile
 import tempfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ... import machine
 from ...aws.account import Account
 from ...storage.s3 import S3Prefix
 from ...worker.files import write_atomically
+from ...worker.sagemaker import ACCOUNT
 from ...worker.store import Store
 from .context import Context
 
@@ -18,6 +23,11 @@ CONVERT = (
     "install xgboost==3.0.5 in another environment and run "
     "xgboost.Booster(model_file='xgboost-model').save_model('model.ubj')."
 )
+UPGRADE = (
+    "The installed XGBoost 3.0 would misread this model's intercept, so it is kept as it came. "
+    "Load it with XGBoost 3.1 or later."
+)
+_LISTED_INTERCEPT = re.compile(rb"base_scoreSL.{8}\[", re.DOTALL)
 _MAX_MODEL_BYTES = 8 * 2**30
 
 
@@ -29,19 +39,14 @@ class NoModel(Exception):
 class Fetched:
     name: str  # in the run's folder
     rounds: int | None
+    notice: str | None = None
 
 
 def fetch_model(account: Account, uri: str, folder: Path, context: Context) -> Fetched:
-    prefix, _, name = uri.rpartition("/")
-    source = S3Prefix(prefix, account)
-    if name not in source.listing(""):
-        raise NoModel(f"there is no model at {uri}")
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        source.download(name, archive := Path(scratch, "archive"))
-        content = _unpack(archive, uri)
+    content = _member(account, uri, ARTIFACT, folder)
     if not content.startswith(b"{"):
         write_atomically(folder / ARTIFACT, content)
-        return Fetched(ARTIFACT, None)
+        return Fetched(ARTIFACT, None, CONVERT)
 
     import xgboost
 
@@ -51,22 +56,49 @@ def fetch_model(account: Account, uri: str, folder: Path, context: Context) -> F
         raise NoModel(f"XGBoost {xgboost.__version__} cannot load the model at {uri}") from error
     if model.num_features() != context.features:
         raise NoModel(f"the model has {model.num_features()} features, not {context.features}")
+    if is_too_new(content):
+        write_atomically(folder / ARTIFACT, content)
+        return Fetched(ARTIFACT, None, UPGRADE)
     model.feature_names = context.feature_names
     model.set_attr(**context.model_attributes)
     write_atomically(Store(folder).model, model.save_raw("ubj"))
     return Fetched(Store(folder).model.name, model.num_boosted_rounds())
 
 
-def _unpack(archive: Path, uri: str) -> bytes:
+def is_too_new(content: bytes) -> bool:
+    """From 3.1 the intercept is a list, which 3.0 silently replaces with 0.5."""
+    return machine.xgboost_version() < (3, 1) and bool(_LISTED_INTERCEPT.search(content))
+
+
+def fetch_account(account: Account, model_uri: str, folder: Path) -> Any:
+    """What our supervisor left beside the model, or None."""
+    uri = f"{model_uri.rpartition('/')[0]}/output.tar.gz"
+    try:
+        return json.loads(_member(account, uri, ACCOUNT, folder))
+    except (NoModel, ValueError):
+        return None
+
+
+def _member(account: Account, uri: str, member: str, folder: Path) -> bytes:
+    prefix, _, name = uri.rpartition("/")
+    source = S3Prefix(prefix, account)
+    if name not in source.listing(""):
+        raise NoModel(f"there is nothing at {uri}")
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        source.download(name, archive := Path(scratch, "archive"))
+        return _unpack(archive, uri, member)
+
+
+def _unpack(archive: Path, uri: str, name: str) -> bytes:
     """Read the one member that we want. No path or link in the archive is ever followed."""
     try:
         with tarfile.open(archive) as members:
             for member in members:
-                wanted = member.name.removeprefix("./") == ARTIFACT and member.isfile()
+                wanted = member.name.removeprefix("./") == name and member.isfile()
                 if wanted and 0 < member.size <= _MAX_MODEL_BYTES:
                     file = members.extractfile(member)
                     assert file
                     return file.read()
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise NoModel(f"{uri} is not a whole archive ({error})") from error
-    raise NoModel(f"{uri} holds no {ARTIFACT}")
+    raise NoModel(f"{uri} holds no {name}")

@@ -90,6 +90,8 @@ def host_samples(
                 MetricDataQueries=batch, StartTime=start - margin, EndTime=end + margin
             ):
                 for result in page["MetricDataResults"]:
+                    if (code := result.get("StatusCode")) in ("Forbidden", "InternalError"):
+                        raise AwsError(f"CloudWatch answered {code}", job, "Try again later.")
                     samples[series[int(result["Id"][1:])]] += result["Values"]
     return samples
 

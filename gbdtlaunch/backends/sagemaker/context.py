@@ -9,3 +9,4 @@ class Context(Frozen):
     features: int
     feature_names: list[str] | None
     model_attributes: dict[str, str]
+    watched: str | None = None  # the metric of early stopping

@@ -7,15 +7,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ...aws.account import Account, AwsError
+from ...aws.account import Account, AwsError, calling
 from ...aws.instances import InstanceType
+from ...errors import Error
 from ...runs.record import RunRecord
 from ...runs.status import Seconds, State, Status, WorkerUse, metrics_at
 from ...storage.records import Record
 from ...worker.files import write_atomically
+from ...worker.sagemaker import ACCOUNT_MARK
 from ...worker.store import Store
 from .api import TrainingJob
-from .artifact import ARTIFACT, CONVERT, NoModel, fetch_model
+from .artifact import Fetched, NoModel, fetch_account, fetch_model
 from .cloudwatch import Logs, host_samples
 from .context import Context
 from .transcript import read_transcript
@@ -26,10 +28,8 @@ RESULT = "result.json"
 # Logs and metrics trail a job by minutes. Until they are in, its result is collected anew.
 LATE_DATA_SECONDS, RECOLLECT_SECONDS = 600.0, 20.0
 _CREATE_SECONDS = 600
-_UNVERIFIED = (
-    "Not every host's log has arrived, so the rows that it trained on are unverified. "
-    "`gbdtlaunch status` looks again."
-)
+_UNVERIFIED = "Not every host's log has arrived, so the rows that it trained on are unverified."
+_LOOKS_AGAIN = " `gbdtlaunch status` looks again."
 
 
 class Result(Record):
@@ -39,6 +39,8 @@ class Result(Record):
     collected: float
     final: bool
     model_rounds: int | None
+    model_notice: str | None = None
+    launch: int = 1
 
 
 class SageMakerFollower:
@@ -56,23 +58,50 @@ class SageMakerFollower:
             self.queue_seconds = None  # MaxWaitTimeInSeconds sees to it
 
     def logs(self) -> list[str]:
-        return [f"[{rank}] {text}" for rank, text in self._logs.read()]
+        lines = self._logs.read()
+        return [f"[{rank}] {text}" for rank, text in lines if not text.startswith(ACCOUNT_MARK)]
 
     def stop(self, reason: str) -> None:
-        self._job.stop()
-        write_atomically(self._store.stop_request, reason.encode())
+        """Nothing is collected first, as a failure in that must not keep a job running."""
+        if self._stored_result() or self._store.outcome.exists():
+            return
+        if not self._job.stop():
+            self._check_account()
+        if not self._store.stop_request.exists():
+            write_atomically(self._store.stop_request, reason.encode())
+
+    def adopt(self) -> None:
+        """The name is the same, so a request that is still on its way makes no second job."""
+        if not self._job.describe():
+            self._job.create(self._record.request)
+
+    def stored_status(self) -> Status | None:
+        result = self._stored_result()
+        return result.status if result else None
+
+    def _stored_result(self) -> Result | None:
+        path = self._folder / RESULT
+        result = Result.load(path) if path.exists() else None
+        return result if result and result.launch == self._record.launches else None
+
+    def _check_account(self) -> None:
+        """A job that we cannot find may be running, and billed, in another account."""
+        with calling("credentials"):
+            ours = self._account.client("sts").get_caller_identity()["Account"]
+        if (theirs := self._record.request["RoleArn"].split(":")[4]) != ours:
+            cause = f"the job is in account {theirs}, and these credentials are of {ours}"
+            raise Error(cause, self._record.id, "Sign in to that account, or set AWS_PROFILE.")
 
     def status(self) -> Status:
         if refused := self._store.read_outcome():
             return self._blank(refused.state, refused.reason)
-        path = self._folder / RESULT
-        result = Result.load(path) if path.exists() else None
+        result = self._stored_result()
         if not (result and (result.final or time.time() < result.collected + RECOLLECT_SECONDS)):
             if job := self._job.describe():
                 if ended_at(job) is None:
                     return self._judge(job, only_rank=0)
                 result = self._collect(job, result)
-                result.save(path)
+                result.save(self._folder / RESULT)
             elif result is None:
                 return self._absent()
         status = result.status
@@ -84,6 +113,7 @@ class SageMakerFollower:
 
     def _absent(self) -> Status:
         """The launcher may be creating the job at this moment, or may have died first."""
+        self._check_account()
         if self._store.stop_request.exists():
             return self._blank("stopped", "it was stopped before SageMaker had the job")
         if time.time() < self._record.submitted + _CREATE_SECONDS:
@@ -93,7 +123,19 @@ class SageMakerFollower:
     def _blank(self, state: State, reason: str | None) -> Status:
         workers = [WorkerUse(rank) for rank in range(self._record.cluster.instances)]
         unknown = Seconds(None, None, None, None)
-        return Status(state, reason, 0, None, {}, unknown, workers, None, {}, rows_verified=False)
+        return Status(
+            state,
+            reason,
+            0,
+            None,
+            {},
+            unknown,
+            workers,
+            None,
+            {},
+            rows_verified=False,
+            cost_usd=self._record.earlier_cost_usd,
+        )
 
     def _judge(self, job: dict[str, Any], only_rank: int | None = None) -> Status:
         notices = []
@@ -103,49 +145,61 @@ class SageMakerFollower:
             notices.append(f"The logs could not be read: {error.cause}")
         stop = self._store.stop_request
         reason = stop.read_text() if stop.exists() else None
-        status = status_of(job, read_transcript(self._logs.lines), self._record, reason)
-        return replace(status, notices=notices)
+        found, model_uri = read_transcript(self._logs.lines), _model_uri(job)
+        if model_uri and self._record.cluster.mode == "script" and ended_at(job):
+            try:
+                if account := fetch_account(self._account, model_uri, self._folder):
+                    found.take(account)
+            except AwsError as error:
+                notices.append(f"The workers' reports could not be read: {error.cause}")
+        status = status_of(job, found, self._record, reason)
+        return replace(status, notices=status.notices + notices)
 
     def _collect(self, job: dict[str, Any], earlier: Result | None) -> Result:
         ended = ended_at(job) or 0.0
         status = self._with_utilisation(self._judge(job), job["CreationTime"], ended)
-        model_rounds = None
+        fetched = None
         if status.state == "completed":
-            status, model_rounds = self._with_model(status, job, earlier)
-        if status.state == "completed" and not status.rows_verified:
-            status.notices.append(_UNVERIFIED)
+            try:
+                fetched = self._fetched(job, earlier)
+                status = self._with_model(status, fetched)
+            except NoModel as fault:
+                status = replace(
+                    status, state="failed", reason=f"SageMaker reports success, but {fault}"
+                )
+            except AwsError as error:
+                status.notices.append(f"The model could not be read: {error.cause}{_LOOKS_AGAIN}")
         final = time.time() > ended + LATE_DATA_SECONDS and not any(
             "could not be read" in notice for notice in status.notices
         )
-        return Result(status=status, collected=time.time(), final=final, model_rounds=model_rounds)
+        if status.state == "completed" and not status.rows_verified:
+            status.notices.append(_UNVERIFIED + _LOOKS_AGAIN * (not final))
+        return Result(
+            status=status,
+            collected=time.time(),
+            final=final,
+            model_rounds=fetched and fetched.rounds,
+            model_notice=fetched and fetched.notice,
+            launch=self._record.launches,
+        )
 
-    def _with_model(
-        self, status: Status, job: dict[str, Any], earlier: Result | None
-    ) -> tuple[Status, int | None]:
+    def _fetched(self, job: dict[str, Any], earlier: Result | None) -> Fetched:
         if earlier and (name := earlier.status.model or earlier.status.artifact):
-            rounds = earlier.model_rounds
-        else:
-            try:
-                if not (uri := job.get("ModelArtifacts", {}).get("S3ModelArtifacts")):
-                    raise NoModel("it left no model")
-                fetched = fetch_model(
-                    self._account, uri, self._folder, Context(**self._record.context)
-                )
-            except NoModel as fault:
-                return replace(
-                    status, state="failed", reason=f"SageMaker reports success, but {fault}"
-                ), None
-            name, rounds = fetched.name, fetched.rounds
-        if name == ARTIFACT:
-            return replace(status, artifact=name, notices=[*status.notices, CONVERT]), None
+            return Fetched(name, earlier.model_rounds, earlier.model_notice)
+        if not (uri := _model_uri(job)):
+            raise NoModel("it left no model")
+        return fetch_model(self._account, uri, self._folder, Context(**self._record.context))
 
-        status = replace(status, model=name, rounds=max(status.rounds, rounds or 0))
-        if rounds and "early_stopping_rounds" in self._record.request["HyperParameters"]:
-            status = replace(status, best_round=rounds, metrics=metrics_at(status.history, rounds))
-        elif rounds != self._record.rounds:
-            reason = f"the model has {rounds} rounds, not {self._record.rounds}"
-            status = replace(status, state="failed", reason=reason, model=None)
-        return status, rounds
+    def _with_model(self, status: Status, fetched: Fetched) -> Status:
+        if fetched.notice:
+            return replace(status, artifact=fetched.name, notices=[*status.notices, fetched.notice])
+        rounds = fetched.rounds or 0
+        status = replace(status, model=fetched.name, rounds=max(status.rounds, rounds))
+        if rounds and self._record.context.get("watched"):
+            return replace(status, best_round=rounds, metrics=metrics_at(status.history, rounds))
+        if rounds != self._record.rounds:
+            raise NoModel(f"the model has {rounds} rounds, not {self._record.rounds}")
+        return status
 
     def _with_utilisation(self, status: Status, start: datetime, ended: float) -> Status:
         try:
@@ -159,13 +213,17 @@ class SageMakerFollower:
         def measured(use: WorkerUse) -> WorkerUse:
             memory = max(samples[use.rank, "MemoryUtilization"], default=None)
             cpu = samples[use.rank, "CPUUtilization"]
+            sampled = round(memory / 100 * memory_bytes) if memory and memory_bytes else None
             return replace(
                 use,
                 memory_utilization=memory,
                 cpu_utilization=statistics.fmean(cpu) if cpu else None,
-                peak_memory_bytes=round(memory / 100 * memory_bytes)
-                if memory and memory_bytes
-                else None,
+                peak_memory_bytes=use.peak_memory_bytes or sampled,
             )
 
         return replace(status, workers=[measured(use) for use in status.workers])
+
+
+def _model_uri(job: dict[str, Any]) -> str | None:
+    uri: str | None = job.get("ModelArtifacts", {}).get("S3ModelArtifacts")
+    return uri

@@ -21,16 +21,19 @@ from ...runs.record import RunRecord
 from ...storage import workspace
 from ...storage.s3 import S3Prefix, is_s3
 from ..base import Draft
-from . import algorithm, budget
+from . import budget, fleets
 from .api import TrainingJob
+from .builtin import BuiltIn
 from .context import Context
 from .images import image_for
 from .limits import check_limits
 from .request import build_request
+from .script import Script
 
 
 class SageMakerLauncher:
     billed = True
+    fleets = staticmethod(fleets.fleets)
 
     def __init__(self, spec: Spec, settings: Settings, account: Account) -> None:
         given, most = spec.cluster, max(spec.instance_counts)
@@ -38,7 +41,10 @@ class SageMakerLauncher:
         self._image = image_for(given.image_version, account.region)
         self._kind = InstanceType(given.instance_type or DEFAULT_INSTANCE_TYPE)
         check_instance_type(account, self._kind.name)
-        refuse(list(algorithm.hardware_problems(settings, self._image.version, self._kind)))
+        mode = Script if given.mode == "script" else BuiltIn
+        self._mode: BuiltIn | Script = mode(given, settings, self._image, self._kind)
+        if given.scheduler:
+            raise Refused("SageMaker has no use for this", "--scheduler", "Add --backend dask.")
         if bool(given.subnets) != bool(given.security_groups):
             raise Refused("a VPC needs subnets and security groups", "--subnets", "Give both.")
 
@@ -49,18 +55,22 @@ class SageMakerLauncher:
         if self.to and not is_s3(self.to):
             raise Refused(*NEEDS_ROOT)
 
+        if stack and not given.role and (self.to or "").rstrip("/") != stack.root:
+            cause = f"the stack's role reaches only datasets/ and runs/ at the top of {stack.root}"
+            raise Refused(
+                cause, f"--to {self.to}", "Leave out --to, or give a --role that can use it."
+            )
         self._price = find_price(account, self._kind.name, given.price)
         filled = {"region": account.region, "role": role, "instance_type": self._kind.name}
         filled["image_version"] = given.image_version or self._image.version
-        all_instances = sum(spec.instance_counts) * len(spec.factors)
         self._runtime = budget.runtime_limit(
-            given.model_copy(update=filled), self._price, all_instances
+            given.model_copy(update=filled), self._price, spec.paid_instances
         )
         limits = {"max_runtime": self._runtime, "threads": settings.threads}
         self.cluster = given.model_copy(update={**filled, **limits})
 
         self._notices = list(self._cautions(given.max_runtime))
-        self._staged: set[int] = set()
+        self._is_uploaded = False
         self.instances_at_once: int | None = None
         try:
             quotas = read_quotas(account, self._kind.name, bool(given.spot))
@@ -79,29 +89,11 @@ class SageMakerLauncher:
                 f"To stay within {text.dollars(cluster.max_cost)}, SageMaker ends a job after "
                 f"{text.duration(self._runtime)}, with no model if it has not finished."
             )
-        if cluster.spot:
-            yield (
-                "After a spot interruption the built-in algorithm starts again from round 0, "
-                "and the time so far is lost and billed."
-            )
-        if self._kind.has_accelerator:
-            yield "tree_method is sent as gpu_hist, so that the GPU is used."
         if not image.is_known:
             yield f"The image is not one of AWS's versions, and is held to {image.version}'s rules."
-        if image.version < "2":
-            yield f"Image {image.version} saves a model that XGBoost 3.1 and later cannot load."
-        if image.version == "3.0-5":
-            yield (
-                "Image 3.0-5 gets no more patches, and fails if one host finishes loading "
-                "10 s after the first."
-            )
 
     def accept(self, dataset: Dataset) -> Dataset:
-        if dataset.task == "ranking":
-            cause = (
-                "the built-in algorithm reads no groups from CSV, and would rank all rows as one"
-            )
-            raise Refused(cause, "--group", "Train this Dataset with --backend local.")
+        self._mode.accept(dataset)
         on_s3 = is_s3(dataset.location)
         if not (root := self.to or (on_s3 and dataset._root)):
             raise Refused(*NEEDS_ROOT)
@@ -120,10 +112,12 @@ class SageMakerLauncher:
         return dataset
 
     def inexact_metrics(self, settings: Settings) -> list[str]:
-        return algorithm.inexact_metrics(settings)
+        return self._mode.inexact_metrics(settings)
 
     def draft(self, order: Order) -> Draft:
-        request = build_request(order, self._image, self._data.location, self._root.location)
+        storage, copies = self._root.uri(f"runs/{order.run}"), self._mode.stored_copies(order)
+        parts = self._mode.request_parts(order, storage)
+        request = build_request(order, self._image, self._data.location, storage, copies, parts)
         client = self._account.client("sagemaker", self._account.region)
         check_limits(request, client.meta.service_model)
         manifest, hosts = order.dataset._manifest, order.cluster.instances
@@ -144,35 +138,24 @@ class SageMakerLauncher:
             features=len(manifest.features),
             feature_names=model.feature_names(manifest),
             model_attributes=model.attributes(manifest, order.run, order.settings.params),
+            watched=order.settings.params["eval_metric"][-1]
+            if order.settings.early_stopping_rounds
+            else None,
         )
-        notices = self._notices + list(_data_cautions(order))
+        notices = self._notices + list(self._mode.cautions(order))
+        fleet = fleets.fleet(
+            order.cluster, order.settings, self._kind.name, hosts, context.usd_per_hour
+        )
         return Draft(
-            request, self._data.location, False, cost, notices, facts, context.model_dump()
+            request, self._data.location, fleet, cost, notices, facts, context.model_dump()
         )
 
     def stage(self, order: Order) -> None:
-        manifest, factor = order.dataset._manifest, order.cluster.factor
-        if not self._staged and not is_s3(order.dataset.location):
+        if not self._is_uploaded and not is_s3(order.dataset.location):
             transfer.upload(order.dataset, self._data)
-        if not self._staged:
-            Dataset._at(self._data.location, self._account).verify()
-        if factor not in self._staged:
-            transfer.scale(self._data, manifest, factor)
-        self._staged.add(factor)
+        self._is_uploaded = True
+        Dataset._at(self._data.location, self._account).verify()
+        self._mode.stage(order, self._data, self._root)
 
     def submit(self, folder: Path, record: RunRecord) -> None:
         TrainingJob(self._account, record.request["TrainingJobName"]).create(record.request)
-
-
-def _data_cautions(order: Order) -> Iterator[str]:
-    if words := [each.name for each in order.dataset._manifest.encoding.inputs if each.categories]:
-        yield (
-            f"The built-in algorithm knows no categories, so {text.count(len(words), 'column')} "
-            f"such as {words[0]!r} will be split as ordered numbers, which needs deeper trees."
-        )
-    kept_in_order = order.dataset._manifest.options.order == "keep"
-    if order.settings.params["objective"] == "reg:absoluteerror" and kept_in_order:
-        yield (
-            "reg:absoluteerror averages its leaves over hosts, and does badly if their rows "
-            "differ. Shard with --order mixed unless the file is already shuffled."
-        )

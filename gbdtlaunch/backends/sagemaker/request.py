@@ -7,7 +7,6 @@ from ...aws.instances import InstanceType
 from ...data.transfer import training_prefix
 from ...errors import Refused
 from ...planning.order import Order
-from .algorithm import hyperparameters
 from .images import Image
 
 JOB_PREFIX = "gbdtlaunch-"
@@ -16,28 +15,27 @@ _SPOT_WAIT_SECONDS = 3600
 _VOLUME_SPARE_GB, _VOLUME_MARGIN, _MAX_VOLUME_GB = 5, 1.25, 16_384
 
 
-def build_request(order: Order, image: Image, data: str, root: str) -> dict[str, Any]:
-    """`data` is the Dataset's location on S3. The cluster has all its defaults filled in."""
-    cluster, storage = order.cluster, f"{root}/runs/{order.run}"
+def build_request(
+    order: Order, image: Image, data: str, storage: str, copies: int, parts: dict[str, Any]
+) -> dict[str, Any]:
+    """`data` and `storage` are the Dataset's and the run's places on S3, and `copies` is how
+    often the train channel holds each shard. `parts` are the mode's own.
+    """
+    cluster = order.cluster
     assert cluster.instance_type and cluster.max_runtime
     kind = InstanceType(cluster.instance_type)
-    channels = [
-        _channel("train", f"{data}/{training_prefix(cluster.factor)}", order.replicates_training)
-    ]
+    channels = [channel("train", f"{data}/{training_prefix(copies)}", order.replicates_training)]
     if order.dataset._manifest.validation:
-        channels.append(_channel("validation", f"{data}/validation/", order.replicates_validation))
-    weighted = order.dataset._manifest.encoding.weight is not None
+        channels.append(channel("validation", f"{data}/validation/", order.replicates_validation))
     tags = {**(cluster.tags or {}), "gbdtlaunch:dataset": order.dataset.id}
 
     request: dict[str, Any] = {
-        "TrainingJobName": JOB_PREFIX + order.run,
+        "TrainingJobName": JOB_PREFIX + order.run + f"-{order.launch}" * (order.launch > 1),
         # MetricDefinitions would be refused for this image.
         "AlgorithmSpecification": {"TrainingImage": image.uri, "TrainingInputMode": "File"},
         "RoleArn": cluster.role,
-        "HyperParameters": hyperparameters(
-            order.settings, image.version, kind, cluster.instances, weighted
-        ),
-        "InputDataConfig": channels,
+        **parts,
+        "InputDataConfig": channels + parts.get("InputDataConfig", []),
         "OutputDataConfig": {"S3OutputPath": storage},
         "ResourceConfig": {
             "InstanceType": kind.name,
@@ -66,13 +64,14 @@ def build_request(order: Order, image: Image, data: str, root: str) -> dict[str,
     return request
 
 
-def _channel(name: str, prefix: str, replicated: bool) -> dict[str, Any]:
+def channel(name: str, prefix: str, replicated: bool, csv: bool = True) -> dict[str, Any]:
     source = {
         "S3DataType": "S3Prefix",
         "S3Uri": prefix,  # matched as text, so it must end in a slash
         "S3DataDistributionType": "FullyReplicated" if replicated else "ShardedByS3Key",
     }
-    return {"ChannelName": name, "ContentType": "text/csv", "DataSource": {"S3DataSource": source}}
+    kind = {"ContentType": "text/csv"} if csv else {}
+    return {"ChannelName": name, **kind, "DataSource": {"S3DataSource": source}}
 
 
 def _volume_gb(order: Order, kind: InstanceType) -> int:
@@ -85,6 +84,9 @@ def _volume_gb(order: Order, kind: InstanceType) -> int:
     ):
         objects = len(shards) * copies // (1 if replicated else hosts)
         share += objects * max((shard.bytes for shard in shards), default=0)
+        if order.cluster.mode == "script":  # parsed rows, and XGBoost's pages of them
+            rows = objects * max((shard.rows for shard in shards), default=0)
+            share += rows * len(manifest.features) * (12 if order.cluster.external_memory else 4)
     needed = math.ceil(_VOLUME_MARGIN * share / 1e9) + _VOLUME_SPARE_GB
     if needed > (most := kind.fixed_disk_gb or _MAX_VOLUME_GB):
         cause = f"each instance needs {needed:,} GB of disk, and {kind.name} has at most {most:,}"

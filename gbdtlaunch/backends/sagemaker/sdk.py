@@ -46,6 +46,7 @@ def _estimator(request: dict[str, Any], session: Any) -> tuple[Any, dict[str, An
         subnets=vpc.get("Subnets"),
         security_group_ids=vpc.get("SecurityGroupIds"),
         enable_network_isolation=request.get("EnableNetworkIsolation", False),
+        environment=request.get("Environment"),
         tags=request["Tags"],
         disable_profiler=True,
         debugger_hook_config=False,
@@ -55,7 +56,7 @@ def _estimator(request: dict[str, Any], session: Any) -> tuple[Any, dict[str, An
         channel["ChannelName"]: TrainingInput(
             channel["DataSource"]["S3DataSource"]["S3Uri"],
             distribution=channel["DataSource"]["S3DataSource"]["S3DataDistributionType"],
-            content_type=channel["ContentType"],
+            content_type=channel.get("ContentType"),
         )
         for channel in request["InputDataConfig"]
     }
@@ -75,6 +76,7 @@ def _model_trainer(request: dict[str, Any], session: Any) -> Any:
         role=fields["role_arn"],
         base_job_name=fields["training_job_name"],
         hyperparameters=request["HyperParameters"],
+        environment=request.get("Environment", {}),
         compute=configs.Compute(**fields["resource_config"], enable_managed_spot_training=spot),
         networking=configs.Networking(
             **fields.get("vpc_config", {}),

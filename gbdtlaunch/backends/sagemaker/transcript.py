@@ -1,14 +1,20 @@
-"""What the built-in algorithm's log lines tell."""
+"""What a job's log lines tell, in either mode."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...runs.status import finite
+from ...worker.sagemaker import ACCOUNT_MARK
+from ...worker.store import Outcome, Report
 from .cloudwatch import Line
 
 _TAB = r"(?:\t|#011)"
 _ROUND = re.compile(rf"\[(\d+)\]((?:{_TAB}(?:train|validation)-[\w@.-]+:[-+\w.]+)+)")
+_OUR_ROUND = re.compile(r"^round (\d+)((?: \S+=\S+)+)")
 _MATRIX = re.compile(r"Train matrix has (\d+) rows and (\d+) columns")
 _DROPPED = re.compile(r"not being used for distributed training|does not have (\w+ )?data")
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): .+|terminate called.+|what\(\):.+")
@@ -24,6 +30,19 @@ class Transcript:
     history: dict[str, list[float | None]] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)  # each rank's last
     restarted: bool = False
+    # What our own supervisor has told, in script mode.
+    reports: list[Report | None] = field(default_factory=list)
+    restarts: list[str] = field(default_factory=list)
+    outcome: Outcome | None = None
+
+    def take(self, account: dict[str, Any]) -> None:
+        self.reports = [fields and Report(**fields) for fields in account["reports"]]
+        self.restarts = account["restarts"]
+        self.outcome = account["outcome"] and Outcome(**account["outcome"])
+        self.rows = {r.rank: r.rows for r in self.reports if r and r.rows is not None}
+        self.restarted |= bool(self.restarts) or any(r and r.resumed_at for r in self.reports)
+        if (leader := self.reports[0]) and leader.history:
+            self.history = {name: list(map(finite, past)) for name, past in leader.history.items()}
 
     @property
     def rounds(self) -> int:
@@ -41,7 +60,12 @@ class Transcript:
 def read_transcript(lines: Sequence[Line]) -> Transcript:
     found = Transcript()
     for rank, text in lines:
-        if scores := _ROUND.search(text):
+        if text.startswith(ACCOUNT_MARK):
+            with suppress(ValueError):  # CloudWatch cuts a very long line
+                found.take(json.loads(text.removeprefix(ACCOUNT_MARK)))
+        elif ours := _OUR_ROUND.search(text):
+            _add_round(found, int(ours[1]) - 1, ours[2].replace("=", ":").split())
+        elif scores := _ROUND.search(text):
             _add_round(found, int(scores[1]), re.split(_TAB, scores[2])[1:])
         elif matrix := _MATRIX.search(text):
             found.rows[rank], found.columns[rank] = int(matrix[1]), int(matrix[2])

@@ -1,11 +1,23 @@
 """A job's description and its logs -> its status. SageMaker's own word is not the last."""
 
+import re
 import time
 from typing import Any
 
 from ...runs.record import RunRecord
-from ...runs.status import Seconds, State, Status, WorkerUse, metrics_at
+from ...runs.status import (
+    Seconds,
+    State,
+    Status,
+    WorkerUse,
+    last_to_reach,
+    metrics_at,
+    reason_of,
+    restart_notices,
+    use_of,
+)
 from ...text import duration
+from ...worker.store import Event
 from .context import Context
 from .transcript import Transcript
 
@@ -15,10 +27,13 @@ _PHASES = {
     "load": ("Downloading",),
     "train": ("Training",),
 }
+_EVENTS: tuple[Event, ...] = ("joined", "loaded", "trained")
 _ADVICE = {
     "CapacityError": "AWS had no such instances free. Try later, or another type or region.",
     "more memory": "It ran out of memory. Use more instances, or a larger type.",
 }
+_LATE_HOST = re.compile("Broken pipe|Failed to (bootstrap|connect to the tracker)")
+_START_UP = "The built-in algorithm gives up on a host that loads late; --mode script waits."
 _MAXIMISED = ("auc", "aucpr")
 
 
@@ -29,27 +44,29 @@ def status_of(
     state, reason = _state(job, found, record, stop_reason)
     if state == "completed" and (fault := _misread(found, context, hosts)):
         state, reason = "failed", f"SageMaker reports success, but {fault}"
-    best_round = _best_round(found, record) if state == "completed" else None
+    best_round = _best_round(found, context) if state == "completed" else None
     billable = job.get("BillableTimeInSeconds")
     price = None if billable is None else context.usd_per_hour
+    earlier = record.earlier_cost_usd
     interrupted = any(step["Status"] == "Interrupted" for step in _steps(job))
     return Status(
         state=state,
         reason=reason,
         rounds=found.rounds,
         best_round=best_round,
-        metrics=metrics_at(found.history, best_round or found.rounds)
-        or _final_metrics(job, record),
-        seconds=_seconds(job),
-        workers=[WorkerUse(rank, found.rows.get(rank)) for rank in range(hosts)],
+        metrics=_metrics(job, found, record, best_round),
+        seconds=_seconds(job, found),
+        workers=[use_of(rank, report) for rank, report in enumerate(found.reports)]
+        or [WorkerUse(rank, found.rows.get(rank)) for rank in range(hosts)],
         model=None,
         history=found.history,
         rows_verified=len(found.rows) == hosts and not _misread(found, context, hosts),
         phase=job.get("SecondaryStatus"),
         billable_seconds=billable,
         # With spot the billable time is already discounted, so the on-demand price applies.
-        cost_usd=price and price * hosts * (billable or 0) / 3600,
-        resumed=interrupted or found.restarted,
+        cost_usd=price * hosts * (billable or 0) / 3600 + (earlier or 0) if price else earlier,
+        resumed=interrupted or found.restarted or record.launches > 1,
+        notices=restart_notices(found.restarts),
     )
 
 
@@ -60,10 +77,14 @@ def _state(
     passed = {secondary, *(step["Status"] for step in _steps(job))}
     if primary == "Completed":
         return "completed", None
+    if primary == "Failed" and found.outcome and found.outcome.reason:
+        return "failed", reason_of(found.outcome, record, found.reports)
     if primary == "Failed":
         said = job.get("FailureReason", "SageMaker gave no reason").strip()
         advice = [text for sign, text in _ADVICE.items() if sign in said]
-        return "failed", " ".join([found.cause if found.cause and not advice else said, *advice])
+        cause = found.cause if found.cause and not advice else said
+        gave_up = any(_LATE_HOST.search(error) for error in found.errors.values())
+        return "failed", " ".join([cause, *advice, *[_START_UP] * (gave_up and not found.rounds)])
     if primary == "Stopped":
         if "MaxRuntimeExceeded" in passed:
             limit = duration(record.cluster.max_runtime or 0)
@@ -90,22 +111,24 @@ def _misread(found: Transcript, context: Context, hosts: int) -> str | None:
     return None
 
 
-def _best_round(found: Transcript, record: RunRecord) -> int | None:
+def _best_round(found: Transcript, context: Context) -> int | None:
     """From rounded scores. The model itself settles it, where it can be loaded."""
-    params = record.request["HyperParameters"]
-    if "early_stopping_rounds" not in params:
+    if not (watched := context.watched):
         return None
-    watched = params["eval_metric"].split(",")[-1]
     sign = -1 if watched in _MAXIMISED else 1
     scores = found.history.get(f"validation-{watched}", [])
     ranked = [(sign * score, n) for n, score in enumerate(scores, 1) if score is not None]
     return min(ranked)[1] if ranked else None
 
 
-def _final_metrics(job: dict[str, Any], record: RunRecord) -> dict[str, float | None]:
-    """For want of logs. They describe the last round, which early stopping discards."""
-    if "early_stopping_rounds" in record.request["HyperParameters"]:
-        return {}
+def _metrics(
+    job: dict[str, Any], found: Transcript, record: RunRecord, best_round: int | None
+) -> dict[str, float | None]:
+    """While logs trail a completed job, their last round must not pass for the model's."""
+    if job["TrainingJobStatus"] != "Completed" or found.rounds >= record.rounds:
+        return metrics_at(found.history, best_round or found.rounds)
+    if record.context.get("watched"):
+        return metrics_at(found.history, best_round) if best_round else {}
     listed = job.get("FinalMetricDataList", [])
     return {metric["MetricName"].replace(":", "-"): metric["Value"] for metric in listed}
 
@@ -121,7 +144,7 @@ def ended_at(job: dict[str, Any]) -> float | None:
     return float(moment.timestamp())
 
 
-def _seconds(job: dict[str, Any]) -> Seconds:
+def _seconds(job: dict[str, Any], found: Transcript) -> Seconds:
     """Phases repeat after an interruption, so their times are summed."""
     spent: dict[str, float] = {}
     for step in _steps(job):
@@ -129,5 +152,11 @@ def _seconds(job: dict[str, Any]) -> Seconds:
             if step["Status"] in statuses and "EndTime" in step:
                 length = (step["EndTime"] - step["StartTime"]).total_seconds()
                 spent[phase] = spent.get(phase, 0) + length
+    joined, loaded, trained = (last_to_reach(event, found.reports) for event in _EVENTS)
+    if joined and loaded and trained and "train" in spent and not found.restarted:
+        # Our workers tell how SageMaker's "Training" divides.
+        waiting = max(0.0, spent["train"] - (trained - joined))
+        spent["startup"] = spent.get("startup", 0) + waiting
+        spent |= {"load": spent.get("load", 0) + loaded - joined, "train": trained - loaded}
     total = (ended_at(job) or time.time()) - job["CreationTime"].timestamp()
     return Seconds(total, spent.get("startup"), spent.get("load"), spent.get("train"))

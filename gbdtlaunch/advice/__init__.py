@@ -1,0 +1,1 @@
+"""What each count and type of machine would take, before any is paid for."""

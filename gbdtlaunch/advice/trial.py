@@ -1,0 +1,55 @@
+"""The probe's process: trains on each of a few samples for a while, and prints what it took."""
+
+import json
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+
+def run_trial(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
+    from ..worker.job import Job
+    from ..worker.loading import load
+    from ..worker.training import Boosting
+
+    job, began = Job.from_dict(fields), time.perf_counter()
+    boosting = Boosting(job, load(job, 0))
+    moments = [time.perf_counter()]
+    # Another round is begun only if it should end in time.
+    while not boosting.is_done and (
+        not boosting.rounds or 2 * moments[-1] - moments[-2] - began < seconds
+    ):
+        boosting.step()
+        moments.append(time.perf_counter())
+    built = [
+        _histograms(tree, job.params.get("max_depth", 6)) for tree in boosting.booster.get_dump()
+    ]
+    trees = len(built) // boosting.rounds
+    return {
+        "rows": job.train.rows,
+        "validation_rows": job.validation.rows if job.validation else 0,
+        "load_seconds": moments[0] - began,
+        "round_seconds": [end - start for start, end in pairwise(moments)],
+        "histograms": [sum(built[n : n + trees]) / trees for n in range(0, len(built), trees)],
+        "most_histograms": max(built),
+    }
+
+
+def _histograms(tree: str, max_depth: int) -> int:
+    """The root's, and one for each split above the last level: a sibling's is subtracted."""
+    depths = (line.count("\t") for line in tree.splitlines() if ":[" in line)
+    return 1 + sum(depth + 1 != max_depth for depth in depths)
+
+
+def main(orders: Path) -> None:
+    began = time.perf_counter()
+    from ..worker import training  # noqa: F401
+
+    found = {"import_seconds": time.perf_counter() - began}
+    trials = {name: run_trial(**order) for name, order in json.loads(orders.read_bytes()).items()}
+    orders.with_name("result.json").write_text(json.dumps(found | trials))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,140 @@
+"""A Dask cluster: reaching it, choosing its workers, and checking them."""
+
+import asyncio
+import importlib.util
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import Problem, Refused, refuse
+from ...text import count
+from . import visitor
+
+ANSWER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Node:
+    address: str
+    ip: str
+    threads: int
+    machine: str
+    cores: int
+    gpus: int
+    machine_bytes: int
+    process_bytes: int
+
+
+def require_dask() -> None:
+    if importlib.util.find_spec("distributed") is None:
+        remedy = "Install gbdtlaunch with its extra, as gbdtlaunch[dask]."
+        raise Refused("Dask is not installed", "--backend dask", remedy)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        remedy = "Give the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786."
+        cause = f"the scheduler cannot be reached ({error})"
+        raise Refused(cause, f"--scheduler {address}", remedy) from None
+    try:
+        yield client
+    finally:
+        client.close(timeout=5)
+
+
+@contextmanager
+def own_cluster(instances: int, folder: str) -> Iterator[str]:
+    """On loopback. Every address is explicit, since the defaults probe the network for one."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=instances,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        worker_dashboard_address="127.0.0.1:0",
+        memory_limit=None,
+        local_directory=folder,
+        silence_logs=logging.ERROR,
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+def _by_name(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A stand-in that travels whole, so that only workers need gbdtlaunch, not the scheduler."""
+    module, name = visitor.__name__, function.__name__
+    return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)
+
+
+def ask(
+    client: Any,
+    address: str,
+    function: Callable[..., Any],
+    *arguments: Any,
+    seconds: float | None = None,
+) -> Any:
+    """Call one of `visitor`'s functions on a worker, however busy its threads are."""
+    stand_in = _by_name(function)
+
+    async def off_the_loop(*arguments: Any) -> Any:
+        return await asyncio.to_thread(stand_in, *arguments)
+
+    async def call() -> Any:  # on the client's loop, where `run` can be awaited
+        return await client.run(off_the_loop, *arguments, workers=[address])
+
+    return client.sync(call, callback_timeout=seconds)[address]
+
+
+def pin(client: Any, address: str, key: str, *arguments: Any) -> Any:
+    return client.submit(
+        _by_name(visitor.host), key, *arguments, key=key, workers=[address], pure=False, priority=10
+    )
+
+
+def choose(client: Any, instances: int, avoid: Sequence[str] = ()) -> list[Node]:
+    """Idle workers first, spread over the hosts. A sweep's smaller points take the first few."""
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    if len(workers) < instances:
+        cause = f"the cluster has {count(len(workers), 'worker')}, and the job needs {instances}"
+        raise Refused(cause, "--instances", "Start more with `dask worker`, or ask for fewer.")
+    tasks, seen, turn = client.processing(), Counter[str](), {}
+    for address in sorted(workers):
+        turn[address] = seen[workers[address]["host"]]
+        seen[workers[address]["host"]] += 1
+    order = sorted(workers, key=lambda a: (a in avoid, bool(tasks.get(a)), turn[a], a))
+    with ThreadPoolExecutor(min(instances, 32)) as pool:
+        return list(pool.map(lambda a: _inspect(client, a, workers[a]), order[:instances]))
+
+
+def _inspect(client: Any, address: str, listed: dict[str, Any]) -> Node:
+    same = "Install the same versions of gbdtlaunch and xgboost here and on every worker."
+    try:
+        found = ask(client, address, visitor.describe, seconds=ANSWER_SECONDS)
+    except OSError as error:
+        cause = f"the worker does not answer ({type(error).__name__}: {error})"
+        raise Refused(cause, address, "Restart it, or take it out of the cluster.") from None
+    except Exception as error:
+        raise Refused(f"the worker cannot run this gbdtlaunch ({error})", address, same) from None
+    theirs = found.pop("versions")
+    refuse(
+        [
+            Problem(
+                f"the worker has {name} {theirs.get(name)}, and this machine {ours}", address, same
+            )
+            for name, ours in visitor.versions().items()
+            if theirs.get(name) != ours
+        ]
+    )
+    return Node(address, listed["host"], listed["nthreads"], **found)

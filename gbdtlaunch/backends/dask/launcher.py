@@ -1,0 +1,164 @@
+"""Plans runs on a Dask cluster, and hands them to a supervisor on this machine."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ... import machine, text
+from ...aws.account import Account, calling
+from ...config.spec import ClusterSpec, Spec
+from ...data import transfer
+from ...data.dataset import Dataset
+from ...errors import Problem, Refused, refuse
+from ...planning.notices import varying_model
+from ...planning.order import Order
+from ...planning.settings import Settings
+from ...planning.workload import Fleet
+from ...runs.record import RunRecord
+from ...storage import workspace
+from ...storage.s3 import S3Prefix, is_s3
+from .. import supervised
+from ..base import Draft
+from . import cluster, visitor
+from .cluster import Node
+
+_ASSUMED_GBIT = 1.0
+_SHARE = (
+    "Put the Dataset where every worker can read it, with --to a shared folder or s3://. "
+    "Workers use their own AWS credentials."
+)
+
+
+class DaskLauncher:
+    billed = False
+    instances_at_once: int | None = 0  # runs side by side would spoil each other's times
+
+    def __init__(self, spec: Spec, settings: Settings, account: Account) -> None:
+        refuse(list(supervised.foreign_options(spec)))
+        cluster.require_dask()
+        self._account, self._scheduler = account, spec.cluster.scheduler
+        self._nodes = self._find_nodes(instances := max(spec.instance_counts))
+        threads = settings.threads or min(node.threads for node in self._nodes)
+        self.cluster = spec.cluster.model_copy(update={"threads": threads})
+        on_s3 = is_s3(spec.data.to)
+        self.folder = workspace.absolute((not on_s3 and spec.data.to) or workspace.home())
+        self.to = spec.data.to if on_s3 else spec.data.to and str(self.folder)
+        sharing = Counter(node.machine for node in self._nodes)
+        if settings.wants_gpu and any(node.gpus < sharing[node.machine] for node in self._nodes):
+            cause = f"device=cuda needs a GPU for each of {text.count(instances, 'worker')}"
+            raise Refused(cause, "-p device", "Use device=cpu, or workers with GPUs.")
+
+    @staticmethod
+    def fleets(spec: Spec, settings: Settings, counts: Sequence[int]) -> list[Fleet]:
+        cluster.require_dask()
+        if not spec.cluster.scheduler:
+            return [_fleet(spec.cluster, _nodes_here(n), settings.threads) for n in counts]
+        with cluster.connected(spec.cluster.scheduler) as client:
+            most = min(max(counts), len(client.nthreads()))
+            nodes = cluster.choose(client, max(most, min(counts)))
+        return [_fleet(spec.cluster, nodes[:n], settings.threads) for n in counts if n <= most]
+
+    def _find_nodes(self, instances: int) -> list[Node]:
+        if not self._scheduler:
+            return _nodes_here(instances)
+        with cluster.connected(self._scheduler) as client:
+            return cluster.choose(client, instances)
+
+    def accept(self, dataset: Dataset) -> Dataset:
+        self._location, self._upload = dataset.location, None
+        if self.to and is_s3(self.to) and not is_s3(dataset.location):
+            root = S3Prefix(self.to, self._account, self.cluster.kms_key)
+            self._upload = root.within(f"datasets/{dataset.id}")
+            self._location = self._upload.location
+        self._region = self._bucket_region() if is_s3(self._location) else None
+        if not self._upload:
+            self._check_readable(dataset)
+        return dataset
+
+    def _bucket_region(self) -> str:
+        bucket = S3Prefix(self._location, self._account).bucket
+        with calling(self._location):
+            answer = self._account.client("s3").head_bucket(Bucket=bucket)
+        return str(answer.get("BucketRegion") or self._account.session.region_name or "us-east-1")
+
+    def _check_readable(self, dataset: Dataset) -> None:
+        if not self._scheduler:
+            return
+        shards = dataset._manifest.shards
+        uris = [f"{self._location}/{shard.path}" for shard in (shards[0], shards[-1])]
+        problems = []
+        with cluster.connected(self._scheduler) as client:
+            for node in self._nodes:
+                try:
+                    fault = cluster.ask(
+                        client,
+                        node.address,
+                        visitor.unreadable,
+                        uris,
+                        self._region,
+                        seconds=2 * cluster.ANSWER_SECONDS,
+                    )
+                except OSError:
+                    fault = f"{uris[0]} (no answer came)"
+                if fault:
+                    problems.append(
+                        Problem(f"the worker cannot read {fault}", node.address, _SHARE)
+                    )
+        refuse(problems)
+
+    def inexact_metrics(self, settings: Settings) -> list[str]:
+        return supervised.inexact_metrics(settings)
+
+    def draft(self, order: Order) -> Draft:
+        nodes, threads = self._nodes[: order.cluster.instances], self.cluster.threads or 1
+        job = replace(order.worker_job(threads, nodes[0].ip, self._location), region=self._region)
+        return Draft(
+            job.to_dict(),
+            self._location,
+            _fleet(order.cluster, nodes, threads),
+            notices=list(varying_model(job, machine.xgboost_version())),
+            facts={"Scheduler": self._scheduler or "one of its own, on this machine"},
+            context={"to": self.to if is_s3(self.to) else None},
+        )
+
+    def stage(self, order: Order) -> None:
+        if self._upload:
+            transfer.upload(order.dataset, self._upload)
+            self._check_readable(order.dataset)
+            self._upload = None
+
+    def submit(self, folder: Path, record: RunRecord) -> None:
+        profile = {"AWS_PROFILE": self.cluster.profile} if self.cluster.profile else {}
+        supervised.start_supervisor(
+            f"{__package__}.supervisor", folder, record, os.environ | profile
+        )
+
+
+def _nodes_here(instances: int) -> list[Node]:
+    here = {name: fact for name, fact in visitor.describe().items() if name != "versions"}
+    return [Node("", "127.0.0.1", max(1, machine.cores() // instances), **here)] * instances
+
+
+def _fleet(spec: ClusterSpec, nodes: Sequence[Node], threads: int | None) -> Fleet:
+    """The weakest worker sets the pace."""
+    if not spec.scheduler:
+        return supervised.fleet_here("Dask on this machine", len(nodes), threads, startup=3.0)
+    threads = threads or min(node.threads for node in nodes)
+    sharing = Counter(node.machine for node in nodes)
+    cores = min(node.cores / sharing[node.machine] for node in nodes)
+    is_one_host = len({node.ip for node in nodes}) == 1
+    return Fleet(
+        platform=f"the Dask cluster at {spec.scheduler}",
+        instances=len(nodes),
+        threads=threads,
+        cores=min(threads, cores),
+        memory_bytes=min(
+            min(node.process_bytes, node.machine_bytes // sharing[node.machine]) for node in nodes
+        ),
+        startup_seconds=1.0,
+        gbit=spec.bandwidth or (None if is_one_host else _ASSUMED_GBIT),
+        shared_cores=threads > cores,
+        is_here=set(sharing) == {visitor.describe()["machine"]},
+    )

@@ -1,0 +1,97 @@
+"""The supervisor of a run on Dask. Reports, checkpoints and the model reach it; rows never do."""
+
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ...aws.account import Account
+from ...errors import Error, Refused
+from ...runs.record import RUN_RECORD, RunRecord
+from ...storage.s3 import S3Prefix
+from ...worker import hosting
+from ...worker.job import Job
+from ...worker.remote import Remote
+from ...worker.store import Store
+from ...worker.supervisor import CannotStart, Member, serve
+from . import cluster, visitor
+
+
+class _Starter:
+    def __init__(self, record: RunRecord, resources: ExitStack) -> None:
+        self._scheduler, self._resources = record.cluster.scheduler, resources
+        self._tasks: list[Any] = []
+        self._addresses: list[str] = []
+        self._client: Any = None
+
+    def __call__(self, job: Job, store: Store) -> Iterator[Member]:
+        self._tasks.clear()  # which lets Dask forget them
+        try:
+            nodes = self._muster(job, store)
+        except Refused as refusal:
+            raise CannotStart(f"{refusal.place}: {refusal.cause}") from None
+        self._addresses = [node.address for node in nodes]
+        job = replace(job, tracker_host=nodes[0].ip)
+        for rank, address in enumerate(self._addresses):
+            key = f"gbdtlaunch-{job.run}-{rank}-{secrets.token_hex(4)}"
+            self._tasks.append(
+                cluster.pin(self._client, address, key, hosting.summons(job, rank, store))
+            )
+            yield Remote(
+                rank, store, address, partial(self._exchange, address, key, self._tasks[-1])
+            )
+
+    def _exchange(self, address: str, key: str, task: Any, message: hosting.Message) -> Any:
+        if task.status == "error":
+            task.result()
+        return cluster.ask(self._client, address, visitor.exchange, key, message)
+
+    def _muster(self, job: Job, store: Store) -> list[cluster.Node]:
+        """After a failure, a worker that Dask is restarting gets time to come back."""
+        if not self._scheduler:
+            folder = self._resources.enter_context(
+                TemporaryDirectory(prefix=".dask-", dir=store.folder)
+            )
+            self._scheduler = self._resources.enter_context(
+                cluster.own_cluster(job.instances, folder)
+            )
+        if not self._client or self._client.status != "running":
+            self._client = self._resources.enter_context(cluster.connected(self._scheduler))
+        blamed = [
+            a for a in self._addresses if any(f" on {a} " in r for r in store.read_restarts())
+        ]
+        patience = time.monotonic() + 2 * job.silence_seconds
+        while True:
+            try:
+                return cluster.choose(self._client, job.instances, blamed)
+            except Refused:
+                if time.monotonic() > patience or store.stop_request.exists():
+                    raise
+                time.sleep(0.5)
+
+
+def _copy_model(record: RunRecord, store: Store) -> None:
+    if (root := record.context.get("to")) and store.model.exists():
+        account = Account(record.cluster.profile, record.cluster.region)
+        target = S3Prefix(root, account, record.cluster.kms_key)
+        try:
+            target.write(f"runs/{record.id}/{store.model.name}", store.model.read_bytes())
+        except Error as error:  # the run's own folder has it
+            print(f"the model was not copied to S3: {error}", flush=True)
+
+
+def main(job_file: Path) -> None:
+    record = RunRecord.load(job_file.with_name(RUN_RECORD))
+    with ExitStack() as resources:
+        serve(str(job_file), _Starter(record, resources))
+        _copy_model(record, Store(job_file.parent))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

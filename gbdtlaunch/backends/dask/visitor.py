@@ -1,0 +1,55 @@
+"""What runs inside a Dask worker. XGBoost is never imported here, as it may exit its process."""
+
+import hashlib
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ... import __version__, machine, worker
+from ...worker import hosting, memory
+from ...worker.hosting import Message, exchange
+
+__all__ = ["describe", "exchange", "host", "unreadable"]
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+def versions() -> dict[str, str]:
+    """Between releases the number stands still, so the worker's source counts too."""
+    sources = sorted(Path(worker.__file__).parent.glob("*.py"))
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
+    return {"gbdtlaunch": f"{__version__} ({digest})", "xgboost": machine.xgboost_release()}
+
+
+def describe() -> dict[str, Any]:
+    identity = socket.gethostname()
+    with suppress(OSError):  # containers on one machine share its cores, and this
+        identity = _BOOT_ID.read_text()
+    return {
+        "versions": versions(),
+        "machine": identity,
+        "cores": machine.cores(),
+        "gpus": machine.gpus(),
+        "machine_bytes": memory.machine_bytes(),
+        "process_bytes": memory.process_bytes(),
+    }
+
+
+def unreadable(uris: list[str], region: str | None) -> str | None:
+    from ...worker.fetching import check_readable
+
+    for uri in uris:
+        try:
+            check_readable(uri, region)
+        except OSError as error:
+            return f"{uri} ({error.strerror or error})"
+    return None
+
+
+def host(key: str, summons: Message) -> None:
+    """The pinned task. It gives up its thread, so that two runs never wait for each other."""
+    from distributed import get_worker, secede
+
+    secede()
+    hosting.host(key, summons, get_worker().local_directory)

@@ -1,0 +1,94 @@
+"""Built-in mode: AWS's own algorithm trains, and cannot do all that our worker can."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ... import text
+from ...aws.instances import InstanceType
+from ...config.options import flag
+from ...config.spec import ClusterSpec
+from ...data import transfer
+from ...data.dataset import Dataset
+from ...errors import Problem, Refused, refuse
+from ...planning.order import Order
+from ...planning.settings import Settings
+from ...storage.s3 import S3Prefix
+from . import algorithm
+from .algorithm import USE_SCRIPT
+from .images import Image
+
+_OUR_WORKERS_ALONE = {
+    "retries": "never resumes from its checkpoints",
+    "heartbeat_timeout": "sends no heartbeats",
+    "external_memory": "holds all its rows in memory",
+}
+
+
+class BuiltIn:
+    def __init__(
+        self, cluster: ClusterSpec, settings: Settings, image: Image, kind: InstanceType
+    ) -> None:
+        self._image, self._kind = image, kind
+        problems = list(algorithm.hardware_problems(settings, image.version, kind))
+        for name, why in _OUR_WORKERS_ALONE.items():
+            if getattr(cluster, name):
+                problems.append(Problem(f"the built-in algorithm {why}", flag(name), USE_SCRIPT))
+        refuse(problems)
+
+    def accept(self, dataset: Dataset) -> None:
+        if dataset.task == "ranking":
+            cause = (
+                "the built-in algorithm reads no groups from CSV, and would rank all rows as one"
+            )
+            raise Refused(cause, "--group", USE_SCRIPT)
+
+    def inexact_metrics(self, settings: Settings) -> list[str]:
+        return algorithm.inexact_metrics(settings)
+
+    def stored_copies(self, order: Order) -> int:
+        return order.cluster.factor
+
+    def request_parts(self, order: Order, storage: str) -> dict[str, Any]:
+        weighted, hosts = (
+            order.dataset._manifest.encoding.weight is not None,
+            order.cluster.instances,
+        )
+        return {
+            "HyperParameters": algorithm.hyperparameters(
+                order.settings, self._image.version, self._kind, hosts, weighted
+            )
+        }
+
+    def stage(self, order: Order, data: S3Prefix, root: S3Prefix) -> None:
+        transfer.scale(data, order.dataset._manifest, order.cluster.factor)
+
+    def cautions(self, order: Order) -> Iterator[str]:
+        version, manifest = self._image.version, order.dataset._manifest
+        if order.cluster.spot or order.launch > 1:
+            yield (
+                "After an interruption the built-in algorithm starts again from round 0, and the "
+                "time so far is lost and billed. --mode script goes on from a checkpoint."
+            )
+        if self._kind.has_accelerator:
+            yield "tree_method is sent as gpu_hist, so that the GPU is used."
+        if version < "2":
+            yield f"Image {version} saves a model that XGBoost 3.1 and later cannot load."
+        if version == "3.0-5":
+            yield (
+                "Image 3.0-5 gets no more patches, and fails if one host finishes loading "
+                "10 s after the first."
+            )
+        if words := [each.name for each in manifest.encoding.inputs if each.categories]:
+            yield (
+                "The built-in algorithm knows no categories, so "
+                f"{text.count(len(words), 'column')} such as {words[0]!r} will be split as ordered "
+                "numbers, which needs deeper trees. --mode script treats them as categories."
+            )
+        if (
+            order.settings.params["objective"] == "reg:absoluteerror"
+            and manifest.options.order == "keep"
+        ):
+            yield (
+                "reg:absoluteerror averages its leaves over hosts, and does badly if their rows "
+                "differ. Shard with --order mixed unless the file is already shuffled."
+            )

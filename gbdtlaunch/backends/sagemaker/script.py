@@ -1,0 +1,99 @@
+"""Script mode: our worker, shipped into AWS's image as an archive. The job needs no internet."""
+
+import gzip
+import io
+import json
+import tarfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ... import worker
+from ...aws.instances import InstanceType
+from ...config.spec import ClusterSpec
+from ...data.dataset import Dataset
+from ...errors import Refused
+from ...planning.notices import varying_model
+from ...planning.order import Order
+from ...planning.settings import Settings
+from ...storage.s3 import S3Prefix
+from ...worker.job import Job
+from .. import supervised
+from .images import Image
+from .request import channel
+
+_ARCHIVE, _PACKAGE = "sourcedir.tar.gz", "gbdtlaunch_worker"
+_ENTRY = f"""from pathlib import Path
+
+from {_PACKAGE}.sagemaker import main
+
+main(Path(__file__).resolve().with_name("job.json"))
+"""
+# The image pip-installs every archive, and would otherwise fetch setuptools. "0" turns it off.
+_OFFLINE = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
+
+
+class Script:
+    def __init__(
+        self, cluster: ClusterSpec, settings: Settings, image: Image, kind: InstanceType
+    ) -> None:
+        self._image, self._kind, place = image, kind, f"--instance-type {kind.name}"
+        if image.version < "3":
+            cause = f"our worker needs XGBoost 3, and the image is {image.version}"
+            raise Refused(cause, "--image-version", "Use 3.2-0 or 3.0-5, or --mode builtin.")
+        if settings.wants_gpu and not kind.has_accelerator:
+            cause = "device=cuda needs a GPU, and this type has none"
+            raise Refused(cause, place, "Use a type such as ml.g5.xlarge, or device=cpu.")
+        if kind.has_accelerator and not kind.has_one_gpu:
+            cause = "a worker uses one NVIDIA GPU on each instance; the rest would idle"
+            raise Refused(cause, place, "Use several instances of a type such as ml.g5.xlarge.")
+        if kind.has_accelerator and not settings.wants_gpu:
+            raise Refused("the GPU would idle", place, "Add -p device=cuda, or use a CPU type.")
+
+    def accept(self, dataset: Dataset) -> None:
+        """Our worker trains on any."""
+
+    def inexact_metrics(self, settings: Settings) -> list[str]:
+        return supervised.inexact_metrics(settings)
+
+    def stored_copies(self, order: Order) -> int:
+        return 1
+
+    def request_parts(self, order: Order, storage: str) -> dict[str, Any]:
+        """The settings travel in the archive, as the image would rewrite hyperparameters."""
+        switches = {
+            "sagemaker_program": "entry.py",
+            "sagemaker_submit_directory": f"/opt/ml/input/data/code/{_ARCHIVE}",
+        }
+        return {
+            "HyperParameters": {name: json.dumps(value) for name, value in switches.items()},
+            "Environment": _OFFLINE,
+            "InputDataConfig": [channel("code", f"{storage}/code/", replicated=True, csv=False)],
+            "CheckpointConfig": {"S3Uri": f"{storage}/checkpoints/"},
+        }
+
+    def stage(self, order: Order, data: S3Prefix, root: S3Prefix) -> None:
+        root.write(f"runs/{order.run}/code/{_ARCHIVE}", archive(_job(order)))
+
+    def cautions(self, order: Order) -> Iterator[str]:
+        major, minor = self._image.version.partition("-")[0].split(".")
+        return varying_model(_job(order), (int(major), int(minor)))
+
+
+def _job(order: Order) -> Job:
+    """The hosts fill in their threads, their folders and the tracker's address."""
+    job = order.worker_job(order.settings.threads or 0, tracker_host="", location=".")
+    return replace(job, storage="", max_seconds=None)
+
+
+def archive(job: Job) -> bytes:
+    files = {"entry.py": _ENTRY.encode(), "job.json": json.dumps(job.to_dict()).encode()}
+    for source in sorted(Path(worker.__file__).parent.glob("*.py")):
+        files[f"{_PACKAGE}/{source.name}"] = source.read_bytes()
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as members:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(content), 10**9  # a wheel can hold no date before 1980
+            members.addfile(member, io.BytesIO(content))
+    return gzip.compress(packed.getvalue(), mtime=0)

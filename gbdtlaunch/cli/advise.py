@@ -1,0 +1,26 @@
+from typing import Annotated, Any
+
+import typer
+
+from .options import DATA, JOB, Data, Json, taking
+from .output import show
+
+
+@taking(JOB, DATA)
+def advise(
+    data: Data = None,
+    instances: Annotated[
+        str | None,
+        typer.Option(
+            metavar="1,2,4,8", help="The counts. By default, those that divide the shards."
+        ),
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Estimate time, memory and cost at each count and type, before paying for any."""
+    from .. import verbs
+
+    advice = verbs.advise(data, instances=instances, **options)
+    advice._write_plot()
+    show(advice, as_json)

@@ -1,0 +1,91 @@
+"""Settings by section, and how a later layer of them overrides an earlier one."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ..errors import Problem, did_you_mean, refuse
+from ..planning.hyperparameters import ALIASES, READERS
+from .spec import ClusterSpec, DataSpec, ModelSpec, Provenance, SageMakerSpec, Section, SweepSpec
+
+Layer = dict[str, dict[str, Any]]
+
+_SECTIONS: dict[str, type[Section]] = {
+    "data": DataSpec,
+    "model": ModelSpec,
+    "cluster": ClusterSpec,
+    "sweep": SweepSpec,
+    "provenance": Provenance,
+}
+_KEYS = [
+    f"{section}.{name}"
+    for section, kind in _SECTIONS.items()
+    for name, field in kind.model_fields.items()
+    if not field.exclude
+]
+_OF_ONE_BACKEND = (*SageMakerSpec.model_fields, "scheduler", "threads")
+
+
+def check_keys(layer: Mapping[str, Any], place: str) -> None:
+    refuse([Problem(cause, place, remedy) for cause, remedy in _strangers(layer)])
+
+
+def _strangers(layer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for section, options in layer.items():
+        if section not in _SECTIONS:
+            remedy = did_you_mean(str(section), _SECTIONS, _suggestion(str(section)))
+            yield f"there is no section {section!r}", remedy
+        elif not isinstance(options, dict):
+            yield f"{section} is not a set of options", "Write its options under it, indented."
+        else:
+            for key in (f"{section}.{name}" for name in options):
+                if key not in _KEYS:
+                    yield f"there is no key {key}", _suggestion(key)
+
+
+def _suggestion(key: str) -> str:
+    name = key.rpartition(".")[2]
+    if (home := full_key(name)) != name:
+        return f"Did you mean {home!r}?"
+    return did_you_mean(key, _KEYS, "docs/config.md lists the keys.")
+
+
+def full_key(name: str) -> str:
+    """`model.params.max_bin` for `max_bin`, and `cluster.instance_type` for `instance-type`."""
+    name = name if "." in name else name.replace("-", "_")
+    homes = [key for key in _KEYS if key.partition(".")[2] == name]
+    return homes[0] if homes else f"model.params.{name}" if name in {*READERS, *ALIASES} else name
+
+
+def layer_of(settings: Iterable[tuple[str, Any]], flag: str) -> Layer:
+    """From dotted keys. Past `section.option` the rest is one name, dots and all."""
+    layer: dict[str, Any] = {}
+    for key, value in settings:
+        *path, last = full_key(key).split(".", 2)
+        for step in reversed([*path, last][1:]):
+            value = {step: value}
+        check_keys(setting := {[*path, last][0]: value}, f"{flag} {key}")
+        layer = merged(layer, setting)
+    return layer
+
+
+def merged(earlier: Layer, later: Layer) -> Layer:
+    """Options that hold names and values, such as `params`, merge name by name."""
+    result = {section: dict(options) for section, options in earlier.items()}
+    backends = [layer.get("cluster", {}).get("backend") for layer in (earlier, later)]
+    if all(backends) and backends[0] != backends[1]:
+        _forget_backend(result)
+    for section, options in later.items():
+        target = result.setdefault(section, {})
+        for name, value in options.items():
+            if isinstance(value, Mapping) and isinstance(before := target.get(name), Mapping):
+                replaced = {ALIASES.get(key, key) for key in value}
+                kept = {k: v for k, v in before.items() if ALIASES.get(k, k) not in replaced}
+                value = {**kept, **value}
+            target[name] = value
+    return result
+
+
+def _forget_backend(layer: Layer) -> None:
+    for name in _OF_ONE_BACKEND:
+        layer["cluster"].pop(name, None)
+    layer.get("data", {}).pop("to", None)

@@ -1,0 +1,99 @@
+"""The two things that an estimate rests on: the work, and the machines that do it."""
+
+import hashlib
+import json
+from typing import TYPE_CHECKING
+
+from ..storage.records import Frozen
+
+if TYPE_CHECKING:
+    from ..config.spec import ClusterSpec
+    from ..data.manifest import Manifest
+    from .settings import Settings
+
+_DEEPEST = 24  # stands for no limit on depth
+
+
+class Fleet(Frozen):
+    """Some instances of one kind. Amounts are for each of them."""
+
+    platform: str  # runs on the same platform calibrate each other
+    instances: int
+    threads: int
+    cores: float  # whole cores' worth of processor
+    memory_bytes: int | None
+    startup_seconds: float  # until a worker's process is started
+    gbit: float | None = None  # None on loopback
+    instance_type: str | None = None
+    usd_per_hour: float | None = None
+    shared_cores: bool = False
+    is_here: bool = True  # on the machine that runs the probe
+    is_builtin: bool = False  # AWS's algorithm trains, not our worker
+
+
+class Workload(Frozen):
+    key: str  # the same wherever one probe serves
+    rows: int  # without copies
+    validation_rows: int
+    validation_shards: int
+    features: int
+    bins: int  # of all features together
+    widest_bins: int  # of the feature that has the most
+    missing_share: float
+    outputs: int  # classes, or quantiles
+    trees: int  # in a round
+    depth: int
+    max_leaves: int
+    method: str
+    rounds: int
+    factor: int
+    replicated: bool
+    has_inexact_metrics: bool
+    external_memory: bool
+
+    def rows_each(self, instances: int) -> float:
+        return self.rows * self.factor / (1 if self.replicated else instances)
+
+    def validation_rows_each(self, instances: int) -> float:
+        whole = self.replicated or self.has_inexact_metrics or self.validation_shards % instances
+        return self.validation_rows / (1 if whole else instances)
+
+    @property
+    def most_histograms(self) -> int:
+        """For one tree: the root's, and one for each split that has children to split."""
+        return min(1 << (self.depth - 1), self.max_leaves or self.rows, max(1, self.rows // 2))
+
+
+def workload_of(
+    manifest: "Manifest", settings: "Settings", cluster: "ClusterSpec", inexact: list[str]
+) -> Workload:
+    params, rows = settings.params, sum(shard.rows for shard in manifest.train)
+    bins = [
+        categories or max(1, min(values, params.get("max_bin", 256)))
+        for categories, values in zip(
+            manifest.encoding.category_counts, manifest.distinct, strict=True
+        )
+    ]
+    quantiles = params.get("quantile_alpha")
+    outputs = params.get("num_class") or (len(quantiles) if isinstance(quantiles, list) else 1)
+    identity = [manifest.id, params, bool(cluster.external_memory)]
+    return Workload(
+        key=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16],
+        rows=rows,
+        validation_rows=sum(shard.rows for shard in manifest.validation),
+        validation_shards=len(manifest.validation),
+        features=len(bins),
+        bins=sum(bins),
+        widest_bins=max(bins),
+        missing_share=sum(shard.missing for shard in manifest.train) / (rows * len(bins)),
+        outputs=outputs,
+        trees=outputs * params.get("num_parallel_tree", 1),
+        depth=min(params.get("max_depth", 6) or _DEEPEST, _DEEPEST),
+        max_leaves=params.get("max_leaves", 0),
+        method=params["tree_method"],
+        rounds=settings.rounds,
+        factor=cluster.factor,
+        replicated=cluster.distribution == "replicated",
+        has_inexact_metrics=bool(inexact),
+        external_memory=bool(cluster.external_memory),
+    )

@@ -1,0 +1,52 @@
+"""A checkpoint: the model so far and its metrics, in one zip file that names its owner."""
+
+import io
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from .files import write_atomically
+from .job import Job
+
+CHECKPOINT_VERSION = 1
+
+History = dict[str, list[float]]  # each metric, round by round
+
+
+class ForeignCheckpoint(Exception):
+    """Going on from it would give a wrong model."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: bytearray
+    history: History
+
+
+def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
+    state = {"version": CHECKPOINT_VERSION, "run": job.run, "dataset": job.dataset}
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("state.json", json.dumps(state | {"history": checkpoint.history}))
+        archive.writestr("model.ubj", bytes(checkpoint.model))
+    write_atomically(path, content.getvalue(), durable=True)
+
+
+def load(path: Path, job: Job) -> Checkpoint | None:
+    """None if there is none, or if it is damaged: starting again gives the same model."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            state, model = json.loads(archive.read("state.json")), archive.read("model.ubj")
+    except FileNotFoundError:
+        return None
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        print(f"the checkpoint is damaged ({error}), so training starts at round 0")
+        return None
+    if state["version"] > CHECKPOINT_VERSION:
+        raise ForeignCheckpoint("a newer gbdtlaunch wrote the checkpoint; upgrade this one")
+    if (state["run"], state["dataset"]) != (job.run, job.dataset):
+        raise ForeignCheckpoint(
+            f"{path.name} belongs to {state['run']} on Dataset {state['dataset']}; "
+            "delete it to start at round 0"
+        )
+    return Checkpoint(bytearray(model), state["history"])

@@ -1,0 +1,78 @@
+"""A worker's process on this machine, as whoever started it sees it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from . import memory
+from .job import Job
+from .store import Store
+
+_NO_MEMORY = re.compile(r"MemoryError|bad_alloc|bad_malloc|out of memory|annot allocate memory")
+_TAIL_BYTES, _TAIL_LINES = 600, 3
+
+
+@dataclass(frozen=True)
+class Ending:
+    fault: str | None = None  # None after success
+    # When a worker that failed says it did. Its peers fail after it, and None is before all.
+    when: float | None = None
+    exhausted_bytes: int | None = None
+
+
+class WorkerProcess:
+    place = ""
+    pulse = 0
+
+    def __init__(self, job: Job, rank: int, store: Store) -> None:
+        self._rank, self._store, self._kills = rank, store, memory.kills_for_memory()
+        self._ending: Ending | None = None
+        threads = {"OMP_NUM_THREADS": str(job.threads), "OPENBLAS_NUM_THREADS": "1"}
+        store.log(rank).parent.mkdir(exist_ok=True)
+        with store.log(rank).open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-m", str(__package__), store.job, str(rank), "--lifeline"],
+                stdin=subprocess.PIPE,  # closes if this process is killed
+                stdout=log,
+                stderr=log,
+                env=os.environ | threads,
+                cwd=store.folder,
+            )
+
+    def poll(self) -> Ending | None:
+        if (code := self._process.poll()) is None:
+            return None
+        self._ending = self._ending or (self._explain(code) if code else Ending())
+        return self._ending
+
+    def _explain(self, code: int) -> Ending:
+        report = self._store.read_report(self._rank)
+        error = report.error if report else None
+        starved = code == -signal.SIGKILL and memory.kills_for_memory() > self._kills
+        if starved or _NO_MEMORY.search(error or log_tail(self._store, self._rank)):
+            return Ending("ran out of memory", None, memory.process_bytes())
+        if code < 0:
+            return Ending(f"was killed by {signal.Signals(-code).name}")
+        if report and error:
+            return Ending(f"failed: {error}", report.events.get("failed", report.heartbeat))
+        # XGBoost exits like this when it is told of a peer's failure.
+        return Ending(f"exited with status {code}", float("inf"))
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        assert self._process.stdin
+        self._process.stdin.close()
+
+
+def log_tail(store: Store, rank: int) -> str:
+    try:
+        with store.log(rank).open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = log.read().decode(errors="replace").splitlines()
+    except FileNotFoundError:
+        return ""
+    return " | ".join([line.strip() for line in lines if line.strip()][-_TAIL_LINES:])
