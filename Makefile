@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: test test-sdk demo lint pin
+.PHONY: test test-sdk test-worker test-faults demo lint pin
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2
@@ -16,6 +16,23 @@ test-sdk: .venv-sagemaker-2.257.7/ready .venv-sagemaker-3.27.0/ready
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q -e . sagemaker==$* 'moto[server]' hypothesis psutil pytest
 	touch $@
+
+# The worker is shipped into images with other versions than ours.
+test-worker: $(READY) .venv-worker-3.10/ready .venv-worker-3.12/ready
+	for version in 3.10 3.12; do \
+		IMAGE_PYTHON=$(CURDIR)/.venv-worker-$$version/bin/python \
+		$(BIN)/pytest -q -n 2 tests/backends/test_our_worker.py -k script || exit; \
+	done
+
+.venv-worker-3.10/ready: WORKER = xgboost-cpu==3.0.5 numpy==2.1.0 pyarrow==22.0.0
+.venv-worker-3.12/ready: WORKER = xgboost-cpu numpy pyarrow
+.venv-worker-%/ready:
+	python$* -m venv $(@D) || micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=$* pip
+	$(@D)/bin/python -m pip install -q $(WORKER)
+	touch $@
+
+test-faults: $(READY)
+	$(BIN)/python experiments/fault_campaign.py --loopback --trials 9
 
 demo: $(READY)
 	$(BIN)/gbdtlaunch demo

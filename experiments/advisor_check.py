@@ -98,8 +98,8 @@ def summarise(results: Path) -> None:
     on_one = pairs.case.map(alone)
     regret = on_one.where(pairs.recommended == 1, pairs.seconds) / on_one.clip(upper=pairs.seconds)
     print(
-        f"The count, {len(pairs)} choices. Two were faster in {(pairs.seconds < on_one).sum()}; the "
-        f"worst choice took {regret.max():.2f} times the best ({pairs.case[regret.idxmax()]})."
+        f"The count, {len(pairs)} choices. Two were faster in {(pairs.seconds < on_one).sum()}; "
+        f"the worst took {regret.max():.2f} times the best ({pairs.case[regret.idxmax()]})."
     )
     judge("percent of choices over 10% slower than the best", 100 * (regret > 1.1).mean(), 10)
     judge("longest probe in seconds", runs.probe_seconds.max(), 30)

@@ -1,7 +1,6 @@
 """Speed and memory beside the peers: `python experiments/benchmark.py [PART...]`.
 
-It needs the `benchmarks` extra, Linux, 15 GB of disk, and on the PATH `qsv`, `minio`, `s5cmd`
-and `aws`.
+docs/benchmarks.md names the peers to install. It needs Linux and 15 GB of disk.
 """
 
 import json

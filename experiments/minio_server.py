@@ -1,7 +1,6 @@
-"""MinIO on loopback, for as long as a benchmark needs it."""
+"""MinIO on an address of our own, for as long as an experiment needs it."""
 
 import os
-import socket
 import subprocess
 import tempfile
 import time
@@ -9,20 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from bench import SCRATCH
+from hosts import free_port
 
 BUCKET = "s3://benchmark"
 KEY = "not-a-secret"
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
-def minio() -> Iterator[tuple[str, Callable[[], None]]]:
+def minio(ip: str = "127.0.0.1") -> Iterator[tuple[str, Callable[[], None]]]:
     """Gives the endpoint, and a function that empties the bucket."""
-    address = f"127.0.0.1:{free_port()}"
+    address = f"{ip}:{free_port(ip)}"
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(
@@ -38,18 +33,19 @@ def minio() -> Iterator[tuple[str, Callable[[], None]]]:
         MINIO_BROWSER="off",
     )
 
-    def aws(*words: str) -> bool:
-        return not subprocess.run(["aws", "s3", *words], capture_output=True).returncode
+    def s5cmd(*words: str) -> bool:
+        command = ["s5cmd", "--endpoint-url", f"http://{address}", *words]
+        return not subprocess.run(command, capture_output=True).returncode
 
     def empty_bucket() -> None:
-        if not aws("rm", "--recursive", BUCKET):
+        if s5cmd("ls", f"{BUCKET}/*") and not s5cmd("rm", f"{BUCKET}/*"):
             raise RuntimeError("the bucket could not be emptied")
 
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         server = subprocess.Popen(["minio", "server", "--quiet", "--address", address, folder])
         try:
             deadline = time.monotonic() + 60
-            while not aws("mb", BUCKET):
+            while not s5cmd("mb", BUCKET):
                 if time.monotonic() > deadline:
                     raise RuntimeError("MinIO did not start")
             yield f"http://{address}", empty_bucket

@@ -50,8 +50,8 @@ def forecast(work: Workload, probe: Probe, fleet: Fleet) -> Forecast:
     row_work = for_each_row * rows * (1 + _WAITING * (instances > 1))
     compute = work.rounds * (row_work + for_each_histogram * histograms) * slowness
 
-    # Around a ring, each worker sends all but its own part twice.
-    ring = 2 * (instances - 1) / instances
+    # Around XGBoost's ring each worker sends every part to be summed, then all sums but one.
+    ring = (2 - 1 / instances) * (instances > 1)
     for_each_bin = histograms * _BIN_BYTES + _SKETCH_BYTES * instances * (work.method == "approx")
     training_bytes = ring * work.rounds * work.trees * work.bins * for_each_bin
     sample = min(4 * work.rows * work.features, max(_SAMPLE_BYTES, 4 * 4096 * work.features))

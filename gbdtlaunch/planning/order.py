@@ -73,5 +73,6 @@ class Order:
             dataset=self.dataset.id,
             retries=self.cluster.retries or 0,
             silence_seconds=self.cluster.heartbeat_timeout or Job.silence_seconds,
+            checkpoint_seconds=Job.checkpoint_seconds,
             external_memory=bool(self.cluster.external_memory),
         )

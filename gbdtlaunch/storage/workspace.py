@@ -1,5 +1,6 @@
 """The workspace: the folder that holds this project's Datasets, runs and studies."""
 
+import errno
 import os
 import secrets
 import tempfile
@@ -12,6 +13,8 @@ from ..errors import Refused, did_you_mean
 from ..worker.files import write_atomically
 
 _LAST_DATASET = "last-dataset"
+# Arrow and polars give the system's words for these, but not always its number.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def absolute(path: str | Path) -> Path:
@@ -30,6 +33,11 @@ def temporary() -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(prefix=".scratch-", dir=home()) as folder:
             yield Path(folder)
+    except OSError as error:
+        if not (full := [os.strerror(n) for n in _NO_ROOM if os.strerror(n) in str(error)]):
+            raise
+        remedy = "Free some space, or set GBDTLAUNCH_HOME to a larger disk."
+        raise Refused(f"the workspace is full ({full[0]})", str(home()), remedy) from error
     finally:
         with suppress(OSError):
             if is_new:

@@ -34,9 +34,10 @@ def _traffic() -> Iterator[tuple[int, ...]]:
         return
     for descriptor in Path("/proc/self/fd").iterdir():
         # Most descriptors are not TCP sockets, and the listing's own is closed by now.
-        with (
-            suppress(OSError, struct.error),
-            socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_STREAM) as twin,
-        ):
-            info = twin.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_BYTES.size)
+        with suppress(OSError, struct.error):
+            borrowed = socket.socket(fileno=int(descriptor.name))
+            try:
+                info = borrowed.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_BYTES.size)
+            finally:
+                borrowed.detach()
             yield _TCP_BYTES.unpack(info)

@@ -1,22 +1,19 @@
 """moto and the fake on loopback, with the stack of infra/ deployed. boto3 is not modified."""
 
-import logging
 import urllib.request
 from dataclasses import dataclass, field
 
-import boto3
 import pytest
 from botocore.client import BaseClient
-from moto.server import ThreadedMotoServer
 
 from gbdtlaunch.backends.sagemaker.follower import SageMakerFollower
 from gbdtlaunch.study import queue
+from tests.aws.fake.servers import serving
 from tests.aws.fake.service import FakeAws
 from tests.aws.policy import grants, needs
 from tests.support import REPOSITORY
 
 STACK = "gbdt"
-FAKED = ("SAGEMAKER", "PRICING", "SERVICE_QUOTAS", "CLOUDWATCH", "CLOUDWATCH_LOGS")
 WRITES = ("Put", "Create", "Upload", "Copy", "Complete", "Delete", "Abort", "Stop")
 
 
@@ -59,27 +56,18 @@ class Aws:
 
 @pytest.fixture(scope="session")
 def _servers():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    moto = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    moto.start()
-    url = f"http://127.0.0.1:{moto.get_host_and_port()[1]}"
-    session = boto3.Session("testing", "testing", region_name="us-east-1")
-    services = ("s3", "logs", "cloudwatch", "cloudformation", "iam")
-    clients = {service: session.client(service, endpoint_url=url) for service in services}
-    fake = FakeAws(url, clients)
-    yield url, fake, clients
-    fake.close()
-    moto.stop()
+    with serving() as servers:
+        yield servers
 
 
 @pytest.fixture
 def aws(_servers, monkeypatch):
     """Every call that the product makes here must be one that the launcher policy allows."""
-    url, fake, clients = _servers
-    urllib.request.urlopen(urllib.request.Request(f"{url}/moto-api/reset", b"")).close()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", url)
-    for service in FAKED:
-        monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", fake.url)
+    endpoints, fake, clients = _servers
+    reset = f"{endpoints['AWS_ENDPOINT_URL']}/moto-api/reset"
+    urllib.request.urlopen(urllib.request.Request(reset, b"")).close()
+    for name, url in endpoints.items():
+        monkeypatch.setenv(name, url)
     monkeypatch.setattr(SageMakerFollower, "poll_seconds", (0.05, 0.1))
     monkeypatch.setattr(queue, "BUSY_RETRY_SECONDS", 0.2)
 

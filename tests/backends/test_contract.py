@@ -8,16 +8,7 @@ import pytest
 import xgboost
 
 from gbdtlaunch import Run, RunFailed, Study, shard, sweep, train
-from tests.aws.fixtures import STACK
 from tests.support import cli, cli_json, dataset_for, eventually, learnable, predict, write_table
-
-
-@pytest.fixture(params=["local", "sagemaker"])
-def backend(request):
-    if request.param == "local":
-        return {"backend": "local"}
-    request.getfixturevalue("aws")
-    return {"backend": "sagemaker", "stack": STACK}
 
 
 def flags(backend):

@@ -21,13 +21,6 @@ from tests.support import (
 FOREVER = 10**6
 
 
-@pytest.fixture(autouse=True)
-def _stop_what_is_left(workspace):
-    yield
-    for record in workspace.glob("runs/*/run.json"):
-        Run(record.parent).stop()
-
-
 def launch(workspace, *arguments):
     dataset_for()
     command = interruptible(*arguments, "--rounds", FOREVER, "--json")

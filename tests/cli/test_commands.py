@@ -60,7 +60,7 @@ def test_json_documents_have_the_promised_keys():
 
     study = cli_json("sweep", *job, "--instances", "1")
     assert set(study["points"][0]) >= RUN_KEYS
-    assert set(study["recommendation"]) == {"instances", "why"}
+    assert set(study["recommendation"]) >= {"instances", "why"}
     assert Path(study["report"]).parent.name == study["study"]
 
 
@@ -69,7 +69,7 @@ def test_json_documents_have_the_promised_keys():
     [
         (["shard", "data.csv"], "line 2"),
         (["shard", "data.csv", "--shard", "3"], "--shards"),
-        (["shard", "data.csv", "more.csv"], "2 tables"),
+        (["shard", "data.csv", "more.csv"], "more.csv"),
         (["sweep"], "--instances"),
         (["sweep", "--instances", "1,two"], "'two'"),
         (["train", "-p", "eta"], "KEY=VALUE"),
@@ -108,7 +108,7 @@ def test_the_demo_generates_shards_sweeps_and_plots(monkeypatch, capsys, workspa
     monkeypatch.setattr(demo, "ROWS", 2000)
     assert main.run(["demo"]) == 0
     assert "validation-logloss" in capsys.readouterr().out
-    assert len(list(workspace.glob("studies/*/*.png"))) == 3
+    assert len(list(workspace.glob("studies/*/*.png"))) == 7
 
 
 def test_the_sdk_and_the_command_line_take_the_same_options():

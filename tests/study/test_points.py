@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
+from gbdtlaunch.drawing import look
 from gbdtlaunch.study import plots, table
-from gbdtlaunch.study.points import Point, recommend, with_speedups
+from gbdtlaunch.study.points import Point, recommend, with_repeats_merged, with_speedups
 
 
 def point(instances, seconds, factor=1, shared=False, resumed=False):
@@ -42,5 +45,19 @@ def test_shared_cores_and_failures_are_marked_in_the_table_and_the_plots():
 
     figure = plots.figures(points, "train-rmse")["time"]
     markers = [line for line in figure.axes[0].lines if line.get_marker() == "o"]
-    assert [marker.get_markerfacecolor() for marker in markers] == ["C0", "white"]
+    assert [marker.get_markerfacecolor() for marker in markers] == [look(0)[0], "white"]
     assert "shared cores" in figure.legends[0].get_texts()[-1].get_text()
+
+
+def test_repeats_give_a_median_and_a_spread_without_the_resumed_ones():
+    runs = [point(2, 10), point(2, 30), point(2, 11), point(2, 1, resumed=True), point(2, None)]
+    [merged] = with_repeats_merged(runs)
+    assert (merged.total_seconds, merged.fastest_seconds, merged.slowest_seconds) == (11, 10, 30)
+    assert (merged.repeats, merged.resumed) == (3, False)
+
+
+def test_a_users_text_stays_text_in_the_page_the_csv_and_the_plots():
+    points = [replace(point(1, 9), variant="=1+1 <i> $\\oops$", predicted_seconds=8)]
+    assert ",'=1+1" in table.as_csv(points)
+    assert "=1+1 &lt;i&gt;" in table.as_html(points, "loss")
+    assert all(figure.png() for figure in plots.figures(points, "loss").values())

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import Refused, Run, Study, machine, sweep
-from tests.support import COMMAND, dataset_for, eventually
+from tests.support import COMMAND, cli_json, dataset_for, eventually
 
 
 def test_a_sweep_measures_every_point_with_equal_threads(monkeypatch, workspace):
@@ -57,3 +58,28 @@ def test_one_factor_may_be_given_either_way_but_not_both():
     assert sweep(dataset, instances=1, factor=2, rounds=1).to_dict()["points"][0]["factor"] == 2
     with pytest.raises(Refused, match="Give only one"):
         sweep(dataset, instances=1, factor=2, factors=[1, 2])
+
+
+def test_any_key_can_vary_and_repeats_are_merged_beside_the_prediction():
+    dataset_for()
+    grid = ["--instances", 1, "--vary", "max_bin=2,64", "--repeats", 2, "--rounds", 3]
+    study = Study(cli_json("sweep", *grid)["study"])
+    frame = study.to_pandas()
+    assert frame.variant.tolist() == ["max_bin=2", "max_bin=64"]
+    assert (len(study.runs), frame.repeats.tolist()) == (4, [2, 2])
+    assert frame.loss[0] > frame.loss[1]
+    assert (frame.fastest_seconds < frame.total_seconds).all()
+    assert (frame.predicted_memory_bytes / frame.peak_memory_bytes).between(0.7, 1.4).all()
+    assert frame.predicted_seconds.notna().all()
+    assert "Predicted" in str(study)
+    assert study.recommendation["variant"] in frame.variant.tolist()
+    assert len(study.figures()) == 7
+    assert "http" not in re.sub(r'src="data:[^"]+"', "", Path(study.report).read_text())
+
+
+def test_a_variant_that_cannot_work_refuses_the_whole_sweep(workspace):
+    with pytest.raises(Refused, match="exact"):
+        sweep(dataset_for(), instances=[1, 2], vary={"tree_method": ["hist", "exact"]})
+    with pytest.raises(Refused, match="max_bin"):
+        sweep(instances=1, vary={"max_bins": [2]})
+    assert not (workspace / "runs").exists()

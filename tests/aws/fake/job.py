@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import secrets
 import subprocess
 import sys
 import tarfile
@@ -11,12 +12,16 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from xgboost.tracker import RabitTracker
 
+from . import script_host
+
 NAMESPACE = "/aws/sagemaker/TrainingJobs"
 ARN_PREFIX = "arn:aws:sagemaker:us-east-1:123456789012:training-job/"
+LATE_SECONDS = 8
 BILLABLE_SECONDS_ADDED = 90  # as pulling the image would
 
 
@@ -28,6 +33,7 @@ class Faults:
     interrupted: bool = False
     dropped_host: int | None = None  # gets no validation file
     crashing_host: int | None = None
+    late_host: int | None = None  # starts seconds after the others
     lost_object: bool = False
     late_logs: bool = False
     no_metrics: bool = False
@@ -38,12 +44,20 @@ def split_uri(uri):
     return uri.removeprefix("s3://").split("/", 1)
 
 
+def packed(paths):
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz") as members:
+        for path in paths:
+            members.add(path, path.name)
+    return archive.getvalue()
+
+
 class Job(threading.Thread):
     def __init__(self, request, clients, faults):
         super().__init__(daemon=True)
         self.request, self.faults, self.clients = request, faults, clients
         self.job_name = request["TrainingJobName"]
         self.hosts = [f"algo-{n + 1}" for n in range(request["ResourceConfig"]["InstanceCount"])]
+        self.is_script = "sagemaker_program" in request.get("HyperParameters", {})
         self.stopping = threading.Event()
         self.held_logs = []
         self.described = {"CreationTime": time.time(), "TrainingJobStatus": "InProgress"}
@@ -107,12 +121,11 @@ class Job(threading.Thread):
         for channel in self.request["InputDataConfig"]:
             self._download(channel, folder)
         self._enter("Training")
-        idle = {self.faults.dropped_host, self.faults.crashing_host} - {None}
-        tracker = None
-        if len(self.hosts) - len(idle) > 1:
-            tracker = RabitTracker(len(self.hosts) - len(idle), "127.0.0.1", sortby="task")
-            tracker.start()
-        processes = [self._start(folder, n, tracker) for n in range(len(self.hosts))]
+        tracker = None if self.is_script else self._tracker()
+        if self.is_script:
+            processes = self._start_scripts(folder)
+        else:
+            processes = [self._start(folder, n, tracker) for n in range(len(self.hosts))]
         readers = [
             threading.Thread(target=self._publish_log, args=(host, epoch, process))
             for host, process in zip(self.hosts, processes, strict=True)
@@ -120,7 +133,9 @@ class Job(threading.Thread):
         for reader in readers:
             reader.start()
         while any(process.poll() is None for process in processes):
-            if self.stopping.wait(0.02):
+            failed = self.is_script and any(process.returncode for process in processes)
+            taken_back = epoch == 1 and any(folder.glob("*/checkpoints/checkpoint.zip"))
+            if self.stopping.wait(0.02) or failed or taken_back:
                 for process in processes:
                     process.kill()
         for reader in readers:
@@ -128,7 +143,39 @@ class Job(threading.Thread):
         if tracker:
             with suppress(Exception):
                 tracker.free()
+        self._save_checkpoints(folder)
         return folder, [process.returncode for process in processes]
+
+    def _tracker(self):
+        idle = {self.faults.dropped_host, self.faults.crashing_host} - {None}
+        if (workers := len(self.hosts) - len(idle)) < 2:
+            return None
+        tracker = RabitTracker(workers, "127.0.0.1", sortby="task")
+        tracker.start()
+        return tracker
+
+    def _start_scripts(self, folder):
+        network = f"127.{secrets.randbelow(250) + 1}.{secrets.randbelow(250)}"
+        addresses = [f"{network}.{number + 1}" for number in range(len(self.hosts))]
+        bucket, prefix = split_uri(self.request["CheckpointConfig"]["S3Uri"])
+        saved = self.clients["s3"].list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", [])
+        processes = {}
+        for number in sorted(range(len(self.hosts)), key=lambda n: n == self.faults.late_host):
+            (checkpoints := folder / self.hosts[number] / "checkpoints").mkdir()
+            for key in (entry["Key"] for entry in saved):
+                self.clients["s3"].download_file(bucket, key, str(checkpoints / Path(key).name))
+            time.sleep(LATE_SECONDS * (number == self.faults.late_host))
+            processes[number] = script_host.start(
+                self.request, checkpoints.parent, addresses, number
+            )
+        return [processes[number] for number in sorted(processes)]
+
+    def _save_checkpoints(self, folder):
+        for path in folder.glob("*/checkpoints/[!.]*"):
+            bucket, prefix = split_uri(self.request["CheckpointConfig"]["S3Uri"])
+            self.clients["s3"].put_object(
+                Bucket=bucket, Key=prefix + path.name, Body=path.read_bytes()
+            )
 
     def _download(self, channel, folder):
         source = channel["DataSource"]["S3DataSource"]
@@ -193,17 +240,18 @@ class Job(threading.Thread):
             return self._end("Stopped")
         if any(exit_codes):
             reason = "AlgorithmError: framework error: Ring allreduce failed, exit code: 1"
+            if self.is_script:
+                reason = 'AlgorithmError: ExecuteUserScriptError: Command "python -m entry"'
             return self._end("Failed", FailureReason=reason)
         self._enter("Uploading")
         output = self.request["OutputDataConfig"]["S3OutputPath"]
         uri = f"{output}/{self.job_name}/output/model.tar.gz"
-        with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz") as members:
-            for model in folder.glob("*/xgboost-model"):
-                members.add(model, model.name)
+        models = [*folder.glob("*/xgboost-model"), *folder.glob("*/model/*")]
         bucket, key = split_uri(uri)
-        self.clients["s3"].put_object(
-            Bucket=bucket, Key=key, Body=self.faults.archive or archive.getvalue()
-        )
+        put = partial(self.clients["s3"].put_object, Bucket=bucket)
+        put(Key=key, Body=self.faults.archive or packed(models))
+        if outputs := list(folder.glob("*/output/*")):
+            put(Key=key.replace("model.tar", "output.tar"), Body=packed(outputs))
         if not self.faults.no_metrics:
             self._publish_metrics()
         artifacts = {"ModelArtifacts": {"S3ModelArtifacts": uri}}

@@ -26,6 +26,7 @@ def violations(request) -> Iterator[str]:
         "runtime": runtime <= 28 * 86_400,
         "spot wait": wait > runtime if spot else not wait,
         "spot checkpoint": wait <= 3600 or "CheckpointConfig" in request,
-        "content type": all(c.get("ContentType") == "text/csv" for c in request["InputDataConfig"]),
+        "content type": "sagemaker_program" in values
+        or all(c.get("ContentType") == "text/csv" for c in request["InputDataConfig"]),
     }
     return (rule for rule, holds in rules.items() if not holds)

@@ -1,0 +1,93 @@
+"""What our worker gives on every backend that runs it."""
+
+import os
+import signal
+
+import numpy as np
+import polars as pl
+import pytest
+import xgboost
+
+import gbdtlaunch
+from gbdtlaunch import RunFailed, resume, shard, train
+from tests.support import dataset_for, eventually, is_alive, learnable, predict
+
+X = learnable(seed=5)[1]
+LONG = {"rounds": 400, "params": {"max_depth": 3, "eta": 0.05, "min_child_weight": 0}}
+
+
+def workers_at(run, rounds):
+    def pids():
+        status = run.to_dict()
+        found = [worker["pid"] for worker in status["workers"]]
+        return status["rounds"] >= rounds and all(found) and found
+
+    return eventually(pids)
+
+
+def test_the_model_is_the_same_at_any_count_and_memory_is_exact(our_worker):
+    dataset = dataset_for("multiclass", validation=0.2)
+    one, four = (train(dataset, instances=n, rounds=5, yes=True, **our_worker) for n in (1, 4))
+    assert predict(one, X) == pytest.approx(predict(four, X), abs=1e-5)
+    assert all(use["sent_bytes"] for use in four.to_dict()["workers"])
+    assert all(3e7 < use["peak_memory_bytes"] < 6e8 for use in four.to_dict()["workers"])
+
+
+def test_categories_are_split_as_sets_and_weights_count(our_worker):
+    """One split can part the odd letters from the even ones only if they are categories."""
+    letters = list("abcdefgh") * 100
+    truth = [float(ord(letter) % 2) for letter in letters]
+    frame = pl.DataFrame(
+        {"y": truth + [1 - t for t in truth], "letter": letters * 2, "w": [9] * 800 + [1] * 800}
+    )
+    dataset = shard(frame, shards=2, weight="w", task="regression")
+    params = {"max_depth": 1, "eta": 1, "lambda": 0}
+    run = train(dataset, instances=2, rounds=1, params=params, yes=True, **our_worker)
+    predicted = gbdtlaunch.predict(run, frame.head(4)).to_pandas()["prediction"]
+    assert predicted.tolist() == pytest.approx([0.9, 0.1, 0.9, 0.1], abs=1e-4)
+
+
+def test_ranking_learns_the_order_within_groups(our_worker):
+    random = np.random.default_rng(0)
+    grades, query = random.integers(4, size=1200), np.arange(1200) // 10
+    frame = pl.DataFrame({"y": grades, "query": query, "hint": grades + random.random(1200)})
+    dataset = shard(frame, shards=2, group="query", validation=0.2)
+    run = train(dataset, instances=2, rounds=5, yes=True, **our_worker)
+    assert list(run.metrics.values()) == pytest.approx([1, 1])
+
+
+@pytest.mark.usefixtures("eager_checkpoints")
+def test_a_retry_goes_on_from_the_checkpoint_to_the_undisturbed_model(our_worker):
+    dataset = dataset_for()
+    calm = train(dataset, **LONG, yes=True, **our_worker)
+    run = train(dataset, instances=2, retries=1, detach=True, yes=True, **LONG, **our_worker)
+    victim = workers_at(run, 10)[1]
+    os.kill(victim, signal.SIGKILL)
+    status = run.wait().to_dict()
+    assert (status["resumed"], status["rounds"]) == (True, 400)
+    assert f"worker 1 (pid {victim})" in " ".join(status["notices"])
+    assert "going on from the checkpoint" in run.logs()
+    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == 400
+    assert predict(run, X) == pytest.approx(predict(calm, X), abs=1e-5)
+    expected = calm.to_dict()["history"]["train-logloss"]
+    assert status["history"]["train-logloss"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.usefixtures("eager_checkpoints")
+def test_a_frozen_worker_is_named_and_the_run_resumes_on_another_count(our_worker):
+    dataset = dataset_for()
+    calm = train(dataset, **LONG, yes=True, **our_worker)
+    options = {"heartbeat_timeout": 6, "detach": True, "yes": True}
+    run = train(dataset, instances=2, **options, **LONG, **our_worker)
+    pids = workers_at(run, 10)
+    os.kill(pids[1], signal.SIGSTOP)
+    with pytest.raises(RunFailed, match=rf"worker 1 \(pid {pids[1]}\).* froze.*log ends: .*round"):
+        run.wait()
+    eventually(lambda: not any(map(is_alive, pids)), 20)
+
+    again = resume(run.id, instances=1, yes=True)
+    status = again.to_dict()
+    assert (again.id, status["instances"], status["resumed"]) == (run.id, 1, True)
+    assert "going on from the checkpoint" in again.logs()
+    assert predict(again, X) == pytest.approx(predict(calm, X), abs=1e-5)
+    assert resume(run.id).to_dict()["seconds"] == status["seconds"]

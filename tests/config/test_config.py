@@ -1,0 +1,122 @@
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import pydantic
+import pytest
+import yaml
+
+from gbdtlaunch import diff, plan, replay, sweep, train
+from gbdtlaunch.config.options import build_spec
+from gbdtlaunch.config.schema import schema
+from gbdtlaunch.planning import provenance
+from tests.support import (
+    REPOSITORY,
+    cli,
+    cli_json,
+    dataset_for,
+    learnable,
+    predict,
+    refusal,
+    write,
+    write_table,
+)
+
+
+def test_precedence_is_defaults_then_files_then_flags_then_set():
+    write_table(*learnable())
+    write("model: {rounds: 7, params: {eta: 0.1, gamma: 1, alpha: 1, lambda: 1}}", "base.yaml")
+    write(
+        "extends: base.yaml\ndata: {source: data.csv}\nmodel: {params: {gamma: 2, alpha: 2}}",
+        "gbdtlaunch.yaml",
+    )
+    given = ["-p", "reg_alpha=3", "-p", "lambda=3", "--set", "model.params.lambda=4"]
+    done = cli("train", "--dry-run", "--json", *given)
+    request = json.loads(done.stdout)["request"]
+    assert [request["params"][k] for k in ("eta", "gamma", "alpha", "lambda")] == [0.1, 2, 3, 4]
+    assert (request["rounds"], request["instances"]) == (7, 1)
+    assert "gbdtlaunch.yaml" in done.stderr
+
+
+def test_paths_start_at_the_file_that_names_them_and_no_is_a_word():
+    Path("study").mkdir()
+    write("y,a\nno,1\nyes,2\n", "study/t.csv")
+    write("data: {source: t.csv, positive: no}", "study/c.yaml")
+    assert plan(config="study/c.yaml").dataset.classes == ["yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("model: {round: 3}", "model.rounds"),
+        ("modle: {rounds: 3}", "'model'"),
+        ("model: {max_depth: 3}", "model.params.max_depth"),
+        ("cluster: {instances: many}", "cluster.instances"),
+        ("model: {rounds: 1, rounds: 2}", "twice"),
+        ("extends: c.yaml", "extends itself"),
+        ("data: {steps: [os.system]}", "no key data.steps"),
+        ("model: !!python/object/apply:pathlib.Path.touch [ran]", "cannot be read"),
+        ("a: &a [1]\nb: *a", "aliases"),
+        ("version: 2", "newer"),
+        ("- 1", "sections"),
+    ],
+)
+def test_a_faulty_config_is_refused_with_the_way_out(content, words):
+    assert words in str(refusal(plan, config=write(content, "c.yaml")))
+
+
+def test_an_unknown_set_key_gets_a_suggestion_and_a_spec_is_frozen():
+    assert "cluster.instances" in refusal(plan, set={"cluster.instnces": 2}).remedy
+    with pytest.raises(pydantic.ValidationError):
+        build_spec({}).cluster.instances = 2
+
+
+def test_the_published_schema_is_current_and_judges_configs():
+    published = json.loads((REPOSITORY / "docs/config.schema.json").read_text())
+    assert published == schema(), "python -m gbdtlaunch.config.schema > docs/config.schema.json"
+    saved = train(dataset_for(), rounds=1).to_dict()["config"]
+    for path in [Path(saved), *REPOSITORY.glob("experiments/**/*.yaml")]:
+        jsonschema.validate(yaml.safe_load(path.read_text()), published)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"model": {"params": {"max_dept": 3}}}, published)
+
+
+def test_a_replay_in_another_workspace_gives_the_same_model(monkeypatch, workspace):
+    x = learnable()[1]
+    run = train(dataset_for(validation=0.2, seed=3), rounds=3, params={"subsample": 0.5})
+    expected, saved = predict(run, x).tolist(), shutil.copy(run.to_dict()["config"], "saved.yaml")
+    shutil.rmtree(workspace)
+    monkeypatch.setenv("GBDTLAUNCH_HOME", "elsewhere")
+    again = train(config=saved)
+    assert predict(again, x).tolist() == expected
+    assert not again.to_dict()["notices"]
+    assert diff(saved, again).settings == {}
+
+
+def test_a_replay_says_what_is_not_as_it_was(monkeypatch, workspace):
+    run = train(dataset_for(), rounds=1)
+    shutil.rmtree(workspace / "datasets")
+    write_table(*learnable(seed=9))
+    versions = provenance.versions() | {"xgboost": "9.9"}
+    monkeypatch.setattr(provenance, "versions", lambda: versions)
+    said = " ".join(replay(run, instances=2).to_dict()["notices"])
+    assert all(part in said for part in ("The data is not", "it is 2, and was 1", "xgboost is 9.9"))
+
+
+def test_a_study_is_replayed_as_a_study():
+    study = sweep(dataset_for(), instances=1, vary={"max_depth": [1, 2]}, rounds=2)
+    assert replay(study).to_pandas().loss.tolist() == study.to_pandas().loss.tolist()
+
+
+def test_diff_shows_settings_and_results():
+    dataset = dataset_for()
+    a, b = (train(dataset, rounds=2, params={"max_depth": depth}) for depth in (1, 4))
+    found = cli_json("diff", a.id, b.id)
+    assert found["settings"] == [{"key": "model.params.max_depth", "a": 1, "b": 4}]
+    [loss] = [row for row in found["results"] if row["key"] == "metrics.train-logloss"]
+    assert (loss["a"], loss["b"]) == (a.metrics["train-logloss"], b.metrics["train-logloss"])
+
+    write("model: {params: {learning_rate: 0.1}}", "a.yaml")
+    write("model: {rounds: 5, params: {eta: 0.1}}", "b.yaml")
+    assert diff("a.yaml", "b.yaml").settings == {"model.rounds": (100, 5)}
