@@ -38,7 +38,8 @@ def test_the_reference_names_every_command():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (path := page.parent / target if target else page).exists()
+        path = page.parent / target if target else page
+        assert path.exists()
         if heading:
             titles = re.findall(r"^#+ (.+)$", path.read_text().lower(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
@@ -50,6 +51,8 @@ def test_a_notebook_keeps_its_outputs_and_runs_at_a_small_size(path, monkeypatch
     notebook = nbformat.read(path, as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in cells)
-    assert not [cell.source for cell in cells if re.search(r"\._[a-z]|gbdtlaunch\.\w+ import", cell.source)]
+    assert not [
+        cell.source for cell in cells if re.search(r"\._[a-z]|gbdtlaunch\.\w+ import", cell.source)
+    ]
     nbclient.execute(notebook, kernel_name="python3", timeout=240)
     assert "text/html" in str([cell.outputs for cell in cells])

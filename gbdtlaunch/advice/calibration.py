@@ -12,13 +12,14 @@ from ..runs.record import RUN_RECORD, RunRecord
 from ..runs.run import Run
 from ..runs.status import Status
 from ..storage import workspace
-from .forecast import Forecast, forecast
+from .forecast import forecast
 from .probe import Probe, stored_probe
 
 Figures = dict[str, Estimate]  # under the keys of `advise --json`
 
 PHASES = ("startup_seconds", "load_seconds", "train_seconds")
 _LATEST_RUNS = 200
+_ENDING_SECONDS = 0.2  # storing the model
 # How many times too high or too low a figure may be: on this machine, and where the probe's
 # speed is only taken to hold.
 _HERE, _ELSEWHERE, _TRAFFIC = 1.35, 2.5, 1.3
@@ -34,7 +35,7 @@ class Calibration:
         return sum(record.fleet.platform == platform for record, _, _ in self._finished)
 
     def estimated(self, work: Workload, probe: Probe, fleet: Fleet) -> Figures:
-        figures = _uncalibrated(work, fleet, forecast(work, probe, fleet))
+        figures = _uncalibrated(work, probe, fleet)
         for name, figure in figures.items():
             if ratios := self._ratios(name, work, fleet):
                 middle = median(ratios)
@@ -44,7 +45,9 @@ class Calibration:
                 else:
                     figures[name] = figure * middle
         startup, load, train = (figures[phase] for phase in PHASES)
-        figures["seconds"] = total = startup + load + train
+        figures["seconds"] = total = (
+            startup + load + train + Estimate.within(_ENDING_SECONDS, _HERE)
+        )
         if fleet.usd_per_hour:
             # The wait for instances is not billed, but no source says how long it is.
             figures["cost_usd"] = total * (fleet.usd_per_hour * fleet.instances / 3600)
@@ -86,11 +89,12 @@ def _hardware(fleet: Fleet) -> tuple[object, ...]:
     return fleet.platform, fleet.instance_type, fleet.instances, fleet.threads, fleet.gbit
 
 
-def _uncalibrated(work: Workload, fleet: Fleet, expected: Forecast) -> Figures:
+def _uncalibrated(work: Workload, probe: Probe, fleet: Fleet) -> Figures:
+    expected = forecast(work, probe, fleet)
     doubt = _HERE if fleet.is_here else _ELSEWHERE
     phases = zip(PHASES, (expected.startup, expected.load, expected.train), strict=True)
     return {name: Estimate.within(seconds, doubt) for name, seconds in phases} | {
-        "peak_memory_bytes": peak_memory(work, fleet, expected.histograms),
+        "peak_memory_bytes": peak_memory(work, fleet, expected.histograms, probe.import_bytes),
         "sent_bytes": Estimate.within(expected.sent_bytes, _TRAFFIC),
     }
 
@@ -105,9 +109,7 @@ def _finished_runs() -> Iterator[tuple[RunRecord, dict[str, float], Figures]]:
                 work = record.workload.model_copy(update={"rounds": status.rounds})
                 expected = {PHASES[0]: Estimate.within(record.fleet.startup_seconds, 1)}
                 if probe := stored_probe(work):
-                    expected = _uncalibrated(
-                        work, record.fleet, forecast(work, probe, record.fleet)
-                    )
+                    expected = _uncalibrated(work, probe, record.fleet)
                 elif record.fleet.is_here:  # start-up here is mostly what the probe measures
                     expected = {}
                 yield record, _measurements(record, status), expected

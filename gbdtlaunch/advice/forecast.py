@@ -17,12 +17,11 @@ _SAMPLE_BYTES = 8 * 2**20  # the rows from which workers agree on bins
 _SKETCH_BYTES = 128  # for each bin, which `approx` sends before every tree
 
 # Fitted by `experiments/advisor_check.py fitting`.
-_TREE_GROWTH = 1.0  # how much of the growth between the samples goes on beyond them
-_CACHE_PENALTY = 0.0  # a row costs more, for each factor e by which the rows outgrow the sample
-_WAITING = 0.0  # every level of a tree waits for the slowest worker
-_SECONDS_PER_SENT_BYTE = 1e-9  # copying and adding, however fast the link
-_STEP_SECONDS = 2e-4  # one step around the ring
-_PAYLOAD = 0.95  # of a link's speed
+_COLD_CACHE = 1.06  # all the rows are slower, each, than a sample's
+_WAITING = 1.19  # with several workers, each step waits for the slowest
+_SECONDS_PER_SENT_BYTE = 1.8e-9  # copying and adding, however fast the link
+_STEP_SECONDS = 3e-4  # one step around the ring
+_JOINING_SECONDS = 0.25
 _SERIAL = 0.08  # the share of the work that threads cannot divide; assumed
 
 
@@ -45,10 +44,8 @@ def forecast(work: Workload, probe: Probe, fleet: Fleet) -> Forecast:
     rows = work.rows_each(instances) + work.validation_rows_each(instances) / 2
     histograms, most = _histograms(work, probe, instances)
     for_each_row, for_each_histogram = _round_costs(probe)
-    for_each_row *= 1 + _CACHE_PENALTY * max(0, math.log(rows / _size(probe.large)))
-    slowness = _slowness(fleet)
-    row_work = for_each_row * rows * (1 + _WAITING * (instances > 1))
-    compute = work.rounds * (row_work + for_each_histogram * histograms) * slowness
+    slowness = _slowness(fleet) * _COLD_CACHE * (_WAITING if instances > 1 else 1)
+    compute = work.rounds * (for_each_row * rows + for_each_histogram * histograms) * slowness
 
     # Around XGBoost's ring each worker sends every part to be summed, then all sums but one.
     ring = (2 - 1 / instances) * (instances > 1)
@@ -58,12 +55,15 @@ def forecast(work: Workload, probe: Probe, fleet: Fleet) -> Forecast:
     loading_bytes = ring * (sample + instances * work.features * 8 * work.widest_bins)
     steps = 2 * (instances - 1) * work.rounds * work.trees * (min(work.depth, histograms) + 1)
     crowding = max(1, 1 / fleet.cores)
-    for_each_byte = _SECONDS_PER_SENT_BYTE * crowding
+    # Loopback has no packets to cut and check, which halves the work.
+    for_each_byte = _SECONDS_PER_SENT_BYTE * crowding / (1 if fleet.gbit else 2)
     if fleet.gbit:
-        for_each_byte += 8e-9 / fleet.gbit / _PAYLOAD
+        for_each_byte += 8e-9 / fleet.gbit
 
     return Forecast(
-        startup=fleet.startup_seconds + probe.import_seconds * crowding,
+        startup=fleet.startup_seconds
+        + probe.import_seconds * crowding
+        + _JOINING_SECONDS * (instances > 1),
         load=_load_seconds(work, probe, instances) * slowness + loading_bytes * for_each_byte,
         compute=compute,
         exchange=training_bytes * for_each_byte + steps * _STEP_SECONDS * crowding,
@@ -108,7 +108,7 @@ def _histograms(work: Workload, probe: Probe, instances: int) -> tuple[float, fl
     slope = math.log(on_large / on_small) / math.log(max(large.rows / small.rows, 2))
     # Copies of rows let a tree split further, but less so than new rows would.
     rows = work.rows * math.sqrt(work.factor * (instances if work.replicated else 1))
-    growth = math.pow(max(1, rows / large.rows), _TREE_GROWTH * min(max(slope, 0), 1))
+    growth = math.pow(max(1, rows / large.rows), min(max(slope, 0), 1))
 
     def grown(odds_now: float) -> float:
         return limit * odds_now * growth / (1 + odds_now * growth)

@@ -46,6 +46,7 @@ class Probe(Record):
     rounds: int  # of the job that it was made for
     seconds: float
     import_seconds: float
+    import_bytes: int
     small: Trial
     large: Trial
 

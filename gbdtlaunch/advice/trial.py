@@ -44,9 +44,12 @@ def _histograms(tree: str, max_depth: int) -> int:
 
 def main(orders: Path) -> None:
     began = time.perf_counter()
-    from ..worker import training  # noqa: F401
+    from ..worker import training, usage  # noqa: F401
 
-    found = {"import_seconds": time.perf_counter() - began}
+    found = {
+        "import_seconds": time.perf_counter() - began,
+        "import_bytes": usage.peak_memory_bytes(),
+    }
     trials = {name: run_trial(**order) for name, order in json.loads(orders.read_bytes()).items()}
     orders.with_name("result.json").write_text(json.dumps(found | trials))
 

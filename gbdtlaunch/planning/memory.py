@@ -15,23 +15,48 @@ from .workload import Fleet, Workload
 _MIB = 2**20
 _HISTOGRAM_BYTES = 16  # for each bin: sums of gradients and of hessians, as doubles
 _SMALL_TREE = 16  # histograms; almost any data grows this many
+_LIBRARIES = 96 * _MIB
+_PLAIN_CELL_BYTES, _PAGED_CELLS = 15, 10e6
 _MARGIN = 1.15
 
 
-def peak_memory(work: Workload, fleet: Fleet, histograms: float | None = None) -> Estimate:
-    """`histograms` are those of the largest tree, which only a probe can tell."""
-    model = _of_the_builtin if fleet.is_builtin else _of_our_worker
+def peak_memory(
+    work: Workload, fleet: Fleet, histograms: float | None = None, libraries: float = _LIBRARIES
+) -> Estimate:
+    """Only a probe can tell the `histograms` of the largest tree, and the bytes of `libraries`."""
     most: float = work.most_histograms
     fewest, likely = min(most, _SMALL_TREE), min(most, math.pow(work.rows * work.factor, 0.55))
     if histograms is not None:
         fewest, likely, most = histograms, histograms, min(most, 1.5 * histograms)
-    low, value, high = (model(work, fleet, n) for n in (fewest, likely, min(most, 8 * likely)))
+    low, value, high = (
+        _of_the_builtin(work, fleet, n)
+        if fleet.is_builtin
+        else libraries + _of_our_worker(work, fleet, n)
+        for n in (fewest, likely, min(most, 8 * likely))
+    )
     return Estimate(value, low / _MARGIN, high * _MARGIN)
 
 
 def _of_our_worker(work: Workload, fleet: Fleet, histograms: float) -> float:
     rows, held_out = work.rows_each(fleet.instances), work.validation_rows_each(fleet.instances)
-    return 150 * _MIB + rows * work.features * 2 + histograms * work.bins * 32 + held_out
+    # One missing value turns XGBoost's whole index from a byte or two a cell into four.
+    width, present = 1 if work.widest_bins <= 256 else 2, 1 - work.missing_share
+    by_row = 4 * present if work.missing_share else width
+    by_column = 1.15 * width if present > 0.2 else (8 + width) * present
+    training_cell, validation_cell = by_row + by_column, 1.35 * by_row
+    buffers = (23.0 + 3 * (min(fleet.threads, 16) - 1)) * _MIB
+    if work.method != "hist":  # the plain matrix, and what it is made from
+        training_cell += _PLAIN_CELL_BYTES
+        validation_cell = _PLAIN_CELL_BYTES
+    elif work.external_memory:  # a few pages at a time
+        buffers += min(rows * work.features, _PAGED_CELLS) * training_cell
+        training_cell = validation_cell = 0
+    cells = work.features * (rows * training_cell + held_out * validation_cell)
+    labels_and_gradients = 37 * (rows + held_out) + 22 * rows * work.outputs
+    # Each histogram has a sibling. Threads and the all-reduce work on copies.
+    copies = 2.2 * histograms + fleet.threads + 8 * (fleet.instances > 1)
+    trees = copies * work.bins * _HISTOGRAM_BYTES * (work.method != "exact")
+    return buffers + cells + labels_and_gradients + trees
 
 
 def _of_the_builtin(work: Workload, fleet: Fleet, histograms: float) -> float:

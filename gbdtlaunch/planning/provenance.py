@@ -27,7 +27,8 @@ def provenance_of(dataset: Dataset, instances: Sequence[int]) -> Provenance:
         channel: [source.name for source in manifest.sources if source.channel == channel]
         for channel in ("train", "validation")
     }
-    recipe = manifest.command | {"source": tables["train"], "shards": len(manifest.train)}
+    recipe = manifest.command | {"source": tables["train"], "task": manifest.task}
+    recipe["shards"] = len(manifest.train)
     if len(tables["validation"]) == 1:
         recipe["validation"] = tables["validation"][0]
     return Provenance(

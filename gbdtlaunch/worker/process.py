@@ -1,5 +1,6 @@
 """A worker's process on this machine, as whoever started it sees it."""
 
+import math
 import os
 import re
 import signal
@@ -12,13 +13,16 @@ from .job import Job
 from .store import Store
 
 _NO_MEMORY = re.compile(r"MemoryError|bad_alloc|bad_malloc|out of memory|annot allocate memory")
-_TAIL_BYTES, _TAIL_LINES = 600, 3
+# What a worker says when it is another one that has failed.
+ECHO = re.compile(r"(?i)allreduce|allgather|broken pipe|connection reset|failed to connect")
+_FILLER = re.compile(r"\s*($|\[bt\]|Stack trace:)")
+_TAIL_BYTES, _TAIL_LINES, _LINE_CHARACTERS = 8000, 3, 200
 
 
 @dataclass(frozen=True)
 class Ending:
     fault: str | None = None  # None after success
-    # When a worker that failed says it did. Its peers fail after it, and None is before all.
+    # When it says it failed. None is before all, and infinity is for a fault that echoes a peer's.
     when: float | None = None
     exhausted_bytes: int | None = None
 
@@ -57,9 +61,10 @@ class WorkerProcess:
         if code < 0:
             return Ending(f"was killed by {signal.Signals(-code).name}")
         if report and error:
-            return Ending(f"failed: {error}", report.events.get("failed", report.heartbeat))
+            when = math.inf if ECHO.search(error) else report.events.get("failed", report.heartbeat)
+            return Ending(f"failed: {error}", when)
         # XGBoost exits like this when it is told of a peer's failure.
-        return Ending(f"exited with status {code}", float("inf"))
+        return Ending(f"exited with status {code}", math.inf)
 
     def end(self) -> None:
         self._process.kill()
@@ -75,4 +80,5 @@ def log_tail(store: Store, rank: int) -> str:
             lines = log.read().decode(errors="replace").splitlines()
     except FileNotFoundError:
         return ""
-    return " | ".join([line.strip() for line in lines if line.strip()][-_TAIL_LINES:])
+    said = [line.strip()[:_LINE_CHARACTERS] for line in lines if not _FILLER.match(line)]
+    return " | ".join(said[-_TAIL_LINES:])

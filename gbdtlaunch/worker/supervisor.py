@@ -4,6 +4,7 @@ XGBoost has no recovery, and does not always tell workers that a peer is gone, s
 The supervisor is a process of its own, which outlives the command that started it.
 """
 
+import math
 import signal
 import sys
 import time
@@ -43,7 +44,7 @@ Starter = Callable[[Job, Store], Iterable[Member]]
 
 def supervise(job: Job, store: Store, start: Starter) -> Outcome:
     """Every attempt goes on from the last checkpoint. The runtime limit covers them all."""
-    deadline = time.monotonic() + (job.max_seconds or float("inf"))
+    deadline = time.monotonic() + (job.max_seconds or math.inf)
     for retries_left in range(job.retries, -1, -1):
         store.clear_attempt()
         outcome = _attempt(job, store, start, deadline)
@@ -67,7 +68,7 @@ def _attempt(job: Job, store: Store, start: Starter, deadline: float) -> Outcome
             if store.stop_request.exists():
                 return Outcome("stopped", store.stop_request.read_text() or "the system ended it")
             if any(ending and ending.fault for ending in endings):
-                return _first_cause(members, store)
+                return _first_cause(job, members, store, watch)
             if now > deadline:
                 return Outcome("failed", f"it reached the runtime limit of {job.max_seconds} s")
             if now > next_look:
@@ -99,14 +100,19 @@ def _freeze(job: Job, members: Sequence[Member], store: Store, watch: Watch) -> 
     return None
 
 
-def _first_cause(members: Sequence[Member], store: Store) -> Outcome:
+def _first_cause(job: Job, members: Sequence[Member], store: Store, watch: Watch) -> Outcome:
     """A worker that was killed or lost, else the one that failed first."""
-    settled = time.monotonic() + _SETTLE_SECONDS
+    began = time.monotonic()
     while True:
         endings = dict(enumerate(member.poll() for member in members))
         failed = {rank: ending for rank, ending in endings.items() if ending and ending.fault}
         rank = min(failed, key=lambda rank: failed[rank].when or 0)
-        if not failed[rank].when or all(endings.values()) or time.monotonic() > settled:
+        # A host that has vanished shows at once to its peers, but to us only by its silence.
+        is_echo = failed[rank].when == math.inf
+        if is_echo and (reason := _freeze(job, members, store, watch)):
+            return Outcome("failed", reason)
+        patience = _SETTLE_SECONDS + job.silence_seconds * is_echo
+        if not failed[rank].when or all(endings.values()) or time.monotonic() > began + patience:
             reason = _accusation(rank, members[rank], failed[rank].fault, store)
             return Outcome("failed", reason, exhausted_bytes=failed[rank].exhausted_bytes)
         time.sleep(_POLL_SECONDS)

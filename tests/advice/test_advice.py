@@ -41,7 +41,10 @@ def test_memory_and_traffic_are_predicted_and_a_run_turns_them_into_measurements
         assert two[key] == pytest.approx(max(use[key] for use in status["workers"]), rel=0.2)
 
     measured, calibrated = advise(instances=[2, 4], **job).options
-    assert (measured["seconds"], measured["basis"]["seconds"]) == (status["seconds"]["total"], "measured")
+    assert (measured["seconds"], measured["basis"]["seconds"]) == (
+        status["seconds"]["total"],
+        "measured",
+    )
     assert calibrated["basis"]["sent_bytes"] == "estimated"
     gain = measured["sent_bytes"] / two["sent_bytes"]
     assert calibrated["sent_bytes"] == pytest.approx(four["sent_bytes"] * gain)

@@ -4,14 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 import xgboost
-import yaml
 
-from gbdtlaunch import Dataset, Study, train
-from gbdtlaunch.config.spec import Spec
+import gbdtlaunch
+from gbdtlaunch import Dataset, Run, Study, train
+from gbdtlaunch.advice.probe import Probe
+from gbdtlaunch.config.options import build_spec
 from gbdtlaunch.worker.job import Job
-from tests.support import predict
 
 
 @pytest.fixture(autouse=True)
@@ -25,8 +26,10 @@ def only(workspace, pattern):
 
 
 def test_a_stored_dataset_opens_and_trains(workspace):
-    dataset = Dataset(only(workspace, "datasets/*"))
-    assert (dataset.rows, dataset.classes, dataset.features) == (30, [-1, 1], ["size[m]", "age"])
+    dataset = Dataset(folder := only(workspace, "datasets/*"))
+    assert (dataset.rows, dataset.classes) == (30, [-1, 1])
+    assert dataset.features == ["size[m]", "colour"]
+    assert json.loads((folder / "rejected.jsonl").read_text())["line"] == 42
     assert train(dataset, instances=2, rounds=1).state == "completed"
 
 
@@ -38,14 +41,29 @@ def test_a_stored_study_opens_with_its_run_and_model(workspace):
     assert [worker["rows"] for worker in status["workers"]] == [15, 15]
     assert 0 < status["metrics"]["validation-logloss"] < 0.69
     assert study.recommendation["instances"] == 2
-    assert predict(run, [[1, 1], [39, 1]]).round().tolist() == [0, 1]
-    assert json.loads(xgboost.Booster(model_file=run.model).attr("gbdtlaunch"))["classes"] == [
-        -1,
-        1,
-    ]
+    assert study.to_pandas().predicted_seconds[0] > 0
+    table = pl.DataFrame({"colour": ["red", "blue"], "size[m]": [1, 39]})
+    assert gbdtlaunch.predict(run.model, table).to_polars()["prediction"].to_list() == [-1, 1]
 
 
-def test_stored_configs_and_jobs_are_read(workspace):
-    for pattern in ("runs/*/config.yaml", "studies/*/config.yaml"):
-        assert Spec(**yaml.safe_load(only(workspace, pattern).read_text())).model.rounds == 2
-    assert Job.from_json(only(workspace, "runs/*/job.json").read_bytes()).train.rows == 30
+def test_a_stored_checkpoint_is_resumed(workspace):
+    run = Run(only(workspace, "runs/*/checkpoint.zip").parent)
+    assert "Attempt 1 ended" in run.to_dict()["notices"][-1]
+    assert "going on from the checkpoint" in gbdtlaunch.resume(run, instances=1).logs()
+    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == 900
+
+
+def test_a_stored_cloud_result_opens_without_the_network(workspace):
+    run = Run(only(workspace, "runs/*/result.json").parent)
+    status = run.to_dict()
+    assert (status["state"], status["backend"], status["rounds"]) == ("completed", "sagemaker", 2)
+    assert status["cost_usd"] > 0
+    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == 2
+
+
+def test_stored_configs_jobs_and_probes_are_read(workspace):
+    configs = [build_spec({"config": path}) for path in workspace.glob("*/*/config.yaml")]
+    assert sorted(spec.model.rounds for spec in configs) == [2, 2, 2, 900]
+    jobs = [Job.from_json(path.read_bytes()) for path in workspace.glob("runs/*/job.json")]
+    assert [job.train.rows for job in jobs] == [30, 30]
+    assert Probe.load(only(workspace, "probes/*")).large.rows == 30

@@ -144,7 +144,7 @@ def _nodes_here(instances: int) -> list[Node]:
 def _fleet(spec: ClusterSpec, nodes: Sequence[Node], threads: int | None) -> Fleet:
     """The weakest worker sets the pace."""
     if not spec.scheduler:
-        return supervised.fleet_here("Dask on this machine", len(nodes), threads, startup=3.0)
+        return supervised.fleet_here("Dask on this machine", len(nodes), threads, startup=2.5)
     threads = threads or min(node.threads for node in nodes)
     sharing = Counter(node.machine for node in nodes)
     cores = min(node.cores / sharing[node.machine] for node in nodes)
@@ -157,7 +157,7 @@ def _fleet(spec: ClusterSpec, nodes: Sequence[Node], threads: int | None) -> Fle
         memory_bytes=min(
             min(node.process_bytes, node.machine_bytes // sharing[node.machine]) for node in nodes
         ),
-        startup_seconds=1.0,
+        startup_seconds=0.9,
         gbit=spec.bandwidth or (None if is_one_host else _ASSUMED_GBIT),
         shared_cores=threads > cores,
         is_here=set(sharing) == {visitor.describe()["machine"]},

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...runs.status import finite
+from ...worker.process import ECHO
 from ...worker.sagemaker import ACCOUNT_MARK
 from ...worker.store import Outcome, Report
 from .cloudwatch import Line
@@ -18,8 +19,6 @@ _OUR_ROUND = re.compile(r"^round (\d+)((?: \S+=\S+)+)")
 _MATRIX = re.compile(r"Train matrix has (\d+) rows and (\d+) columns")
 _DROPPED = re.compile(r"not being used for distributed training|does not have (\w+ )?data")
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): .+|terminate called.+|what\(\):.+")
-# What a host says when it is another one that has failed.
-_ECHO = re.compile(r"(?i)allreduce|allgather|broken pipe|connection reset|failed to connect")
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Transcript:
     def cause(self) -> str | None:
         """The error of a host that failed of itself, rather than because a peer did."""
         own = [
-            (rank, error) for rank, error in sorted(self.errors.items()) if not _ECHO.search(error)
+            (rank, error) for rank, error in sorted(self.errors.items()) if not ECHO.search(error)
         ]
         return f"algo-{own[0][0] + 1}: {own[0][1]}" if own else None
 

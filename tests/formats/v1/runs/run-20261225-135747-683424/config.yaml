@@ -1,0 +1,41 @@
+version: 1
+data:
+  source: /example/.gbdtlaunch/datasets/273de99dca21f6c3
+  to: s3://example
+model:
+  rounds: 2
+  params:
+    objective: binary:logistic
+    tree_method: hist
+    seed_per_iteration: true
+    eval_metric:
+    - logloss
+cluster:
+  role: arn:aws:iam::123456789012:role/example
+  instance_type: ml.m5.xlarge
+  image_version: 3.2-0
+  backend: sagemaker
+  instances: 1
+  factor: 1
+  distribution: sharded
+  max_runtime: 14400
+  region: us-east-1
+provenance:
+  dataset: 273de99dca21f6c3
+  location: /example/.gbdtlaunch/datasets/273de99dca21f6c3
+  recipe:
+    shards: 2
+    bad_rows: skip
+    validation: 0.25
+    source:
+    - /example/t.csv
+  instances:
+  - 1
+  versions:
+    gbdtlaunch: 0.1.0
+    xgboost: 3.2.0
+    numpy: 2.4.6
+    pyarrow: 27.0.0
+    polars: 2.2.0
+    python: 3.11.7
+  machine: Linux x86_64, 2 cores, 23.5 GiB
