@@ -20,7 +20,9 @@ def train(*options: str, capped: bool) -> None:
 
     job = ["--factor", str(COPIES), "--rounds", "2", "-p", "max_bin=32", "--json"]
     done = subprocess.run(
-        [GBDTLAUNCH, "train", *job, *options], capture_output=True, preexec_fn=cap if capped else None
+        [GBDTLAUNCH, "train", *job, *options],
+        capture_output=True,
+        preexec_fn=cap if capped else None,
     )
     found = json.loads(done.stdout)
     print(f"{'Capped' if capped else 'No cap'} {' '.join(options)}")

@@ -2,49 +2,43 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias, Unpack
+from typing import Any, Literal, Unpack
 
 from .advice import advisor
 from .advice.advice import Advice
 from .aws.account import Account, refusing
 from .aws.stack import root_of
-from .comparing import Difference, Subject, config_of, find
-from .config.file import read_layers
-from .config.layers import Layer
+from .comparing import Difference, Subject
 from .config.options import (
     DataOptions,
     JobOptions,
     ReadingOptions,
     ResumeOptions,
     check_names,
-    gather,
     spec_of,
 )
 from .config.spec import SageMakerSpec, SweepSpec
 from .console import announce
 from .data.dataset import Dataset
 from .data.transfer import publish
-from .errors import Refused
-from .planning.brief import prepare
+from .launching import (
+    Counts,
+    Data,
+    Source,
+    finish,
+    plan_replay,
+    plan_resumption,
+    plan_run,
+    plan_sweep,
+    settings_of,
+)
 from .planning.inputs import obtain_dataset
 from .planning.plan import Plan
-from .planning.resuming import plan_again
 from .runs.predictions import Predictions
 from .runs.run import Run
 from .storage import workspace
 from .storage.base import open_storage
 from .study.study import Study
-from .study.sweep import NewSweep, SweepPlan, plan_the_rest
-
-
-class ArrowStream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-Source: TypeAlias = str | os.PathLike[str] | ArrowStream
-Data: TypeAlias = Source | Sequence[Source] | Dataset
-Counts: TypeAlias = int | Sequence[int] | str
 
 
 def shard(
@@ -81,7 +75,7 @@ def shard(
         Refused: The file or an option has a fault. Nothing has been written.
     """
     check_names(options, list(DataOptions.__annotations__))
-    spec = spec_of(_layer(data, options, {"instances": instances}))
+    spec = spec_of(settings_of(data, options, {"instances": instances}))
     account = Account(spec.cluster.profile, spec.cluster.region)
     with refusing():
         to = root_of(account, spec.data.to, spec.cluster.stack)
@@ -123,16 +117,7 @@ def plan(
     Raises:
         Refused: The job cannot work.
     """
-    check_names(options, list(JobOptions.__annotations__))
-    spec = spec_of(_layer(data, {**options, "instances": instances}))
-    with refusing():
-        if spec.cluster.is_open:
-            spec, why = advisor.following_advice(spec)
-            announce([why])
-        brief = prepare(spec)
-        planned = Plan(brief, brief.launcher.cluster)
-    announce(planned._record.notices)
-    return planned
+    return plan_run(data, instances, options)
 
 
 def train(
@@ -198,7 +183,7 @@ def advise(
         max_cost: Recommend the fastest choice that costs no more.
     """
     check_names(options, list(JobOptions.__annotations__))
-    layer = _layer(data, options, {"instances": instances})
+    layer = settings_of(data, options, {"instances": instances})
     cluster = layer.setdefault("cluster", {})
     if "backend" not in cluster and cluster.keys() & {
         *SageMakerSpec.model_fields,
@@ -263,97 +248,11 @@ def predict(
         data: A table in any form that `shard` takes, with or without its label.
         out: A CSV or .parquet file to stream to. Without it, the result is held in memory.
     """
-    import polars as pl
-
-    from .runs.prediction import Predictor, write_predictions
+    from .runs.prediction import predict_table  # loads XGBoost and polars
 
     check_names(options, list(ReadingOptions.__annotations__))
-    spec, path = spec_of(_layer(data, {**options, "config": []})), _model_file(model)
-    predictor = Predictor(path)
-    batches = predictor.batches(spec.data, Account(spec.cluster.profile, spec.cluster.region))
-    kept: Path | pl.DataFrame
+    spec = spec_of(settings_of(data, {**options, "config": []}))
     with refusing():
-        if out is None:
-            kept = pl.concat(batches)
-            rows, notices = len(kept), predictor.notices
-        else:
-            kept = workspace.absolute(os.fspath(out))
-            inputs = [
-                path,
-                *(workspace.absolute(s) for s in spec.data.sources if isinstance(s, str)),
-            ]
-            if kept.resolve() in map(Path.resolve, inputs):
-                raise Refused("it would overwrite an input", "--out", "Name another file.")
-            rows, escaped = write_predictions(batches, kept)
-            notices = predictor.notices + escaped
-    announce(notices)
-    return Predictions(kept, rows, predictor.scorer.scores(), notices)
-
-
-def _model_file(model: Run | str | os.PathLike[str]) -> Path:
-    if not isinstance(model, Run):
-        if (path := workspace.absolute(os.fspath(model))).is_file():
-            return path
-        model = Run(model)
-    if model.model is None:
-        remedy = f"See `gbdtlaunch status {model.id}`."
-        raise Refused(f"the run is {model.state}, and has no model that loads", model.id, remedy)
-    return Path(model.model)
-
-
-def plan_sweep(
-    data: Data | None, grid: Mapping[str, object], options: Mapping[str, object]
-) -> SweepPlan:
-    check_names(options, list(JobOptions.__annotations__))
-    if grid.get("factors") is not None and options.get("factor") is not None:
-        raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
-    with refusing():
-        return NewSweep(_layer(data, options, grid))
-
-
-def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Plan | SweepPlan | Run:
-    """A Run is given back if it needs no new launch."""
-    check_names(options, list(ResumeOptions.__annotations__))
-    with refusing():
-        if isinstance(found := find(subject), Study):
-            return plan_the_rest(found, dict(options))
-        run = found if isinstance(found, Run) else Run(found)
-        if run.state not in ("failed", "stopped"):
-            return run
-        [saved] = read_layers(config_of(run))
-        planned = plan_again(saved, run._folder, options)
-    announce(planned._record.notices)
-    return planned
-
-
-def plan_replay(
-    subject: Subject, data: Data | None, instances: Any, options: Mapping[str, Any]
-) -> Plan | SweepPlan:
-    more = options.get("config") or []
-    config = [config_of(find(subject)), *([more] if isinstance(more, str | os.PathLike) else more)]
-    given: Any = {**options, "config": config}
-    if gather({"config": config}, sweep={})["sweep"]:
-        return plan_sweep(data, {"instances": instances}, given)
-    return plan(data, instances=instances, **given)
-
-
-def finish(planned: Plan | SweepPlan | Run, yes: bool, detach: bool) -> Run | Study:
-    if isinstance(planned, SweepPlan):
-        if detach:
-            raise Refused(
-                "a study needs its command to start its points", "--detach", "Leave it out."
-            )
-        return planned.run(yes)
-    if isinstance(planned, Plan):
-        return planned._launch(yes, detach)
-    if planned.state != "completed":
-        planned._follower.adopt()
-    return planned if detach else planned.wait()
-
-
-def _layer(
-    data: Data | None, options: Mapping[str, object], sweep: Mapping[str, object] | None = None
-) -> Layer:
-    source = data.location if isinstance(data, Dataset) else data
-    is_absent = isinstance(source, list | tuple) and not source
-    return gather({**options, "source": None if is_absent else source}, sweep)
+        return predict_table(
+            model, spec, None if out is None else workspace.absolute(os.fspath(out))
+        )

@@ -112,7 +112,11 @@ def _finished_runs() -> Iterator[tuple[RunRecord, dict[str, float], Figures]]:
                     expected = _uncalibrated(work, probe, record.fleet)
                 elif record.fleet.is_here:  # start-up here is mostly what the probe measures
                     expected = {}
-                yield record, _measurements(record, status), expected
+                yield (
+                    record.model_copy(update={"workload": work}),
+                    _measurements(record, status),
+                    expected,
+                )
 
 
 def _measurements(record: RunRecord, status: Status) -> dict[str, float]:
@@ -123,7 +127,7 @@ def _measurements(record: RunRecord, status: Status) -> dict[str, float]:
         "sent_bytes": max(
             (w.sent_bytes for w in workers if w.sent_bytes is not None), default=None
         ),
-        "cost_usd": status.cost_usd,
+        "cost_usd": None if record.cluster.spot else status.cost_usd,
     }
     if not record.fleet.is_builtin:  # its memory is sampled once a minute, which can miss the peak
         found["peak_memory_bytes"] = max(w.peak_memory_bytes or 0 for w in workers) or None

@@ -46,6 +46,12 @@ class Option:
         return fits(self.figures["peak_memory_bytes"], self.fleet)
 
     @property
+    def ends_in_time(self) -> bool:
+        """The wait for instances does not count toward the limit."""
+        waiting = self.figures["startup_seconds"].value if "startup_seconds" in self.figures else 0
+        return self.fleet.max_seconds is None or self.seconds - waiting < self.fleet.max_seconds
+
+    @property
     def outlook(self) -> str:
         about = "" if self.figures["seconds"].basis == "measured" else "about "
         cost = f" for {text.dollars(self.cost_usd)}" if self.cost_usd else ""
@@ -82,6 +88,13 @@ def choose(
         cheapest, cap = min(usable, key=_by_expense), text.dollars(max_cost)
         if not (usable := [option for option in usable if (option.cost_usd or 0) <= max_cost]):
             return None, f"Nothing fits within {cap}: the cheapest is {_told(cheapest)}."
+    fastest = min(usable, key=_by_time)
+    if not (usable := [option for option in usable if option.ends_in_time]):
+        limit = "that --max-cost buys" if max_cost else "(--max-runtime)"
+        return (
+            None,
+            f"Nothing ends within the runtime limit {limit}: the fastest is {_told(fastest)}.",
+        )
     fastest = min(usable, key=_by_time)
     within = f" within {text.dollars(max_cost)}" if max_cost else ""
     if deadline:

@@ -1,6 +1,7 @@
 """The local backend: an instance is a process on this machine, under one supervisor."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .. import machine
@@ -46,6 +47,7 @@ class LocalLauncher:
 
     def draft(self, order: Order) -> Draft:
         job = order.worker_job(self._threads, tracker_host="127.0.0.1")
+        job = replace(job, gpu_slots=list(range(job.instances)))
         fleet = _fleet(job.instances, job.threads)
         notices = list(varying_model(job, machine.xgboost_version()))
         return Draft(job.to_dict(), order.dataset.location, fleet, notices=notices)

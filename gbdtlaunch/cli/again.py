@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from .launching import launch
+from .launch import launch
 from .options import DATA, JOB, Detach, DryRun, Id, Json, Yes, taking
 from .output import show
 
 _MAY_CHANGE = (
     *("threads", "retries", "heartbeat_timeout", "external_memory", "ignore_memory"),
-    *("scheduler", "instance_type", "max_runtime", "max_cost"),
+    *("scheduler", "instance_type", "price", "max_runtime", "max_cost"),
 )
 _ANY = "A run, a study or a config file."
 
@@ -25,9 +25,9 @@ def resume(
     **options: Any,
 ) -> None:
     """Take a run on from its last checkpoint, or run the points that a study lacks."""
-    from .. import verbs
+    from .. import launching
 
-    planned = verbs.plan_resumption(name, {**options, "instances": instances})
+    planned = launching.plan_resumption(name, {**options, "instances": instances})
     launch(planned, as_json=as_json, yes=yes, detach=detach)
 
 
@@ -44,9 +44,9 @@ def replay(
     **options: Any,
 ) -> None:
     """Repeat a run or a study, and say what is not as it was."""
-    from .. import verbs
+    from .. import launching
 
-    planned = verbs.plan_replay(name, data, instances, options)
+    planned = launching.plan_replay(name, data, instances, options)
     launch(planned, as_json=as_json, yes=yes, dry_run=dry_run)
 
 

@@ -1,4 +1,4 @@
-from .launching import show_result
+from .launch import show_result
 from .options import Json, taking
 
 

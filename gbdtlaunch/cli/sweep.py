@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .launching import launch
+from .launch import launch
 from .options import DATA, JOB, Data, DryRun, Json, Yes, pairs, taking
 
 
@@ -28,9 +28,9 @@ def sweep(
     **options: Any,
 ) -> None:
     """Train at several instance counts, and compare time, loss, memory and cost."""
-    from .. import verbs
+    from .. import launching
     from ..config.file import parse_value
 
     axes = {key: parse_value(f"[{values}]") for key, values in pairs(vary or [], "--vary").items()}
     grid = {"instances": instances, "factors": factors, "repeats": repeats, "vary": axes or None}
-    launch(verbs.plan_sweep(data, grid, options), as_json=as_json, yes=yes, dry_run=dry_run)
+    launch(launching.plan_sweep(data, grid, options), as_json=as_json, yes=yes, dry_run=dry_run)

@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .launching import launch
+from .launch import launch
 from .options import DATA, JOB, Data, Detach, DryRun, Json, Yes, taking
 
 
@@ -20,7 +20,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train one model on N instances."""
-    from .. import verbs
+    from .. import launching
 
-    plan = verbs.plan(data, instances=instances, **options)  # type: ignore[arg-type]
+    plan = launching.plan_run(data, instances, options)
     launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)

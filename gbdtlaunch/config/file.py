@@ -10,7 +10,9 @@ import yaml
 
 from ..errors import Refused
 from ..storage import workspace
+from ..worker.files import write_atomically
 from .layers import Layer, check_keys
+from .spec import Spec
 
 LOCAL_CONFIG = "gbdtlaunch.yaml"
 _MAX_BYTES = 4 * 2**20
@@ -36,13 +38,24 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes text that either we or other readers would take for something else."""
+
+
 for _kind, _pattern in {
     "null": "null|~|",
     "bool": "true|false|True|False",
     "int": "-?(0|[1-9][0-9]*)",
     "float": r"-?([0-9]*\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None)
+    for _class in (_Loader, _Dumper):
+        _class.add_implicit_resolver(
+            f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None
+        )
+
+
+def save_config(spec: Spec, path: Path) -> None:
+    write_atomically(path, yaml.dump(spec.to_dict(), Dumper=_Dumper, sort_keys=False).encode())
 
 
 def parse_value(text: str) -> Any:
@@ -90,6 +103,6 @@ def _beside(config: Path, value: Any) -> Any:
     """A relative path starts at the file that names it."""
     if isinstance(value, list):
         return [_beside(config, each) for each in value]
-    if not isinstance(value, str) or re.fullmatch(r"-|\w+://.*|~.*|[\d.]+%?", value):
+    if not isinstance(value, str) or re.fullmatch(r"-|\w+://.*|~.*|\d*\.\d+|[\d.]+%", value):
         return value
     return os.path.normpath(config.parent / value)

@@ -74,6 +74,8 @@ def merged(earlier: Layer, later: Layer) -> Layer:
     backends = [layer.get("cluster", {}).get("backend") for layer in (earlier, later)]
     if all(backends) and backends[0] != backends[1]:
         _forget_backend(result)
+    for name in _outdated(earlier, later):
+        result["cluster"].pop(name, None)
     for section, options in later.items():
         target = result.setdefault(section, {})
         for name, value in options.items():
@@ -83,6 +85,22 @@ def merged(earlier: Layer, later: Layer) -> Layer:
                 value = {**kept, **value}
             target[name] = value
     return result
+
+
+def _outdated(earlier: Layer, later: Layer) -> Iterator[str]:
+    """Options of the cluster that followed from something which the later layer changes."""
+
+    def changes(section: str, name: str) -> bool:
+        before, now = (layer.get(section, {}).get(name) for layer in (earlier, later))
+        return bool(before and now and str(before) != str(now))
+
+    derived = earlier.get("provenance", {}).get("derived", [])
+    if changes("cluster", "instance_type"):
+        yield "price"
+    if "threads" in derived and (changes("cluster", "instances") or changes("sweep", "instances")):
+        yield "threads"
+    if "max_runtime" in derived and later.get("cluster", {}).get("max_cost"):
+        yield "max_runtime"
 
 
 def _forget_backend(layer: Layer) -> None:

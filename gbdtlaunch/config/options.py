@@ -105,6 +105,7 @@ class ResumeOptions(TypedDict, total=False):
     ignore_memory: bool | None
     scheduler: str | None
     instance_type: str | None
+    price: float | None
     max_runtime: int | str | None
     max_cost: float | None
 

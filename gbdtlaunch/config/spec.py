@@ -6,7 +6,6 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
@@ -206,6 +205,7 @@ class Provenance(Section):
     instances: list[int]
     versions: dict[str, str]
     machine: str
+    derived: list[str]  # the options of the cluster that the plan worked out
 
 
 class Spec(Section):
@@ -232,9 +232,6 @@ class Spec(Section):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True, exclude=self._unset_data_options())
-
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.to_dict(), sort_keys=False)
 
     def _unset_data_options(self) -> dict[str, set[str]]:
         """An existing Dataset takes no data options, not even their defaults."""

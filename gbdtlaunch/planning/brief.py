@@ -21,6 +21,7 @@ class Brief:
     dataset: Dataset
     settings: Settings
     notices: list[str]
+    derived: list[str]
 
     def resolved(self, cluster: ClusterSpec, sweep: SweepSpec | None = None) -> Spec:
         """The spec with nothing left to a default that could change."""
@@ -34,7 +35,7 @@ class Brief:
             cluster=cluster,
             sweep=sweep,
             provenance=provenance_of(
-                self.dataset, (sweep and sweep.instances) or [cluster.instances]
+                self.dataset, (sweep and sweep.instances) or [cluster.instances], self.derived
             ),
         )
 
@@ -50,7 +51,13 @@ def prepare(spec: Spec) -> Brief:
     settings = fit_to(settings, dataset._manifest)
     saved = spec.provenance
     notices = list(changes_since(saved, dataset, spec.instance_counts)) if saved else []
-    return Brief(launcher, launcher.accept(dataset), settings, notices)
+    derived = [
+        name
+        for name in ("threads", "max_runtime")
+        if getattr(launcher.cluster, name) != getattr(spec.cluster, name)
+        or (saved and name in saved.derived)
+    ]
+    return Brief(launcher, launcher.accept(dataset), settings, notices, derived)
 
 
 def check_consent(billed: bool, consent: object, max_cost_usd: float | None) -> None:

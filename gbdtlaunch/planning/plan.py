@@ -10,6 +10,7 @@ from typing import Any
 from .. import text
 from ..aws.account import refusing
 from ..backends import fleets_for
+from ..config.file import save_config
 from ..config.spec import ClusterSpec, Spec
 from ..data.dataset import Dataset
 from ..errors import Refused
@@ -17,7 +18,6 @@ from ..runs.record import CONFIG, LAUNCH_LOCK, RUN_RECORD, RunRecord
 from ..runs.run import Run, minding
 from ..storage import workspace
 from ..storage.locks import holding
-from ..worker.files import write_atomically
 from ..worker.store import Outcome, Store, write_json
 from .brief import Brief, check_consent
 from .estimate import Estimate
@@ -179,7 +179,7 @@ class Plan(text.ShownAsFacts):
 
     def _store(self) -> Run:
         Store(self._folder).clear_ending()
-        write_atomically(self._folder / CONFIG, self._spec.to_yaml().encode())
+        save_config(self._spec, self._folder / CONFIG)
         self._record.model_copy(update={"submitted": time.time()}).save(self._folder / RUN_RECORD)
         workspace.link_run(self._folder)
         return Run(self._folder)

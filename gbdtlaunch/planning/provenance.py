@@ -21,7 +21,7 @@ def versions() -> dict[str, str]:
     }
 
 
-def provenance_of(dataset: Dataset, instances: Sequence[int]) -> Provenance:
+def provenance_of(dataset: Dataset, instances: Sequence[int], derived: list[str]) -> Provenance:
     manifest = dataset._manifest
     tables = {
         channel: [source.name for source in manifest.sources if source.channel == channel]
@@ -38,6 +38,7 @@ def provenance_of(dataset: Dataset, instances: Sequence[int]) -> Provenance:
         instances=list(instances),
         versions=versions(),
         machine=machine.description(),
+        derived=derived,
     )
 
 

@@ -14,14 +14,13 @@ from .plan import Plan
 def plan_again(saved: Layer, folder: Path, changes: Mapping[str, Any]) -> Plan:
     """Only the cluster may change: the rest decides what the model is."""
     given = {name: value for name, value in changes.items() if value is not None}
+    cluster = saved["cluster"]
+    is_resized = given.get("instances", cluster["instances"]) != cluster["instances"]
+    if is_resized and cluster["distribution"] == "replicated":
+        cause = "replicated rows count once for each instance, so the model would change"
+        raise Refused(cause, "--instances", "Resume on the same count.")
     # A cap covered the first launch. Its runtime limit stays, but paying again needs consent.
-    reset: dict[str, Any] = {"max_cost": None}
-    if given.get("instances", saved["cluster"]["instances"]) != saved["cluster"]["instances"]:
-        if saved["cluster"]["distribution"] == "replicated":
-            cause = "replicated rows count once for each instance, so the model would change"
-            raise Refused(cause, "--instances", "Resume on the same count.")
-        reset["threads"] = None
-    spec = spec_of(merged(saved, {"cluster": reset | given}))
+    spec = spec_of(merged(saved, {"cluster": {"max_cost": None} | given}))
     brief = prepare(spec)
     if spec.provenance and brief.dataset.id != spec.provenance.dataset:
         cause = f"the run began on Dataset {spec.provenance.dataset}, which can no longer be made"

@@ -26,6 +26,7 @@ class Fleet(Frozen):
     gbit: float | None = None  # None on loopback
     instance_type: str | None = None
     usd_per_hour: float | None = None
+    max_seconds: int | None = None  # the runtime limit that a plan would set
     shared_cores: bool = False
     is_here: bool = True  # on the machine that runs the probe
     is_builtin: bool = False  # AWS's algorithm trains, not our worker

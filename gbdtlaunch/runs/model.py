@@ -3,6 +3,7 @@
 import re
 from typing import Any, Self
 
+from .. import machine
 from ..config.spec import Task
 from ..data.manifest import Manifest
 from ..errors import Refused
@@ -59,3 +60,9 @@ def attributes(manifest: Manifest, run_id: str, params: dict[str, Any]) -> dict[
         encoding=manifest.encoding,
     )
     return {ATTRIBUTE: described.model_dump_json()}
+
+
+def is_too_new(content: bytes) -> bool:
+    """From 3.1 the intercept is saved as a list, which 3.0 silently replaces with 0.5."""
+    listed = re.search(rb'base_score(?:SL.{8}|": ?")\[', content, re.DOTALL)
+    return machine.xgboost_version() < (3, 1) and bool(listed)

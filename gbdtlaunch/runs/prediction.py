@@ -1,6 +1,6 @@
 """Predict from a raw table, with the encodings that a model file carries."""
 
-import re
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,27 +10,51 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..aws.account import Account
-from ..config.spec import DataSpec
+from ..config.spec import DataSpec, Spec
+from ..console import announce
 from ..errors import Refused
-from ..machine import xgboost_version
 from ..storage import workspace
 from ..tables import values
 from ..tables.features import FeatureReader
 from ..tables.files import Gatherer
 from ..text import count
 from .exporting import write_predictions
-from .model import ATTRIBUTE, Description
+from .model import ATTRIBUTE, Description, is_too_new
+from .predictions import Predictions
+from .run import Run
 from .scoring import Scorer
 
-__all__ = ["Predictor", "write_predictions"]
 
-# From 3.1 on, XGBoost saves its intercept as a list, in UBJSON and in JSON alike.
-_LISTED_INTERCEPT = re.compile(rb'base_score(?:SL.{8}|": ?")\[', re.DOTALL)
+def predict_table(model: Run | str | os.PathLike[str], spec: Spec, out: Path | None) -> Predictions:
+    predictor = Predictor(path := _model_file(model))
+    batches = predictor.batches(spec.data, Account(spec.cluster.profile, spec.cluster.region))
+    kept: Path | pl.DataFrame
+    if out is None:
+        kept = pl.concat(batches)
+        rows, escaped = len(kept), list[str]()
+    else:
+        tables = (workspace.absolute(s) for s in spec.data.sources if isinstance(s, str))
+        if out.resolve() in map(Path.resolve, [path, *tables]):
+            raise Refused("it would overwrite an input", "--out", "Name another file.")
+        kept, (rows, escaped) = out, write_predictions(batches, out)
+    announce(notices := predictor.notices + escaped)
+    return Predictions(kept, rows, predictor.scorer.scores(), notices)
+
+
+def _model_file(model: Run | str | os.PathLike[str]) -> Path:
+    if not isinstance(model, Run):
+        if (path := workspace.absolute(os.fspath(model))).is_file():
+            return path
+        model = Run(model)
+    if model.model is None:
+        remedy = f"See `gbdtlaunch status {model.id}`."
+        raise Refused(f"the run is {model.state}, and has no model that loads", model.id, remedy)
+    return Path(model.model)
 
 
 def _load(path: Path) -> xgboost.Booster:
     content = path.read_bytes()
-    if xgboost_version() < (3, 1) and _LISTED_INTERCEPT.search(content):
+    if is_too_new(content):
         cause = "XGBoost 3.1 or newer saved this model, and 3.0 would load it without its intercept"
         raise Refused(cause, str(path), "Upgrade with: pip install 'xgboost>=3.1'")
     try:

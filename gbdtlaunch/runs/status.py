@@ -9,6 +9,7 @@ from typing import Literal
 from ..planning.memory import peak_memory
 from ..text import size
 from ..worker.job import Job
+from ..worker.memory import machine_bytes
 from ..worker.store import Event, Outcome, Report, Store
 from .record import RunRecord
 
@@ -116,6 +117,12 @@ def reason_of(outcome: Outcome, record: RunRecord, reports: Sequence[Report | No
     """If memory ran out, with the count that would fit."""
     if not (room := outcome.exhausted_bytes):
         return outcome.reason
+    if record.fleet.is_here and room >= machine_bytes():
+        return (
+            f"{outcome.reason}. Instances here share this machine's memory, so more would not fit. "
+            "--external-memory needs less, and `gbdtlaunch advise --backend sagemaker` gives the "
+            "machines that would."
+        )
     instances = record.cluster.instances
     needs = {
         count: peak_memory(

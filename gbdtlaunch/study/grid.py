@@ -25,6 +25,8 @@ def variants(layer: Layer) -> dict[str, Spec]:
         if key in _OWN_AXES or key.startswith(("sweep.", "provenance.")):
             remedy = f"Use {_OWN_AXES.get(key, 'a key of data, model or cluster')}."
             raise Refused("this key cannot vary here", f"--vary {key}", remedy)
+    if whole.cluster.price and "cluster.instance_type" in axes:
+        raise Refused("one price cannot serve several types", "--price", "Leave it out.")
     runs = len(whole.instance_counts) * len(whole.factors) * whole.sweep.repeats
     for values in axes.values():
         runs *= len(values)

@@ -18,7 +18,8 @@ BUSY_RETRY_SECONDS, BUSY_PATIENCE_SECONDS = 30.0, 3600.0
 
 
 class _Queue:
-    def __init__(self, plans: Sequence[Plan], adopted: Sequence[Run]) -> None:
+    def __init__(self, plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path) -> None:
+        self._stop_file, self._stopped = stop_file, set[str]()
         self.plans, self.waiting, self._adopted = list(plans), list(plans), list(adopted)
         self.records = [run._record for run in adopted] + [plan._record for plan in plans]
         self.ended: dict[str, Status] = {}
@@ -28,13 +29,23 @@ class _Queue:
         runs = [*self._adopted, *(plan._run for plan in self.plans if plan._run)]
         return [run for run in runs if run.id not in self.ended]
 
+    def heed_stop(self) -> bool:
+        """`stop` cannot see a run that we were about to submit, so we end those."""
+        if is_asked := self._stop_file.exists():
+            self.waiting.clear()
+            for run in self.running():
+                if run.id not in self._stopped:
+                    self._stopped.add(run.id)
+                    run._ask_to_stop()
+        return is_asked
+
     def start_what_fits(self) -> None:
         """Where the room is unknown, points start until the backend says that it is busy."""
         for plan in list(self.waiting):
             cluster, room = plan._record.cluster, plan._brief.launcher.instances_at_once
             others = [run._record.cluster for run in self.running()]
             used = sum(c.instances for c in others if c.instance_type == cluster.instance_type)
-            if time.monotonic() < self._next_try:
+            if self.heed_stop() or time.monotonic() < self._next_try:
                 return
             if used and room is not None and used + cluster.instances > room:
                 continue
@@ -80,15 +91,14 @@ class _Queue:
 
 
 def run_all(plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path) -> None:
-    queue = _Queue(plans, adopted)
+    queue = _Queue(plans, adopted, stop_file)
     total = sum(record.rounds for record in queue.records)
     with minding(queue.running), progress("Starting", total) as bar:
         for run in adopted:
             run._follower.adopt()
         while queue.waiting or queue.running():
-            if stop_file.exists():
-                queue.waiting.clear()
             queue.start_what_fits()
+            queue.heed_stop()
             bar(*queue.look())
             if running := queue.running():
                 running[-1]._pause()

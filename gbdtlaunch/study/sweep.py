@@ -9,6 +9,7 @@ from typing import Any
 from .. import machine, text
 from ..advice.calibration import Calibration, Figures
 from ..advice.probe import Probe, probe
+from ..config.file import save_config
 from ..config.layers import Layer
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec
@@ -17,12 +18,11 @@ from ..errors import Error, Refused
 from ..planning.brief import Brief, check_consent, prepare
 from ..planning.plan import Plan
 from ..planning.resuming import plan_again
-from ..runs.record import CONFIG, LAUNCH_LOCK, RUN_RECORD
+from ..runs.record import CONFIG, LAUNCH_LOCK
 from ..runs.run import Run
 from ..runs.status import ENDED
 from ..storage import workspace
 from ..storage.locks import holding, is_held
-from ..worker.files import write_atomically
 from .grid import variants
 from .queue import run_all
 from .record import STOP, STUDY_RECORD, PlannedPoint, StudyRecord
@@ -112,7 +112,7 @@ class NewSweep(SweepPlan):
         first = self._plans[0]._record
         losses = {plan._record.loss for plan in self._plans}
         predictions = _predictions(self._plans)
-        write_atomically(self._folder / CONFIG, self._spec.to_yaml().encode())
+        save_config(self._spec, self._folder / CONFIG)
         StudyRecord(
             id=self._folder.name,
             dataset=first.dataset,
@@ -184,14 +184,17 @@ def plan_the_rest(study: Study, changes: dict[str, Any]) -> SweepPlan:
         raise Refused("another command is running this study", study.id, remedy)
     if changes.get("instances"):
         raise Refused("a study's points keep their counts", "--instances", "Leave it out.")
-    plans, adopted = [], []
-    for point in study._record.points:
-        folder = study._folder_of(point)
-        run = Run(folder) if (folder / RUN_RECORD).exists() else None
+    missing, adopted = [], []
+    for point, run in study._planned_runs():
         state = run.state if run else "failed"
         if run and state not in ENDED:
             adopted.append(run)
         elif state != "completed":
-            saved = {name: part for name, part in point.config.items() if name != "version"}
-            plans.append(plan_again(saved, folder, changes))
+            missing.append(point)
+    plans, instances = [], sum(point.instances for point in missing)
+    for point in missing:
+        saved = {name: part for name, part in point.config.items() if name != "version"}
+        cap = changes.get("max_cost")
+        share = {"max_cost": cap and cap * point.instances / instances}
+        plans.append(plan_again(saved, study._folder_of(point), changes | share))
     return SweepPlan(study._folder, plans, adopted)

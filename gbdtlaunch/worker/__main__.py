@@ -57,7 +57,9 @@ def main() -> None:
     except Exception as error:
         traceback.print_exc()
         with reporter.editing() as report:
-            report.error = " ".join([f"{type(error).__name__}:", *_NOISE.sub("", str(error)).split()])
+            report.error = " ".join(
+                [f"{type(error).__name__}:", *_NOISE.sub("", str(error)).split()]
+            )
         reporter.event("failed")
     finally:
         reporter.silence()

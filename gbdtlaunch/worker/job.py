@@ -56,6 +56,7 @@ class Job:
     checkpoint_seconds: float = 2.0  # the shortest time between checkpoints
     external_memory: bool = False
     region: str | None = None  # of shards on S3
+    gpu_slots: list[int] | None = None  # for each rank, its own among the GPUs that it can see
     version: int = JOB_VERSION
 
     @property

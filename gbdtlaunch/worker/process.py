@@ -42,7 +42,7 @@ class WorkerProcess:
                 stdin=subprocess.PIPE,  # closes if this process is killed
                 stdout=log,
                 stderr=log,
-                env=os.environ | threads,
+                env=os.environ | threads | _own_gpu(job, rank),
                 cwd=store.folder,
             )
 
@@ -71,6 +71,14 @@ class WorkerProcess:
         self._process.wait()
         assert self._process.stdin
         self._process.stdin.close()
+
+
+def _own_gpu(job: Job, rank: int) -> dict[str, str]:
+    """XGBoost takes the first GPU that it sees, so workers that share a host must each see one."""
+    if not job.gpu_slots or job.params.get("device") != "cuda":
+        return {}
+    slot, visible = job.gpu_slots[rank], os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[slot] if visible else str(slot)}
 
 
 def log_tail(store: Store, rank: int) -> str:

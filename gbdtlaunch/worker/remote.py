@@ -79,6 +79,7 @@ class Remote:
         if rank == 0 and reply["tracker"] and not store.tracker.exists():
             write_json(store.tracker, reply["tracker"])
         if piece := reply["piece"]:
+            self.pulse += 1
             self._pieces += base64.b64decode(piece["bytes"])
             if piece["is_last"]:
                 path = store.model if piece["of"] == "model" else store.checkpoint

@@ -28,7 +28,7 @@ class Member(Protocol):
     """One worker of one attempt, whose report and log appear in the supervisor's store."""
 
     place: str  # such as " on algo-2"
-    pulse: int  # rises while its host answers but has not started it
+    pulse: int  # rises while its host has yet to start it, or is sending its files
 
     def poll(self) -> Ending | None: ...
 
@@ -86,7 +86,7 @@ def _attempt(job: Job, store: Store, start: Starter, deadline: float) -> Outcome
 def _freeze(job: Job, members: Sequence[Member], store: Store, watch: Watch) -> str | None:
     reports, now = [store.read_report(rank) for rank in range(len(members))], time.monotonic()
     for rank, (member, report) in enumerate(zip(members, reports, strict=True)):
-        life = report.heartbeat if report else member.pulse
+        life = report and report.heartbeat, member.pulse
         if not member.poll() and watch.is_silent(rank, life, now):
             fault = f"froze or was cut off: it sent no heartbeat for {job.silence_seconds:g} s"
             return _accusation(rank, member, fault, store)

@@ -24,5 +24,7 @@ class Watch:
     def is_stalled(self, reports: Sequence[Report | None], now: float) -> bool:
         """All are alive, and none computes, sends or receives. Silence is judged first."""
         work = [(r.busy_beats, r.rounds) for r in reports if r and "ready" in r.events]
+        if all(r and "finished" in r.events for r in reports):  # the model is on its way
+            return False
         everyones = work if len(work) == len(reports) else now
         return self._unchanged_for("group", everyones, now) > 2 * self._limit

@@ -127,7 +127,7 @@ def test_a_job_that_cannot_fit_is_refused_with_what_would_unless_overruled(aws):
     dataset = shard(write_table(*learnable(rows=20_000, features=100)), shards=8)
     job = {**CLOUD, "factor": 1000}
     remedy = refusal(plan, dataset, **job).remedy
-    assert remedy.startswith("2 instances or 1 x ml.c5.4xlarge would fit. --mode script")
+    assert remedy.startswith("2 instances or 1 x ml.m5.2xlarge would fit. --mode script")
     assert plan(dataset, ignore_memory=True, **job).peak_memory_bytes > 16 * 2 * 10**9
     assert plan(dataset, mode="script", **job).peak_memory_bytes < 16 * 2 * 10**9 / 4
 
@@ -139,3 +139,15 @@ def test_the_manifest_knows_missing_cells_and_about_how_many_values_each_feature
     manifest = shard(write_table(x[:, 1] > 50, x))._manifest
     assert sum(shard.missing for shard in manifest.train) == 2
     assert manifest.distinct[:3] == [2, 100, 30_000]
+
+
+def test_a_run_that_stopped_early_is_no_measurement_of_the_whole_job():
+    job = {"rounds": 300, "params": {"eta": 1, "early_stopping_rounds": 2}}
+    assert train(dataset_for(validation=0.3), **job).to_dict()["rounds"] < 300
+    assert advise(instances=1, **job).options[0]["basis"]["seconds"] == "estimated"
+
+
+def test_a_choice_that_its_plan_would_cut_short_is_not_recommended():
+    job = {"instance_type": "ml.m5.large", "rounds": 3, "factor": 1000}
+    assert advise(wide(), **job).recommendation["instances"]
+    assert "runtime limit" in advise(max_runtime=1, **job).recommendation["why"]

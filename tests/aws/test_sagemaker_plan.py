@@ -128,8 +128,9 @@ def test_a_bucket_that_is_missing_or_in_another_region_is_refused(aws):
     aws.s3.create_bucket(
         Bucket="far", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"}
     )
-    assert "--region eu-west-1" in refusal(planned, to="s3://far").remedy
-    assert "no such bucket" in refusal(planned, to="s3://nowhere").cause
+    assert "--region eu-west-1" in refusal(planned, to="s3://far", role=aws.role).remedy
+    assert "no such bucket" in refusal(planned, to="s3://nowhere", role=aws.role).cause
+    assert "the stack's role reaches only" in refusal(planned, to="s3://far").cause
 
 
 def test_a_gpu_is_used_and_its_fixed_disk_takes_no_key(aws):

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from gbdtlaunch import Run, RunFailed, plan, sweep, train
+from gbdtlaunch import Error, Run, RunFailed, machine, plan, sweep, train
+from gbdtlaunch.aws.account import AwsError
 from gbdtlaunch.backends.sagemaker import follower
+from gbdtlaunch.backends.sagemaker.api import TrainingJob
 from gbdtlaunch.backends.sagemaker.transcript import read_transcript
 from tests.aws.fake.job import Faults
 from tests.aws.fixtures import STACK
@@ -242,3 +244,33 @@ def test_every_images_log_format_is_read():
     }
     assert found.cause.startswith("algo-3: AlgorithmError")
     assert found.cause.endswith("for logistic regression")
+
+
+def test_an_outage_while_waiting_is_sat_out(aws, monkeypatch):
+    run = trained(detach=True)
+    describe, failures = TrainingJob.describe, [AwsError("no route", "SageMaker", "Wait.")] * 3
+
+    def flaky(job):
+        if failures:
+            raise failures.pop()
+        return describe(job)
+
+    monkeypatch.setattr(TrainingJob, "describe", flaky)
+    assert (run.wait().state, failures) == ("completed", [])
+
+
+def test_a_job_in_another_account_is_not_taken_for_one_that_never_started(aws):
+    run = trained(role="arn:aws:iam::999999999999:role/theirs", detach=True)
+    aws.beyond_the_stack = True
+    aws.fake.reset()
+    for action in (run.to_dict, run.stop):
+        with pytest.raises(Error, match="in account 999999999999"):
+            action()
+
+
+def test_a_model_that_this_xgboost_would_misread_is_kept_as_an_artifact(aws, monkeypatch):
+    monkeypatch.setattr(machine, "xgboost_version", lambda: (3, 0))
+    status = trained().to_dict()
+    assert status["model"] is None
+    assert Path(status["artifact"]).is_file()
+    assert "3.1 or later" in " ".join(status["notices"])

@@ -6,7 +6,7 @@ from gbdtlaunch.worker.job import Job
 from tests.aws.fixtures import STACK
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def scheduler(_servers):
     with dask_cluster([Host()] * 4, **_servers[0]) as address:
         yield address
@@ -33,7 +33,7 @@ def our_worker(request):
 
 @pytest.fixture
 def eager_checkpoints(monkeypatch):
-    monkeypatch.setattr(Job, "checkpoint_seconds", 0)
+    monkeypatch.setattr(Job, "checkpoint_seconds", 0.02)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 
 import psutil
@@ -7,6 +8,9 @@ import pytest
 from experiments.hosts import Host, dask_cluster
 from gbdtlaunch import RunFailed, advise, plan, train
 from gbdtlaunch.backends.dask import visitor
+from gbdtlaunch.backends.dask.cluster import Node, gpu_slots
+from gbdtlaunch.backends.dask.launcher import _fleet
+from gbdtlaunch.config.spec import ClusterSpec
 from tests.support import dataset_for, eventually, is_alive, pids_once_training, refusal
 
 
@@ -45,6 +49,8 @@ def test_too_few_workers_and_other_versions_are_refused(scheduler, monkeypatch):
     assert [option["instances"] for option in advise(rounds=2, **job).options] == [1, 2, 4]
     monkeypatch.setattr(visitor, "versions", lambda: {"xgboost": "2.0.0"})
     assert "this machine 2.0.0" in refusal(plan, dataset, **job).cause
+    monkeypatch.setattr(platform, "python_version_tuple", lambda: ("3", "99", "0"))
+    assert "it has Python 3." in refusal(plan, dataset, **job).cause
 
 
 def test_an_absent_scheduler_is_refused():
@@ -64,3 +70,14 @@ def test_a_dataset_that_workers_cannot_read_is_refused_and_a_lost_one_is_named(a
         with pytest.raises(RunFailed, match=r"worker 0 .* on tcp://127.0.0.1"):
             run.wait()
         eventually(lambda: not any(map(is_alive, workers)), 20)
+
+
+def test_containers_on_one_machine_keep_their_own_limits():
+    def node(name):
+        return Node(name, name, 4, "m", 64, name, 4, 2**33, 2**33, 1, name)
+
+    pods = [node("a"), node("b")]
+    fleet = _fleet(ClusterSpec(scheduler="s"), pods, None)
+    assert (fleet.cores, fleet.memory_bytes, fleet.shared_cores) == (4, 2**33, False)
+    assert gpu_slots([*pods, node("a")]) == [0, 0, 1]
+    assert _fleet(ClusterSpec(scheduler="s"), [node("a")] * 2, None).memory_bytes == 2**32

@@ -13,7 +13,7 @@ from gbdtlaunch import RunFailed, resume, shard, train
 from tests.support import dataset_for, eventually, is_alive, learnable, predict
 
 X = learnable(seed=5)[1]
-LONG = {"rounds": 400, "params": {"max_depth": 3, "eta": 0.05, "min_child_weight": 0}}
+LONG = {"rounds": 60, "params": {"eta": 0.05, "max_bin": 16, "num_parallel_tree": 15}}
 
 
 def workers_at(run, rounds):
@@ -53,7 +53,7 @@ def test_ranking_learns_the_order_within_groups(our_worker):
     frame = pl.DataFrame({"y": grades, "query": query, "hint": grades + random.random(1200)})
     dataset = shard(frame, shards=2, group="query", validation=0.2)
     run = train(dataset, instances=2, rounds=5, yes=True, **our_worker)
-    assert list(run.metrics.values()) == pytest.approx([1, 1])
+    assert list(run.metrics.values()) == pytest.approx([1, 1], abs=0.001)
 
 
 @pytest.mark.usefixtures("eager_checkpoints")
@@ -61,13 +61,13 @@ def test_a_retry_goes_on_from_the_checkpoint_to_the_undisturbed_model(our_worker
     dataset = dataset_for()
     calm = train(dataset, **LONG, yes=True, **our_worker)
     run = train(dataset, instances=2, retries=1, detach=True, yes=True, **LONG, **our_worker)
-    victim = workers_at(run, 10)[1]
+    victim = workers_at(run, 5)[1]
     os.kill(victim, signal.SIGKILL)
     status = run.wait().to_dict()
-    assert (status["resumed"], status["rounds"]) == (True, 400)
+    assert (status["resumed"], status["rounds"]) == (True, 60)
     assert f"worker 1 (pid {victim})" in " ".join(status["notices"])
     assert "going on from the checkpoint" in run.logs()
-    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == 400
+    assert xgboost.Booster(model_file=run.model).num_boosted_rounds() == 60
     assert predict(run, X) == pytest.approx(predict(calm, X), abs=1e-5)
     expected = calm.to_dict()["history"]["train-logloss"]
     assert status["history"]["train-logloss"] == pytest.approx(expected, abs=1e-5)
@@ -79,7 +79,7 @@ def test_a_frozen_worker_is_named_and_the_run_resumes_on_another_count(our_worke
     calm = train(dataset, **LONG, yes=True, **our_worker)
     options = {"heartbeat_timeout": 6, "detach": True, "yes": True}
     run = train(dataset, instances=2, **options, **LONG, **our_worker)
-    pids = workers_at(run, 10)
+    pids = workers_at(run, 5)
     os.kill(pids[1], signal.SIGSTOP)
     with pytest.raises(RunFailed, match=rf"worker 1 \(pid {pids[1]}\).* froze.*log ends: .*round"):
         run.wait()

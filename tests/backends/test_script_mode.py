@@ -39,7 +39,7 @@ def test_a_host_may_be_later_than_the_heartbeat_timeout(aws, late):
 @pytest.mark.usefixtures("eager_checkpoints")
 def test_spot_training_goes_on_after_an_interruption(aws):
     dataset, x = dataset_for(), learnable(seed=3)[1]
-    job = {"rounds": 400, "params": {"max_depth": 2}, "yes": True, **SCRIPT}
+    job = {"rounds": 40, "params": {"max_bin": 16, "num_parallel_tree": 15}, "yes": True, **SCRIPT}
     calm = train(dataset, **job)
     aws.fake.faults = Faults(interrupted=True)
     run = train(dataset, instances=2, spot=True, **job)

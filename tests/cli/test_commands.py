@@ -112,8 +112,8 @@ def test_the_demo_generates_shards_sweeps_and_plots(monkeypatch, capsys, workspa
 
 
 def test_the_sdk_and_the_command_line_take_the_same_options():
-    assert set(options.DATA) == set(DataOptions.__annotations__)
-    assert {*options.DATA, *options.JOB} == set(JobOptions.__annotations__)
+    assert {*options.DATA, "steps"} == set(DataOptions.__annotations__)
+    assert {*options.DATA, *options.JOB, "steps"} == set(JobOptions.__annotations__)
     assert all(getattr(gbdtlaunch, name).__doc__ for name in gbdtlaunch.__all__)
 
 

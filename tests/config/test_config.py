@@ -7,9 +7,10 @@ import pydantic
 import pytest
 import yaml
 
-from gbdtlaunch import diff, plan, replay, sweep, train
+from gbdtlaunch import diff, machine, plan, replay, sweep, train
 from gbdtlaunch.config.options import build_spec
 from gbdtlaunch.config.schema import schema
+from gbdtlaunch.launching import plan_replay
 from gbdtlaunch.planning import provenance
 from tests.support import (
     REPOSITORY,
@@ -120,3 +121,20 @@ def test_diff_shows_settings_and_results():
     write("model: {params: {learning_rate: 0.1}}", "a.yaml")
     write("model: {rounds: 5, params: {eta: 0.1}}", "b.yaml")
     assert diff("a.yaml", "b.yaml").settings == {"model.rounds": (100, 5)}
+
+
+def test_text_that_looks_like_a_number_survives_saving():
+    run = train(write("1e5,a\n0,1\n1,2\n"), label="1e5", header=True, rounds=1)
+    assert build_spec({"config": run.to_dict()["config"]}).provenance.recipe["label"] == "1e5"
+
+
+def test_a_dot_is_the_configs_own_folder():
+    Path("other").mkdir()
+    spec = build_spec({"config": write("data: {source: ., validation: '0.2'}", "other/c.yaml")})
+    assert (Path(spec.data.source).name, spec.data.validation) == ("other", 0.2)
+
+
+def test_a_replay_on_another_count_divides_the_cores_again_unless_threads_were_given(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 4)
+    derived, given = (train(dataset_for(), rounds=1, threads=threads) for threads in (None, 1))
+    assert [plan_replay(run, None, 2, {}).request["threads"] for run in (derived, given)] == [2, 1]

@@ -53,7 +53,7 @@ def test_hyperparameters_are_made_explicit(task, given, expected):
         ("binary", {"updater": "grow_histmaker", "tree_method": "hist"}, "different methods"),
         ("binary", {"seed_per_iteration": "false"}, "same model"),
         ("binary", {"lambda": 1e-45}, "32-bit float"),
-        ("binary", {"objective": "rank:ndcg"}, "not supported"),
+        ("binary", {"objective": "rank:ndcg"}, "is for ranking"),
         ("binary", {"booster": "dart", "early_stopping_rounds": 3}, "cannot be cut back"),
         ("multiclass", {"multi_strategy": "multi_output_tree", "booster": "dart"}, "such trees"),
         (

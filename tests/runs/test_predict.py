@@ -11,7 +11,7 @@ import pytest
 import xgboost
 
 from gbdtlaunch import predict, train
-from gbdtlaunch.runs import exporting, prediction
+from gbdtlaunch.runs import exporting
 from tests.support import cli_json, refusal, write
 from tests.tables.support import noted
 
@@ -184,8 +184,8 @@ def test_xgboost_3_0_is_not_given_a_model_whose_intercept_it_would_lose(model, m
     for name, intercept in {"old.json": "5E-1", "new.json": "[5E-1]"}.items():
         document["learner"]["learner_model_param"]["base_score"] = intercept
         write(json.dumps(document), name)
-    saved_by_newer = ["new.json", *[model] * (prediction.xgboost_version() >= (3, 1))]
-    monkeypatch.setattr(prediction, "xgboost_version", lambda: (3, 0))
+    saved_by_newer = ["new.json", *[model] * (machine.xgboost_version() >= (3, 1))]
+    monkeypatch.setattr(machine, "xgboost_version", lambda: (3, 0))
     assert predict("old.json", people(3)).rows == 3
     for path in saved_by_newer:
         assert "without its intercept" in refusal(predict, path, people(3)).cause

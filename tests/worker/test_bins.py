@@ -38,7 +38,7 @@ def test_a_summary_does_not_depend_on_the_order_of_shards(order, seed):
     table = awkward_columns(3000, seed)
     first, second = summarise(table, 16, 5), summarise(table, 16, 5, order)
     assert reference_rows(first, 16).tobytes() == reference_rows(second, 16).tobytes()
-    assert first.label_totals == second.label_totals
+    assert first.label_means.tolist() == second.label_means.tolist()
 
 
 @pytest.mark.parametrize("max_bin", [2, 3, 16, 256])

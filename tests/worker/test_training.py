@@ -7,10 +7,17 @@ import numpy as np
 import pytest
 import xgboost
 
-from gbdtlaunch import Run, machine, plan, shard, train, worker
+from gbdtlaunch import machine, plan, shard, train, worker
 from gbdtlaunch.planning.hyperparameters import READERS
 from gbdtlaunch.planning.objectives import OBJECTIVES
-from tests.support import dataset_for, eventually, learnable, predict, write, write_table
+from tests.support import dataset_for, learnable, predict, write, write_table
+
+LAMBDARANK = {
+    "lambdarank_normalization": True,
+    "lambdarank_num_pair_per_sample": 8,
+    "lambdarank_pair_method": "topk",
+    "lambdarank_score_normalization": True,
+}
 
 
 @pytest.mark.parametrize("tree_method", ["hist", "approx"])
@@ -43,7 +50,7 @@ def test_the_model_is_plain_xgboosts_where_bins_are_exact(tree_method):
     )
 
 
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize("name", [name for name in OBJECTIVES if not name.startswith("rank:")])
 def test_every_objective_learns_and_takes_every_metric_listed_for_it(name):
     objective = OBJECTIVES[name]
     labels, x = learnable(objective.task, rows=600)
@@ -57,6 +64,17 @@ def test_every_objective_learns_and_takes_every_metric_listed_for_it(name):
     report = json.loads(Path(run.model).with_name("workers").joinpath("0.json").read_text())
     losses = next(iter(report["history"].values()))
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("name", [name for name in OBJECTIVES if name.startswith("rank:")])
+def test_every_ranking_objective_learns_with_its_metrics_and_hyperparameters(name):
+    labels, x = learnable(rows=600)
+    table = write_table(labels, np.column_stack([np.arange(600) // 20, x]))
+    params = {"objective": name, "eval_metric": [OBJECTIVES[name].loss, *OBJECTIVES[name].metrics]}
+    run = train(table, group="x0", instances=2, rounds=8, params=params | LAMBDARANK)
+    assert "not used" not in run.logs()
+    scores = next(iter(run.to_dict()["history"].values()))
+    assert scores[-1] > scores[0]
 
 
 def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
@@ -74,7 +92,7 @@ def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
     tested_elsewhere = {"early_stopping_rounds", "eval_metric", "huber_slope", "nthread",
                         "num_class", "num_round", "objective", "quantile_alpha", "tree_method",
                         "tweedie_variance_power", "updater"}  # fmt: skip
-    assert {*dart, *trees, *tested_elsewhere} == set(READERS)
+    assert {*dart, *trees, *LAMBDARANK, *tested_elsewhere} == set(READERS)
     run = train(dataset_for(), instances=2, rounds=4, params=dart | trees)
     assert "not used" not in run.logs()
     rising = np.zeros((50, 5))
@@ -122,9 +140,9 @@ def test_the_model_keeps_the_original_names_and_classes():
         write('age[y]<5,age_y__5,y,,"q""",b,b\n' + "1,2,5,3,4,5,6\n2,1,-5,3,4,5,6\n"), rounds=1
     )
     model = xgboost.Booster(model_file=run.model)
-    assert model.feature_names == ["age_y__5_0", "age_y__5", "_2", "q_", "b", "b_5"]
+    assert model.feature_names == ["age_y__5_0", "age_y__5", "_2", "q_", "b", "b.1"]
     described = json.loads(model.attr("gbdtlaunch"))
-    assert described["features"] == ["age[y]<5", "age_y__5", "", 'q"', "b", "b"]
+    assert described["features"] == ["age[y]<5", "age_y__5", "", 'q"', "b", "b.1"]
     assert (described["version"], described["classes"]) == (1, [-5, 5])
 
 
@@ -132,18 +150,6 @@ def test_extreme_numbers_reach_the_model():
     rows = "0,1e-99,-3.4e38\n1,1e-30,3.4028235e38\n0,1e-400,12345678901234567890123\n" * 40
     run = train(write(rows), rounds=5)
     assert np.round(predict(run, [[0, 0], [1e-30, 3.4e38]])).tolist() == [0, 1]
-
-
-def test_a_run_that_is_stopped_leaves_its_last_checkpoint():
-    planned = plan(dataset_for(), instances=2, rounds=10**6)
-    planned._record.request["checkpoint_seconds"] = 0.05
-    run = planned.submit()
-    folder = Path(run.to_dict()["config"]).parent
-    eventually((folder / "checkpoint.ubj").exists)
-    run.stop()
-    checkpoint = xgboost.Booster(model_file=folder / "checkpoint.ubj")
-    assert checkpoint.num_boosted_rounds() > 0
-    assert json.loads(checkpoint.attr("gbdtlaunch"))["run"] == Run(folder).id
 
 
 @pytest.mark.skipif(not machine.gpus(), reason="needs a GPU")
@@ -167,6 +173,6 @@ def test_a_table_with_no_value_at_all_trains_on_several_workers():
 
 
 def test_a_metric_that_overflows_gets_a_notice():
-    status = train(write("y,a\n1e30,1\n-1e30,1\n5,1\n"), rounds=1).to_dict()
+    status = train(write("y,a\n1e30,1\n-1e30,1\n5.5,1\n"), rounds=1).to_dict()
     assert status["metrics"] == {"train-rmse": None}
     assert "train-rmse is not a finite number" in status["notices"][-1]

@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import logging
+import platform
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,10 +24,19 @@ class Node:
     ip: str
     threads: int
     machine: str
+    machine_cores: int
+    container: str  # or the machine itself, which the next two then describe
     cores: int
-    gpus: int
-    machine_bytes: int
+    container_bytes: int
     process_bytes: int
+    gpus: int
+    gpu_view: str  # workers with the same one see the same GPUs, in the same order
+
+
+def gpu_slots(nodes: Sequence[Node]) -> list[int]:
+    """For each node, which of the GPUs that it sees is its own."""
+    views = [node.gpu_view for node in nodes]
+    return [views[:number].count(view) for number, view in enumerate(views)]
 
 
 def require_dask() -> None:
@@ -103,7 +113,9 @@ def pin(client: Any, address: str, key: str, *arguments: Any) -> Any:
     )
 
 
-def choose(client: Any, instances: int, avoid: Sequence[str] = ()) -> list[Node]:
+def choose(
+    client: Any, instances: int, prefer: Sequence[str] = (), avoid: Sequence[str] = ()
+) -> list[Node]:
     """Idle workers first, spread over the hosts. A sweep's smaller points take the first few."""
     workers = client.scheduler_info(n_workers=-1)["workers"]
     if len(workers) < instances:
@@ -113,18 +125,39 @@ def choose(client: Any, instances: int, avoid: Sequence[str] = ()) -> list[Node]
     for address in sorted(workers):
         turn[address] = seen[workers[address]["host"]]
         seen[workers[address]["host"]] += 1
-    order = sorted(workers, key=lambda a: (a in avoid, bool(tasks.get(a)), turn[a], a))
+    order = sorted(
+        workers, key=lambda a: (a in avoid, a not in prefer, bool(tasks.get(a)), turn[a], a)
+    )
+    nodes: list[Node] = []
     with ThreadPoolExecutor(min(instances, 32)) as pool:
-        return list(pool.map(lambda a: _inspect(client, a, workers[a]), order[:instances]))
+        while wanted := instances - len(nodes):  # spares stand in for those that do not answer
+            asked, order = order[:wanted], order[wanted:]
+            found = list(pool.map(lambda a: _inspect(client, a, workers[a]), asked))
+            nodes += filter(None, found)
+            if len(nodes) + len(order) < instances:
+                remedy = "Restart it, or take it out of the cluster."
+                raise Refused("the worker does not answer", asked[found.index(None)], remedy)
+    return nodes
 
 
-def _inspect(client: Any, address: str, listed: dict[str, Any]) -> Node:
-    same = "Install the same versions of gbdtlaunch and xgboost here and on every worker."
+def _python_of(client: Any, address: str) -> tuple[str, ...]:
+    """Asked in Dask's own words, as ours travel as bytecode that another Python cannot run."""
+
+    async def call() -> Any:
+        return await client.scheduler.broadcast(msg={"op": "versions"}, workers=[address])
+
+    answer = client.sync(call, callback_timeout=ANSWER_SECONDS)
+    return tuple(answer[address]["host"]["python"].split(".")[:2])
+
+
+def _inspect(client: Any, address: str, listed: dict[str, Any]) -> Node | None:
+    same = "Install the same versions of Python, gbdtlaunch and xgboost here and on every worker."
     try:
+        if (python := _python_of(client, address)) != platform.python_version_tuple()[:2]:
+            raise ImportError(f"it has Python {'.'.join(python)}")
         found = ask(client, address, visitor.describe, seconds=ANSWER_SECONDS)
-    except OSError as error:
-        cause = f"the worker does not answer ({type(error).__name__}: {error})"
-        raise Refused(cause, address, "Restart it, or take it out of the cluster.") from None
+    except OSError:
+        return None
     except Exception as error:
         raise Refused(f"the worker cannot run this gbdtlaunch ({error})", address, same) from None
     theirs = found.pop("versions")

@@ -45,8 +45,8 @@ class DaskLauncher:
         on_s3 = is_s3(spec.data.to)
         self.folder = workspace.absolute((not on_s3 and spec.data.to) or workspace.home())
         self.to = spec.data.to if on_s3 else spec.data.to and str(self.folder)
-        sharing = Counter(node.machine for node in self._nodes)
-        if settings.wants_gpu and any(node.gpus < sharing[node.machine] for node in self._nodes):
+        slots = zip(cluster.gpu_slots(self._nodes), self._nodes, strict=True)
+        if settings.wants_gpu and any(slot >= node.gpus for slot, node in slots):
             cause = f"device=cuda needs a GPU for each of {text.count(instances, 'worker')}"
             raise Refused(cause, "-p device", "Use device=cpu, or workers with GPUs.")
 
@@ -120,7 +120,10 @@ class DaskLauncher:
             _fleet(order.cluster, nodes, threads),
             notices=list(varying_model(job, machine.xgboost_version())),
             facts={"Scheduler": self._scheduler or "one of its own, on this machine"},
-            context={"to": self.to if is_s3(self.to) else None},
+            context={
+                "to": self.to if is_s3(self.to) else None,
+                "workers": [n.address for n in nodes],
+            },
         )
 
     def stage(self, order: Order) -> None:
@@ -146,8 +149,10 @@ def _fleet(spec: ClusterSpec, nodes: Sequence[Node], threads: int | None) -> Fle
     if not spec.scheduler:
         return supervised.fleet_here("Dask on this machine", len(nodes), threads, startup=2.5)
     threads = threads or min(node.threads for node in nodes)
-    sharing = Counter(node.machine for node in nodes)
-    cores = min(node.cores / sharing[node.machine] for node in nodes)
+    machines, containers = Counter(n.machine for n in nodes), Counter(n.container for n in nodes)
+    cores = min(
+        min(n.cores / containers[n.container], n.machine_cores / machines[n.machine]) for n in nodes
+    )
     is_one_host = len({node.ip for node in nodes}) == 1
     return Fleet(
         platform=f"the Dask cluster at {spec.scheduler}",
@@ -155,10 +160,10 @@ def _fleet(spec: ClusterSpec, nodes: Sequence[Node], threads: int | None) -> Fle
         threads=threads,
         cores=min(threads, cores),
         memory_bytes=min(
-            min(node.process_bytes, node.machine_bytes // sharing[node.machine]) for node in nodes
+            min(n.process_bytes, n.container_bytes // containers[n.container]) for n in nodes
         ),
         startup_seconds=0.9,
         gbit=spec.bandwidth or (None if is_one_host else _ASSUMED_GBIT),
         shared_cores=threads > cores,
-        is_here=set(sharing) == {visitor.describe()["machine"]},
+        is_here=set(machines) == {visitor.describe()["machine"]},
     )

@@ -1,5 +1,6 @@
 """The supervisor of a run on Dask. Reports, checkpoints and the model reach it; rows never do."""
 
+import re
 import secrets
 import sys
 import time
@@ -27,7 +28,7 @@ class _Starter:
     def __init__(self, record: RunRecord, resources: ExitStack) -> None:
         self._scheduler, self._resources = record.cluster.scheduler, resources
         self._tasks: list[Any] = []
-        self._addresses: list[str] = []
+        self._planned: list[str] = record.context["workers"]  # these have been checked
         self._client: Any = None
 
     def __call__(self, job: Job, store: Store) -> Iterator[Member]:
@@ -36,9 +37,8 @@ class _Starter:
             nodes = self._muster(job, store)
         except Refused as refusal:
             raise CannotStart(f"{refusal.place}: {refusal.cause}") from None
-        self._addresses = [node.address for node in nodes]
-        job = replace(job, tracker_host=nodes[0].ip)
-        for rank, address in enumerate(self._addresses):
+        job = replace(job, tracker_host=nodes[0].ip, gpu_slots=cluster.gpu_slots(nodes))
+        for rank, address in enumerate(node.address for node in nodes):
             key = f"gbdtlaunch-{job.run}-{rank}-{secrets.token_hex(4)}"
             self._tasks.append(
                 cluster.pin(self._client, address, key, hosting.summons(job, rank, store))
@@ -63,13 +63,11 @@ class _Starter:
             )
         if not self._client or self._client.status != "running":
             self._client = self._resources.enter_context(cluster.connected(self._scheduler))
-        blamed = [
-            a for a in self._addresses if any(f" on {a} " in r for r in store.read_restarts())
-        ]
+        blamed = re.findall(r"(?m)^worker \d+.*? on (\w+://\S+)", "\n".join(store.read_restarts()))
         patience = time.monotonic() + 2 * job.silence_seconds
         while True:
             try:
-                return cluster.choose(self._client, job.instances, blamed)
+                return cluster.choose(self._client, job.instances, self._planned, blamed)
             except Refused:
                 if time.monotonic() > patience or store.stop_request.exists():
                     raise

@@ -1,6 +1,7 @@
 """What runs inside a Dask worker. XGBoost is never imported here, as it may exit its process."""
 
 import hashlib
+import os
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -23,16 +24,19 @@ def versions() -> dict[str, str]:
 
 
 def describe() -> dict[str, Any]:
-    identity = socket.gethostname()
-    with suppress(OSError):  # containers on one machine share its cores, and this
-        identity = _BOOT_ID.read_text()
+    host = container = socket.gethostname()
+    with suppress(OSError):  # containers on one machine have names of their own, but share this
+        host = _BOOT_ID.read_text()
     return {
         "versions": versions(),
-        "machine": identity,
+        "machine": host,
+        "machine_cores": os.cpu_count() or 1,
+        "container": f"{host} {container}",
         "cores": machine.cores(),
-        "gpus": machine.gpus(),
-        "machine_bytes": memory.machine_bytes(),
+        "container_bytes": memory.machine_bytes(),
         "process_bytes": memory.process_bytes(),
+        "gpus": machine.gpus(),
+        "gpu_view": f"{host} {container} {os.environ.get('CUDA_VISIBLE_DEVICES')}",
     }
 
 

@@ -1,7 +1,6 @@
 """The model that a job leaves in S3."""
 
 import json
-import re
 import tarfile
 import tempfile
 import zlib
@@ -9,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ... import machine
 from ...aws.account import Account
+from ...runs.model import is_too_new
 from ...storage.s3 import S3Prefix
 from ...worker.files import write_atomically
 from ...worker.sagemaker import ACCOUNT
@@ -27,7 +26,6 @@ UPGRADE = (
     "The installed XGBoost 3.0 would misread this model's intercept, so it is kept as it came. "
     "Load it with XGBoost 3.1 or later."
 )
-_LISTED_INTERCEPT = re.compile(rb"base_scoreSL.{8}\[", re.DOTALL)
 _MAX_MODEL_BYTES = 8 * 2**30
 
 
@@ -63,11 +61,6 @@ def fetch_model(account: Account, uri: str, folder: Path, context: Context) -> F
     model.set_attr(**context.model_attributes)
     write_atomically(Store(folder).model, model.save_raw("ubj"))
     return Fetched(Store(folder).model.name, model.num_boosted_rounds())
-
-
-def is_too_new(content: bytes) -> bool:
-    """From 3.1 the intercept is a list, which 3.0 silently replaces with 0.5."""
-    return machine.xgboost_version() < (3, 1) and bool(_LISTED_INTERCEPT.search(content))
 
 
 def fetch_account(account: Account, model_uri: str, folder: Path) -> Any:

@@ -24,7 +24,7 @@ def runtime_limit(cluster: ClusterSpec, price: Price | None, instances: int) -> 
 
     SageMaker enforces it, so the cap holds even if this process dies.
     """
-    asked = cluster.max_runtime or _DEFAULT_RUNTIME_SECONDS
+    asked = cluster.max_runtime or max(_DEFAULT_RUNTIME_SECONDS, cluster.deadline or 0)
     if asked > _MAX_RUNTIME_SECONDS:
         raise Refused("SageMaker's limit is 28 days", "--max-runtime", "Give a shorter time.")
     if cluster.max_cost is None:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from ...aws.catalogue import CATALOGUE
 from ...aws.instances import InstanceType
+from ...aws.prices import Price
 from ...config.spec import ClusterSpec, Spec
 from ...errors import Refused, did_you_mean
 from ...planning.settings import Settings
 from ...planning.workload import Fleet
+from . import budget
 
 # Assumed, until a run has measured them: getting instances and the image takes minutes, and a
 # vCPU is one of a core's two hardware threads.
@@ -32,7 +34,11 @@ def fleet(
     cluster: ClusterSpec, settings: Settings, name: str, instances: int, price: float | None
 ) -> Fleet:
     kind, entry, mode = InstanceType(name), CATALOGUE.get(name), cluster.mode or "builtin"
-    threads = settings.threads or kind.vcpus
+    threads, price = settings.threads or kind.vcpus, price or (entry and entry.usd_per_hour)
+    try:
+        limit = budget.runtime_limit(cluster, Price(price, "") if price else None, instances)
+    except Refused:
+        limit = 0
     return Fleet(
         platform=f"SageMaker in {mode} mode",
         instances=instances,
@@ -42,7 +48,8 @@ def fleet(
         startup_seconds=_STARTUP_SECONDS,
         gbit=cluster.bandwidth or (entry.gbit if entry else kind.vcpus * _GBIT_PER_VCPU),
         instance_type=name,
-        usd_per_hour=price or (entry and entry.usd_per_hour),
+        usd_per_hour=price,
+        max_seconds=limit,
         is_here=False,
         is_builtin=mode == "builtin",
     )

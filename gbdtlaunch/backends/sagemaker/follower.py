@@ -10,8 +10,9 @@ from typing import Any
 from ...aws.account import Account, AwsError, calling
 from ...aws.instances import InstanceType
 from ...errors import Error
-from ...runs.record import RunRecord
+from ...runs.record import LAUNCH_LOCK, RunRecord
 from ...runs.status import Seconds, State, Status, WorkerUse, metrics_at
+from ...storage.locks import holding
 from ...storage.records import Record
 from ...worker.files import write_atomically
 from ...worker.sagemaker import ACCOUNT_MARK
@@ -65,8 +66,9 @@ class SageMakerFollower:
         """Nothing is collected first, as a failure in that must not keep a job running."""
         if self._stored_result() or self._store.outcome.exists():
             return
-        if not self._job.stop():
-            self._check_account()
+        with holding(self._folder / LAUNCH_LOCK):  # waits for a job that is being created
+            if not self._job.stop():
+                self._check_account()
         if not self._store.stop_request.exists():
             write_atomically(self._store.stop_request, reason.encode())
 

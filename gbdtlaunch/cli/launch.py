@@ -20,7 +20,7 @@ def launch(
     dry_run: bool = False,
     detach: bool = False,
 ) -> None:
-    from .. import Run, RunFailed, verbs
+    from .. import Run, RunFailed, launching
 
     if not isinstance(planned, Run):
         if dry_run:
@@ -28,7 +28,7 @@ def launch(
             return
         confirm_launch(planned, yes)
     try:
-        show_result(verbs.finish(planned, yes=True, detach=detach), as_json)
+        show_result(launching.finish(planned, yes=True, detach=detach), as_json)
     except RunFailed as failure:
         show(failure.run, as_json)
         print(f"error: {failure}", file=sys.stderr)
