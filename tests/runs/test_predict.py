@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import xgboost
 
-from gbdtlaunch import predict, train
+from gbdtlaunch import machine, predict, train
 from gbdtlaunch.runs import exporting
 from tests.support import cli_json, refusal, write
 from tests.tables.support import noted

@@ -2,7 +2,7 @@ version: 1
 data:
   source: /example/.gbdtlaunch/datasets/273de99dca21f6c3
 model:
-  rounds: 2
+  rounds: 900
   params:
     objective: binary:logistic
     tree_method: hist
@@ -11,15 +11,11 @@ model:
     - logloss
 cluster:
   backend: local
-  instances: 1
+  instances: 2
   threads: 1
   factor: 1
   distribution: sharded
-sweep:
-  instances:
-  - 2
-  repeats: 1
-  vary: {}
+  retries: 1
 provenance:
   dataset: 273de99dca21f6c3
   location: /example/.gbdtlaunch/datasets/273de99dca21f6c3
@@ -29,6 +25,7 @@ provenance:
     validation: 0.25
     source:
     - /example/t.csv
+    task: binary
   instances:
   - 2
   versions:
@@ -39,3 +36,5 @@ provenance:
     polars: 2.2.0
     python: 3.11.7
   machine: Linux x86_64, 2 cores, 23.5 GiB
+  derived:
+  - threads

@@ -24,6 +24,7 @@ provenance:
     validation: 0.25
     source:
     - /example/t.csv
+    task: binary
   instances:
   - 2
   versions:
@@ -34,3 +35,5 @@ provenance:
     polars: 2.2.0
     python: 3.11.7
   machine: Linux x86_64, 2 cores, 23.5 GiB
+  derived:
+  - threads

@@ -2,7 +2,7 @@ version: 1
 data:
   source: /example/.gbdtlaunch/datasets/273de99dca21f6c3
 model:
-  rounds: 900
+  rounds: 2
   params:
     objective: binary:logistic
     tree_method: hist
@@ -11,11 +11,15 @@ model:
     - logloss
 cluster:
   backend: local
-  instances: 2
+  instances: 1
   threads: 1
   factor: 1
   distribution: sharded
-  retries: 1
+sweep:
+  instances:
+  - 2
+  repeats: 1
+  vary: {}
 provenance:
   dataset: 273de99dca21f6c3
   location: /example/.gbdtlaunch/datasets/273de99dca21f6c3
@@ -25,6 +29,7 @@ provenance:
     validation: 0.25
     source:
     - /example/t.csv
+    task: binary
   instances:
   - 2
   versions:
@@ -35,3 +40,5 @@ provenance:
     polars: 2.2.0
     python: 3.11.7
   machine: Linux x86_64, 2 cores, 23.5 GiB
+  derived:
+  - threads
