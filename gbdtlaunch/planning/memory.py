@@ -14,6 +14,7 @@ from .workload import Fleet, Workload
 
 _MIB = 2**20
 _HISTOGRAM_BYTES = 16  # for each bin: sums of gradients and of hessians, as doubles
+_PARTITION_BYTES = 2**15  # for each node that is split: two blocks of 2,048 row numbers
 _SMALL_TREE = 16  # histograms; almost any data grows this many
 _LIBRARIES = 96 * _MIB
 _PLAIN_CELL_BYTES, _PAGED_CELLS = 15, 10e6
@@ -56,7 +57,7 @@ def _of_our_worker(work: Workload, fleet: Fleet, histograms: float) -> float:
     # Each histogram has a sibling. Threads and the all-reduce work on copies.
     copies = 2.2 * histograms + fleet.threads + 8 * (fleet.instances > 1)
     trees = copies * work.bins * _HISTOGRAM_BYTES * (work.method != "exact")
-    return buffers + cells + labels_and_gradients + trees
+    return buffers + cells + labels_and_gradients + trees + histograms * _PARTITION_BYTES
 
 
 def _of_the_builtin(work: Workload, fleet: Fleet, histograms: float) -> float:

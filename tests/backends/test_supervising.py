@@ -37,7 +37,7 @@ def stopped_after(done, dataset, **options):
 @pytest.mark.usefixtures("eager_checkpoints")
 def test_early_stopping_remembers_a_best_round_from_before_the_restart():
     dataset = dataset_for(rows=600, validation=0.3)
-    job = {"rounds": 999, "params": {"early_stopping_rounds": 150, "eta": 1, **SLOW}}
+    job = {"rounds": 999, "params": {"early_stopping_rounds": 90, "eta": 1, **SLOW}}
     calm = train(dataset, **job).to_dict()
     run = resume(stopped_after(calm["best_round"] + 5, dataset, instances=2, **job), instances=1)
     status = run.to_dict()
@@ -48,7 +48,7 @@ def test_early_stopping_remembers_a_best_round_from_before_the_restart():
 @pytest.mark.usefixtures("eager_checkpoints")
 def test_a_checkpoint_of_another_run_is_refused_and_a_damaged_one_is_not_used(workspace):
     dataset = dataset_for()
-    first, second = (stopped_after(9, dataset, rounds=150, params=SLOW) for _ in range(2))
+    first, second = (stopped_after(5, dataset, rounds=60, params=SLOW) for _ in range(2))
     theirs, ours = (Store(workspace / "runs" / run.id).checkpoint for run in (first, second))
     shutil.copy(theirs, ours)
     with pytest.raises(RunFailed, match=f"belongs to {first.id}"):

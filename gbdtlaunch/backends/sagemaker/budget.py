@@ -19,12 +19,16 @@ def worst_case(price: Price | None, instances: int, runtime_seconds: int) -> flo
     return price.usd_per_hour * instances * (runtime_seconds + _STOP_SECONDS) / 3600
 
 
+def uncapped_runtime(cluster: ClusterSpec) -> int:
+    return cluster.max_runtime or max(_DEFAULT_RUNTIME_SECONDS, cluster.deadline or 0)
+
+
 def runtime_limit(cluster: ClusterSpec, price: Price | None, instances: int) -> int:
     """The limit for each job, given the instances of all the jobs together.
 
     SageMaker enforces it, so the cap holds even if this process dies.
     """
-    asked = cluster.max_runtime or max(_DEFAULT_RUNTIME_SECONDS, cluster.deadline or 0)
+    asked = uncapped_runtime(cluster)
     if asked > _MAX_RUNTIME_SECONDS:
         raise Refused("SageMaker's limit is 28 days", "--max-runtime", "Give a shorter time.")
     if cluster.max_cost is None:

@@ -69,7 +69,7 @@ class SageMakerLauncher:
         limits = {"max_runtime": self._runtime, "threads": settings.threads}
         self.cluster = given.model_copy(update={**filled, **limits})
 
-        self._notices = list(self._cautions(given.max_runtime))
+        self._notices = list(self._cautions(budget.uncapped_runtime(given)))
         self._is_uploaded = False
         self.instances_at_once: int | None = None
         try:
@@ -80,11 +80,11 @@ class SageMakerLauncher:
             refuse(list(quotas.exceeded(most, self._runtime)))
             self.instances_at_once = quotas.instances_at_once
 
-    def _cautions(self, asked_runtime: int | None) -> Iterator[str]:
+    def _cautions(self, asked_runtime: int) -> Iterator[str]:
         cluster, image = self.cluster, self._image
         if self._price is None:
             yield f"The price of {self._kind.name} is unknown here; --price gives it."
-        if cluster.max_cost and self._runtime != asked_runtime:
+        if cluster.max_cost and self._runtime < asked_runtime:
             yield (
                 f"To stay within {text.dollars(cluster.max_cost)}, SageMaker ends a job after "
                 f"{text.duration(self._runtime)}, with no model if it has not finished."
