@@ -16,7 +16,7 @@ _MOST_TYPES = 5
 def trade(options: Sequence[Option], best: Option | None, limits: ClusterSpec) -> Plot:
     is_priced = any(option.cost_usd for option in options)
     unit = "US dollars" if is_priced else "instance-seconds"
-    plot, axes = blank("Time against cost, by instance count", "seconds", unit)
+    plot, axes = blank("Estimated time against cost, by instance count", "seconds", unit)
     plot.set_size_inches(6.5, 4.2)
     leaders = [*filter(None, [best]), *reversed(front(options))] or options
     kinds = list(dict.fromkeys(option.fleet.instance_type for option in leaders))[:_MOST_TYPES]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
+from ..planning.notices import SHARED_CORES
 from ..runs.record import CONFIG
 from ..text import count
 from ..worker.files import write_atomically
@@ -25,7 +26,7 @@ _CAPTIONS = {
 }
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
-       max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+       max-width: 78rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { margin: 0; line-height: 1.2 }
 h2 { font-size: 1.15rem; margin: 2rem 0 .5rem; break-after: avoid }
 .why { font-size: 1.15rem; max-width: 46rem }
@@ -71,7 +72,9 @@ def write_report(
         write_atomically(folder / f"{name}.png", png := figure.png())
         image = f'<img alt="{figure.axes[0].get_title("left")}" src="{data_uri(png)}">'
         plots.append(f"<figure>{image}<figcaption>{escape(_CAPTIONS[name])}</figcaption></figure>")
-    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in record.notices)
+    notes = "".join(
+        f'<p class="note">{escape(note)}</p>' for note in record.notices if note != SHARED_CORES
+    )
     page = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

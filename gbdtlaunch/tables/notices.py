@@ -37,6 +37,8 @@ def spelling_notices(
         profile, sentences = profiles[reading.position], []
         if "," in reading.marks.values() and not spec.decimal:
             sentences.append("The decimal mark is a comma in {}; --decimal sets it.")
+        elif reading.marks and profile.example("thousands,") and not spec.decimal:
+            sentences.append("Commas part thousands in {}; --decimal , reads them as decimals.")
         if reading.kind == "number" and profile.counts["percent"]:
             sentences.append("Percentages are read as fractions: {}.")
         if any(map(profile.example, ("dmy", "mdy", "order?"))) and not spec.date_order:

@@ -18,6 +18,7 @@ from .table import Table
 MAX_CATEGORIES = 100_000
 _BYTES_OF_A_VALUE = 300  # on average, before a column counts as having too many
 _DICTIONARY_CELLS = 4_000_000  # in all columns together, while their kinds are unknown
+_PADDED_WITNESSES = 3
 _NO_TALLY = pl.DataFrame(schema={"cell": pl.String, "count": pl.UInt32})
 
 
@@ -34,7 +35,8 @@ class Profile:
     # Rows: in all, and those that are missing, or read as a number, a boolean, a date or a time.
     counts: Counter[str] = field(default_factory=Counter)
     # The first cell of each part that reads only one way ("." "," "dmy" "mdy"), or that reads
-    # differently in each ("mark?" "order?").
+    # differently in each ("mark?" "order?"), or that hints at a mark between
+    # thousands ("thousands," "thousands.").
     evidence: dict[tuple[int, str], Example] = field(default_factory=dict)
     distinct: set[str] | None = field(default_factory=set)  # None once there are too many
     distinct_bytes: int = 0
@@ -153,6 +155,12 @@ def _profile(
         counts, evidence = classify(tally)
         for kind, examples in evidence.items():
             note(kind, examples)
+    if (part, "mark?") in found.evidence and plain.str.contains("^-?[1-9][0-9]*$").any():
+        # Whoever writes 279 bare would write 5,13 for a fraction, so 5,130 is a whole number.
+        for mark, those in ((",", spelled), (".", plain)):
+            padded = those.filter(those.str.contains(f"^-?[1-9][0-9]{{0,2}}[{mark}][0-9]{{2}}0$"))
+            if padded.n_unique() >= _PADDED_WITNESSES:
+                note(f"thousands{mark}", padded)
     found.counts += counts
     if counts["numbers"]:
         found.whole = found.bits = False

@@ -106,6 +106,11 @@ class _Place:
             return "."
         if known == "," or (known and self.table.parts[self.part].delimiter != ";"):
             return known
+        # A hint counts only where the delimiter suggests the same habit.
+        for delimiter, between, mark in ((",", ",", "."), (";", ".", ",")):
+            is_hinted = self.in_file[self.part, f"thousands{between}"]
+            if is_hinted and self.table.parts[self.part].delimiter == delimiter:
+                return mark
         remedy = "Pass --decimal . or --decimal , to name the decimal mark."
         raise self._ambiguous(example, "may have decimals or thousands", remedy)
 

@@ -171,3 +171,20 @@ def test_one_cell_late_in_the_file_settles_all_the_others(small_blocks):
 @pytest.mark.parametrize("cells", [["13/04/2024", "04/13/2024"], ["2.5", '"2,5"']])
 def test_a_column_that_is_spelled_both_ways_is_refused(cells):
     assert "line 3, column 1" in refusal(read, with_column(cells)).place
+
+
+def test_padded_digits_among_bare_numbers_are_thousands_if_the_delimiter_agrees():
+    def table(delimiter, mark):
+        cells = ["1_102", "279", "5_130", "2_090", "3_460"]
+        rows = [f'{n % 2}{delimiter}"{cell.replace("_", mark)}"' for n, cell in enumerate(cells)]
+        return "\n".join([f"y{delimiter}a", *rows])
+
+    for habit in (",,", ";."):
+        assert sorted(row[1] for row in numbers(read(table(*habit)))) == [
+            279,
+            1102,
+            2090,
+            3460,
+            5130,
+        ]
+    assert "--decimal" in refusal(read, table(";", ",")).remedy
