@@ -62,6 +62,8 @@ class Difference:
             rows.append([key, _shown(key, a, measured=True), _shown(key, b, measured=True), change])
         return text.columns(rows)
 
+    __repr__ = __str__
+
     def _repr_html_(self) -> str:
         return f"<pre>{escape(str(self))}</pre>"
 

@@ -42,7 +42,7 @@ from .study.study import Study
 
 
 def shard(
-    data: Data, *, instances: Counts | None = None, **options: Unpack[DataOptions]
+    data: Data | None = None, *, instances: Counts | None = None, **options: Unpack[DataOptions]
 ) -> Dataset:
     """Check a table and deal its rows to balanced shards.
 
@@ -191,6 +191,7 @@ def advise(
         "stack",
     }:
         cluster["backend"] = "sagemaker"  # nothing is launched, so the hint is enough
+        announce(["These options concern SageMaker, so this is advice for --backend sagemaker."])
     if factors := layer["sweep"].get("factors"):
         cluster.setdefault("factor", max(SweepSpec(factors=factors).factors or [1]))
     with refusing():

@@ -24,7 +24,7 @@ from .forecast import forecast
 from .probe import Probe, probe
 
 _MOST_OFFERED, _MOST_SHARING = 32, 8  # instances, unless others are asked for
-_FEWER_BINS = 32
+_FEWER_BINS, _NOTICEABLE_SECONDS = 32, 0.3
 _DOMINANT_TRAFFIC = 1 / 3  # of the training time
 
 
@@ -72,7 +72,10 @@ def following_advice(spec: Spec) -> tuple[Spec, str]:
     """The spec of `instances: auto` with its choice made, and the reason for that."""
     advice = advise(spec)
     if not (best := advice._best):
-        remedy = "`gbdtlaunch advise` shows the choices. Loosen the limits, or name a count."
+        remedy = (
+            f"`gbdtlaunch advise --backend {spec.cluster.backend}` shows the choices. "
+            "Loosen the limits, or name a count."
+        )
         raise Refused(advice._why.removesuffix("."), "--instances auto", remedy)
     chosen = {"instances": best.fleet.instances, "instance_type": best.fleet.instance_type}
     changes = {
@@ -130,7 +133,9 @@ def _suggestions(
         return
     option = best if best and best in several else several[0]
     now = forecast(work, probed, option.fleet)
-    if (share := now.exchange / now.train) < _DOMINANT_TRAFFIC:
+    if (
+        share := now.exchange / now.train
+    ) < _DOMINANT_TRAFFIC or now.exchange < _NOTICEABLE_SECONDS:
         return
 
     def effect(**changes: int) -> str | None:

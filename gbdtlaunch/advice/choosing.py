@@ -9,7 +9,7 @@ from ..planning.memory import fits
 from ..planning.workload import Fleet
 from .calibration import Figures
 
-_NEAR_FASTEST = 1.05
+_TIE, _NEAR_FASTEST = 1.01, 1.05
 _FIGURES = (
     *("seconds", "startup_seconds", "load_seconds", "train_seconds"),
     *("peak_memory_bytes", "sent_bytes", "cost_usd"),
@@ -88,14 +88,15 @@ def choose(
         cheapest, cap = min(usable, key=_by_expense), text.dollars(max_cost)
         if not (usable := [option for option in usable if (option.cost_usd or 0) <= max_cost]):
             return None, f"Nothing fits within {cap}: the cheapest is {_told(cheapest)}."
-    fastest = min(usable, key=_by_time)
+    fastest = _cheapest_near_fastest(usable, _TIE)
     if not (usable := [option for option in usable if option.ends_in_time]):
-        limit = "that --max-cost buys" if max_cost else "(--max-runtime)"
-        return (
-            None,
-            f"Nothing ends within the runtime limit {limit}: the fastest is {_told(fastest)}.",
-        )
-    fastest = min(usable, key=_by_time)
+        if max_cost:
+            return None, (
+                f"Nothing can be launched for {cap}: a cap must cover a job's whole runtime limit, "
+                "of at least 5 minutes, and the time that it gets to stop."
+            )
+        return None, f"Nothing ends within the runtime limit: the fastest is {_told(fastest)}."
+    fastest = _cheapest_near_fastest(usable, _TIE)
     within = f" within {text.dollars(max_cost)}" if max_cost else ""
     if deadline:
         limit = text.duration(deadline)
@@ -106,8 +107,13 @@ def choose(
         return best, f"The cheapest choice that fits and meets {limit} is {_told(best)}{risk}."
     if max_cost:
         return fastest, f"The fastest choice that fits{within} is {_told(fastest)}."
-    best = min((o for o in usable if o.seconds <= _NEAR_FASTEST * fastest.seconds), key=_by_expense)
+    best = _cheapest_near_fastest(usable, _NEAR_FASTEST)
     return best, _why_best(best, fastest, usable)
+
+
+def _cheapest_near_fastest(options: Sequence[Option], ratio: float) -> Option:
+    limit = ratio * min(map(_by_time, options))
+    return min((option for option in options if option.seconds <= limit), key=_by_expense)
 
 
 def _by_time(option: Option) -> float:
@@ -128,7 +134,7 @@ def _why_best(best: Option, fastest: Option, usable: Sequence[Option]) -> str:
     rivals = [option for option in usable if (option.fleet.instances == 1) != is_single]
     if not rivals:
         return f"Of the choices that fit and have cores of their own, the best is {_told(best)}."
-    rival = min(rivals, key=_by_time)
+    rival = _cheapest_near_fastest(rivals, _TIE)
     verdict = "One machine is best" if is_single else "More machines pay"
     near = ", within 5% of the fastest" * (best is not fastest)
     return f"{verdict}: {_told(best)}{near}, against {rival.outlook} on {rival.name}."

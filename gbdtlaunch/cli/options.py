@@ -55,8 +55,10 @@ SAGEMAKER: Group = {
     "mode": _aws(str, "builtin|script", "AWS's algorithm (default), or our worker in its image."),
     "spot": _aws(bool, None, "Use spot instances.", "--spot"),
     "price": _aws(float, "USD", "The price of an instance-hour, in place of AWS's."),
-    "subnets": _aws(str, "IDS", "Run in a VPC, in these subnets."),
-    "security_groups": _aws(str, "IDS", "Its security groups, which must admit their members."),
+    "subnets": _aws(list[str], "IDS", "Run in a VPC, in these subnets."),
+    "security_groups": _aws(
+        list[str], "IDS", "Its security groups, which must admit their members."
+    ),
     "network_isolation": _aws(
         bool, None, "Cut the job off from the network.", "--network-isolation"
     ),
@@ -92,9 +94,9 @@ DATA: Group = {
     "seed": _data(int, "N", "Seeds the mixing and the validation rows. By default 0."),
     "weight": _data(str, "COL", "The column of row weights."),
     "group": _data(str, "COL", "The column of query groups, to train a ranking model."),
-    "drop": _data(str, "COLS", "Columns to leave out."),
-    "keep": _data(str, "COLS", "Columns to keep, though they look like ids or free text."),
-    "categorical": _data(str, "COLS", "Columns to read as categories, whatever they hold."),
+    "drop": _data(list[str], "COLS", "Columns to leave out."),
+    "keep": _data(list[str], "COLS", "Columns to keep, though they look like ids or free text."),
+    "categorical": _data(list[str], "COLS", "Columns to read as categories, whatever they hold."),
     "positive": _data(str, "VALUE", "The positive class. By default, the last in sorted order."),
     "types": _data(list[str], "COL=KIND", "number, text, boolean or date. Repeatable.", "--type"),
     "bad_rows": _data(str, "refuse|skip", "skip sets faulty rows aside, with their reasons."),
@@ -102,7 +104,10 @@ DATA: Group = {
     "sample": _data(float, "FRACTION", "Keep a seeded share of the training rows."),
     "dedup": _data(bool, None, "Remove duplicate rows, across all files.", "--dedup"),
     "config": _settings(
-        list[str], "FILE", "A YAML config, which flags override. By default gbdtlaunch.yaml."
+        list[str],
+        "FILE",
+        "YAML that flags override; by default gbdtlaunch.yaml. Options go under data:, model:, "
+        "cluster: and sweep:, as in model: {rounds: 50, params: {eta: 0.1}}. DATA is data.source.",
     ),
     "set": _settings(
         list[str], "a.b=c", "Set a key of the config, over files and flags. Repeatable."
@@ -159,6 +164,9 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
             for name, flag in (("params", "-p"), ("tags", "--tag"), ("types", "--type")):
                 if name in given:
                     given[name] = pairs(given[name] or [], flag) or None
+            for name in ("drop", "keep", "categorical", "subnets", "security_groups"):
+                if name in given:  # repeats add up
+                    given[name] = ",".join(given[name] or []) or None
             if given.get("set"):
                 from ..config.file import parse_value
 

@@ -30,11 +30,12 @@ def show(result: Result, as_json: bool) -> None:
 
 
 def show_dry_run(whole: "Plan | SweepPlan", as_json: bool) -> None:
-    show(whole, as_json)
-    if not as_json:
+    if not as_json:  # the plan comes last, so that it stays on the screen
         for plan in getattr(whole, "_plans", [whole]):
-            print(f"\nRequest of {plan.id}:")
+            print(f"Request of {plan.id}:")
             print_json(plan.request)
+            print()
+    show(whole, as_json)
 
 
 def confirm_launch(plan: "Plan | SweepPlan", yes: bool) -> None:

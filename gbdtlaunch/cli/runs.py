@@ -25,7 +25,7 @@ def runs(as_json: Json = False) -> None:
     from ..runs.run import all_runs
     from ..storage import workspace
 
-    table = [["Run", "State", "Backend", "Instances", "Factor", "Loss", "Time", "Cost"]]
+    table = [["Run", "State", "Backend", "Instances", "Factor", "Score", "Time", "Cost"]]
     documents: list[dict[str, Any]] = []
     for run in all_runs():
         record = run._record
@@ -35,7 +35,7 @@ def runs(as_json: Json = False) -> None:
             documents.append({"run": run.id, "state": None, "error": error.to_dict()})
             state, results = "unknown", [text.UNKNOWN] * 3
         else:
-            loss = text.score(found["metrics"].get(record.loss))
+            loss = f"{record.loss} {text.score(found['metrics'].get(record.loss))}"
             state = found["state"]
             results = [
                 loss,

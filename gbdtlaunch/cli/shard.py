@@ -9,11 +9,12 @@ from .output import show
 @taking(DATA)
 def shard(
     data: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="DATA", help="Files, globs, folders or s3://; - for standard input."
+            metavar="DATA",
+            help="Files, globs, folders or s3://; - for standard input. By default the config's.",
         ),
-    ],
+    ] = None,
     instances: Annotated[
         str | None,
         typer.Option(metavar="1,2,4,8", help="Counts that the shards must divide among."),

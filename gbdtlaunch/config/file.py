@@ -14,7 +14,7 @@ from ..worker.files import write_atomically
 from .layers import Layer, check_keys
 from .spec import Spec
 
-LOCAL_CONFIG = "gbdtlaunch.yaml"
+LOCAL_CONFIGS = ("gbdtlaunch.yaml", "gbdtlaunch.yml")
 _MAX_BYTES = 4 * 2**20
 _SHAPE = "Write YAML with the sections data, model, cluster and sweep, each holding options."
 

@@ -46,7 +46,9 @@ def _suggestion(key: str) -> str:
     name = key.rpartition(".")[2]
     if (home := full_key(name)) != name:
         return f"Did you mean {home!r}?"
-    return did_you_mean(key, _KEYS, "docs/config.md lists the keys.")
+    return did_you_mean(
+        key, _KEYS, "A key is a section and an option of --help, as in model.rounds."
+    )
 
 
 def full_key(name: str) -> str:

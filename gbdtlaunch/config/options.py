@@ -1,17 +1,18 @@
 """The flat options of the SDK and the command line, and their places in a spec."""
 
+import os
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from pydantic import ValidationError
 
 from ..console import log
 from ..errors import Problem, did_you_mean, refuse
-from .file import LOCAL_CONFIG, read_layers
+from ..planning.hyperparameters import ALIASES, READERS
+from .file import LOCAL_CONFIGS, read_layers
 from .layers import Layer, layer_of, merged
 from .spec import (
     BackendName,
@@ -121,9 +122,15 @@ def flag(option: str) -> str:
 
 def check_names(options: Mapping[str, object], allowed: Sequence[str]) -> None:
     listing = f"The options are: {', '.join(allowed)}."
+    hints = {name: f"Give it as params={{{name!r}: ...}}." for name in (*READERS, *ALIASES)}
+    hints["dry_run"] = "Call plan() for that."
     refuse(
         [
-            Problem("there is no such option", name, did_you_mean(name, allowed, listing))
+            Problem(
+                "there is no such option",
+                name,
+                hints.get(name) or did_you_mean(name, allowed, listing),
+            )
             for name in options
             if name not in allowed
         ]
@@ -133,8 +140,8 @@ def check_names(options: Mapping[str, object], allowed: Sequence[str]) -> None:
 def gather(options: Mapping[str, Any], sweep: Mapping[str, object] | None = None) -> Layer:
     """Files, then flags, then `set`. None means "not given". Without `sweep` there is none."""
     files = options.get("config")
-    if files is None and Path(LOCAL_CONFIG).is_file():
-        log.info("Using the settings in %s", files := LOCAL_CONFIG)
+    if files is None and (files := next(filter(os.path.isfile, LOCAL_CONFIGS), None)):
+        log.info("Using the settings in %s", files)
     names = [files] if isinstance(files, str | PathLike) else files or []
     inherited: Layer = reduce(merged, (each for name in names for each in read_layers(name)), {})
 
@@ -178,7 +185,8 @@ def _problems(invalid: ValidationError) -> list[Problem]:
         reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         cause = f"{reprlib.repr(error['input'])} is not allowed: {reason}"
         option = flag(str(name))
-        problems[option] = Problem(
-            cause, option, f"Give {option} ({section}.{name}) another value."
-        )
+        remedy = f"Give {option} ({section}.{name}) another value."
+        if (section, name) == ("cluster", "instances"):
+            remedy = "Give cluster.instances one count, or auto. `sweep` takes several."
+        problems[option] = Problem(cause, option, remedy)
     return list(problems.values())

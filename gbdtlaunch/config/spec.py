@@ -1,5 +1,6 @@
 """The spec: every choice a user can make, in four sections."""
 
+import math
 import os
 import re
 from collections.abc import Callable
@@ -74,7 +75,7 @@ def _as_seconds(value: object) -> object:
     if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", value):
         raise ValueError("it should be a duration such as 90m, 2h or 1h30m")
     units = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-    return round(sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(.)", value)))
+    return math.ceil(sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(.)", value)))
 
 
 def _ascending(counts: tuple[int, ...]) -> tuple[int, ...]:

@@ -40,13 +40,18 @@ class Brief:
         )
 
 
-def prepare(spec: Spec) -> Brief:
-    """What needs no data is refused first. Then the table is sharded, if there is one."""
+def prepare(spec: Spec, made: Dataset | None = None) -> Brief:
+    """What needs no data is refused first. Then the table is sharded, if there is one.
+
+    `made` is the Dataset that the same data options have just given.
+    """
     account = Account(spec.cluster.profile, spec.cluster.region)
     settings = settle(spec)
     launcher = launcher_for(spec, settings, account)
     root = Folder(launcher.folder)
     data = data_for(spec, account)
+    if made and settings.task in (None, made.task):
+        data = DataSpec(source=made.location)
     dataset = obtain_dataset(data, spec.instance_counts, settings.task, root, account)
     settings = fit_to(settings, dataset._manifest)
     saved = spec.provenance

@@ -18,6 +18,20 @@ def obtain_dataset(
     spec: DataSpec, instances: Sequence[int], implied: Task | None, root: Storage, account: Account
 ) -> Dataset:
     """A table is sharded under `root`. `implied` is the objective's task, if one was given."""
+    try:
+        return _obtain(spec, instances, implied, root, account)
+    except Refused as refusal:
+        named = f"{refusal.place} {refusal.cause}"
+        if keys := [f"data.{name}" for name in sorted(spec.inherited) if flag(name) in named]:
+            refusal.remedy = f"The config sets {' and '.join(keys)}. {refusal.remedy}"
+        raise
+
+
+def _obtain(
+    spec: DataSpec, instances: Sequence[int], implied: Task | None, root: Storage, account: Account
+) -> Dataset:
+    if isinstance(spec.source, str) and spec.source.endswith((".yaml", ".yml")):
+        raise Refused("this is a config, not a table", spec.source, "Give it with --config.")
     if implied and spec.task and implied != spec.task:
         cause = f"the objective is for {implied}, and the task is {spec.task}"
         raise Refused(cause, "-p objective", "Leave out --task, or choose another objective.")

@@ -1,13 +1,16 @@
 """What a saved config records of its run, and what a replay makes of that."""
 
+import hashlib
 import platform
 from collections.abc import Iterator, Sequence
 from importlib import metadata
+from pathlib import Path
 
 from .. import __version__, machine
 from ..aws.account import Account
 from ..config.spec import DataSpec, Provenance, Spec
 from ..data.dataset import Dataset, is_dataset
+from ..data.manifest import SourceFile
 from ..errors import Refused
 from ..storage import workspace
 
@@ -73,6 +76,9 @@ def _may_exist(name: str) -> bool:
 def changes_since(saved: Provenance, dataset: Dataset, instances: Sequence[int]) -> Iterator[str]:
     if dataset.id != saved.dataset:
         yield f"The data is not what it was: the Dataset is {dataset.id}, and was {saved.dataset}."
+    for source in dataset._manifest.sources:
+        if (path := workspace.absolute(source.name)).is_file() and _has_changed(path, source):
+            yield f"{source.name} has changed. This trains on the Dataset made of it before."
     if list(instances) != saved.instances:
         now, then = (", ".join(map(str, counts)) for counts in (instances, saved.instances))
         yield f"The instance count is not what it was: it is {now}, and was {then}."
@@ -82,3 +88,8 @@ def changes_since(saved: Provenance, dataset: Dataset, instances: Sequence[int])
         if saved.versions.get(name, version) != version
     ]:
         yield f"The versions are not what they were: {'; '.join(moved)}."
+
+
+def _has_changed(path: Path, source: SourceFile) -> bool:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() != source.sha256

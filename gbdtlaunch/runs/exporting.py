@@ -12,6 +12,7 @@ from ..errors import Refused
 
 # A spreadsheet would run such a cell as a formula. A lone sign or a signed number is harmless.
 _FORMULA, _HARMLESS = r"^[=+\-@]", r"^.[0-9.]*$"
+_OTHER_FORMATS = (".gz", ".json", ".jsonl", ".tsv", ".xls", ".xlsx", ".zst")
 _ESCAPED = (
     "Labels that a spreadsheet would run as formulas start with ' in the CSV; "
     "a .parquet file has them as they are."
@@ -20,6 +21,9 @@ _ESCAPED = (
 
 def write_predictions(batches: Iterator[pl.DataFrame], out: Path) -> tuple[int, list[str]]:
     """The number of rows, and any notices. The file appears only when it is whole."""
+    if out.suffix.lower() in _OTHER_FORMATS:
+        cause = f"predictions cannot be written as {out.suffix}"
+        raise Refused(cause, str(out), "End the name in .csv or .parquet.")
     write = _write_parquet if out.suffix == ".parquet" else _write_csv
     partial = out.with_name(f".{out.name}.{os.getpid()}")
     try:

@@ -41,3 +41,6 @@ class Predictions(text.ShownAsFacts):
         where = f" in {self.path}" if self.path else ""
         scores = {name: text.score(value) for name, value in self.scores.items()}
         return {"Predictions": text.count(self.rows, "row") + where, **scores}
+
+    def __repr__(self) -> str:
+        return f"<Predictions of {text.count(self.rows, 'row')}>"

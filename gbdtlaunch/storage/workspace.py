@@ -55,6 +55,8 @@ def find(collection: str, name: str, record: str) -> Path:
     for folder in (shelf / name, Path(name)):
         if (folder / record).is_file():
             return folder.resolve()
+    if collection == "runs" and (results := home() / "studies" / name / "results.csv").is_file():
+        raise Refused("this is a study, not a run", name, f"{results} has the id of each run.")
     known = [path.parent.name for path in shelf.glob(f"*/{record}")]
     elsewhere = "Check the id, or set GBDTLAUNCH_HOME to the workspace that holds it."
     raise Refused(f"there is no {name!r} here", str(shelf), did_you_mean(name, known, elsewhere))

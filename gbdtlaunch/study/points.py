@@ -7,7 +7,8 @@ from typing import Any
 
 from ..runs.record import RunRecord
 from ..runs.status import Status
-from ..text import count
+from ..text import count, score
+from ..worker.job import is_maximised
 from .record import PlannedPoint
 
 _NEAR_FASTEST = 1.10
@@ -181,4 +182,23 @@ def recommend(points: Sequence[Point]) -> Recommendation:
         why += f", against {times[rival]:.1f} s on {name(rival)}."
     if ignored := dict.fromkeys(str(p.instances) for p in largest if not p.fair_seconds):
         why += f" Left out, with no fair time: {', '.join(ignored)}."
-    return Recommendation(instances, why, variant or None)
+    chosen = next(p for p in largest if (p.instances, p.variant) == choice)
+    return Recommendation(instances, why + _forgone(chosen, largest), variant or None)
+
+
+def _forgone(chosen: Point, points: Sequence[Point]) -> str:
+    """What another variant would gain in loss, if it is over 1%."""
+    metric, sign = chosen.loss_metric, -1 if is_maximised(chosen.loss_metric) else 1
+    rivals = [p for p in points if p.variant != chosen.variant and p.loss_metric == metric]
+    losses = {sign * p.loss: p for p in rivals if p.loss is not None}
+    if (
+        chosen.loss is None
+        or not losses
+        or min(losses) > sign * chosen.loss - abs(chosen.loss) / 100
+    ):
+        return ""
+    best = losses[min(losses)]
+    return (
+        f" That goes by time alone: its {metric} is {score(chosen.loss)}, against "
+        f"{score(best.loss)} with {best.variant}."
+    )

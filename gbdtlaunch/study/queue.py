@@ -1,7 +1,7 @@
 """Run a sweep's points side by side where the backend has room, and queue the rest."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..backends.base import Busy
@@ -18,7 +18,14 @@ BUSY_RETRY_SECONDS, BUSY_PATIENCE_SECONDS = 30.0, 3600.0
 
 
 class _Queue:
-    def __init__(self, plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path) -> None:
+    def __init__(
+        self,
+        plans: Sequence[Plan],
+        adopted: Sequence[Run],
+        stop_file: Path,
+        variants: Mapping[str, str],
+    ) -> None:
+        self._variants = variants  # by run
         self._stop_file, self._stopped = stop_file, set[str]()
         self.plans, self.waiting, self._adopted = list(plans), list(plans), list(adopted)
         self.records = [run._record for run in adopted] + [plan._record for plan in plans]
@@ -86,12 +93,19 @@ class _Queue:
 
     def _title(self, record: RunRecord) -> str:
         number = [each.id for each in self.records].index(record.id) + 1
-        size = f"{count(record.cluster.instances, 'instance')}, factor {record.cluster.factor}"
-        return f"Point {number} of {len(self.records)} ({size})"
+        instances, factor = record.cluster.instances, record.cluster.factor
+        parts = [
+            self._variants[record.id],
+            count(instances, "instance"),
+            f"factor {factor}" * (factor > 1),
+        ]
+        return f"Point {number} of {len(self.records)} ({', '.join(filter(None, parts))})"
 
 
-def run_all(plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path) -> None:
-    queue = _Queue(plans, adopted, stop_file)
+def run_all(
+    plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path, variants: Mapping[str, str]
+) -> None:
+    queue = _Queue(plans, adopted, stop_file, variants)
     total = sum(record.rounds for record in queue.records)
     with minding(queue.running), progress("Starting", total) as bar:
         for run in adopted:

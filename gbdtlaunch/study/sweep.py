@@ -10,7 +10,7 @@ from .. import machine, text
 from ..advice.calibration import Calibration, Figures
 from ..advice.probe import Probe, probe
 from ..config.file import save_config
-from ..config.layers import Layer
+from ..config.layers import Layer, full_key
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec
 from ..console import announce, log
@@ -55,7 +55,8 @@ class SweepPlan:
             log.info("Study %s", study.id)
             (self._folder / STOP).unlink(missing_ok=True)
             try:
-                run_all(self._plans, self._adopted, self._folder / STOP)
+                names = {Path(p.run).name: p.variant for p in study._record.points}
+                run_all(self._plans, self._adopted, self._folder / STOP, names)
             except BaseException as interruption:
                 if study.runs:
                     interruption.add_note(
@@ -95,7 +96,12 @@ class NewSweep(SweepPlan):
     def __init__(self, layer: Layer) -> None:
         specs, asked = variants(layer), spec_of(layer)
         assert asked.sweep
-        briefs = {name: prepare(spec) for name, spec in specs.items()}
+        # A table is read once if it can be, and a stream cannot be read twice.
+        shares_data = not any(full_key(key).startswith("data.") for key in asked.sweep.vary)
+        briefs: dict[str, Brief] = {}
+        for name, spec in specs.items():
+            first = next(iter(briefs.values()), None)
+            briefs[name] = prepare(spec, first.dataset if first and shares_data else None)
         # Repeats take turns, so that a slow minute hits all points alike.
         self._points = [
             (name, Plan(brief, _sized(brief, instances, factor)))

@@ -44,14 +44,14 @@ def _cells(points: Sequence[Point], loss: str) -> list[list[str]]:
             "Efficiency": text.UNKNOWN if point.efficiency is None else f"{point.efficiency:.0%}",
             loss: text.score(point.loss),
             "Memory": text.size(point.peak_memory_bytes),
-            "Predicted ": f"~{text.size(memory)}" if memory else "",
+            "Predicted memory": f"~{text.size(memory)}" if memory else "",
             "Cost": "" if point.cost_usd is None else text.dollars(point.cost_usd),
         }
 
     rows = [row(point) for point in points]
     names = [name for name in rows[0] if any(each[name] for each in rows)]
     body = [[each[name] or text.UNKNOWN for name in names] for each in rows]
-    return [[name.strip() for name in names], *body]
+    return [names, *body]
 
 
 def _notes(points: Sequence[Point]) -> list[str]:

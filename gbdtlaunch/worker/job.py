@@ -86,3 +86,9 @@ class Job:
                 shards = [ShardFile(**shard) for shard in channel["shards"]]
                 fields[name] = Channel(**channel | {"shards": shards})
         return cls(**fields)
+
+
+def is_maximised(metric: str) -> bool:
+    """Of a name such as auc, or validation-ndcg@5."""
+    name = metric.removeprefix("validation-").removeprefix("train-").partition("@")[0]
+    return name in ("auc", "aucpr", "map", "ndcg", "pre")

@@ -10,12 +10,10 @@ import xgboost
 from . import checkpoint, group, usage
 from .checkpoint import Checkpoint, History
 from .files import write_atomically
-from .job import Job
+from .job import Job, is_maximised
 from .loading import Loaded, load
 from .reporter import Reporter
 from .store import Store
-
-_MAXIMISED = ("auc", "aucpr", "map", "ndcg", "pre")
 
 
 def work(job: Job, rank: int, store: Store, reporter: Reporter) -> None:
@@ -104,7 +102,7 @@ class Boosting:
         """Early stopping watches the last metric, on the validation rows."""
         if self._job.early_stopping_rounds:
             name, scores = list(self.history.items())[-1]
-            sign = -1 if name.removeprefix("validation-").partition("@")[0] in _MAXIMISED else 1
+            sign = -1 if is_maximised(name) else 1
             if (
                 not self.best_round
                 or sign * scores[number - 1] < sign * scores[self.best_round - 1]

@@ -130,3 +130,15 @@ def test_heavy_libraries_load_only_where_they_are_used(code, unwanted):
     script = f"{code}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not unwanted & set(loaded)
+
+
+def test_repeats_of_a_list_of_columns_add_up():
+    table = write_table(*learnable(rows=50))
+    assert cli_json("shard", table, "--drop", "x0,x1", "--drop", "x3")["features"] == ["x2", "x4"]
+
+
+def test_a_config_gives_shard_its_table_and_is_named_for_its_faults():
+    write_table(*learnable(rows=50))
+    write("data: {source: data.csv, label: x9}", "gbdtlaunch.yml")
+    assert "The config sets data.label" in cli("shard", status=2).stderr
+    assert "--config" in cli("train", "gbdtlaunch.yml", status=2).stderr

@@ -138,3 +138,9 @@ def test_a_replay_on_another_count_divides_the_cores_again_unless_threads_were_g
     monkeypatch.setattr(machine, "cores", lambda: 4)
     derived, given = (train(dataset_for(), rounds=1, threads=threads) for threads in (None, 1))
     assert [plan_replay(run, None, 2, {}).request["threads"] for run in (derived, given)] == [2, 1]
+
+
+def test_a_replay_on_the_stored_dataset_tells_that_its_table_has_changed():
+    run = train(dataset_for(), rounds=1)
+    write_table(*learnable(seed=9))
+    assert "data.csv has changed" in plan_replay(run, None, None, {}).notices[-1]

@@ -6,9 +6,11 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from gbdtlaunch import Refused, Run, Study, machine, sweep
+from gbdtlaunch.launching import plan_sweep
 from tests.support import COMMAND, cli_json, dataset_for, eventually
 
 
@@ -83,3 +85,9 @@ def test_a_variant_that_cannot_work_refuses_the_whole_sweep(workspace):
     with pytest.raises(Refused, match="max_bin"):
         sweep(instances=1, vary={"max_bins": [2]})
     assert not (workspace / "runs").exists()
+
+
+def test_variants_share_a_table_that_can_be_read_only_once():
+    table = pa.table({"y": [0, 1] * 10, "a": range(20)})
+    stream = pa.RecordBatchReader.from_batches(table.schema, table.to_batches())
+    assert len(plan_sweep(stream, {"vary": {"eta": [0.1, 0.2]}}, {}).to_dict()["points"]) == 2

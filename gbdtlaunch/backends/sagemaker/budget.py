@@ -41,5 +41,9 @@ def runtime_limit(cluster: ClusterSpec, price: Price | None, instances: int) -> 
     if affordable < (needed := min(asked, _SHORTEST_USEFUL_SECONDS)):
         cause = f"{dollars(cluster.max_cost)} does not buy the {duration(needed)} that a job needs"
         least = math.ceil(100 * (worst_case(price, instances, needed + 1) or 0)) / 100
-        raise Refused(cause, "--max-cost", f"Allow at least ${least:.2f}, or use fewer instances.")
+        raise Refused(
+            cause,
+            "--max-cost",
+            f"Allow at least ${least:.2f}{', or use fewer instances' * (instances > 1)}.",
+        )
     return min(asked, affordable)

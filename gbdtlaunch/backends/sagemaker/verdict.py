@@ -17,6 +17,7 @@ from ...runs.status import (
     use_of,
 )
 from ...text import duration
+from ...worker.job import is_maximised
 from ...worker.store import Event
 from .context import Context
 from .transcript import Transcript
@@ -34,7 +35,6 @@ _ADVICE = {
 }
 _LATE_HOST = re.compile("Broken pipe|Failed to (bootstrap|connect to the tracker)")
 _START_UP = "The built-in algorithm gives up on a host that loads late; --mode script waits."
-_MAXIMISED = ("auc", "aucpr")
 
 
 def status_of(
@@ -115,7 +115,7 @@ def _best_round(found: Transcript, context: Context) -> int | None:
     """From rounded scores. The model itself settles it, where it can be loaded."""
     if not (watched := context.watched):
         return None
-    sign = -1 if watched in _MAXIMISED else 1
+    sign = -1 if is_maximised(watched) else 1
     scores = found.history.get(f"validation-{watched}", [])
     ranked = [(sign * score, n) for n, score in enumerate(scores, 1) if score is not None]
     return min(ranked)[1] if ranked else None
