@@ -6,7 +6,7 @@ READY := $(VENV)/ready
 .PHONY: test test-sdk test-worker test-faults demo lint pin
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # Versions 2 and 3 of the SageMaker SDK cannot share an environment.
 test-sdk: .venv-sagemaker-2.257.7/ready .venv-sagemaker-3.27.0/ready

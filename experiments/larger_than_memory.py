@@ -18,7 +18,7 @@ def train(*options: str, capped: bool) -> None:
     def cap() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (int(CAP_MB * MB),) * 2)
 
-    job = ["--factor", str(COPIES), "--rounds", "2", "-p", "max_bin=32", "--json"]
+    job = ["--factor", str(COPIES), "--rounds", "2", "-p", "max_bin=32", "--threads", "1", "--json"]
     done = subprocess.run(
         [GBDTLAUNCH, "train", *job, *options],
         capture_output=True,
@@ -27,8 +27,9 @@ def train(*options: str, capped: bool) -> None:
     found = json.loads(done.stdout)
     print(f"{'Capped' if capped else 'No cap'} {' '.join(options)}")
     if found.get("state") == "completed":
-        peak = found["workers"][0]["peak_memory_bytes"] / MB
-        print(f"  {found['seconds']['total']:.0f} s, peak {peak:.0f} MB, {found['metrics']}")
+        [worker] = found["workers"]
+        peak = worker["peak_memory_bytes"] / MB
+        print(f"  peak {peak:.0f} MB, {worker['cpu_seconds']:.0f} s of CPU, {found['metrics']}")
     else:
         print(" ", found.get("reason") or found["error"]["cause"])
 
