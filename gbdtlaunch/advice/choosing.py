@@ -136,6 +136,8 @@ def _why_best(best: Option, fastest: Option, usable: Sequence[Option]) -> str:
         return f"Of the choices that fit and have cores of their own, the best is {_told(best)}."
     rival = _cheapest_near_fastest(rivals, _TIE)
     verdict = "One machine is best" if is_single else "More machines pay"
+    if not is_single and best.expense > 2 * rival.expense:
+        verdict = "More machines are faster, but dearer"
     near = ", within 5% of the fastest" * (best is not fastest)
     return f"{verdict}: {_told(best)}{near}, against {rival.outlook} on {rival.name}."
 

@@ -55,7 +55,8 @@ def _of_our_worker(work: Workload, fleet: Fleet, histograms: float) -> float:
     cells = work.features * (rows * training_cell + held_out * validation_cell)
     labels_and_gradients = 37 * (rows + held_out) + 22 * rows * work.outputs
     # Each histogram has a sibling. Threads and the all-reduce work on copies.
-    copies = 2.2 * histograms + fleet.threads + 8 * (fleet.instances > 1)
+    exchanged = 8 + histograms / 2 / fleet.instances  # its part of the widest level
+    copies = 2.2 * histograms + fleet.threads + exchanged * (fleet.instances > 1)
     trees = copies * work.bins * _HISTOGRAM_BYTES * (work.method != "exact")
     return buffers + cells + labels_and_gradients + trees + histograms * _PARTITION_BYTES
 
