@@ -3,10 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: test test-sdk test-worker test-faults demo lint pin
+.PHONY: test test-slow test-sdk test-worker test-faults demo lint pin
 
 test: $(READY)
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not slow'
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 # Versions 2 and 3 of the SageMaker SDK cannot share an environment.
 test-sdk: .venv-sagemaker-2.257.7/ready .venv-sagemaker-3.27.0/ready

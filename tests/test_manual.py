@@ -45,6 +45,7 @@ def test_links_lead_somewhere(page):
             assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
 def test_a_notebook_keeps_its_outputs_and_runs_at_a_small_size(path, monkeypatch):
     monkeypatch.setenv("NOTEBOOK_SMALL", "1")

@@ -26,7 +26,9 @@ def backend(request):
     return options_of(request.param, request)
 
 
-@pytest.fixture(params=["local", "dask", "script"])
+@pytest.fixture(
+    params=["local", *(pytest.param(n, marks=pytest.mark.slow) for n in ("dask", "script"))]
+)
 def our_worker(request):
     return options_of(request.param, request)
 

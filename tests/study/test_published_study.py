@@ -32,6 +32,7 @@ def test_the_exact_study_is_planned_as_published(aws):
     assert last["HyperParameters"].items() >= expected.items()
 
 
+@pytest.mark.slow
 def test_scaled_down_it_runs_on_the_fake_and_loss_falls_with_the_factor(aws):
     smaller = {"instances": [1, 2], "factors": [1, 2], "rounds": 3, "validation": "test.csv"}
     study = sweep("data.csv", config=FOLDER / "sagemaker.yaml", stack=STACK, yes=True, **smaller)
