@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import asdict
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -96,15 +97,14 @@ def _results(found: Run | Study | Path) -> dict[str, Any]:
             for p in found._points()
         }
         return dict(_flat({"recommendation": found.recommendation["instances"], **points}))
-    status = found.to_dict()
+    status = found._status()
+    fields = asdict(status)
     results = {
-        key: status[key]
+        key: fields[key]
         for key in ("state", "rounds", "best_round", "metrics", "seconds", "cost_usd")
     }
-    for key in ("peak_memory_bytes", "sent_bytes"):
-        results[key] = max(
-            (use[key] for use in status["workers"] if use[key] is not None), default=None
-        )
+    for figure in ("peak_memory_bytes", "sent_bytes"):
+        results[figure] = status.worst(figure)
     return dict(_flat(results))
 
 

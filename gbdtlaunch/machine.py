@@ -25,6 +25,11 @@ def cores() -> int:
     return min(visible or 1, math.ceil(quota / period))
 
 
+def threads_each(instances: int) -> int:
+    """The default for workers that share this machine."""
+    return max(1, cores() // instances)
+
+
 def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return ordered_map(function, items, cores())
 

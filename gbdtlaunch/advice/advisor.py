@@ -13,7 +13,7 @@ from ..errors import Refused
 from ..planning.inputs import obtain_dataset, shard_command
 from ..planning.provenance import data_for
 from ..planning.settings import Settings, fit_to, settle
-from ..planning.workload import Fleet, Workload, workload_of
+from ..planning.workload import Fleet, Workload, bins_of, workload_of
 from ..storage import workspace
 from ..storage.folder import Folder
 from ..storage.s3 import is_s3
@@ -133,9 +133,8 @@ def _suggestions(
         return
     option = best if best and best in several else several[0]
     now = forecast(work, probed, option.fleet)
-    if (
-        share := now.exchange / now.train
-    ) < _DOMINANT_TRAFFIC or now.exchange < _NOTICEABLE_SECONDS:
+    share = now.exchange / now.train
+    if share < _DOMINANT_TRAFFIC or now.exchange < _NOTICEABLE_SECONDS:
         return
 
     def effect(**changes: int) -> str | None:
@@ -147,9 +146,7 @@ def _suggestions(
         f"On {option.name}, exchanging histograms takes about {share:.0%} of the training time: "
         f"each sends about {text.size(now.sent_bytes)}."
     )
-    manifest = dataset._manifest
-    pairs = zip(manifest.encoding.category_counts, manifest.distinct, strict=True)
-    bins = sum(categories or max(1, min(values, _FEWER_BINS)) for categories, values in pairs)
+    bins = sum(bins_of(dataset._manifest, _FEWER_BINS))
     if gain := effect(bins=bins, widest_bins=min(work.widest_bins, _FEWER_BINS)):
         yield f"-p max_bin={_FEWER_BINS} would cut that {gain}. Check the loss with a sweep."
     elif work.depth > 2 and (gain := effect(depth=work.depth - 2)):

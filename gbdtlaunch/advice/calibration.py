@@ -120,15 +120,13 @@ def _finished_runs() -> Iterator[tuple[RunRecord, dict[str, float], Figures]]:
 
 
 def _measurements(record: RunRecord, status: Status) -> dict[str, float]:
-    took, workers = status.seconds, status.workers
+    took = status.seconds
     found = {
         "seconds": took.total,
         **dict(zip(PHASES, (took.startup, took.load, took.train), strict=True)),
-        "sent_bytes": max(
-            (w.sent_bytes for w in workers if w.sent_bytes is not None), default=None
-        ),
+        "sent_bytes": status.worst("sent_bytes"),
         "cost_usd": None if record.cluster.spot else status.cost_usd,
     }
     if not record.fleet.is_builtin:  # its memory is sampled once a minute, which can miss the peak
-        found["peak_memory_bytes"] = max(w.peak_memory_bytes or 0 for w in workers) or None
+        found["peak_memory_bytes"] = status.worst("peak_memory_bytes")
     return {name: value for name, value in found.items() if value is not None}

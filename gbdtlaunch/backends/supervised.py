@@ -29,7 +29,7 @@ def inexact_metrics(settings: Settings) -> list[str]:
 
 
 def fleet_here(platform: str, instances: int, threads: int | None, startup: float) -> Fleet:
-    threads = threads or max(1, machine.cores() // instances)
+    threads = threads or machine.threads_each(instances)
     return Fleet(
         platform=platform,
         instances=instances,

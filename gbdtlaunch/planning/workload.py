@@ -65,16 +65,17 @@ class Workload(Frozen):
         return min(1 << (self.depth - 1), self.max_leaves or self.rows, max(1, self.rows // 2))
 
 
+def bins_of(manifest: "Manifest", max_bin: int) -> list[int]:
+    """For each feature."""
+    pairs = zip(manifest.encoding.category_counts, manifest.distinct, strict=True)
+    return [categories or max(1, min(values, max_bin)) for categories, values in pairs]
+
+
 def workload_of(
     manifest: "Manifest", settings: "Settings", cluster: "ClusterSpec", inexact: list[str]
 ) -> Workload:
     params, rows = settings.params, sum(shard.rows for shard in manifest.train)
-    bins = [
-        categories or max(1, min(values, params.get("max_bin", 256)))
-        for categories, values in zip(
-            manifest.encoding.category_counts, manifest.distinct, strict=True
-        )
-    ]
+    bins = bins_of(manifest, params.get("max_bin", 256))
     quantiles = params.get("quantile_alpha")
     outputs = params.get("num_class") or (len(quantiles) if isinstance(quantiles, list) else 1)
     identity = [manifest.id, params, bool(cluster.external_memory)]

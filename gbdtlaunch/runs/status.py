@@ -60,6 +60,11 @@ class Status:
     resumed: bool = False
     notices: list[str] = field(default_factory=list)
 
+    def worst(self, figure: Literal["peak_memory_bytes", "sent_bytes"]) -> int | None:
+        """Of the workers that have reported it."""
+        amounts = (getattr(use, figure) for use in self.workers)
+        return max((amount for amount in amounts if amount is not None), default=None)
+
 
 def status_from_reports(store: Store, record: RunRecord, outcome: Outcome | None) -> Status:
     """The status of a run of our own workers. `outcome` is None while it goes on."""

@@ -1,7 +1,7 @@
 """The measured points of a study, and what follows from them."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,14 +99,10 @@ def point_of(planned: PlannedPoint, found: tuple[RunRecord, Status] | None) -> P
         load_seconds=status.seconds.load,
         train_seconds=status.seconds.train,
         loss=status.metrics.get(record.loss),
-        peak_memory_bytes=_worst(use.peak_memory_bytes for use in status.workers),
-        sent_bytes=_worst(use.sent_bytes for use in status.workers),
+        peak_memory_bytes=status.worst("peak_memory_bytes"),
+        sent_bytes=status.worst("sent_bytes"),
         history=status.history,
     )
-
-
-def _worst(amounts: Iterable[int | None]) -> int | None:
-    return max((amount for amount in amounts if amount is not None), default=None)
 
 
 def with_repeats_merged(runs: Sequence[Point]) -> list[Point]:

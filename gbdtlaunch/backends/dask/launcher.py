@@ -141,7 +141,7 @@ class DaskLauncher:
 
 def _nodes_here(instances: int) -> list[Node]:
     here = {name: fact for name, fact in visitor.describe().items() if name != "versions"}
-    return [Node("", "127.0.0.1", max(1, machine.cores() // instances), **here)] * instances
+    return [Node("", "127.0.0.1", machine.threads_each(instances), **here)] * instances
 
 
 def _fleet(spec: ClusterSpec, nodes: Sequence[Node], threads: int | None) -> Fleet:
