@@ -1,14 +1,15 @@
-"""Predict first, then run: `sudo python experiments/advisor_check.py [held-out|fitting|summary]`.
+"""Predict first, then run: `sudo python experiments/advisor_check.py [fitting|resume|summary]`.
 
 Every case gets an empty workspace, so no run calibrates its prediction. One and two workers run
 on Dask, in network namespaces with limited links, each with a core of its own. Four and eight
 share the cores, and count for memory and traffic alone. Each case is divided by row, by class
-if it has several, and among four experts. It takes about 35 minutes.
+if it has several, and among four experts. It takes about 45 minutes, and `resume` goes on after
+the cases that an interrupted check finished.
 """
 
+import argparse
 import logging
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,9 +73,10 @@ def check(case: Case, folder: Path, scheduler: str, links: list[Host]) -> Iterat
 
 def run_cases(cases: list[Case], results: Path, keep: Path | None) -> None:
     """With `keep`, the workspaces stay, so that other constants can be tried on the same runs."""
-    rows: list[dict] = []
+    rows = pd.read_csv(results).to_dict("records") if results.exists() else []
+    finished = {row["case"] for row in rows}
     with hosts(2) as links, dask_cluster(links, HUB_IP) as scheduler:
-        for case in cases:
+        for case in (case for case in cases if case.name not in finished):
             with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
                 home = keep / str(case.seed) if keep else Path(folder)
                 home.mkdir(parents=True, exist_ok=True)
@@ -118,14 +120,16 @@ def summarise(results: Path) -> None:
 
 
 if __name__ == "__main__":
-    task = sys.argv[1] if sys.argv[1:] else "held-out"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", nargs="?", choices=["fitting", "resume", "summary"])
+    task = parser.parse_args().task
     results = SCRATCH / "fitting.csv" if task == "fitting" else RESULTS
     if task != "summary":
         enter_hub()
         logging.disable(logging.WARNING)
         SCRATCH.mkdir(parents=True, exist_ok=True)
-        cases, keep = {"fitting": (FITTING, SCRATCH / "fitting"), "held-out": (HELD_OUT, None)}[
-            task
-        ]
+        cases, keep = (FITTING, SCRATCH / "fitting") if task == "fitting" else (HELD_OUT, None)
+        if task != "resume":
+            results.unlink(missing_ok=True)
         run_cases(cases, results, keep)
     summarise(results)
