@@ -116,6 +116,14 @@ def test_a_stack_of_another_version_is_updated_after_showing_the_difference(admi
     assert operations(admin) == ["UpdateStack"]
 
 
+def test_a_released_stack_is_updated_and_keeps_its_bucket(admin, setup):
+    deploy(admin, (REPOSITORY / "tests/formats/stack/0.1.0.yaml").read_text())
+    before, after = setup("--dry-run"), setup("--yes")
+    assert (before["action"], after["deployed"]) == ("update", True)
+    assert after["outputs"]["Bucket"] == before["outputs"]["Bucket"]
+    assert "TableRoleArn" in after["outputs"]
+
+
 def test_comments_are_no_reason_to_update(admin, setup):
     deploy(admin, f"# Reviewed.\n{TEMPLATE}")
     assert setup()["action"] == "none"

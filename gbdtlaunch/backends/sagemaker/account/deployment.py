@@ -23,6 +23,8 @@ Action = Literal["create", "update", "none"]
 _STACK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,127}")
 _USABLE = {"CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE"}
 _NEVER_CREATED = "ROLLBACK_COMPLETE"  # such a stack has no resources, and can only be deleted
+# A stack is known for ours by its description. This is the one that release 0.1.0 deployed.
+_EARLIER_DESCRIPTION = "A bucket, an execution role and a launcher policy for gbdtlaunch."
 _PURPOSES = {
     "Bucket": "private and encrypted, for data and models; it outlives the stack",
     "ExecutionRole": "lets jobs read the bucket, write their outputs and logs, and pull XGBoost",
@@ -63,7 +65,7 @@ class Deployment:
         if not isinstance(body, str):  # boto3 parses a JSON template
             body = json.dumps(body, indent=2)
         theirs, ours = _parse(body), _parse(self._template)
-        if theirs.get("Description") != ours["Description"]:
+        if theirs.get("Description") not in (ours["Description"], _EARLIER_DESCRIPTION):
             cause = "a stack of this name exists, and was not made from gbdtlaunch's template"
             raise Refused(cause, self._place, "Choose another name.")
         if status == _NEVER_CREATED:

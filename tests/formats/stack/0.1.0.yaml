@@ -1,0 +1,152 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: A bucket, an execution role and a launcher policy for gbdtlaunch.
+
+Resources:
+  Bucket:
+    Type: AWS::S3::Bucket
+    # Deleting the stack must not delete anyone's models.
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault:
+              SSEAlgorithm: AES256
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          - Id: ClearAbandonedUploads
+            Status: Enabled
+            AbortIncompleteMultipartUpload:
+              DaysAfterInitiation: 3
+
+  ExecutionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: sagemaker.amazonaws.com
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: Train
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/datasets/*
+                  - !Sub ${Bucket.Arn}/runs/*
+              - Effect: Allow
+                Action: [s3:PutObject, s3:AbortMultipartUpload]
+                Resource: !Sub ${Bucket.Arn}/runs/*
+              - Effect: Allow
+                Action:
+                  - logs:CreateLogGroup
+                  - logs:CreateLogStream
+                  - logs:DescribeLogStreams
+                  - logs:PutLogEvents
+                Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/sagemaker/*
+              - Effect: Allow
+                Action:
+                  - ecr:BatchCheckLayerAvailability
+                  - ecr:BatchGetImage
+                  - ecr:GetDownloadUrlForLayer
+                Resource: !Sub arn:${AWS::Partition}:ecr:${AWS::Region}:*:repository/sagemaker-xgboost
+              # These two cannot be narrowed to a resource.
+              - Effect: Allow
+                Action: [cloudwatch:PutMetricData, ecr:GetAuthorizationToken]
+                Resource: "*"
+
+  LauncherPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Attach this to whoever runs gbdtlaunch.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [s3:ListBucket, s3:ListBucketMultipartUploads]
+            Resource: !GetAtt Bucket.Arn
+          - Effect: Allow
+            Action:
+              - s3:AbortMultipartUpload
+              - s3:DeleteObject
+              - s3:GetObject
+              - s3:ListMultipartUploadParts
+              - s3:PutObject
+            Resource:
+              - !Sub ${Bucket.Arn}/datasets/*
+              - !Sub ${Bucket.Arn}/runs/*
+          - Effect: Allow
+            Action:
+              - sagemaker:AddTags
+              - sagemaker:CreateTrainingJob
+              - sagemaker:DescribeTrainingJob
+              - sagemaker:StopTrainingJob
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:training-job/gbdtlaunch-*
+          - Effect: Allow
+            Action: iam:PassRole
+            Resource: !GetAtt ExecutionRole.Arn
+            Condition:
+              StringEquals:
+                iam:PassedToService: sagemaker.amazonaws.com
+          - Effect: Allow
+            Action: iam:GetRole
+            Resource: !GetAtt ExecutionRole.Arn
+          - Effect: Allow
+            Action: [logs:DescribeLogStreams, logs:GetLogEvents]
+            Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/sagemaker/TrainingJobs:*
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
+          # These cannot be narrowed to a resource.
+          - Effect: Allow
+            Action:
+              - cloudwatch:GetMetricData
+              - pricing:GetProducts
+              - sagemaker:ListTrainingJobs
+              - servicequotas:ListAWSDefaultServiceQuotas
+              - servicequotas:ListServiceQuotas
+            Resource: "*"
+
+  # Only a job with --subnets uses this.
+  VpcAccess:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Attach this to the execution role, for jobs that run in a VPC.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - ec2:CreateNetworkInterface
+              - ec2:CreateNetworkInterfacePermission
+              - ec2:DeleteNetworkInterface
+              - ec2:DeleteNetworkInterfacePermission
+              - ec2:DescribeDhcpOptions
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeSubnets
+              - ec2:DescribeVpcs
+            Resource: "*"
+
+Outputs:
+  Bucket:
+    Value: !Ref Bucket
+  RoleArn:
+    Value: !GetAtt ExecutionRole.Arn
+  LauncherPolicyArn:
+    Value: !Ref LauncherPolicy
+  VpcAccessPolicyArn:
+    Value: !Ref VpcAccess
