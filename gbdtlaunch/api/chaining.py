@@ -10,7 +10,7 @@ from ..common.console import announce
 from ..common.errors import Refused
 from ..config.layers import Layer, full_key
 from ..config.options import spec_of
-from ..config.spec import ClusterSpec, Spec, SweepSpec
+from ..config.spec import ClusterSpec, DataSpec, Spec, SweepSpec
 from ..datasets.dataset import is_dataset
 from ..datasets.inputs import with_task
 from ..jobs.params import TrainParams, resolve_params
@@ -35,6 +35,7 @@ def sharded_first(layer: Layer, approve: Callable[[TableJobPlan], bool]) -> Laye
         data = with_template(data, account, implied_by(spec, parent))
         training = replace(resolve_params(spec), parent=parent)
         _check_one_dataset_serves(spec, training)
+        _check_built_in_can_follow(cluster, data)
         launcher_for(spec, training, account)  # refuse bad options before anything is billed
         counts = SweepSpec(instances=shard_divisors(spec, data, account))
 
@@ -62,6 +63,20 @@ def _check_one_dataset_serves(spec: Spec, training: TrainParams) -> None:
     if (spec.tune or training.early_stopping_rounds) and not holds_out:
         cause = f"{'a search' if spec.tune else 'early stopping'} needs validation rows"
         raise Refused(cause, "--validation", "Hold some out with --validation 0.2.")
+
+
+def _check_built_in_can_follow(cluster: ClusterSpec, data: DataSpec) -> None:
+    """It would refuse such a Dataset after the bill, or need a copy made on this machine."""
+    if all(getattr(cluster, option) == value for option, value in our_worker(cluster).items()):
+        return
+    for place, is_given in {
+        "--offset": data.offset is not None,
+        "--group": data.group is not None,
+        "--shard-format binary": data.shard_format == "binary",
+    }.items():
+        if is_given:
+            cause = "the built-in algorithm cannot train on the Dataset that the job would make"
+            raise Refused(cause, place, "Add --mode script, which can.")
 
 
 def _for_sharding(cluster: ClusterSpec) -> ClusterSpec:

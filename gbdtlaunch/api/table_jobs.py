@@ -76,7 +76,8 @@ def plan_shard(spec: Spec) -> TableJobPlan:
         if data.validation is not None and not isinstance(data.validation, float):
             files += _listed([data.validation], account)
         like, model = _like_for_job(data, account)
-        launcher = TableJobLauncher("shard", spec.cluster, data.to, files, None)
+        shards = data.shards or counts.usual_shards(spec.instance_counts)
+        launcher = TableJobLauncher("shard", spec.cluster, data.to, files, shards=shards)
     options = {"to": launcher.root.location, "instances": spec.instance_counts, "config": []}
     announce(launcher.record.notices)
     return TableJobPlan(launcher, data.sources, data.as_given() | like | options, model)

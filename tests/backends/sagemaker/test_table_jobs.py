@@ -14,8 +14,11 @@ from gbdtlaunch.api.chaining import sharded_first
 from gbdtlaunch.api.launching import settings_of
 from gbdtlaunch.backends.sagemaker.monitor import SageMakerMonitor
 from gbdtlaunch.backends.sagemaker.tables import entry, shipping
+from gbdtlaunch.backends.sagemaker.tables.launcher import TableJobLauncher
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import AwsError
+from gbdtlaunch.config.spec import ClusterSpec
+from gbdtlaunch.readers.files import File
 from gbdtlaunch.runs.table_job import TableJob
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import grants, role_policy
@@ -169,6 +172,9 @@ def test_a_plan_starts_no_job_to_shard():
         (gbdtlaunch.tune, {"yes": True}, "--validation"),
         (gbdtlaunch.tune, {"yes": True, "folds": 3}, "--folds"),
         (gbdtlaunch.train, {"yes": True, "params": {"early_stopping_rounds": 5}}, "--validation"),
+        (gbdtlaunch.train, {"yes": True, "offset": "x"}, "--offset"),
+        (gbdtlaunch.train, {"yes": True, "group": "x"}, "--group"),
+        (gbdtlaunch.train, {"yes": True, "shard_format": "binary"}, "--shard-format"),
         (gbdtlaunch.train, {"yes": True, "split_by": "x"}, "--split-by"),
         (
             gbdtlaunch.train,
@@ -231,6 +237,26 @@ def test_only_the_table_role_reads_tables_and_it_cannot_change_them_or_models(aw
     for key in ("tables/a", "runs/run-1/model.ubj", f"{shipping.wheels_name()}/a.whl"):
         assert not may(role, "Put", key)
         assert not may(role, "Delete", key)
+
+
+def test_the_launcher_may_upload_tables_and_write_scores_but_not_delete_tables(aws):
+    def may(action, key):
+        return grants(aws.policy, f"s3:{action}Object", f"arn:aws:s3:::{aws.bucket}/{key}")
+
+    assert all(may(action, key) for action in ("Get", "Put") for key in ("tables/a", "scores/a"))
+    assert may("Delete", "scores/a")
+    assert not may("Delete", "tables/a")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "workers", "shards", "least_gb"),
+    [("csv", 1, 24, 50), ("parquet", 1, 24, 250 * 16 / 24), ("csv", 8, 16, 50), ("csv", 8, 512, 2)],
+)
+def test_a_host_has_disk_for_a_shard_on_each_vcpu(aws, suffix, workers, shards, least_gb):
+    files = [File(f"{aws.root}/tables/{n}.{suffix}", size=10**9) for n in range(50)]
+    cluster = ClusterSpec(stack=STACK, workers=workers, instance_type="ml.m5.4xlarge")
+    request = TableJobLauncher("shard", cluster, None, files, shards=shards).record.request
+    assert least_gb + 30 <= request["ResourceConfig"]["VolumeSizeInGB"] <= 4 * least_gb + 50
 
 
 @pytest.mark.slow

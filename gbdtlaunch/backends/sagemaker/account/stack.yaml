@@ -149,9 +149,10 @@ Resources:
             Resource:
               - !Sub ${Bucket.Arn}/datasets/*
               - !Sub ${Bucket.Arn}/runs/*
+              - !Sub ${Bucket.Arn}/scores/*
           - Effect: Allow
-            Action: s3:GetObject
-            Resource: !Sub ${Bucket.Arn}/scores/*
+            Action: [s3:AbortMultipartUpload, s3:GetObject, s3:PutObject]
+            Resource: !Sub ${Bucket.Arn}/tables/*
           - Effect: Allow
             Action:
               - sagemaker:AddTags

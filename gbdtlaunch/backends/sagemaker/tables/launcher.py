@@ -29,11 +29,12 @@ from .record import MODEL, TASK, TableJobRecord, Task, Verb
 
 _IMAGE = "3.2-0"  # it has Python 3.12; 3.0-5 has 3.10
 _SPARE_GB = 30
-_UNPACKED = 10  # times the size of a compressed file, at a guess
+# Guesses at how many times larger a file is as CSV.
+_EXPANSION = {".gz": 10, ".zst": 10, ".bz2": 10, ".parquet": 5, ".arrow": 3, ".feather": 3}
 
 
 class TableJobLauncher:
-    """`scores` is the folder that `predict` writes. `shard` writes under the root."""
+    """`predict` writes the folder `scores`, and `shard` writes `shards` files under the root."""
 
     def __init__(
         self,
@@ -41,7 +42,8 @@ class TableJobLauncher:
         given: ClusterSpec,
         to: str | None,
         files: Sequence[File],
-        scores: str | None,
+        scores: str | None = None,
+        shards: int | None = None,
     ) -> None:
         self._account = account = Account(given.profile, given.region)
         self._kind = kind = InstanceType(given.instance_type or DEFAULT_INSTANCE_TYPE)
@@ -76,7 +78,7 @@ class TableJobLauncher:
             storage=self.root.uri(f"runs/{name}"),
             output=output,
             usd_per_hour=self._price and self._price.usd_per_hour,
-            request=self._request(name, cluster, _volume_gb(files, hosts)),
+            request=self._request(name, cluster, _volume_gb(files, hosts, kind.vcpus, shards)),
             notices=defaults.notices + notices,
         )
 
@@ -192,10 +194,9 @@ class TableJobLauncher:
         TrainingJob(self._account, request["TrainingJobName"]).create(request)
 
 
-def _volume_gb(files: Sequence[File], hosts: int) -> int:
+def _volume_gb(files: Sequence[File], hosts: int, vcpus: int, shards: int | None) -> int:
     """Room for a host's share of the table twice over, and for the largest file unpacked."""
-    sizes = [
-        file.size * (_UNPACKED if Path(file.name).suffix in (".gz", ".zst", ".bz2") else 1)
-        for file in files
-    ]
-    return _SPARE_GB + math.ceil((2 * sum(sizes) / hosts + max(sizes)) / 1e9)
+    sizes = [file.size * _EXPANSION.get(Path(file.name).suffix, 1) for file in files]
+    # Each vCPU joins a whole shard on the disk, and Dask may fill one host before the next.
+    share = max(1 / hosts, min(vcpus / shards, 1) if shards else 0)
+    return _SPARE_GB + math.ceil((2 * share * sum(sizes) + max(sizes)) / 1e9)
