@@ -121,11 +121,17 @@ def submit_agent(client: Any, address: str, key: str, *arguments: Any) -> Any:
     )
 
 
+def all_workers(client: Any) -> dict[str, Any]:
+    """By address. In older Dask, `scheduler_info` races with a poll that lists only five."""
+    workers: dict[str, Any] = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+    return workers
+
+
 def select_workers(
     client: Any, instances: int, prefer: Sequence[str] = (), avoid: Sequence[str] = ()
 ) -> list[Node]:
     """Idle workers first, spread over the hosts. A sweep's smaller points take the first few."""
-    workers = client.scheduler_info(n_workers=-1)["workers"]
+    workers = all_workers(client)
     if len(workers) < instances:
         cause = f"the cluster has {count(len(workers), 'worker')}, and the job needs {instances}"
         raise Refused(cause, "--instances", "Start more with `dask worker`, or ask for fewer.")

@@ -202,7 +202,7 @@ def _empty(storage: Storage) -> None:
 
 
 def _listed(client: Any) -> dict[str, int]:
-    workers = client.scheduler_info(n_workers=-1)["workers"]
+    workers = cluster.all_workers(client)
     return {address: workers[address]["nthreads"] for address in sorted(workers)}
 
 
