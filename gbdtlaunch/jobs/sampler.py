@@ -25,6 +25,7 @@ _RANDOM_TRIALS = (4, 10)  # a quarter of the trials come before TPE's, within th
 _UNPRUNED_TRIALS, _UNPRUNED_STEPS = 3, 5
 _BEST_SHARE = 0.25
 _DIGITS = 3
+_REDRAWS = 100
 
 
 class Sampler:
@@ -43,6 +44,7 @@ class Sampler:
             pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _UNPRUNED_STEPS),
             direction="maximize" if maximise else "minimize",
         )
+        self._random = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed % 2**32))
         self._space = space
         self._running: dict[int, optuna.Trial] = {}
         self._steps: dict[int, int] = {}
@@ -55,11 +57,27 @@ class Sampler:
             inside = _within(self._space, fixed)
             self._study.enqueue_trial(inside)
             names = inside
-        self._running[number] = trial = self._study.ask(_distributions(self._space, names))
-        self._steps[number] = 0
+        trial = self._study.ask(_distributions(self._space, names))
+        if fixed is None:
+            trial = self._without_repeating(trial)
+        self._running[number], self._steps[number] = trial, 0
         if fixed is not None:
             return dict(fixed)
         return {name: _rounded(self._space[name], value) for name, value in trial.params.items()}
+
+    def _without_repeating(self, trial: optuna.Trial) -> optuna.Trial:
+        """Among few choices Optuna often draws what it has tried. Draw at random in its place."""
+        others = self._study.get_trials(deepcopy=False)
+        tried = [other.params for other in others if other.number != trial.number]
+        if trial.params not in tried:
+            return trial
+        for _ in range(_REDRAWS):
+            params = self._random.ask(trial.distributions).params
+            if params not in tried:
+                self._study.tell(trial, state=TrialState.FAIL)  # which TPE and the pruner ignore
+                self._study.enqueue_trial(params)
+                return self._study.ask(trial.distributions)
+        return trial
 
     def report(self, number: int, value: float) -> bool:
         """Take the trial's next step. Returns whether it should be pruned."""

@@ -1,6 +1,6 @@
 """A job whose workers search hyperparameters: its defaults, its checks and its size."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,7 +47,7 @@ class Trial(Frozen):
     worker: int
     folds: list[float] | None = None  # each fold's score in that round
     spread: float | None = None  # their standard deviation
-    reason: str | None = None  # why it failed
+    reason: str | None = None  # why it failed, or was cut short
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -92,7 +92,8 @@ class SearchSpec:
         self, manifest: Manifest, training: TrainParams, cluster: ClusterSpec, inexact: list[str]
     ) -> Workload:
         """The workload of the largest trial in the space, with all its folds in memory."""
-        largest = replace(training, params=training.params | self._largest(training.params))
+        changes = self._largest(training.params) if self.trials > 1 else {}
+        largest = replace(training, params=training.params | changes)
         work = workload_of(manifest, largest, cluster, inexact)
         if not self.folds:
             return work
@@ -121,8 +122,9 @@ class SearchSpec:
             f"A search uses {score} to choose {chosen}, so that score is optimistic. "
             "Judge the model on rows that the search has not seen."
         )
-        if (most := combinations(self.space)) < self.trials - 1:
-            yield f"The space has only {count(int(most), 'combination')}, so trials will repeat."
+        most = combinations(self.space)
+        if most < self.trials:
+            yield f"The space has only {count(int(most), 'combination')}, so trials may repeat."
 
     def facts(self, cluster: ClusterSpec) -> dict[str, str]:
         if is_distributed(cluster):
@@ -148,7 +150,7 @@ def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
     `for_our_worker` are the cluster options with which the backend runs our own worker.
     """
     assert spec.tune
-    params, cluster = read_params(spec.model.params), spec.cluster
+    params, cluster, searched = read_params(spec.model.params), spec.cluster, spec.tune.space
     refuse(list(_option_problems(spec)))
     defaults = {"distribution": "replicated", "retries": RETRIES, **for_our_worker}
     unset = {key: value for key, value in defaults.items() if key not in cluster.model_fields_set}
@@ -157,7 +159,8 @@ def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
     if not has_rounds and params.get("booster") != "dart":  # dart cannot stop early
         changes["model"] = spec.model.model_copy(update={"rounds": ROUNDS})
     spec = spec.model_copy(update=changes)
-    _check_space(spec, params)
+    resolve_params(spec)
+    _check_space(read_space(searched), lambda change: _resolve_with(spec, params | change))
     return spec
 
 
@@ -177,15 +180,17 @@ def _option_problems(spec: Spec) -> Iterator[Problem]:
         yield Problem("`advise` does not time a search", "--instances auto", "Give a number.")
 
 
-def _check_space(spec: Spec, params: dict[str, Any]) -> None:
-    """Each end and each choice must work with the user's other parameters."""
-    assert spec.tune
-    resolve_params(spec)
-    for name, dimension in read_space(spec.tune.space).items():
+def _resolve_with(spec: Spec, params: dict[str, Any]) -> TrainParams:
+    model = spec.model.model_copy(update={"params": params})
+    return resolve_params(spec.model_copy(update={"model": model}))
+
+
+def _check_space(space: Space, check: Callable[[dict[str, Any]], object]) -> None:
+    """Put each end and each choice through `check`, and blame the space for a refusal."""
+    for name, dimension in space.items():
         for value in extremes(dimension):
-            model = spec.model.model_copy(update={"params": params | {name: value}})
             try:
-                resolve_params(spec.model_copy(update={"model": model}))
+                check({name: value})
             except Refused as refusal:
                 place = f"--space {name}={spelled(dimension)}"
                 raise Refused(f"{name}={value}: {refusal.cause}", place, refusal.remedy) from None
@@ -204,8 +209,14 @@ def fit_search(
         # The first trial goes as far as `train` would by default, so that it is no worse.
         patience = PATIENCE
         first_rounds = min(training.rounds, ModelSpec.model_fields["rounds"].default)
-    fitted = fit_params(replace(training, early_stopping_rounds=None), dataset.manifest)
+
+    def fit_with(change: dict[str, Any]) -> TrainParams:
+        changed = replace(training, params=training.params | change, early_stopping_rounds=None)
+        return fit_params(changed, dataset.manifest)
+
+    fitted = fit_with({})
     space = read_space(tune.space) or default_space(fitted.params)
+    _check_space(space, fit_with)
     check_effect(space, fitted.params)
     search = SearchSpec(tune.trials, space, folds, first_rounds)
     return search, replace(fitted, early_stopping_rounds=patience)

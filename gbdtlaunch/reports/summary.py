@@ -67,7 +67,9 @@ def _origin(found: Findings) -> str:
     status, record = found.status, found.record
     kind = _TASKS[found.predictor.about.task] if found.predictor else "A model"
     rounds = text.count(status.best_round or status.rounds, "round")
-    trained = f"trained on {text.count(record.workload.rows, 'row')}"
+    # With folds, the workload counts a row once for each fold that trains on it.
+    rows = "all the rows" if record.fold_ids else text.count(record.workload.rows, "row")
+    trained = f"trained on {rows}"
     time = text.seconds(status.seconds.total)
     if record.study:
         return f"{kind} of {rounds}, {trained} with the best parameters of {record.study}."

@@ -61,7 +61,11 @@ class SearchResults:
 
     @property
     def trial_notices(self) -> list[str]:
-        notices = [f"Trial {t.number} failed: {t.reason}" for t in self.trials if t.reason]
+        notices = [
+            f"Trial {t.number} {'failed' if t.state == 'failed' else 'was cut short'}: {t.reason}"
+            for t in self.trials
+            if t.reason
+        ]
         if self.status.state == "completed" and len(self.trials) < (self.job.trials or 0):
             ended = text.count(len(self.trials), "trial")
             notices.append(f"The search ended after {ended}, to stay within its runtime limit.")

@@ -24,6 +24,7 @@ from .run_directory import TRIAL_PREFIX, RunDirectory, write_json
 
 _HANDSHAKE_BYTES = 1024
 _UNPUBLISHED = ("curve", "launch", "elapsed")  # of a trial's keys, those that serve only a restart
+_CUT_SHORT = {"state": "completed", "reason": "the runtime limit ended it before early stopping"}
 
 
 class Coordinator:
@@ -37,7 +38,8 @@ class Coordinator:
         self._sign = -1 if is_maximised(watched_metric(job.params)) else 1
         self.kept = checkpoint.load(directory.checkpoint, job) or Checkpoint(bytearray(), {})
         spent = [t["elapsed"] for t in self.kept.trials if t.get("launch") == job.search.launch]
-        self._began = time.monotonic() - job.search.startup_seconds - max(spent, default=0)
+        spent.append(directory.read_restart_seconds())
+        self._began: float = time.monotonic() - job.search.startup_seconds - max(spent)
         ended = {trial["number"] for trial in self.kept.trials}
         unused = [number for number in range(job.search.trials) if number not in ended]
         self._waiting = unused[: max(0, job.search.trials - len(ended))]
@@ -61,7 +63,7 @@ class Coordinator:
         """Answer a worker, this one or another."""
         methods: dict[str, Caller] = {
             "next_trial": self._next_trial,
-            "should_prune": self._should_prune,
+            "early_end": self._early_end,
             "is_best": self._is_best,
             "finish": self._finish,
             "best": self._best,
@@ -71,25 +73,27 @@ class Coordinator:
 
     def _next_trial(self) -> Message | None:
         """The first trial changes none of the job's parameters."""
-        if not self._waiting or self._is_out_of_time():
+        best = self._best()
+        if not self._waiting or (best and self._is_out_of_time(best["seconds"])):
             return None
         number = self._waiting.pop(0)
         params = self._sampler.ask(number, None if number else self._search.first)
         self._running[number] = {"number": number, "params": params, "curve": []}
         return {"number": number, "changes": params if number else {}}
 
-    def _should_prune(self, number: int, value: float) -> bool:
+    def _early_end(self, number: int, value: float, seconds: float) -> Message | None:
+        """Take a step of a trial that has run for `seconds`. Returns its state if it must end."""
         self._running[number]["curve"].append(value)
-        is_hopeless = self._sampler.report(number, value)
-        return bool((is_hopeless and number) or self._is_out_of_time())
+        is_hopeless, best = self._sampler.report(number, value), self._best()
+        if not best:  # pruning it would leave the search without a model
+            return _CUT_SHORT if self._is_out_of_time(seconds) else None
+        is_pruned = (is_hopeless and number) or self._is_out_of_time(best["seconds"])
+        return {"state": "pruned"} if is_pruned else None
 
-    def _is_out_of_time(self) -> bool:
-        """False until a trial has completed. With folds, time is kept to refit the best one."""
-        best = self._best()
-        if not (self._search.seconds and best):
-            return False
-        refit = best["seconds"] if self._search.folds else 0
-        return bool(time.monotonic() - self._began + refit > self._search.seconds)
+    def _is_out_of_time(self, trial_seconds: float) -> bool:
+        """With folds, as long as the best trial took is kept to train it on all the rows."""
+        refit = trial_seconds if self._search.folds else 0
+        return time.monotonic() - self._began + refit > (self._search.seconds or math.inf)
 
     def _best(self) -> Message | None:
         completed = [trial for trial in self.kept.trials if trial["state"] == "completed"]

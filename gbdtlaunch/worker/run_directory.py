@@ -98,9 +98,13 @@ class RunDirectory:
         """Why each attempt before this one ended."""
         return _read(self.restarts, lambda fields: list(fields["reasons"])) or []
 
-    def add_restart(self, reason: str) -> None:
-        reasons = [*self.read_restarts(), reason]
-        write_json(self.restarts, {"version": REPORT_VERSION, "reasons": reasons})
+    def read_restart_seconds(self) -> float:
+        """How long those attempts took together."""
+        return _read(self.restarts, lambda fields: float(fields.get("seconds", 0))) or 0.0
+
+    def add_restart(self, reason: str, seconds: float) -> None:
+        fields = {"reasons": [*self.read_restarts(), reason], "seconds": seconds}
+        write_json(self.restarts, {"version": REPORT_VERSION, **fields})
 
     def clear_outcome(self) -> None:
         """Delete the outcome and the last attempt's files, so that the run can be resumed."""

@@ -120,34 +120,37 @@ class _TrialRunner:
             for fold, loaded in zip(job.fold_jobs(), self._loaded, strict=True)
         ]
         trainer = CrossValidation(job, folds) if self._search.folds else folds[0]
-        is_pruned = self._boost(trainer, job, number)
+        ending = self._boost(trainer, job, number)
         rounds = trainer.best_round or trainer.rounds
         value = trainer.history[self._metric][rounds - 1]
         if not math.isfinite(value):
             return _failure(f"{self._metric} is not a finite number", rounds), None
-        result = {"state": "pruned" if is_pruned else "completed", "value": value, "rounds": rounds}
+        result = ending | {"value": value, "rounds": rounds}
         if self._search.folds:
             values = [fold.history[self._metric][rounds - 1] for fold in folds]
             return result | {"folds": values, "spread": statistics.stdev(values)}, None
-        if is_pruned or not self._call("is_best", number, value):
+        if ending["state"] == "pruned" or not self._call("is_best", number, value):
             return result, None
         content = base64.b64encode(trainer.final_model()).decode()
         return result, {"bytes": content, "history": trainer.history}
 
-    def _boost(self, trainer: BaseTrainer, job: Job, number: int) -> bool:
-        """Returns whether the trial was pruned."""
-        pace = min(1, max(job.params.get("eta", _DEFAULT_ETA), _FEWEST_STEPS / job.rounds))
+    def _boost(self, trainer: BaseTrainer, job: Job, number: int) -> Message:
+        """Returns the state in which the trial ends."""
+        eta = job.params.get("eta", _DEFAULT_ETA)
+        steps_per_round = min(1, max(eta, _FEWEST_STEPS / job.rounds))
         least = 0 if number else self._search.first_rounds
-        best_of = max if is_maximised(self._metric) else min
-        steps = 0
+        better = max if is_maximised(self._metric) else min
+        steps, began = 0, time.monotonic()
         while not trainer.is_done or trainer.rounds < least:
-            if trainer.rounds * pace >= steps + 1:
+            if trainer.rounds * steps_per_round >= steps + 1:
                 steps += 1
-                if self._call("should_prune", number, best_of(trainer.history[self._metric])):
-                    return True
+                value, seconds = better(trainer.history[self._metric]), time.monotonic() - began
+                ending: Message | None = self._call("early_end", number, value, seconds)
+                if ending:
+                    return ending
             if not math.isfinite(trainer.step()[self._metric]):
                 break
-        return False
+        return {"state": "completed"}
 
     def refit(self) -> tuple[bytearray, dict[str, list[float]]] | None:
         """After folds, the best trial's model of all the rows, and its scores."""

@@ -68,14 +68,15 @@ class Watchdog:
 
 def supervise(job: Job, directory: RunDirectory, start: Starter) -> Outcome:
     """Run the job, with retries from the last checkpoint. The runtime limit covers them all."""
-    deadline = time.monotonic() + (job.max_seconds or math.inf)
+    began = time.monotonic()
+    deadline = began + (job.max_seconds or math.inf)
     for retries_left in range(job.retries, -1, -1):
         directory.clear_attempt()
         outcome = _attempt(job, directory, start, deadline)
         is_final = outcome.exhausted_bytes or time.monotonic() > deadline
         if outcome.state != "failed" or is_final or not retries_left:
             break
-        directory.add_restart(outcome.reason or "")
+        directory.add_restart(outcome.reason or "", time.monotonic() - began)
     directory.clear_scratch()
     return replace(outcome, ended=time.time())
 

@@ -35,6 +35,15 @@ def test_a_seed_gives_the_same_trials_and_another_seed_new_ones():
     assert len({trial["params"]["eta"] for trial in earlier + later}) == 6
 
 
+def test_no_trial_repeats_while_choices_are_untried_also_after_a_restart():
+    space = read_space({"max_depth": "3:5", "eta": "0.1,0.2,0.3"})
+    for seed in range(5):
+        trials = run_trials(Sampler(space, 11, seed, False, []), range(1, 6))
+        trials += run_trials(Sampler(space, 11, seed, False, trials), range(6, 11))
+        drawn = [(trial["params"]["max_depth"], trial["params"]["eta"]) for trial in trials]
+        assert len(set(drawn[:9])) == len(set(drawn)) == 9
+
+
 def test_a_resumed_search_prunes_by_the_earlier_trials_in_either_direction():
     earlier = run_trials(Sampler(SPACE, 9, 0, False, []), range(3), lambda _: 1)
     failed = {"params": earlier[1]["params"], "state": "failed", "value": None, "curve": []}

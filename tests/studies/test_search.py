@@ -157,6 +157,26 @@ def test_a_parameter_is_searched_only_where_it_has_an_effect(name, params):
     assert planned(dataset, space=space, params=params).request
 
 
+def test_a_choice_that_does_not_fit_the_table_is_refused():
+    table = pl.DataFrame({"label": [0, 1, 2] * 40, "colour": ["red", "blue"] * 60})
+    space = {"multi_strategy": "one_output_per_tree,multi_output_tree"}
+    refused = refusal(planned, shard(table, validation=0.3), space=space)
+    assert "cannot split on categories" in refused.cause
+    assert refused.place.startswith("--space multi_strategy=")
+
+
+def test_a_single_trial_is_sized_by_its_own_parameters():
+    dataset, params = dataset_for(rows=100, validation=0.3), {"max_depth": 2}
+    plans = [planned(dataset, trials=trials, params=params) for trials in (1, 2)]
+    assert [plan._plan.record.workload.depth for plan in plans] == [2, 10]
+
+
+def test_a_space_with_fewer_combinations_than_trials_gets_a_notice():
+    dataset, space = dataset_for(rows=100, validation=0.3), {"max_depth": "4,6,8"}
+    plans = [planned(dataset, trials=trials, space=space) for trials in (3, 4)]
+    assert ["may repeat" in str(plan.to_dict()["notices"]) for plan in plans] == [False, True]
+
+
 def test_rounds_are_a_limit_and_the_first_trial_goes_as_far_as_train_would():
     dataset = dataset_for(rows=100, validation=0.3)
     for options, expected in [
@@ -238,6 +258,7 @@ def test_a_target_encoding_does_not_leak_across_folds():
     assert search.trials[0]["value"] > 0.6
     # The model of all the rows is cross-fitted as the folds were.
     assert search.best.metrics["train-logloss"] > 0.55
+    assert "trained on all the rows with" in str(gbdtlaunch.report(search.best))
     shutil.rmtree(".gbdtlaunch/datasets")
     assert replay(search.best).record.dataset_id == search.best.record.dataset_id
     assert replay(search).trials[0]["folds"] == search.trials[0]["folds"]

@@ -101,6 +101,23 @@ def test_a_search_that_is_out_of_time_ends_with_the_best_so_far():
     assert (trial["state"], trial["rounds"]) == ("completed", model.num_boosted_rounds())
 
 
+@pytest.mark.parametrize("held_out", [{"validation": 0.3}, {"folds": 2}])
+def test_a_first_trial_that_outlasts_the_time_still_gives_a_model(held_out):
+    options = {"rounds": 500, "params": {"early_stopping_rounds": 500}, "max_runtime": 100}
+    job = job_of(write_table(*learnable(rows=100)), **held_out, **options)
+    report, model = run(replace(job, search=replace(job.search, seconds=1e-9)))
+    [trial] = report.trials
+    assert (trial["state"], trial["rounds"]) == ("completed", model.num_boosted_rounds())
+    assert trial["rounds"] <= 4
+    assert "runtime limit" in trial["reason"]
+
+
+def test_the_time_of_an_attempt_in_which_no_trial_ended_counts():
+    job = job_of(dataset_for(rows=100, validation=0.3), trials=3, rounds=3, max_runtime=100_000)
+    RunDirectory(job.storage).add_restart("worker 0 was killed", job.search.seconds)
+    assert len(run(job)[0].trials) == 1
+
+
 def test_a_restart_has_only_the_time_that_is_left_and_a_new_launch_has_all():
     job = job_of(dataset_for(rows=100, validation=0.3), trials=3, rounds=3, max_runtime=100_000)
 
@@ -134,6 +151,6 @@ def test_a_trial_that_killed_its_worker_is_not_drawn_again():
     drawn = [first_drawn(), first_drawn(launch=2)]
     assert first_drawn() == drawn[0]
     for _ in range(2):
-        directory.add_restart("worker 0 was killed")
+        directory.add_restart("worker 0 was killed", 1)
         drawn.append(first_drawn())
     assert len(set(drawn)) == 4
