@@ -63,7 +63,8 @@ class Advice:
 
     def write_plot(self) -> None:
         """Save the figure in the workspace."""
-        write_atomically(path := workspace.home() / "advice.png", self.figure().png())
+        path = workspace.home() / "advice.png"
+        write_atomically(path, self.figure().png())
         self._plot = str(path)
 
     def to_dict(self) -> dict[str, Any]:
@@ -90,7 +91,7 @@ class Advice:
         lines = [text.columns([names, *([row[name] for name in names] for row in rows)])]
         lines.append("~ Estimated, with its range in brackets. The rest is measured.")
         if hidden := len(self._options) - len(shown):
-            lines.append(f"{hidden} options that are both slower and dearer are not listed.")
+            lines.append(f"Not listed: {hidden} more, each too small, or both slower and dearer.")
         return lines
 
     def _row(self, option: Option) -> dict[str, str]:

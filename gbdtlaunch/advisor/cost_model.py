@@ -143,6 +143,7 @@ def _among_experts(
 
 
 def _gate_rows(work: Workload) -> float:
+    """The size of the gate's sample, as worker.expert_loading takes it."""
     wanted = max(min(_SAMPLE_BYTES / 4 / work.features, 2**15), 1024 * work.experts)
     return 0 if work.gate == "uniform" else min(work.rows, wanted)
 
@@ -152,7 +153,7 @@ def _checkpointed_models(seconds: float, rounds: int) -> float:
     total, now = 0.0, max(Job.checkpoint_seconds, seconds / rounds)
     while now <= seconds:
         total += now / seconds
-        backoff = max(1, min(now / 40, 30))  # the worker's
+        backoff = max(1, min(now / 40, 30))  # as worker.training spaces its checkpoints
         now += max(Job.checkpoint_seconds * backoff, seconds / rounds)
     return total
 
@@ -176,7 +177,8 @@ def _tree_bytes(work: Workload, histograms: float) -> float:
     return _TREE_BYTES + _NODE_BYTES * (1 + 2 * work.splits(histograms))
 
 
-def _size(timing: Timing) -> float:
+def _weighted_rows(timing: Timing) -> float:
+    """A validation row is only scored, so it counts as half a training row."""
     return timing.rows + timing.validation_rows / 2
 
 
@@ -192,7 +194,7 @@ def _slowdown(resources: Resources) -> float:
 def _round_costs(probe: Probe) -> tuple[float, float]:
     """The seconds that a row and a histogram add to a round: two samples, two unknowns."""
     (rows_s, built_s, time_s), (rows_l, built_l, time_l) = (
-        (_size(timing), fmean(timing.histograms), median(timing.round_seconds))
+        (_weighted_rows(timing), fmean(timing.histograms), median(timing.round_seconds))
         for timing in (probe.small, probe.large)
     )
     determinant = built_s * rows_l - built_l * rows_s

@@ -143,7 +143,8 @@ def _sample_jobs(
     suffix = Path(manifest.train[0].path).suffix
 
     def channel(name: str, lines: list[bytes]) -> Channel:
-        (folder / name).write_bytes(content := b"".join(lines))
+        content = b"".join(lines)
+        (folder / name).write_bytes(content)
         return Channel([ShardFile(str(folder / name), len(lines), zlib.crc32(content))], [[0]], 1)
 
     cluster = ClusterSpec(external_memory=work.external_memory)

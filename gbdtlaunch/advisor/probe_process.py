@@ -18,12 +18,12 @@ def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
     job, began = Job.from_dict(fields), time.perf_counter()
     trainer = Trainer(job, load(job, 0))
     times = [time.perf_counter()]
-    # Another round is begun only if it should end in time.
-    while not trainer.is_done and (
-        not trainer.rounds or 2 * times[-1] - times[-2] - began < seconds
-    ):
+    while not trainer.is_done:
         trainer.step()
         times.append(time.perf_counter())
+        elapsed, last_round = times[-1] - began, times[-1] - times[-2]
+        if elapsed + last_round >= seconds:  # another round would not end in time
+            break
     built = [
         _histograms(tree, job.params.get("max_depth", 6)) for tree in trainer.booster.get_dump()
     ]

@@ -63,9 +63,10 @@ def expert_data_problems(
 def expert_notices(experts: Sequence[ExpertStatus]) -> Iterator[str]:
     if empty := [e.expert for e in experts if not e.rows]:
         yield f"The model leaves out the experts that got no rows: {', '.join(map(str, empty))}."
+    largest = max((e.share for e in experts), default=0) * len(experts)
     if any(0 < e.rows < _FEW_ROWS for e in experts):
         yield f"An expert has under {_FEW_ROWS} rows to learn from. Fewer experts should do better."
-    elif (largest := max((e.share for e in experts), default=0) * len(experts)) > _BALANCED:
+    elif largest > _BALANCED:
         yield (
             f"The largest expert has {largest:.2f} times the mean share, as the gate found too few "
             "ways to split the rows. --gate uniform always balances them."

@@ -8,7 +8,7 @@ from typing import Any, Self
 _NEUTRAL_OPTIONS = ("drop", "keep", "categorical", "shards", "shard_format", "order")
 _NEUTRAL_WITH_VALIDATION_FILE = ("source", "sample", "seed")
 # Hyperparameters that change what a metric measures, but not its name.
-_METRIC_PARAMS = {"quantile": "quantile_alpha", "mphe": "huber_slope", "ndcg": "ndcg_exp_gain"}
+_METRIC_PARAMS = {"quantile": "quantile_alpha", "mphe": "huber_slope"}
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,11 @@ def _history(results: SearchResults) -> Plot:
     completed = [trial for trial in results.scored if trial.state == "completed"]
     better = max if is_maximised(results.record.metric) else min
     so_far = list(accumulate((trial.value or 0 for trial in completed), better))
-    numbers = [trial.number for trial in completed] + [results.trials[-1].number]
-    line = axes.step(
-        numbers[: 2 * len(so_far)], so_far + so_far[-1:], "0.5", where="post", label="best so far"
-    )
+    numbers = [trial.number for trial in completed]
+    if completed:  # the line goes on to the last trial
+        numbers.append(results.trials[-1].number)
+        so_far.append(so_far[-1])
+    line = axes.step(numbers, so_far, "0.5", where="post", label="best so far")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     plot.add_legend([*_scatter(axes, results, lambda trial: trial.number), *line])
     return plot

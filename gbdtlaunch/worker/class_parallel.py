@@ -12,13 +12,15 @@ import xgboost
 from numpy.typing import NDArray
 
 from . import collective, ubjson
+from .categories import forest_of
+from .hashing import derived_seed
 from .job import is_sampled
 
 Margins = NDArray[np.float32]  # rows by classes
 Matrices = dict[str, xgboost.DMatrix]  # by channel
 
 _NOT_FOR_TREES = ("num_class", "eval_metric")
-# Never evaluated, but `approx` chooses new bins for each tree only if its hessian can vary.
+# A grower's objective is never evaluated, but `approx` bins anew only if its hessian can vary.
 _ANY_OBJECTIVE = {"objective": "binary:logistic", "base_score": 0.5}
 _MIN_HESSIAN = np.float32(1e-16)
 
@@ -99,9 +101,8 @@ class _Grower:
         margins: dict[str, Margins],
     ) -> None:
         self.classes, self._matrices = classes, matrices
-        # XGBoost adds the round to a multiple of the seed, so nearby seeds would share streams.
-        seed = np.random.SeedSequence([params.get("seed", 0), classes[0]]).generate_state(1)[0]
-        own = {"num_target": len(classes), "seed": int(seed), **_ANY_OBJECTIVE}
+        seed = derived_seed(params.get("seed", 0), classes[0])
+        own = {"num_target": len(classes), "seed": seed, **_ANY_OBJECTIVE}
         shared = {name: value for name, value in params.items() if name not in _NOT_FOR_TREES}
         self._booster = xgboost.Booster(shared | own, list(matrices.values()))
         for channel, matrix in matrices.items():
@@ -111,7 +112,7 @@ class _Grower:
     def grow(self, iteration: int, gradient: Margins, hessian: Margins) -> list[dict[str, Any]]:
         self._booster.boost(self._matrices["train"], iteration, grad=gradient, hess=hessian)
         last_round = self._booster[self._booster.num_boosted_rounds() - 1]
-        return list(_gbtree(ubjson.loads(last_round.save_raw("ubj")))["trees"])
+        return list(forest_of(ubjson.loads(last_round.save_raw("ubj")))["trees"])
 
     def margins(self, channel: str) -> Margins:
         margins = self._booster.predict(self._matrices[channel], output_margin=True)
@@ -137,6 +138,7 @@ class _Softmax:
     def gradients(self, margins: Margins, classes: range) -> tuple[Margins, Margins]:
         """XGBoost's formulas, in its order of operations and its precision."""
         rows = self._matrices["train"]
+        # XGBoost starts its maximum at the smallest positive float, not at the first margin.
         rows.set_base_margin(margins - margins.max(axis=1, keepdims=True, initial=0))
         powers = self._exp.predict(rows)
         totals = powers.sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
@@ -168,7 +170,7 @@ class _Forest:
 
     def __init__(self, model: xgboost.Booster, classes: int, trees_per_class: int) -> None:
         self._document = ubjson.loads(model.save_raw("ubj"))
-        self._encoded = [ubjson.dumps(tree) for tree in _gbtree(self._document).pop("trees")]
+        self._encoded = [ubjson.dumps(tree) for tree in forest_of(self._document).pop("trees")]
         self._rounds = model.num_boosted_rounds()
         self._trees_per_class = trees_per_class
         self._class_of_tree = np.repeat(np.arange(classes), trees_per_class).tolist()  # in a round
@@ -183,7 +185,7 @@ class _Forest:
         self._rounds += 1
 
     def save_raw(self) -> bytearray:
-        gbtree, per_round = _gbtree(self._document), len(self._class_of_tree)
+        gbtree, per_round = forest_of(self._document), len(self._class_of_tree)
         count = self._rounds * per_round
         gbtree["gbtree_model_param"]["num_trees"] = str(count)
         gbtree["trees"] = ubjson.array_of(count, self._encoded)
@@ -192,7 +194,3 @@ class _Forest:
         content = bytearray(ubjson.dumps(self._document))
         del gbtree["trees"]
         return content
-
-
-def _gbtree(document: dict[str, Any]) -> Any:
-    return document["learner"]["gradient_booster"]["model"]

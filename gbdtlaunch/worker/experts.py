@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .collective import Caller, allgather_bytes, merge_disjoint, sum_over_workers
 from .expert_loading import AllRows, ExpertData, RoutedChannel
 from .grafting import extract_expert, graft
+from .hashing import derived_seed
 from .job import Job
 
 _ROOT_MEAN_SQUARES = ("rmse", "rmsle")
@@ -36,7 +37,8 @@ class ExpertBoosters:
         self._boosters: dict[int, xgboost.Booster] = {}
         for expert in data.channels["train"].matrices:
             cached = [c.matrices[expert] for c in data.channels.values() if expert in c.matrices]
-            own = (params if resumed else fresh) | {"seed": _seed(params, expert)}
+            seed = derived_seed(params.get("seed", 0), expert)  # so that each draws its own samples
+            own = (params if resumed else fresh) | {"seed": seed}
             start = extract_expert(resumed, expert) if resumed else None
             self._boosters[expert] = xgboost.Booster(own, cached, start)
         self._scorers = {
@@ -62,7 +64,7 @@ class ExpertBoosters:
 
     def _pooled(self, channel: RoutedChannel) -> list[float]:
         """A mean over rows is the weighted mean of the experts' means, so no row is exchanged."""
-        powers = np.array([1 + (metric in _ROOT_MEAN_SQUARES) for metric in self._metrics])
+        powers = np.array([2 if metric in _ROOT_MEAN_SQUARES else 1 for metric in self._metrics])
         weights = np.array(channel.weights)
         scores = self._expert_scores(channel, self._boosters)[weights > 0]
         means = np.average(scores**powers, axis=0, weights=weights[weights > 0])
@@ -144,8 +146,3 @@ class _MarginScorer:
 def _scores(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> list[float]:
     """In the order of `eval_metric`."""
     return [float(entry.split(":")[1]) for entry in booster.eval(matrix).split()[1:]]
-
-
-def _seed(params: dict[str, Any], expert: int) -> int:
-    """Experts that sample rows or columns should not all draw the same ones."""
-    return int(np.random.SeedSequence([params.get("seed", 0), expert]).generate_state(1)[0])

@@ -120,7 +120,10 @@ def _with_trees(document: Document, trees: list[Document]) -> bytearray:
 
 
 def _read_tree(tree: Document, divisor: int = 1, undivided: bool = False) -> _Node:
-    """Division rounds, so a leaf keeps its first value as its base weight, which nothing reads."""
+    """Dividing a leaf loses bits, so its undivided value is kept in `base_weight`.
+
+    Prediction ignores that field, and `undivided` restores the value from it.
+    """
     tree = {name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in tree.items()}
     columns = ("split_conditions", "sum_hessian", "base_weights", "loss_changes", "split_indices")
     nodes = list(map(_Node, *(tree[name] for name in columns), tree["default_left"]))

@@ -32,3 +32,8 @@ def hash64(*keys: ArrayLike) -> NDArray[np.uint64]:
         state = (state ^ (state >> 27)) * 0x94D049BB133111EB
         state ^= state >> 31
     return state
+
+
+def derived_seed(seed: int, part: int) -> int:
+    """A seed for one class or expert. In XGBoost, nearby seeds would share random streams."""
+    return int(np.random.SeedSequence([seed, part]).generate_state(1)[0])

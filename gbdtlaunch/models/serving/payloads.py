@@ -125,12 +125,11 @@ def _read_csv(text: str, has_header: bool, schema: Schema) -> Request:
         names = _by_name(first, schema)
     else:
         names, has_header = _by_position(first, schema)
-    header, rows = first if has_header else None, []
+    rows = []
     for line, cells in records:
-        if header and cells[0].strip(SPACES) == header[0]:  # it repeats where files were joined
-            is_header = [cell.strip(SPACES) for cell in cells] == header
-            if is_header:
-                continue
+        may_be_header = has_header and cells[0].strip(SPACES) == first[0]
+        if may_be_header and [cell.strip(SPACES) for cell in cells] == first:
+            continue  # the header, which repeats where files were joined
         if len(cells) == len(names):
             rows.append({name: cell or None for name, cell in zip(names, cells, strict=True)})
         elif "".join(cells).strip(SPACES):
