@@ -81,4 +81,6 @@ def bare_xgboost(floats: str, columns: str, rounds: str) -> None:
 
 if __name__ == "__main__":
     peers = {peer.__name__: peer for peer in (polars_split, pandas_train, dask_train, bare_xgboost)}
+    if sys.argv[1] != "dask_train":  # xgboost.dask needs it
+        sys.modules["sklearn"] = None  # as gbdtlaunch does: it only costs xgboost time and memory
     peers[sys.argv[1]](*sys.argv[2:])

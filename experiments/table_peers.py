@@ -49,4 +49,5 @@ def loss(table: str, predictions: str) -> None:
 
 
 if __name__ == "__main__":
+    sys.modules["sklearn"] = None  # as gbdtlaunch does: it only slows xgboost's import
     {each.__name__: each for each in (train, predict, loss)}[sys.argv[1]](*sys.argv[2:])
