@@ -146,7 +146,9 @@ class DaskExecutor:
             with suppress(TimeoutError):
                 wait(future, _POLL_SECONDS)
                 return
-            if any(not self._allowed or each in self._allowed for each in _listed(self._client)):
+            # Unlike `all_workers`, this does not raise if the scheduler is lost during the call.
+            workers = self._client.scheduler_info(n_workers=-1)["workers"]
+            if any(not self._allowed or each in self._allowed for each in workers):
                 manned_at = time.monotonic()
             elif time.monotonic() - manned_at > WORKERLESS_SECONDS:
                 remedy = "Start workers with `dask worker`, and try again."
