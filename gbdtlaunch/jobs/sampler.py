@@ -52,18 +52,17 @@ class Sampler:
 
     def ask(self, number: int, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
         """Sample a trial's parameters, unless they are `fixed`."""
-        names: Iterable[str] = self._space
+        self._steps[number] = 0
         if fixed is not None:
-            inside = _within(self._space, fixed)
-            self._study.enqueue_trial(inside)
-            names = inside
-        trial = self._study.ask(_distributions(self._space, names))
-        if fixed is None:
-            trial = self._without_repeating(trial)
-        self._running[number], self._steps[number] = trial, 0
-        if fixed is not None:
+            self._running[number] = self._ask_for(_within(self._space, fixed))
             return dict(fixed)
+        drawn = self._study.ask(_distributions(self._space, self._space))
+        self._running[number] = trial = self._without_repeating(drawn)
         return {name: _rounded(self._space[name], value) for name, value in trial.params.items()}
+
+    def _ask_for(self, params: dict[str, Any]) -> optuna.Trial:
+        self._study.enqueue_trial(params)
+        return self._study.ask(_distributions(self._space, params))
 
     def _without_repeating(self, trial: optuna.Trial) -> optuna.Trial:
         """Among few choices Optuna often draws what it has tried. Draw at random in its place."""
@@ -75,8 +74,7 @@ class Sampler:
             params = self._random.ask(trial.distributions).params
             if params not in tried:
                 self._study.tell(trial, state=TrialState.FAIL)  # which TPE and the pruner ignore
-                self._study.enqueue_trial(params)
-                return self._study.ask(trial.distributions)
+                return self._ask_for(params)
         return trial
 
     def report(self, number: int, value: float) -> bool:

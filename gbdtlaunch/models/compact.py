@@ -13,6 +13,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..preprocess.vectors import SparseRows
+from ..worker.categories import forest_of
 
 _DELETED = 2**31 - 1  # the feature of a node that was pruned away
 
@@ -26,8 +27,7 @@ class CompactModel:
     @staticmethod
     def of(model: xgboost.Booster) -> "CompactModel":
         document = json.loads(model.save_raw("json"))
-        learner = document["learner"]
-        forest = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
+        learner, forest = document["learner"], forest_of(document)
         used = {feature for tree in forest["trees"] for feature in tree["split_indices"]}
         places = {feature: n for n, feature in enumerate(sorted((used | {0}) - {_DELETED}))}
         for tree in forest["trees"]:

@@ -13,6 +13,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..worker import ubjson
+from ..worker.categories import forest_of
 
 Floats = NDArray[np.float32]
 
@@ -50,8 +51,7 @@ def correct_document(document: dict[str, Any]) -> None:
 
 
 def _trees(document: dict[str, Any]) -> Any:
-    booster = document["learner"]["gradient_booster"]
-    return booster.get("gbtree", booster)["model"].get("trees", [])  # dart nests; gblinear has none
+    return forest_of(document).get("trees", [])  # gblinear has none
 
 
 def _lowered(thresholds: Floats) -> Floats:
