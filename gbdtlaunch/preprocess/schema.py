@@ -8,7 +8,7 @@ from ..readers.spellings import Markers, unique_names
 
 Kind = Literal["number", "text", "boolean", "date", "vector", "count", "target"]
 ID_KINDS = ("count", "target")  # an id becomes its frequency, or its mean label
-RULES = 2
+RULES = 3
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,9 @@ class Schema:
     not_missing: list[str] = field(default_factory=list)
     # Under rules 1, a category is any value as Python prints it, and 7.0 is the same as 7.
     rules: int = 1
+    # Of training's text files that were not Unicode. None if there were none, or before rules 3.
+    text_encoding: str | None = None
+    rewritten: list[str] = field(default_factory=list)  # inputs that Python steps changed or made
 
     @property
     def leading(self) -> list[str]:
