@@ -14,7 +14,7 @@ from .holdout_summary import HoldOut
 MANIFEST = "manifest.json"
 REJECTED = "rejected.jsonl"
 # Part of every id. Raise it when equal input and options would give other shards.
-RECIPE_VERSION = 2
+RECIPE_VERSION = 3
 
 Watcher = Callable[[str, int], None]  # told a shard's name and its size so far
 # A sparse table's shards are "sparse", and become "libsvm" for a job that reads only text.
@@ -73,7 +73,7 @@ class Sparsity(Frozen):
 
 
 class Manifest(Record):
-    version: int = 2
+    version: int = 3
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
     task: Task
     label: Label

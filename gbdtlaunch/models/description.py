@@ -16,7 +16,7 @@ from ..preprocess.schema import Schema
 
 ATTRIBUTE = "gbdtlaunch"
 ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"
-_VERSION = 2
+_VERSION = 3
 _field_types = cache(get_type_hints)
 
 
