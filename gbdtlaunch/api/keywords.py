@@ -8,6 +8,8 @@ from typing import Any, Literal, TypedDict
 class ExportOptions(TypedDict, total=False):
     """Of `export`."""
 
+    prepared: bool | None
+    """The rows have already been through the Python steps that the model was trained with."""
     config: Sequence[str | PathLike[str]] | str | PathLike[str] | None
     """YAML that other options override; by default gbdtlaunch.yaml. Options go under data:, model:,
     cluster:, sweep: and tune:, as in model: {rounds: 50, params: {eta: 0.1}}. DATA is
@@ -45,6 +47,10 @@ class PredictOptions(TypedDict, total=False):
     """Limit the runtime so that all of it costs at most this."""
     max_runtime: int | str | None
     """End a run after this long: 600, 90m, 2h. On SageMaker, 4h by default."""
+    steps: Sequence[Callable[[Any], Any]] | None
+    """Functions that map each batch, a polars DataFrame."""
+    prepared: bool | None
+    """The rows have already been through the Python steps that the model was trained with."""
     header: bool | None
     """Whether the first line names the columns."""
     names: Sequence[str] | str | int | None
@@ -67,6 +73,8 @@ class PredictOptions(TypedDict, total=False):
     """The decimal mark."""
     date_order: Literal["dmy", "mdy"] | None
     """How to read 03/04/2024."""
+    timezone: str | None
+    """The zone of times that have none, and of the time of day taken from all times."""
     on: Literal["local", "sagemaker", "dask"] | None
     """Where the table is read: local (default), dask or sagemaker."""
     workers: int | None
@@ -147,7 +155,7 @@ class ShardOptions(PredictOptions, total=False):
     categorical: Sequence[str | int] | str | int | None
     """Columns to read as categories, whatever they hold."""
     positive: str | int | float | None
-    """The positive class. By default the last in sorted order."""
+    """The positive class. By default a rare one, else the last."""
     types: (
         Mapping[str | int, Literal["number", "text", "boolean", "date", "count", "target"]] | None
     )
@@ -171,8 +179,6 @@ class ShardOptions(PredictOptions, total=False):
     """Keep a seeded share of the training rows."""
     dedup: bool | None
     """Remove duplicate rows, across all files."""
-    steps: Sequence[Callable[[Any], Any]] | None
-    """Functions that map each batch, a polars DataFrame."""
     shards: int | None
     """How many shards. By default 24, or what `instances` needs."""
     shard_format: Literal["csv", "binary"] | None

@@ -40,6 +40,7 @@ from .values import (
     Positive,
     Reference,
     Tables,
+    TimeZone,
     as_list,
     ascending,
 )
@@ -177,7 +178,7 @@ class DataSpec(Section):
     ] = None
     positive: Annotated[
         str | int | float | None,
-        Option(COLUMNS, "VALUE", "The positive class. By default the last in sorted order."),
+        Option(COLUMNS, "VALUE", "The positive class. By default a rare one, else the last."),
     ] = None
     names: Annotated[
         Names | None,
@@ -224,6 +225,14 @@ class DataSpec(Section):
     ] = None
     decimal: Annotated[DecimalMark | None, Option(READING, "", "The decimal mark.")] = None
     date_order: Annotated[DateOrder | None, Option(READING, "", "How to read 03/04/2024.")] = None
+    timezone: Annotated[
+        TimeZone | None,
+        Option(
+            READING,
+            "ZONE",
+            "The zone of times that have none, and of the time of day taken from all times.",
+        ),
+    ] = None
 
     bad_rows: Annotated[
         Literal["refuse", "skip"] | None,
@@ -243,7 +252,22 @@ class DataSpec(Section):
     steps: Annotated[
         SkipJsonSchema[tuple[Callable[[Any], Any], ...] | None],
         _UNSTORED,
-        Option(ROWS, "", "Functions that map each batch, a polars DataFrame.", sdk_only=True),
+        Option(
+            ROWS,
+            "",
+            "Functions that map each batch, a polars DataFrame.",
+            also=("predict",),
+            sdk_only=True,
+        ),
+    ] = None
+    prepared: Annotated[
+        bool | None,
+        Option(
+            ROWS,
+            "",
+            "The rows have already been through the Python steps that the model was trained with.",
+            also=("predict", "export"),
+        ),
     ] = None
     # The options that came from a file. A Dataset that was made with them does not refuse them.
     inherited: Annotated[SkipJsonSchema[frozenset[str]], _UNSTORED] = frozenset()

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import zoneinfo
 from dataclasses import dataclass
 from numbers import Real
 from typing import Annotated, Any
@@ -79,6 +80,14 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _known_zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("it should be a time zone such as UTC or America/Denver") from None
+    return name
+
+
 def _fraction_or_file(value: object) -> object:
     if not isinstance(value, str | Real):
         return _as_table(value)
@@ -124,6 +133,7 @@ Reference = Annotated[Any, BeforeValidator(_as_reference)]
 Location = Annotated[str, BeforeValidator(_as_text), Accepts(os.PathLike[str])]
 Character = Annotated[str, AfterValidator(_as_character)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
 Duration = Annotated[int, Field(ge=1), BeforeValidator(_as_seconds), Accepts(str)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Accepts(str)]
