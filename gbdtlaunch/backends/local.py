@@ -77,5 +77,8 @@ def _problems(spec: Spec, training: TrainParams, instances: int) -> Iterator[Pro
                 f"this machine has {gpus or 'none'} for {count(instances, 'instance')}"
             )
             yield Problem(cause, place, "Use tree_method=hist with device=cpu.")
+        elif not machine.xgboost_has_cuda():
+            cause = "device=cuda needs an XGBoost that was built with CUDA"
+            yield Problem(cause, place, "Install xgboost in place of xgboost-cpu.")
         elif instances > 1 and training.params["device"] != "cuda":
             yield Problem("instances cannot share one GPU", place, "Use device=cuda.")

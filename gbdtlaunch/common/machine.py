@@ -75,6 +75,12 @@ def description() -> str:
     return f"{platform.system()} {platform.machine()}, {text.count(cores(), 'core')}, {memory}"
 
 
+def xgboost_has_cuda() -> bool:
+    import xgboost  # slow to import, and only a job on GPUs asks
+
+    return bool(xgboost.build_info()["USE_CUDA"])
+
+
 def gpus() -> int:
     try:
         driver = ctypes.CDLL("libcuda.so.1")

@@ -8,7 +8,9 @@ import xgboost
 from ..common.errors import Refused
 from ..jobs.record import RUN_RECORD, RunRecord
 from ..storage import workspace
+from ..storage.records import damaged
 from ..worker.grafting import Mixture, extract_expert
+from ..worker.stored_answers import MisreadModel, check_answers
 from .description import ATTRIBUTE, Description
 from .metadata import is_too_new
 from .predictor import Predictor
@@ -35,10 +37,25 @@ def _load(path: Path) -> xgboost.Booster:
         cause = "XGBoost 3.1 or newer saved this model, and 3.0 would load it without its intercept"
         raise Refused(cause, str(path), "Upgrade with: pip install 'xgboost>=3.1'")
     try:
-        return xgboost.Booster(model_file=bytearray(content or b"?"))
+        booster = xgboost.Booster(model_file=bytearray(content or b"?"))
     except xgboost.core.XGBoostError:
         cause = f"XGBoost {xgboost.__version__} cannot load this as a model"
         raise Refused(cause, str(path), "Name a run, or the model.ubj of one.") from None
+    try:
+        check_answers(booster)
+    except MisreadModel as misread:
+        raise Refused(misread.cause, str(path), f"Use xgboost=={misread.saved_by}.") from None
+    except (ValueError, KeyError, TypeError, IndexError):
+        raise damaged("its stored answers cannot be read", str(path)) from None
+    if _has_lost_drop_weights(booster, content):
+        cause = "XGBoost 3.3 or newer saved this dart model, and older ones ignore its weights"
+        raise Refused(cause, str(path), "Upgrade with: pip install 'xgboost>=3.3'")
+    return booster
+
+
+def _has_lost_drop_weights(booster: xgboost.Booster, content: bytes) -> bool:
+    """The one other known misreading, for the released models, which store no answers."""
+    return b"\x0bweight_drop" in content and b"\x0bweight_drop" not in booster.save_raw("ubj")
 
 
 def _one_expert(model: xgboost.Booster, expert: int, path: Path) -> xgboost.Booster:

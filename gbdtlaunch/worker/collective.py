@@ -36,9 +36,10 @@ def joined(job: Job, rank: int, directory: RunDirectory) -> Iterator[None]:
         tracker.start()
         write_json(directory.tracker, tracker.worker_args())
     # Task ids are sorted as text to give the ranks.
-    collective.init(
+    context = collective.CommunicatorContext(
         **tracker_address(directory), dmlc_task_id=f"{rank:06d}", dmlc_timeout=_TIMEOUT_SECONDS
     )
+    collective.init(**context.args)  # only the context finds the NCCL that pip installed
     yield
     collective.finalize()
     if rank == 0:

@@ -58,6 +58,7 @@ def export_model(model_file: Path, out: str, cluster: ClusterSpec) -> Export:
 
     from ...models.loading import open_model  # these load XGBoost
     from ...models.serving import archive
+    from ...worker.stored_answers import saved_by
 
     if bool(cluster.subnets) != bool(cluster.security_groups):
         raise Refused("a VPC needs subnets and security groups", "--subnets", "Give both.")
@@ -66,7 +67,7 @@ def export_model(model_file: Path, out: str, cluster: ClusterSpec) -> Export:
     content = archive.model_content(model_file, predictor)
     account = _account(cluster, target, notices)
     image = image_for(cluster.image_version, account.region)
-    _check_image(image, archive.saved_by(content), notices)
+    _check_image(image, saved_by(content), notices)
 
     environment = {
         "SAGEMAKER_PROGRAM": archive.PROGRAM,

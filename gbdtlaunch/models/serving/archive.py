@@ -1,11 +1,9 @@
 """The files of an exported model: the model, the source that scores with it, and its checks."""
 
 import ast
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...worker import ubjson
 from ..predictor import Predictor
 from ..thresholds import CORRECTED
 from . import checks, handler
@@ -28,12 +26,6 @@ def model_content(path: Path, predictor: Predictor) -> bytes:
     corrected_on_loading = predictor.booster.attr(CORRECTED) and CORRECTED.encode() not in content
     is_ubjson = content.startswith(b"{L")
     return predictor.saved() if corrected_on_loading or not is_ubjson else content
-
-
-def saved_by(content: bytes) -> tuple[int, ...]:
-    """The version of XGBoost that wrote a model, which is the last member of its UBJSON."""
-    *_, last = re.finditer(rb"\x07version", content)
-    return tuple(map(int, ubjson.loads(content[last.end() :])))
 
 
 def files(content: bytes, predictor: Predictor) -> dict[str, bytes]:

@@ -10,13 +10,13 @@ import xgboost
 
 from ...common.errors import Refused
 from ...preprocess.schema import Column
+from ...worker.stored_answers import are_close
 from ..predictor import Predictor
 
 CHECKS_FILE = "code/checks.json"
 
 _ROWS, _SPARSE_ELEMENTS = 8, 100
 _MISSING_SHARE = 0.15
-_TOLERANCE = 1e-5  # relative: another build of XGBoost may sum and round in its own way
 
 
 def record(predictor: Predictor) -> bytes:
@@ -36,9 +36,7 @@ def record(predictor: Predictor) -> bytes:
 def verify(predictor: Predictor, recorded: bytes, place: str) -> None:
     stored = json.loads(recorded)
     found, expected = _margins(predictor, stored["rows"]), np.array(stored["margins"], np.float32)
-    if found.shape != expected.shape or not np.allclose(
-        found, expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max()
-    ):
+    if not are_close(found, expected):
         cause = f"with XGBoost {xgboost.__version__}, the model does not give its stored answers"
         remedy = f"Use an image with XGBoost {stored['xgboost']}, or export the model again."
         raise Refused(cause, place, remedy)
