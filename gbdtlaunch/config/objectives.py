@@ -2,89 +2,25 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 from ..common.errors import Problem, did_you_mean
-from .spec import Task
-
-
-@dataclass(frozen=True)
-class LabelRange:
-    low: float
-    high: float
-    has_zero: bool
-    integers: bool = False
-
-
-@dataclass(frozen=True)
-class Domain:
-    """The labels for which an objective or a metric has a meaning."""
-
-    description: str
-    holds: Callable[[LabelRange], bool]
-
-
-ANY = Domain("any number", lambda labels: True)
-POSITIVE = Domain("above 0", lambda labels: labels.low > 0)
-NOT_NEGATIVE = Domain("0 or more", lambda labels: labels.low >= 0)
-ABOVE_MINUS_ONE = Domain("above -1", lambda labels: labels.low > -1)
-UNIT = Domain("from 0 to 1", lambda labels: labels.low >= 0 and labels.high <= 1)
-GRADES = Domain("that are whole, from 0 to 31", lambda r: r.integers and 0 <= r.low <= r.high <= 31)
-ZERO_OR_ONE = Domain("of 0 and 1", lambda labels: labels.integers and UNIT.holds(labels))
-INSIDE_UNIT = Domain("between 0 and 1", lambda labels: labels.low > 0 and labels.high < 1)
-
-
-@dataclass(frozen=True)
-class Objective:
-    task: Task
-    loss: str  # the metric that is reported unless others are asked for
-    metrics: tuple[str, ...]
-    labels: Domain = ANY
-    base_score: Domain = ANY
-
-
-_ERRORS = ("rmse", "mae", "mape", "mphe", "rmsle", "quantile")
-_LIKELIHOODS = ("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik")
-_ORDER = ("auc", "aucpr")
-_MULTICLASS = ("mlogloss", "merror", *_ORDER)
-_RANKING = ("ndcg", "map", "pre")
-_POSITIVE = _ERRORS + _LIKELIHOODS
-
-OBJECTIVES = {
-    "binary:logistic": Objective(
-        "binary", "logloss", ("logloss", "error", *_ORDER, "rmse", "mae"), base_score=INSIDE_UNIT
-    ),
-    # These two give no probabilities, which logloss needs.
-    "binary:logitraw": Objective("binary", "error@0", ("error", *_ORDER)),
-    "binary:hinge": Objective("binary", "error", ("error", *_ORDER)),
-    "multi:softprob": Objective("multiclass", "mlogloss", _MULTICLASS),
-    "multi:softmax": Objective("multiclass", "mlogloss", _MULTICLASS),
-    "reg:squarederror": Objective("regression", "rmse", _ERRORS),
-    "reg:absoluteerror": Objective("regression", "mae", _ERRORS),
-    "reg:pseudohubererror": Objective("regression", "mphe", _ERRORS),
-    "reg:quantileerror": Objective("regression", "quantile", _ERRORS),
-    "reg:squaredlogerror": Objective("regression", "rmsle", _ERRORS, ABOVE_MINUS_ONE),
-    "reg:logistic": Objective("regression", "rmse", (*_ERRORS, "logloss"), UNIT, INSIDE_UNIT),
-    "reg:gamma": Objective("regression", "gamma-deviance", _POSITIVE, POSITIVE, POSITIVE),
-    "reg:tweedie": Objective("regression", "tweedie-nloglik", _POSITIVE, NOT_NEGATIVE, POSITIVE),
-    "count:poisson": Objective("regression", "poisson-nloglik", _POSITIVE, NOT_NEGATIVE, POSITIVE),
-    "rank:ndcg": Objective("ranking", "ndcg", _RANKING, GRADES),
-    "rank:pairwise": Objective("ranking", "ndcg", _RANKING, NOT_NEGATIVE),
-    "rank:map": Objective("ranking", "map", _RANKING, ZERO_OR_ONE),
-    "survival:cox": Objective("regression", "cox-nloglik", ("cox-nloglik",), ANY, POSITIVE),
-}
-
-DEFAULT_OBJECTIVES: dict[Task, str] = {
-    "binary": "binary:logistic",
-    "multiclass": "multi:softprob",
-    "regression": "reg:squarederror",
-    "ranking": "rank:ndcg",
-}
+from ..worker.objectives import (
+    ABOVE_MINUS_ONE,
+    ANY,
+    GRADES,
+    NOT_NEGATIVE,
+    POSITIVE,
+    ZERO_OR_ONE,
+    Domain,
+    LabelRange,
+    objective_of,
+)
+from ..worker.objectives import OBJECTIVES as OBJECTIVES
 
 # XGBoost averages these over the workers, which is not their value on all the rows.
-APPROXIMATE_METRICS = frozenset(_ORDER)
+APPROXIMATE_METRICS = frozenset({"auc", "aucpr"})
 
 _METRIC_LABELS = {
     "ndcg": GRADES,
@@ -97,14 +33,13 @@ _METRIC_LABELS = {
     "gamma-deviance": POSITIVE,
     "mape": Domain("other than 0", lambda labels: not labels.has_zero),
 }
-_SEVERAL_QUANTILES = ("quantile", "reg:quantileerror")
 _DECIMAL = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _CUT_OFF = (r"[1-9][0-9]{0,8}", "a whole number from 1 to 999999999")
 # What may follow the @ of a reported name: a pattern, and the same in words.
 _ARGUMENTS = {
     "error": (r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?", "a threshold between -999999 and 999999"),
     "tweedie-nloglik": (r"1\.[0-9]+", "a power from 1 to 1.99999"),
-    **dict.fromkeys(_RANKING, _CUT_OFF),
+    **dict.fromkeys(("ndcg", "map", "pre"), _CUT_OFF),
 }
 
 
@@ -125,15 +60,15 @@ def reported_name(metric: str, params: dict[str, Any]) -> str:
 
 def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
     """What does not fit among the objective, its metrics and the labels."""
-    name = params["objective"]
-    objective, span = OBJECTIVES[name], f"these run from {found.low:g} to {found.high:g}"
+    objective = objective_of(params)
+    name, span = objective.name, f"these run from {found.low:g} to {found.high:g}"
     if not objective.labels.holds(found):
         cause = f"{name} needs labels {objective.labels.description}, and {span}"
         yield Problem(cause, f"-p objective={name}", "Choose another objective or label.")
         return
-    score = params.get("base_score")
-    if score is not None and not objective.base_score.holds(LabelRange(score, score, not score)):
-        cause = f"{name} needs a base_score {objective.base_score.description}"
+    score, allowed = params.get("base_score"), objective.link.base_scores
+    if score is not None and not allowed.holds(LabelRange(score, score, not score)):
+        cause = f"{name} needs a base_score {allowed.description}"
         yield Problem(cause, f"-p base_score={score}", "Leave it out to have it estimated.")
 
     choose = f"With {name}, choose from {', '.join(objective.metrics)}."
@@ -150,11 +85,13 @@ def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
             )
         elif not labels.holds(found):
             yield Problem(f"{bare} needs labels {labels.description}, and {span}", place, choose)
-        elif len(params.get("quantile_alpha", [])) > 1 and (bare, name) != _SEVERAL_QUANTILES:
+        elif len(params.get("quantile_alpha", [])) > 1 and not (
+            bare == "quantile" and objective.quantiles(params)
+        ):
             cause = "several quantiles need reg:quantileerror, and the metric 'quantile' alone"
             yield Problem(cause, place, "Use those, or one quantile_alpha.")
 
-    if "quantile" in params["eval_metric"] or name == "reg:quantileerror":
+    if "quantile" in params["eval_metric"] or "quantile_alpha" in objective.parameters:
         alphas = params.get("quantile_alpha")
         if not alphas or alphas != sorted(set(alphas)):
             cause = "a quantile loss needs its quantiles, in ascending order"

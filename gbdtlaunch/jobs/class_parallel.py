@@ -5,6 +5,7 @@ from typing import Any
 
 from ..common.errors import Problem
 from ..common.text import count
+from ..worker.objectives import objective_of
 
 _USE_ROWS = "--distribution sharded, which divides the rows"
 
@@ -12,7 +13,7 @@ _USE_ROWS = "--distribution sharded, which divides the rows"
 def class_parallel_problems(params: dict[str, Any], instances: int) -> Iterator[Problem]:
     """Before there is data, `params` may lack the objective and the number of classes."""
     objective, classes = params.get("objective"), params.get("num_class")
-    if objective and not objective.startswith("multi:"):
+    if objective and objective_of(params).task != "multiclass":
         cause = f"only a multi-class objective has a tree for each class, and this is {objective}"
         yield Problem(cause, "--distribution classes", f"Use {_USE_ROWS}.")
     elif classes and instances > classes:

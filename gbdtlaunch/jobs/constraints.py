@@ -11,12 +11,11 @@ from typing import Any, Self
 from ..common.errors import Problem, Refused, did_you_mean
 from ..common.text import count
 from ..preprocess.schema import Schema
+from ..worker.objectives import objective_of
 
 MONOTONE, INTERACTION = "monotone_constraints", "interaction_constraints"
 
 _DIRECTIONS = {1: "increasing", -1: "decreasing"}
-# These set each leaf to a quantile after the tree has grown, without regard to its bounds.
-_REFITTED_LEAVES = ("reg:absoluteerror", "reg:quantileerror")
 
 
 def resolve_constraints(
@@ -180,7 +179,7 @@ def constraint_notices(
             yield f"The constraint on {column.name!r} holds from day to day; {time!r} stays free."
     if monotone and "num_class" in params:
         yield "Monotone constraints bind every class's margin alike, and not its probability."
-    if monotone and params["objective"] in _REFITTED_LEAVES:
+    if monotone and objective_of(params).refits_leaves:
         yield (
             f"With {params['objective']} XGBoost refits the leaves of each tree, which can break "
             "monotone constraints."

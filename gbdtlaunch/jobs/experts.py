@@ -8,6 +8,7 @@ from ..common.errors import Problem
 from ..common.text import count
 from ..config.spec import Spec
 from ..datasets.manifest import Manifest
+from ..worker.objectives import objective_of
 
 _LEAVE_OUT = "Leave out one of the two."
 _BALANCED = 1.25  # the largest share over the mean
@@ -50,7 +51,7 @@ def expert_data_problems(
     experts: int, params: dict[str, Any], manifest: Manifest
 ) -> Iterator[Problem]:
     place, rows = f"--experts {experts}", sum(shard.rows for shard in manifest.train)
-    if manifest.task == "ranking" or params["objective"] == "survival:cox":
+    if objective_of(params).compares_rows:
         cause = f"{params['objective']} compares rows that a gate would send to different experts"
         yield Problem(cause, place, "Leave out --experts.")
     if manifest.encoding.is_sparse:

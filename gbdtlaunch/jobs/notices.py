@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..config.spec import ClusterSpec
 from ..worker.job import Job
+from ..worker.objectives import objective_of
 
 COPIES = (
     "A scale factor trains on copies of the same rows. They add work but no information, "
@@ -36,7 +37,7 @@ def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) ->
 def varying_model(job: Job, xgboost_version: tuple[int, int]) -> Iterator[str]:
     """A notice for the parameters that make the model depend on the instance count."""
     params = job.params
-    averaged_leaves = params["objective"] in ("reg:absoluteerror", "reg:quantileerror")
+    averaged_leaves = objective_of(params).refits_leaves
     reasons = {
         "subsample below 1": params.get("subsample", 1) < 1,
         "lambdarank_pair_method=mean": params.get("lambdarank_pair_method") == "mean",

@@ -9,16 +9,10 @@ from typing import Any
 
 from ..common.errors import Problem, Refused, refuse
 from ..config.hyperparameters import UPDATERS, read_params
-from ..config.objectives import (
-    APPROXIMATE_METRICS,
-    DEFAULT_OBJECTIVES,
-    OBJECTIVES,
-    LabelRange,
-    misfits,
-    reported_name,
-)
+from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ..config.spec import Gate, Spec, Task
 from ..datasets.manifest import Manifest
+from ..worker.objectives import DEFAULT_OBJECTIVES, LabelRange, objective_of
 from .class_parallel import class_parallel_problems
 from .constraints import resolve_constraints
 from .experts import expert_data_problems, expert_option_problems
@@ -48,7 +42,7 @@ class TrainParams:
     @property
     def task(self) -> Task | None:
         """The task that the objective implies, if there is one."""
-        return OBJECTIVES[self.params["objective"]].task if "objective" in self.params else None
+        return objective_of(self.params).task if "objective" in self.params else None
 
     @property
     def approximate_metrics(self) -> list[str]:
@@ -144,9 +138,9 @@ def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
     if params.get("booster") == "dart" and "early_stopping_rounds" in params:
         cause = "dart reweights its earlier trees, so a model cannot be cut back to its best round"
         yield Problem(cause, "-p early_stopping_rounds", "Leave it out, or use booster=gbtree.")
-    if params.get("objective") == "survival:cox" and instances > 1:
+    if "objective" in params and objective_of(params).needs_all_rows and instances > 1:
         cause = "Cox's likelihood compares each row with all others, so it cannot be divided"
-        yield Problem(cause, "-p objective=survival:cox", "Use one instance.")
+        yield Problem(cause, f"-p objective={params['objective']}", "Use one instance.")
     if params.get("seed_per_iteration") is False:
         cause = "the same model at any instance count needs seed_per_iteration"
         yield Problem(cause, "-p seed_per_iteration=false", "Leave it out.")
@@ -167,7 +161,7 @@ def _offset_problems(params: dict[str, Any]) -> Iterator[Problem]:
 def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
     """Fill in what follows from the Dataset, and refuse what does not fit it."""
     params = {"objective": DEFAULT_OBJECTIVES[manifest.task], **training.params}
-    metrics = params.get("eval_metric", [OBJECTIVES[params["objective"]].loss])
+    metrics = params.get("eval_metric", [objective_of(params).loss])
     names = [reported_name(metric, params) for metric in metrics]
     # A repeated metric keeps its last place, since early stopping watches the last.
     params["eval_metric"] = [name for n, name in enumerate(names) if name not in names[n + 1 :]]

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import math
-from typing import Any
 
 from ..config.spec import ClusterSpec
 from ..datasets.manifest import Manifest
 from ..storage.records import Frozen
 from ..worker.job import is_sampled
+from ..worker.objectives import objective_of
 from .params import TrainParams
 
 _DEEPEST = 24  # stands for no limit on depth
@@ -158,8 +158,9 @@ def workload_of(
 def _growth_of(training: TrainParams, outputs: int, distinct_rows: int | None) -> TreeGrowth:
     params = training.params
     leaf_outputs = outputs if params.get("multi_strategy") == "multi_output_tree" else 1
+    hessian = objective_of(params).usual_hessian(params)
     return TreeGrowth(
-        min_child_rows=params.get("min_child_weight", 1) / _typical_hessian(params, leaf_outputs),
+        min_child_rows=params.get("min_child_weight", 1) / hessian,
         subsample=params.get("subsample", 1),
         distinct_rows=distinct_rows,
         cached_histograms=params.get("max_cached_hist_node", TreeGrowth().cached_histograms),
@@ -167,13 +168,6 @@ def _growth_of(training: TrainParams, outputs: int, distinct_rows: int | None) -
         early_stopping_rounds=training.early_stopping_rounds,
         is_sampled=is_sampled(params),
     )
-
-
-def _typical_hessian(params: dict[str, Any], leaf_outputs: int) -> float:
-    """A row's hessian in the first rounds, when trees are largest: p(1 - p) for classes."""
-    if params["objective"].startswith("multi:"):
-        return 1 / float(params["num_class"]) if leaf_outputs == 1 else 0.5
-    return 0.2 if params["objective"].startswith(("binary:logi", "reg:logistic", "rank:")) else 1
 
 
 def _distinct_rows(rows: int, bins: list[int], has_missing: bool) -> int | None:

@@ -69,7 +69,7 @@ def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = 
                 if learns_gate:
                     sample.add(table, _row_keys(job, number, first_row, len(table)))
     merged = collectively(summary.merged)
-    base_score = intercept.base_score(merged, job.params, job.has_offset)
+    base_score = intercept.base_score(intercept.LabelSummary.of(merged), job)
     reference = reference_matrix(job, merged)
     if learns_gate:
         # Crossing to another expert could move a prediction against its constraint.

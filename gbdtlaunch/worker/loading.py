@@ -3,15 +3,16 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import xgboost
 
-from . import bins, intercept, shards, sparse
+from . import bins, shards, sparse
 from .checkpoint import Checkpoint
+from .intercept import LabelSummary, base_score
 from .job import Channel, Job, ShardFile
 from .parallel import ordered_map
 from .parent import ParentModel
@@ -27,8 +28,13 @@ _DEFAULT_MAX_BIN = 256
 class LoadedData:
     matrices: dict[str, xgboost.DMatrix]  # by channel
     base_score: float | str
+    labels: LabelSummary
     weighted_bins: bool
     parent: ParentModel | None = None  # whose margins the matrices start from
+
+    def for_trial(self, job: Job) -> "LoadedData":
+        """The same matrices, with the intercept that a trial's own parameters call for."""
+        return replace(self, base_score=base_score(self.labels, job))
 
 
 def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
@@ -42,7 +48,7 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
         if parent:  # before a sparse spool rounds its values to our bins
             margins["train"] = parent.margins(spool)
         merged = summary.merged()
-        base_score = intercept.base_score(merged, job.params, job.has_offset)
+        labels = LabelSummary.of(merged)
         reference = None if job.sparse else reference_matrix(job, merged)
         if isinstance(spool, SparseSpool) and job.params["tree_method"] == "hist":
             spool.edges = find_edges(job, partial(spool.own_blocks, rank), _max_bin(job))
@@ -55,7 +61,7 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
             matrices["validation"] = build_matrix(job, spool, matrices["train"])
     for channel, start in margins.items():
         matrices[channel].set_base_margin(start)
-    return LoadedData(matrices, base_score, weighted_bins, parent)
+    return LoadedData(matrices, base_score(labels, job), labels, weighted_bins, parent)
 
 
 def new_summary(job: Job, weighted_bins: bool) -> Summary:

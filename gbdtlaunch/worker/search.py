@@ -116,7 +116,7 @@ class _TrialRunner:
     def _train(self, job: Job, number: int) -> tuple[Message, Message | None]:
         self._load(job)
         folds = [
-            Trainer(fold, loaded, scores_training=False)
+            Trainer(fold, loaded.for_trial(fold), scores_training=False)
             for fold, loaded in zip(job.fold_jobs(), self._loaded, strict=True)
         ]
         trainer = CrossValidation(job, folds) if self._search.folds else folds[0]

@@ -1,0 +1,358 @@
+"""The objectives: for each, its labels, parameters, link, intercept, metrics and scores.
+
+Other modules ask an `Objective` what they need to know, and never test its name. Workers and
+exported models ship this module, and `--help` loads it, so it imports only the standard library.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol
+
+Task = Literal["binary", "multiclass", "regression", "ranking"]
+Params = Mapping[str, Any]
+
+_EPSILON = 1e-6
+
+
+@dataclass(frozen=True)
+class LabelRange:
+    low: float
+    high: float
+    has_zero: bool
+    integers: bool = False
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The labels for which an objective or a metric has a meaning."""
+
+    description: str
+    holds: Callable[[LabelRange], bool]
+
+
+ANY = Domain("any number", lambda labels: True)
+POSITIVE = Domain("above 0", lambda labels: labels.low > 0)
+NOT_NEGATIVE = Domain("0 or more", lambda labels: labels.low >= 0)
+ABOVE_MINUS_ONE = Domain("above -1", lambda labels: labels.low > -1)
+UNIT = Domain("from 0 to 1", lambda labels: labels.low >= 0 and labels.high <= 1)
+GRADES = Domain("that are whole, from 0 to 31", lambda r: r.integers and 0 <= r.low <= r.high <= 31)
+ZERO_OR_ONE = Domain("of 0 and 1", lambda labels: labels.integers and UNIT.holds(labels))
+INSIDE_UNIT = Domain("between 0 and 1", lambda labels: labels.low > 0 and labels.high < 1)
+
+
+@dataclass(frozen=True)
+class Link:
+    """The function that XGBoost applies to `base_score` to get a margin."""
+
+    base_scores: Domain
+    at_margin_zero: float
+
+
+IDENTITY, LOGIT, LOG = Link(ANY, 0.0), Link(INSIDE_UNIT, 0.5), Link(POSITIVE, 1.0)
+
+
+class TrainingLabels(Protocol):
+    """What an intercept is estimated from. Rows count by their weights."""
+
+    @property
+    def means(self) -> Sequence[float]:
+        """The share of each class of a multiclass task, or else the mean label alone."""
+
+    def quantiles(self, shares: Sequence[float]) -> list[float]: ...
+
+
+@dataclass(frozen=True)
+class LabelScale:
+    """The size of the training rows' weights and labels. A class counts as its number."""
+
+    rows: int  # whose weight is above 0
+    weight: float  # their total
+    mean: float
+    standard_deviation: float
+    median: float
+    median_deviation: float  # the median distance from the median
+
+
+_ERRORS = ("rmse", "mae", "mape", "mphe", "rmsle", "quantile")
+_LIKELIHOODS = ("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik")
+_AREAS = ("auc", "aucpr")
+_VALUE_SCORES = ("rmse", "mae", "r2")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss that XGBoost can minimise. The defaults are those of squared error."""
+
+    name: str
+    loss: str  # the metric that is reported unless others are asked for
+    metrics: tuple[str, ...] = _ERRORS  # that training can report
+    scores: tuple[str, ...] = _VALUE_SCORES  # that `predict` and the report give
+    labels: Domain = ANY
+    link: Link = IDENTITY
+    # The parameters that only some objectives take, with XGBoost's defaults (None if it has none).
+    parameters: Params = field(default_factory=dict)
+    # False where XGBoost predicts a margin or a class, so that probabilities are ours to compute.
+    applies_inverse_link: bool = True
+
+    task: ClassVar[Task] = "regression"
+    # False for a rank, a hazard ratio or hinge's 0 and 1, which have no residual or calibration.
+    estimates_label: ClassVar[bool] = True
+    compares_rows: ClassVar[bool] = False  # a row's gradient depends on other rows
+    needs_all_rows: ClassVar[bool] = False  # and on all of them, so the rows cannot be divided
+    refits_leaves: ClassVar[bool] = False  # to a quantile, after each tree has grown
+    default_max_delta_step: ClassVar[float] = 0.0
+
+    def parameter(self, name: str, params: Params) -> Any:
+        """The value of one of this objective's own parameters, or else its default."""
+        return params.get(name, self.parameters[name])
+
+    def quantiles(self, params: Params) -> list[float]:
+        """The quantiles that the model predicts, if that is what it predicts."""
+        return []
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float | list[float]:
+        """The best constant prediction, as a `base_score`. A list has one for each output."""
+        return labels.means[0]
+
+    def usual_hessian(self, params: Params) -> float:
+        """About a row's hessian in the first rounds, with a weight of 1 and labels near 1."""
+        return 1.0
+
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        """The mean hessian at the intercept on these labels, for each unit of weight."""
+        return self.usual_hessian(params)
+
+    def gain(self, labels: LabelScale, params: Params) -> float:
+        """About the most that splits can gain on these labels, for each unit of weight."""
+        return 1.0
+
+
+class SquaredError(Objective):
+    def gain(self, labels: LabelScale, params: Params) -> float:
+        return labels.standard_deviation**2
+
+
+class AbsoluteError(Objective):
+    refits_leaves = True
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return labels.quantiles([0.5])[0]
+
+
+class QuantileError(Objective):
+    refits_leaves = True
+
+    def quantiles(self, params: Params) -> list[float]:
+        return list(params.get("quantile_alpha", []))
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> list[float]:
+        return labels.quantiles(self.quantiles(params))
+
+
+class PseudoHuberError(SquaredError):
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return labels.quantiles([0.5])[0]
+
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        """Only the rows within about `huber_slope` of the prediction have any."""
+        return 1 / (1 + 2 * labels.median_deviation / float(self.parameter("huber_slope", params)))
+
+
+class SquaredLogError(Objective):
+    # XGBoost raises a smaller hessian to this, which shortens the steps on labels above 1,000.
+    least_hessian: ClassVar[float] = 1e-6
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return labels.quantiles([0.5])[0]
+
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        return max(1 / (1 + labels.median) ** 2, self.least_hessian)
+
+    def gain(self, labels: LabelScale, params: Params) -> float:
+        return (labels.standard_deviation / (1 + labels.median)) ** 2
+
+
+class Tweedie(Objective):
+    """The variance is the mean to a power, which is 1 for Poisson's and 2 for the gamma."""
+
+    def power(self, params: Params) -> float:
+        return float(self.parameter("tweedie_variance_power", params))
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return labels.means[0] or _EPSILON
+
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        return math.pow(labels.mean, 2 - self.power(params))
+
+    def gain(self, labels: LabelScale, params: Params) -> float:
+        return labels.standard_deviation**2 / math.pow(labels.mean or 1, self.power(params))
+
+
+class Poisson(Tweedie):
+    default_max_delta_step = 0.7
+
+    def power(self, params: Params) -> float:
+        return 1.0
+
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        """XGBoost inflates it by the exponential of `max_delta_step`."""
+        step = params.get("max_delta_step", self.default_max_delta_step)
+        return labels.mean * math.exp(min(step, 80))
+
+
+class Gamma(Tweedie):
+    def power(self, params: Params) -> float:
+        return 2.0
+
+
+class Cox(Objective):
+    estimates_label, compares_rows, needs_all_rows = False, True, True
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return 1.0  # only ratios of hazards have a meaning
+
+
+class Logistic(Objective):
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        """The positive class's share of the weight, after `scale_pos_weight` has multiplied it."""
+        share = labels.means[0]
+        positive = share * float(self.parameter("scale_pos_weight", params))
+        probability = min(max(positive / (positive + 1 - share), _EPSILON), 1 - _EPSILON)
+        return probability if self.link is LOGIT else math.log(probability / (1 - probability))
+
+    def usual_hessian(self, params: Params) -> float:
+        return 0.2
+
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        positive = labels.mean * float(self.parameter("scale_pos_weight", params))
+        return positive * (1 - labels.mean) / (positive + 1 - labels.mean)
+
+
+class BinaryLogistic(Logistic):
+    task = "binary"
+
+
+class Hinge(Objective):
+    task, estimates_label = "binary", False
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return 2 * labels.means[0] - 1
+
+
+class Softmax(Objective):
+    task = "multiclass"
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> list[float]:
+        margins = [math.log(share + _EPSILON) for share in labels.means]
+        mean = math.fsum(margins) / len(margins)
+        return [margin - mean for margin in margins]
+
+    def usual_hessian(self, params: Params) -> float:
+        """A tree for all the classes adds their hessians up."""
+        is_one_tree = params.get("multi_strategy") == "multi_output_tree"
+        return 0.5 if is_one_tree else 1 / float(params["num_class"])
+
+
+class LambdaRank(Objective):
+    task, estimates_label, compares_rows = "ranking", False, True
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return 0.0
+
+    def usual_hessian(self, params: Params) -> float:
+        return 0.2
+
+
+_POSITIVE = _ERRORS + _LIKELIHOODS
+_CLASS_WEIGHT = {"scale_pos_weight": 1.0}
+_BINARY_SCORES = ("accuracy", "logloss", "auc", "average_precision", "precision", "recall", "f1")
+_MULTICLASS: dict[str, Any] = {
+    "metrics": ("mlogloss", "merror", *_AREAS),
+    "scores": ("accuracy", "logloss", "balanced_accuracy", "f1_macro"),
+    "parameters": {"multi_strategy": "one_output_per_tree"},
+}
+_RANKING: dict[str, Any] = {
+    "metrics": ("ndcg", "map", "pre"),
+    "scores": ("ndcg",),
+    "parameters": {
+        "lambdarank_normalization": True,
+        "lambdarank_num_pair_per_sample": None,
+        "lambdarank_pair_method": "topk",
+        "lambdarank_score_normalization": True,
+    },
+}
+
+_ALL = (
+    BinaryLogistic(
+        "binary:logistic",
+        "logloss",
+        ("logloss", "error", *_AREAS, "rmse", "mae"),
+        _BINARY_SCORES,
+        link=LOGIT,
+        parameters=_CLASS_WEIGHT,
+    ),
+    # The next two give XGBoost no probabilities, which its logloss needs.
+    BinaryLogistic(
+        "binary:logitraw",
+        "error@0",
+        ("error", *_AREAS),
+        _BINARY_SCORES,
+        parameters=_CLASS_WEIGHT,
+        applies_inverse_link=False,
+    ),
+    Hinge("binary:hinge", "error", ("error", *_AREAS), _BINARY_SCORES),
+    Softmax("multi:softprob", "mlogloss", **_MULTICLASS),
+    Softmax("multi:softmax", "mlogloss", applies_inverse_link=False, **_MULTICLASS),
+    SquaredError("reg:squarederror", "rmse"),
+    AbsoluteError("reg:absoluteerror", "mae"),
+    PseudoHuberError("reg:pseudohubererror", "mphe", parameters={"huber_slope": 1.0}),
+    QuantileError(
+        "reg:quantileerror",
+        "quantile",
+        scores=(*_VALUE_SCORES, "pinball"),
+        parameters={"quantile_alpha": None},
+    ),
+    SquaredLogError("reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE),
+    Logistic(
+        "reg:logistic",
+        "rmse",
+        (*_ERRORS, "logloss"),
+        labels=UNIT,
+        link=LOGIT,
+        parameters=_CLASS_WEIGHT,
+    ),
+    Gamma("reg:gamma", "gamma-deviance", _POSITIVE, labels=POSITIVE, link=LOG),
+    Tweedie(
+        "reg:tweedie",
+        "tweedie-nloglik",
+        _POSITIVE,
+        labels=NOT_NEGATIVE,
+        link=LOG,
+        parameters={"tweedie_variance_power": 1.5},
+    ),
+    Poisson(
+        "count:poisson",
+        "poisson-nloglik",
+        _POSITIVE,
+        (*_VALUE_SCORES, "poisson_deviance"),
+        labels=NOT_NEGATIVE,
+        link=LOG,
+    ),
+    LambdaRank("rank:ndcg", "ndcg", labels=GRADES, **_RANKING),
+    LambdaRank("rank:pairwise", "ndcg", labels=NOT_NEGATIVE, **_RANKING),
+    LambdaRank("rank:map", "map", labels=ZERO_OR_ONE, **_RANKING),
+    Cox("survival:cox", "cox-nloglik", ("cox-nloglik",), link=LOG),
+)
+OBJECTIVES: dict[str, Objective] = {objective.name: objective for objective in _ALL}
+
+DEFAULT_OBJECTIVES: dict[Task, str] = {
+    "binary": "binary:logistic",
+    "multiclass": "multi:softprob",
+    "regression": "reg:squarederror",
+    "ranking": "rank:ndcg",
+}
+
+
+def objective_of(params: Params) -> Objective:
+    return OBJECTIVES[params["objective"]]
