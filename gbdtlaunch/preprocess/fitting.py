@@ -22,7 +22,7 @@ from .profile import MAX_CATEGORIES, Profile
 from .rejects import Rejects
 from .roles import MAX_GROUPS, Roles, read_roles, row_numbers, why_left_out, why_unusable
 from .scan import ScanRequest, ScanResult, scan_batch, scan_table
-from .schema import ID_KINDS, RULES, Column, Format, Kind, Schema
+from .schema import ID_KINDS, RULES, Column, Format, Kind, PythonSteps, Schema
 from .template import Template
 
 _PRINTED_VECTOR = re.compile(r"[(\[][0-9]+,\[[0-9,]*\],\[.*\][)\]]")
@@ -34,6 +34,7 @@ class Inherited:
 
     row_numbers: set[str]  # these no longer count up by one
     columns: Mapping[str, Column]  # with their decimal marks and orders of dates
+    steps: PythonSteps | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ def fit(
         missing=list(request.markers.added),
         not_missing=list(request.markers.removed),
         rules=template.schema.rules if template else RULES,
+        steps=(inherited and inherited.steps) or (template.schema.steps if template else None),
     )
     said += notices.of_kinds(inputs, profiles, {n for p in table.parts for n in p.reader.index})
     said += notices.of_spellings(read, formats, profiles, spec)

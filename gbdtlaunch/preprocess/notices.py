@@ -5,7 +5,7 @@ from shlex import quote
 
 from ..common.text import count, listed
 from ..config.spec import DataSpec
-from ..readers.spellings import is_value, look_alikes, reads_like_an_id
+from ..readers.spellings import is_value, reads_like_an_id
 from .inference import thousands_hints
 from .profile import Profile
 from .scan import ScanResult
@@ -45,8 +45,6 @@ def of_kinds(
         name, profile = column.name, profiles[column.name]
         if name in index:
             said.append(f"Column {name!r} is a named pandas index, and is a feature; see --drop.")
-        if pair := look_alikes(column.categories or []):
-            said.append(f"In {name!r}, {pair[0]!r} and {pair[1]!r} look alike, and are kept apart.")
         if profile.counting and profile.counts["rows"] > _FEW_ROWS * (
             1 + profile.counting.restarts
         ):

@@ -23,6 +23,10 @@ class Column:
     date_order: Literal["dmy", "mdy"] | None = None
     sparse: bool = False  # whether an element that a vector omits is missing, and takes no room
     rare: str | None = None  # the category that stands for every value outside the others
+    # The fields below were not recorded before rules 3.
+    zoned: bool | None = None  # whether training's times had a zone
+    timezone: str | None = None  # training's --timezone, whose days and hours the features hold
+    stored_zeros: list[int] | None = None  # the elements of a sparse vector that ever stored a 0
 
     @property
     def is_id(self) -> bool:
@@ -57,6 +61,16 @@ class Step:
     rows_out: int
 
 
+@dataclass(frozen=True)
+class PythonSteps:
+    """What a model must know of the `steps=` that its training rows went through."""
+
+    names: list[str]
+    rewritten: list[str]  # the source's columns that they changed and left under the same name
+    inputs: list[Column]  # the source's columns, as they were read for the steps
+    floats: dict[str, int]  # those of them that were floating-point, with their bits
+
+
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     header: bool
@@ -73,7 +87,7 @@ class Schema:
     rules: int = 1
     # Of training's text files that were not Unicode. None if there were none, or before rules 3.
     text_encoding: str | None = None
-    rewritten: list[str] = field(default_factory=list)  # inputs that Python steps changed or made
+    steps: PythonSteps | None = None
 
     @property
     def leading(self) -> list[str]:
