@@ -227,8 +227,9 @@ class TrainOptions(ShardOptions, total=False):
     """Train from disk, in less memory."""
     ignore_memory: bool | None
     """Start a job that is estimated not to fit."""
-    mode: Literal["builtin", "script"] | None
-    """AWS's algorithm (default), or our worker in its image."""
+    mode: Literal["auto", "builtin", "script"] | None
+    """auto (default) uses AWS's built-in algorithm where it honours the whole job, and otherwise
+    script, our worker in its image."""
     spot: bool | None
     """Use spot instances."""
     network_isolation: bool | None

@@ -11,7 +11,7 @@ import yaml
 from ..common.errors import Refused
 from ..storage import workspace
 from ..worker.files import write_atomically
-from .layers import Layer, check_keys
+from .layers import Layer, check_keys, with_saved_mode
 from .spec import Spec
 
 LOCAL_CONFIGS = ("gbdtlaunch.yaml", "gbdtlaunch.yml")
@@ -87,7 +87,7 @@ def read_layers(name: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> 
         earlier = layer.get(section, {}).get(option)  # a path, or a run's id
         if isinstance(earlier, str) and (path.parent / earlier).exists():
             layer[section][option] = _beside(path, earlier)
-    yield layer
+    yield with_saved_mode(layer)
 
 
 def _read(path: Path, place: str) -> dict[str, Any]:

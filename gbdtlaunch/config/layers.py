@@ -84,6 +84,14 @@ def merged(earlier: Layer, later: Layer) -> Layer:
     return result
 
 
+def with_saved_mode(layer: Layer) -> Layer:
+    """A saved SageMaker config that names no mode ran when the built-in one was the default."""
+    cluster = layer.get("cluster", {})
+    if "provenance" not in layer or cluster.get("backend") != "sagemaker":
+        return layer
+    return layer | {"cluster": {"mode": "builtin"} | cluster}
+
+
 def _stale_options(earlier: Layer, later: Layer) -> Iterator[str]:
     """Options of the cluster that followed from something which the later layer changes."""
 

@@ -70,6 +70,8 @@ def gather(
         data["source"] = data["source"], data.pop("label")  # the labels themselves
     if "factor" in flags.get("cluster", {}):
         inherited.get("sweep", {}).pop("factors", None)
+    if tune and "provenance" in inherited and inherited.get("cluster", {}).get("mode") == "builtin":
+        del inherited["cluster"]["mode"]  # a search cannot use the mode of a saved training
     given = merged(flags, layer_of((options.get("set") or {}).items(), "--set"))
 
     layer = merged(merged({"data": {}}, inherited), given)

@@ -54,7 +54,7 @@ Distribution = Literal["sharded", "replicated", "classes"]
 Gate = Literal["learned", "uniform"]
 BackendName = Literal["local", "sagemaker", "dask"]
 ShardFormat = Literal["csv", "binary"]
-Mode = Literal["builtin", "script"]
+Mode = Literal["auto", "builtin", "script"]
 
 MAX_SHARDS = 10_000
 MAX_FACTOR = 1_000
@@ -273,6 +273,9 @@ class DataSpec(Section):
     inherited: Annotated[SkipJsonSchema[frozenset[str]], _UNSTORED] = frozenset()
     # What `like` names, once it has been opened: a `preprocess.template.Template`.
     template: Annotated[SkipJsonSchema[Any], _UNSTORED] = None
+    # The two classes of the run that is being repeated, negative first. Empty if its config is from
+    # a release that did not record them, where they were in sorted order.
+    earlier_classes: Annotated[SkipJsonSchema[tuple[Any, ...] | None], _UNSTORED] = None
 
     @property
     def sources(self) -> list[Any]:
@@ -352,7 +355,13 @@ class SageMakerSpec(Section):
         ),
     ] = None
     mode: Annotated[
-        Mode | None, Option(SAGEMAKER, "", "AWS's algorithm (default), or our worker in its image.")
+        Mode | None,
+        Option(
+            SAGEMAKER,
+            "",
+            "auto (default) uses AWS's built-in algorithm where it honours the whole job, and "
+            "otherwise script, our worker in its image.",
+        ),
     ] = None
     spot: Annotated[bool | None, Option(SAGEMAKER, "", "Use spot instances.", also=("doctor",))] = (
         None
@@ -591,6 +600,7 @@ class Provenance(Section):
     machine: str
     derived: list[str]  # the options of the cluster that the plan worked out
     folds: list[str] | None = None  # the locations of a search's folds, which `recipe` makes
+    steps: list[str] | None = None  # the names of the Python steps, which `recipe` cannot hold
 
 
 class Spec(Section):

@@ -254,6 +254,7 @@ class Plan(text.ShownAsFacts):
             "run": self.id,
             "dataset": self.record.dataset,
             "parent": self.record.parent and self.record.parent.model_dump(),
+            "mode": self.record.cluster.mode,
             "request": self.request,
             "max_cost_usd": self.max_cost_usd,
             "peak_memory_bytes": self.peak_memory_bytes,

@@ -38,6 +38,7 @@ def recipe_of(dataset: Dataset) -> dict[str, Any]:
     recipe["shards"] = len(manifest.train)
     if len(tables["validation"]) == 1:
         recipe["validation"] = tables["validation"][0]
+    recipe["earlier_classes"] = manifest.label.classes if manifest.task == "binary" else None
     return recipe
 
 
@@ -73,7 +74,7 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
     changes = {name: getattr(data, name) for name in data.model_fields_set}
     if data.source == saved.location:
         del changes["source"]
-    return DataSpec.model_validate(saved.recipe | changes)
+    return DataSpec.model_validate({"earlier_classes": ()} | saved.recipe | changes)
 
 
 def _known_locations(saved: Provenance) -> list[str]:

@@ -98,6 +98,7 @@ class Run(text.ShownAsFacts):
         return {
             "run": record.id,
             "backend": record.cluster.backend,
+            "mode": record.cluster.mode or ("builtin" if record.resources.is_builtin else None),
             "dataset": record.dataset,
             "parent": record.parent and record.parent.model_dump(),
             "instances": record.cluster.instances,
