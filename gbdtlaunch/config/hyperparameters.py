@@ -176,6 +176,7 @@ READERS: dict[str, Reader] = {
     "min_child_weight": _NOT_NEGATIVE,
     "monotone_constraints": _monotone,
     "multi_strategy": _one_of("one_output_per_tree", "multi_output_tree"),
+    "ndcg_exp_gain": _boolean,
     "normalize_type": _one_of("tree", "forest"),
     "nthread": _integer(-1, 4096),
     "num_class": _integer(2),

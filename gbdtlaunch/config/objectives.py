@@ -23,7 +23,7 @@ from ..worker.objectives import OBJECTIVES as OBJECTIVES
 APPROXIMATE_METRICS = frozenset({"auc", "aucpr"})
 
 _METRIC_LABELS = {
-    "ndcg": GRADES,
+    "ndcg": NOT_NEGATIVE,
     "map": ZERO_OR_ONE,
     "pre": ZERO_OR_ONE,
     "rmsle": ABOVE_MINUS_ONE,
@@ -71,13 +71,20 @@ def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
         cause = f"{name} needs a base_score {allowed.description}"
         yield Problem(cause, f"-p base_score={score}", "Leave it out to have it estimated.")
 
-    choose = f"With {name}, choose from {', '.join(objective.metrics)}."
+    if params.get("ndcg_exp_gain") and not GRADES.holds(found):
+        cause = f"exponential gains need labels {GRADES.description}, and {span}"
+        yield Problem(cause, "-p ndcg_exp_gain=true", "Leave it out, to have linear gains.")
+
+    possible = [each for each in objective.metrics if _METRIC_LABELS.get(each, ANY).holds(found)]
+    choose = f"With {name} and these labels, choose from {', '.join(possible)}."
     for metric in params["eval_metric"]:
         place = f"-p eval_metric={metric}"
-        bare, has_argument, argument = metric.partition("@")
+        # A closing minus makes a query with no relevant row score 0, and not 1.
+        unsigned = metric.removesuffix("-") if objective.task == "ranking" else metric
+        bare, has_argument, argument = unsigned.partition("@")
         labels = _METRIC_LABELS.get(bare, ANY)
         if bare not in objective.metrics or (has_argument and bare not in _ARGUMENTS):
-            remedy = f"{did_you_mean(metric, objective.metrics, '')} {choose}".strip()
+            remedy = f"{did_you_mean(metric, possible, '')} {choose}".strip()
             yield Problem(f"{metric!r} is not a metric for {name}", place, remedy)
         elif has_argument and not re.fullmatch(_ARGUMENTS[bare][0], argument):
             yield Problem(

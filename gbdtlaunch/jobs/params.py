@@ -12,7 +12,7 @@ from ..config.hyperparameters import UPDATERS, read_params
 from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ..config.spec import Gate, Spec, Task
 from ..datasets.manifest import Manifest
-from ..worker.objectives import DEFAULT_OBJECTIVES, LabelRange, objective_of
+from ..worker.objectives import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
 from .class_parallel import class_parallel_problems
 from .constraints import resolve_constraints
 from .experts import expert_data_problems, expert_option_problems
@@ -167,9 +167,10 @@ def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
     params["eval_metric"] = [name for n, name in enumerate(names) if name not in names[n + 1 :]]
     label = manifest.label
     coded = LabelRange(0, len(label.classes) - 1, has_zero=True) if label.classes else None
-    problems = list(
-        misfits(params, coded or LabelRange(label.low, label.high, label.has_zero, label.integers))
-    )
+    found = coded or LabelRange(label.low, label.high, label.has_zero, label.integers)
+    if manifest.task == "ranking" and not GRADES.holds(found):
+        params.setdefault("ndcg_exp_gain", False)  # XGBoost has 2^grade only for grades to 31
+    problems = list(misfits(params, found))
     if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
         cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
         problems.append(Problem(cause, "-p eval_metric", "Use another metric, or more validation."))

@@ -9,6 +9,7 @@ from typing import Any
 
 from .files import write_atomically
 from .job import Job
+from .stored_answers import is_from_newer_xgboost
 
 CHECKPOINT_VERSION = 2  # in version 1, the bins of the trees ignore any weights
 
@@ -54,6 +55,11 @@ def load(path: Path, job: Job) -> Checkpoint | None:
         raise ForeignCheckpoint(
             f"{path.name} belongs to {state['run']} on Dataset {state['dataset']}; "
             "delete it to start at round 0"
+        )
+    if model and is_from_newer_xgboost(model):
+        raise ForeignCheckpoint(
+            "a newer XGBoost wrote the checkpoint, and this one could misread it; "
+            "resume with that version"
         )
     weighted_bins = state["version"] >= 2
     return Checkpoint(bytearray(model), state["history"], weighted_bins, state.get("trials", []))

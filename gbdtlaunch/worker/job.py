@@ -4,18 +4,20 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-JOB_VERSION = 2
-# A job that leaves these at their defaults is written without them, as version 1.
-_SINCE_VERSION_2 = (
-    "has_offset",
-    "sparse",
-    "search",
-    "by_class",
-    "experts",
-    "gate",
-    "category_names",
-    "parent_categories",
-)
+JOB_VERSION = 3
+# The version that added each field. A field at its default is not written, and a job has the
+# lowest version that knows all its fields.
+_ADDED_IN = {
+    "has_offset": 2,
+    "sparse": 2,
+    "search": 2,
+    "by_class": 2,
+    "experts": 2,
+    "gate": 2,
+    "category_names": 2,
+    "parent_categories": 2,
+    "profile": 3,
+}
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ class Job:
     checkpoint_seconds: float = 2.0  # the shortest time between checkpoints
     external_memory: bool = False
     region: str | None = None  # of shards on S3
+    profile: str | None = None  # the AWS profile, for the workers that have it
     gpu_slots: list[int] | None = None  # each rank's index into its visible GPUs
     sparse: bool = False  # the shards hold only the cells that are not missing
     by_class: bool = False  # each worker has all rows, and grows the trees of its own classes
@@ -129,10 +132,10 @@ class Job:
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
-        unused = [name for name in _SINCE_VERSION_2 if fields[name] == getattr(Job, name)]
-        for name in unused:
-            del fields[name]
-        return fields | {"version": 1 if len(unused) == len(_SINCE_VERSION_2) else JOB_VERSION}
+        for name in _ADDED_IN:
+            if fields[name] == getattr(Job, name):
+                del fields[name]
+        return fields | {"version": max(_ADDED_IN.get(name, 1) for name in fields)}
 
     @classmethod
     def from_json(cls, text: bytes) -> "Job":
@@ -159,7 +162,7 @@ def watched_metric(params: dict[str, Any]) -> str:
 def is_maximised(metric: str) -> bool:
     """Whether higher is better for a metric such as auc, or validation-ndcg@5."""
     name = metric.removeprefix("validation-").removeprefix("train-").partition("@")[0]
-    return name in ("auc", "aucpr", "map", "ndcg", "pre")
+    return name.removesuffix("-") in ("auc", "aucpr", "map", "ndcg", "pre")
 
 
 def is_sampled(params: dict[str, Any]) -> bool:

@@ -29,8 +29,10 @@ class LoadedData:
     matrices: dict[str, xgboost.DMatrix]  # by channel
     base_score: float | str
     labels: LabelSummary
+    rows: int  # the training rows that this worker has read
     weighted_bins: bool
     parent: ParentModel | None = None  # whose margins the matrices start from
+    filler_rows: int = 0  # that end the training matrix; see `group_weights`
 
     def for_trial(self, job: Job) -> "LoadedData":
         """The same matrices, with the intercept that a trial's own parameters call for."""
@@ -45,6 +47,7 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
     parent = ParentModel(job) if job.parent_categories else None
     margins = {}
     with _spooled(job, job.train, rank, summary) as spool:
+        filler_rows = spool.balance_groups()
         if parent:  # before a sparse spool rounds its values to our bins
             margins["train"] = parent.margins(spool)
         merged = summary.merged()
@@ -61,7 +64,8 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
             matrices["validation"] = build_matrix(job, spool, matrices["train"])
     for channel, start in margins.items():
         matrices[channel].set_base_margin(start)
-    return LoadedData(matrices, base_score(labels, job), labels, weighted_bins, parent)
+    intercept, rows = base_score(labels, job), job.train.rows_of(rank)
+    return LoadedData(matrices, intercept, labels, rows, weighted_bins, parent, filler_rows)
 
 
 def new_summary(job: Job, weighted_bins: bool) -> Summary:

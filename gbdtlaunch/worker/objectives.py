@@ -87,7 +87,7 @@ class Objective:
     name: str
     loss: str  # the metric that is reported unless others are asked for
     metrics: tuple[str, ...] = _ERRORS  # that training can report
-    scores: tuple[str, ...] = _VALUE_SCORES  # that `predict` and the report give
+    scores: tuple[str, ...] = _VALUE_SCORES  # see `score_names`
     labels: Domain = ANY
     link: Link = IDENTITY
     # The parameters that only some objectives take, with XGBoost's defaults (None if it has none).
@@ -106,6 +106,12 @@ class Objective:
     def parameter(self, name: str, params: Params) -> Any:
         """The value of one of this objective's own parameters, or else its default."""
         return params.get(name, self.parameters[name])
+
+    def score_names(self, params: Params) -> tuple[str, ...]:
+        """The scores that `predict` and the report give. Errors need a single output."""
+        if len(self.quantiles(params)) > 1:
+            return tuple(name for name in self.scores if name not in _VALUE_SCORES)
+        return self.scores
 
     def quantiles(self, params: Params) -> list[float]:
         """The quantiles that the model predicts, if that is what it predicts."""
@@ -280,6 +286,7 @@ _RANKING: dict[str, Any] = {
         "lambdarank_num_pair_per_sample": None,
         "lambdarank_pair_method": "topk",
         "lambdarank_score_normalization": True,
+        "ndcg_exp_gain": True,
     },
 }
 
@@ -310,7 +317,7 @@ _ALL = (
     QuantileError(
         "reg:quantileerror",
         "quantile",
-        scores=(*_VALUE_SCORES, "pinball"),
+        scores=(*_VALUE_SCORES, "pinball", "coverage"),
         parameters={"quantile_alpha": None},
     ),
     SquaredLogError("reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE),
@@ -322,11 +329,19 @@ _ALL = (
         link=LOGIT,
         parameters=_CLASS_WEIGHT,
     ),
-    Gamma("reg:gamma", "gamma-deviance", _POSITIVE, labels=POSITIVE, link=LOG),
+    Gamma(
+        "reg:gamma",
+        "gamma-deviance",
+        _POSITIVE,
+        (*_VALUE_SCORES, "gamma_deviance"),
+        labels=POSITIVE,
+        link=LOG,
+    ),
     Tweedie(
         "reg:tweedie",
         "tweedie-nloglik",
         _POSITIVE,
+        (*_VALUE_SCORES, "tweedie_deviance"),
         labels=NOT_NEGATIVE,
         link=LOG,
         parameters={"tweedie_variance_power": 1.5},
@@ -339,10 +354,10 @@ _ALL = (
         labels=NOT_NEGATIVE,
         link=LOG,
     ),
-    LambdaRank("rank:ndcg", "ndcg", labels=GRADES, **_RANKING),
+    LambdaRank("rank:ndcg", "ndcg", labels=NOT_NEGATIVE, **_RANKING),
     LambdaRank("rank:pairwise", "ndcg", labels=NOT_NEGATIVE, **_RANKING),
     LambdaRank("rank:map", "map", labels=ZERO_OR_ONE, **_RANKING),
-    Cox("survival:cox", "cox-nloglik", ("cox-nloglik",), link=LOG),
+    Cox("survival:cox", "cox-nloglik", ("cox-nloglik",), ("concordance",), link=LOG),
 )
 OBJECTIVES: dict[str, Objective] = {objective.name: objective for objective in _ALL}
 

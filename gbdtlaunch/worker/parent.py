@@ -18,14 +18,16 @@ from .categories import Document, by_order, forest_of
 from .job import Job
 from .run_directory import RunDirectory
 from .spool import Spool
+from .stored_answers import check_answers
 
 
 class ParentModel:
     def __init__(self, job: Job) -> None:
         document = ubjson.loads(RunDirectory(job.storage).parent.read_bytes())
+        _respell_intercept(document["learner"]["learner_model_param"])
+        check_answers(xgboost.Booster({"nthread": 1}, [], _saved(document)))
         for tree in forest_of(document)["trees"]:
             admit_categories(tree, job.parent_categories or [], job.categories)
-        _respell_intercept(document["learner"]["learner_model_param"])
         self._booster = xgboost.Booster({"nthread": job.threads}, [], _saved(document))
         self.rounds = self._booster.num_boosted_rounds()
 

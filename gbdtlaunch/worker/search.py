@@ -20,6 +20,7 @@ from .job import Job, is_maximised, watched_metric
 from .loading import LoadedData, load
 from .reporter import Reporter, describe_error
 from .run_directory import RunDirectory
+from .stored_answers import with_answers
 from .trainers import BaseTrainer, Trainer
 
 # The pruner compares trials at equal sums of eta, so that a low rate is not taken for a bad
@@ -47,7 +48,7 @@ def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
             report.history, report.rounds = history, max(map(len, history.values()))
             if job.early_stopping_rounds:
                 report.best_round = coordinator.call("best")["rounds"]
-        write_atomically(directory.model, model, durable=True)
+        write_atomically(directory.model, with_answers(model), durable=True)
     reporter.event("trained")
 
 
@@ -89,7 +90,7 @@ class _TrialRunner:
         reporter.event("joined")
         self._load(self._job)
         with reporter.editing() as report:
-            report.rows = sum(loaded.matrices["train"].num_row() for loaded in self._loaded)
+            report.rows = sum(loaded.rows for loaded in self._loaded)
         reporter.event("loaded")
         while trial := self._call("next_trial"):
             began = time.monotonic()

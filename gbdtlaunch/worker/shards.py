@@ -1,27 +1,23 @@
 """Shard files, in a folder or on S3 -> tables of float32, label first."""
 
-import os
-import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import sparse
+from . import s3, sparse
 from .files import line_blocks
 from .job import Job, ShardFile
 from .libsvm import cast_spans
 
 Table = NDArray[np.float32]
 
-_S3 = "s3://"
 _BLOCK_BYTES = 2**19
-_DOWNLOAD_BYTES = 8 * 2**20
 
 
 class DamagedShard(Exception):
@@ -46,27 +42,21 @@ def blocks(shard: ShardFile, job: Job) -> Iterator[bytes]:
 
 
 def _open(uri: str, job: Job) -> BinaryIO:
-    if not uri.startswith(_S3):
+    if not uri.startswith(s3.SCHEME):
         return Path(uri).open("rb")
     copy = tempfile.TemporaryFile(dir=job.storage)  # noqa: SIM115
-    with _s3(job.region).open_input_stream(uri.removeprefix(_S3)) as stream:
-        shutil.copyfileobj(stream, copy, _DOWNLOAD_BYTES)
+    s3.download(uri, copy, job.region, job.profile)
     copy.flush()
     return copy
 
 
-def check_readable(uri: str, region: str | None) -> None:
+def check_readable(uri: str, region: str | None, profile: str | None = None) -> None:
     """Raise OSError if this machine cannot read the shard."""
-    path = uri.removeprefix(_S3)
-    with Path(uri).open("rb") if path == uri else _s3(region).open_input_file(path) as file:
-        file.read(1)
-
-
-def _s3(region: str | None) -> Any:
-    from pyarrow import fs
-
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return fs.S3FileSystem(region=region or "us-east-1", endpoint_override=endpoint)
+    if uri.startswith(s3.SCHEME):
+        s3.check_readable(uri, region, profile)
+    else:
+        with Path(uri).open("rb") as file:
+            file.read(1)
 
 
 def row_blocks(file: BinaryIO, name: str, columns: int, size: int) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ import numpy as np
 import xgboost
 
 from .job import Job
+from .shards import Table
 from .sparse import Csr, SparseTable, csr
 from .sparse_bins import Edges
 from .spool import Spool
@@ -28,6 +29,11 @@ class SparseSpool(Spool):
             self._file.write(part.astype(np.int32, copy=False).data)
         self._file.write(features.data.data)
         self._sizes.append((features.shape[0], len(features.data)))
+
+    def _filler_rows(self, rows: int) -> Table:
+        nothing = np.zeros(0, np.int32), np.zeros(0, np.float32)
+        self.add_features(csr(np.zeros(rows + 1, np.int32), *nothing, len(self._job.categories)))
+        return np.zeros((rows, self._job.leading), np.float32)
 
     def own_blocks(self, rank: int) -> Iterator[tuple[int, int, SparseTable]]:
         """The blocks that this rank summarises, each after its shard's number and first row."""

@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 import xgboost
 
+from .group_weights import balance_group_weights
 from .job import Job
 from .run_directory import RunDirectory
 from .shards import Table
@@ -45,6 +46,25 @@ class Spool(xgboost.DataIter):
             self._last_group = groups[-1]
         self._file.write(table.data)
         self.rows += len(table)
+
+    def balance_groups(self) -> int:
+        """Collective, after the last `append`. Returns how many filler rows it has added."""
+        if not (self._job.grouped and self._job.weighted):
+            return 0
+        own = np.concatenate([np.zeros(0, np.float32), *self._group_weights])
+        weights, fillers = balance_group_weights(own)
+        self._group_weights = [weights]
+        if len(fillers):
+            table = self._filler_rows(len(fillers))
+            table[:, 1], table[:, self._job.leading - 1] = fillers, np.arange(len(fillers)) % 2
+            self.append(table, starts_shard=True)
+        return len(fillers)
+
+    def _filler_rows(self, rows: int) -> Table:
+        """Their features are missing, so that they add no bin."""
+        table = np.zeros((rows, self._columns), np.float32)
+        table[:, self._job.leading :] = np.nan
+        return table
 
     def arguments(self, table: Table) -> dict[str, Any]:
         """DMatrix's keyword arguments for a table. Groups are set later, as batches split them."""

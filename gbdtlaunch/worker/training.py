@@ -6,17 +6,20 @@ from contextlib import contextmanager
 
 from . import checkpoint, collective, usage
 from .checkpoint import Checkpoint
+from .devices import require_device
 from .files import write_atomically
 from .job import Job
 from .loading import load
 from .reporter import Reporter
 from .run_directory import RunDirectory
 from .search import run_search
+from .stored_answers import with_answers
 from .trainers import BaseTrainer, ClassParallelTrainer, ExpertTrainer, Trainer
 
 
 def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
     reporter.event("ready")
+    require_device(job.params.get("device", "cpu"))
     if job.search:
         run_search(job, rank, directory, reporter)
         return
@@ -38,7 +41,7 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         # Saving configures the model, which may be collective, so every rank does it.
         content = trainer.final_model()
     if rank == 0:
-        write_atomically(directory.model, content, durable=True)
+        write_atomically(directory.model, with_answers(content), durable=True)
 
 
 @contextmanager
