@@ -1,7 +1,8 @@
-"""Compare today's interface with what release 0.1.0 offered. A removal fails; an addition passes.
+"""Compare today's interface with what each release offered. A removal fails; an addition passes.
 
-These tests use only public names. The files in `offered/` are never edited: they were written by
-copying this folder into a checkout of the release, and running `RECORD=1 pytest tests/release`.
+These tests use only public names. The files in `offered/RELEASE/` are never edited: they were
+written by copying this folder into a checkout of that release, and running
+`RECORD=1 pytest tests/release`. A deliberate change is listed in breaks.py.
 """
 
 import io
@@ -17,22 +18,33 @@ from unittest import mock
 
 import pytest
 
+from tests.release.breaks import BREAKS, GONE
 from tests.support import REPOSITORY
 
-RELEASE = "53b5330"
+RELEASES = ("53b5330", "4f1ee39")  # oldest first
 OFFERED = Path(__file__).with_name("offered")
 RECORDING = bool(os.environ.get("RECORD"))
 
 
-def offered(topic):
-    return json.loads((OFFERED / f"{topic}.json").read_text())
+def recorded(release, topic):
+    path = OFFERED / release / f"{topic}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def offered(topic, subject):
+    """The facts that any release offered. Where two differ, the later one's value is given."""
+    records = [recorded(release, topic).get(subject) for release in RELEASES]
+    assert any(each is not None for each in records), f"no release has a record of {subject}"
+    return {name: value for each in records for name, value in (each or {}).items()}
 
 
 def record(topic, subject, facts):
+    release = RELEASES[-1]
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=REPOSITORY, text=True)
-    assert head.startswith(RELEASE), f"only a checkout of {RELEASE} may write the record"
-    path = OFFERED / f"{topic}.json"
-    subjects = offered(topic) if path.exists() else {}
+    assert head.startswith(release), f"only a checkout of {release} may write the record"
+    path = OFFERED / release / f"{topic}.json"
+    path.parent.mkdir(exist_ok=True)
+    subjects = recorded(release, topic)
     known = subjects.setdefault(subject, {})  # several commands may print one kind of document
     known |= {name: value for name, value in facts.items() if known.get(name) is None}
     path.write_text(json.dumps(subjects, indent=1, sort_keys=True) + "\n")
@@ -58,11 +70,21 @@ def losses(before, now):
     ]
 
 
+def unlisted_losses(before, now, breaks):
+    """The losses other than `breaks`, and the breaks that did not happen as they are listed."""
+    gone = [name for name, value in breaks.items() if value == GONE]
+    expected = {name: value for name, value in (before | breaks).items() if name not in gone}
+    return losses(expected, now) + [f"{name} is listed as gone" for name in gone if name in now]
+
+
 def assert_kept(topic, subject, facts):
     if RECORDING:
         record(topic, subject, facts)
-    lost = losses(offered(topic)[subject], facts)
-    assert not lost, "\n".join([f"{subject} no longer offers what the release did:", *lost])
+    assert offered(topic, subject)
+    for release in RELEASES:
+        before = recorded(release, topic).get(subject, {})
+        lost = unlisted_losses(before, facts, BREAKS.get((topic, subject), {}))
+        assert not lost, "\n".join([f"{subject} no longer offers what {release} did:", *lost])
 
 
 def command(*arguments):

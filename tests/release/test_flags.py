@@ -14,7 +14,7 @@ from tests.support import REPOSITORY
 
 COMMANDS = (
     *("shard", "advise", "train", "sweep", "predict", "runs", "status", "logs", "stop", "resume"),
-    *("report", "diff", "replay", "demo", "doctor", "clean"),
+    *("report", "diff", "replay", "demo", "doctor", "clean", "tune", "export", "setup"),
 )
 
 
@@ -40,7 +40,7 @@ def test_a_command_takes_and_lists_its_flags(name):
     if RECORDING:
         listed = listed_flags(command(name, "--help").stdout)
         record("flags", name, {flag: kind(name, flag) for flag in listed})
-    flags = offered("flags")[name]
+    flags = offered("flags", name)
     # With its value attached, a flag that has become a switch is refused.
     valued = [f"{f}=1" if f.startswith("--") else f"{f}1" for f in flags if flags[f] == "value"]
     done = command(name, *valued, *(flag for flag in flags if flags[flag] == "switch"))
@@ -49,7 +49,7 @@ def test_a_command_takes_and_lists_its_flags(name):
 
 
 def test_a_switch_needs_no_value():
-    commands = offered("flags").items()
+    commands = [(name, offered("flags", name)) for name in COMMANDS]
     switches = {f: name for name, flags in commands for f in flags if flags[f] == "switch"}
     assert not [flag for flag, name in switches.items() if kind(name, flag) != "switch"]
 

@@ -4,8 +4,10 @@ import json
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 
+from gbdtlaunch.backends.sagemaker.tables import shipping
 from tests.backends.sagemaker.fixtures import STACK
 from tests.release.support import assert_kept, command, walk
 from tests.support import COMMAND, learnable, write, write_table
@@ -49,6 +51,7 @@ def test_a_run_and_the_commands_that_take_one(table):
     check("replay --dry-run", "replay", run, table, "--dry-run")
     again = check("train", "replay", run, "--rounds", 1)["run"]
     check("diff", "diff", run, again)
+    check("export", "export", run, "--out", "model.tar.gz")
     check("runs", "runs")
     check("clean", "clean", "--dry-run")
     assert check("clean", "clean", "-y")["deleted"]
@@ -66,6 +69,66 @@ def test_a_study_and_the_commands_that_take_one(table, workspace):
     check("runs with a study", "runs")
     files = dict.fromkeys(path.name for path in (workspace / "studies" / study).iterdir())
     assert_kept("json", "the files of a study", files)
+
+
+@pytest.mark.slow
+def test_a_search_and_the_commands_that_take_one(table, workspace):
+    search = ["tune", table, "--trials", 2, "--folds", 2, "--space", "eta=0.1:0.5", *QUICK]
+    check("tune --dry-run", *search, "--dry-run")
+    tuned = check("tune", *search)
+    for name in ("status", "stop", "resume", "report"):
+        check("tune", name, tuned["study"])
+    check("runs with a search", "runs")
+    files = dict.fromkeys(path.name for path in (workspace / "studies" / tuned["study"]).iterdir())
+    assert_kept("json", "the files of a search", files)
+
+
+@pytest.mark.slow
+def test_experts_a_parent_constraints_and_a_report(table):
+    run = check("train with experts", "train", *QUICK, "--experts", 2)["run"]
+    check("report of a run", "report", run)
+    check("train --from", "train", *QUICK, "--from", run)
+    constraints = ["-p", "monotone_constraints=x0:1", "-p", "interaction_constraints=[[x0,x1]]"]
+    check("train --from --dry-run", "train", *QUICK, "--from", run, *constraints, "--dry-run")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("labels", "objective"),
+    [
+        ("multiclass", ["multi:softprob"]),
+        ("regression", ["reg:squarederror"]),
+        ("regression", ["count:poisson"]),
+        ("regression", ["reg:quantileerror", "-p", "quantile_alpha=0.5"]),
+        ("regression", ["reg:quantileerror", "-p", "quantile_alpha=0.1,0.9"]),
+        ("multiclass", ["rank:ndcg", "--group", "x5"]),
+    ],
+)
+def test_the_scores_of_each_kind_of_model(labels, objective):
+    y, x = learnable(labels, rows=200)
+    table = write_table(y, np.column_stack([x, np.arange(200) // 10]))
+    trained = command(
+        "train", table, *QUICK, "--json", "-p", "objective=" + objective[0], *objective[1:]
+    )
+    run = json.loads(trained.stdout)["run"]
+    check(f"predict with {' '.join(objective)}", "predict", run, table, "--out", "out.csv")
+
+
+@pytest.mark.slow
+def test_the_account_and_table_jobs(aws):
+    aws.beyond_the_stack = True  # `setup` needs an administrator's rights
+    check("setup --template", "setup", "--template")
+    check("setup", "setup", "--stack", STACK, "--dry-run")
+    aws.put("tables/a.csv", b"label,x\n1,2\n0,3\n")
+    aws.put(f"{shipping.wheels_name()}/a.whl")  # so that no wheel is downloaded
+    aws.put(f"{shipping.wheels_name()}/wheels.txt", b"a.whl\n")
+    aws.fake.faults.never_starts = True
+    shard = ["shard", f"{aws.root}/tables/", "--on", "sagemaker", "--stack", STACK]
+    check("a table job's --dry-run", *shard, "--dry-run")
+    job = check("a table job", *shard, "--detach", "--yes")["run"]
+    for name in ("status", "stop"):
+        check("a table job", name, job)
+    check("runs with a table job", "runs")
 
 
 @pytest.mark.slow

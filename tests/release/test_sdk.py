@@ -11,8 +11,11 @@ import gbdtlaunch
 from tests.release.support import assert_kept, offered
 from tests.support import dataset_for, learnable, refusal, write_table
 
-VERBS = ("shard", "advise", "plan", "train", "sweep", "predict", "resume", "replay", "diff")
-CONSTRUCTORS = ("Dataset", "Run", "Study", "Error", "Refused", "RunFailed")
+VERBS = (
+    *("shard", "advise", "plan", "train", "sweep", "predict", "resume", "replay", "diff"),
+    *("tune", "load", "export", "report"),
+)
+CONSTRUCTORS = ("Dataset", "Run", "Study", "Search", "Error", "Refused", "RunFailed")
 MEMBERS = {
     "Dataset": "id location rows task label features classes notices verify",
     "Plan": "id dataset params request max_cost_usd peak_memory_bytes notices submit upload "
@@ -20,7 +23,11 @@ MEMBERS = {
     "Run": "id state metrics model wait stop logs",
     "Study": "id state runs recommendation report to_pandas figures stop",
     "Advice": "options recommendation suggestions notices to_pandas figure",
-    "Predictions": "rows scores path notices to_pandas to_polars",
+    "Predictions": "rows scores path notices to_pandas to_polars to_dicts",
+    "Search": "id state trials best best_params report to_pandas figures wait stop",
+    "Model": "task classes columns path booster predict transform importance",
+    "Report": "path importance notices figures",
+    "export": "archive request",
     "diff": "settings results",
     "Refused": "cause place remedy",
 }
@@ -83,9 +90,17 @@ def test_errors_share_a_base():
 
 def call(verb, *arguments, **options):
     """Call with each released keyword at None, which means "not given"."""
-    defaults = offered("sdk")[f"{verb}()"]
+    defaults = offered("sdk", f"{verb}()")
     unset = {name[:-1]: None for name in defaults if defaults[name] == "None" and name != "data="}
     return getattr(gbdtlaunch, verb)(*arguments, **unset | options)
+
+
+def assert_members_kept(results):
+    """A name in lower case is a verb, whose result has no public class."""
+    for name, result in results.items():
+        assert name.islower() or isinstance(result, getattr(gbdtlaunch, name))
+        common = {"Refused": ["to_dict"], "Model": []}.get(name, ["to_dict", "_repr_html_"])
+        assert_kept("sdk", name, members(result, [*MEMBERS[name].split(), *common]))
 
 
 def test_verbs_take_their_keywords_and_results_have_their_members():
@@ -104,10 +119,20 @@ def test_verbs_take_their_keywords_and_results_have_their_members():
         "diff": call("diff", run, call("replay", run, rounds=1)),
         "Refused": refusal(call, "train", dataset, rounds=-1),
     }
-    for name, result in results.items():
-        assert isinstance(result, object if name == "diff" else getattr(gbdtlaunch, name))
-        shown = [] if name == "Refused" else ["_repr_html_"]
-        assert_kept("sdk", name, members(result, [*MEMBERS[name].split(), "to_dict", *shown]))
+    assert_members_kept(results)
+
+
+@pytest.mark.slow
+def test_a_search_and_the_verbs_that_take_its_model():
+    dataset = dataset_for(rows=200, shards=2, validation=0.2)
+    search = call("tune", dataset, trials=2, rounds=2, threads=1)
+    results = {
+        "Search": search,
+        "Model": call("load", search.best),
+        "Report": call("report", search.best),
+        "export": call("export", search.best, "model.tar.gz"),
+    }
+    assert_members_kept(results)
 
 
 def test_a_failure_carries_its_run():
