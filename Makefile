@@ -6,13 +6,25 @@ READY := $(VENV)/ready
 # The tests start thousands of processes. Modules are compiled once, when one first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-slow test-sdk test-worker test-image test-faults demo generate lint pin
+.PHONY: test test-slow test-newest test-sdk test-worker test-image test-faults demo generate lint pin
 
 test: $(READY)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not slow'
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
+
+# The same tests with what a new user gets: the newest Python, and no pinned version.
+NEWEST_PYTHON := 3.15
+test-newest: .venv-newest/ready
+	.venv-newest/bin/python -m pip install -q --no-compile -U --upgrade-strategy eager -e '.[dev]'
+	.venv-newest/bin/pytest -q -n 3 --dist worksteal -m 'not slow'
+
+.venv-newest/ready: Makefile
+	rm -rf $(@D)
+	python$(NEWEST_PYTHON) -m venv $(@D) || \
+		micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=$(NEWEST_PYTHON) pip
+	touch $@
 
 # Versions 2 and 3 of the SageMaker SDK cannot share an environment.
 test-sdk: .venv-sagemaker-2.257.7/ready .venv-sagemaker-3.27.0/ready
