@@ -15,13 +15,16 @@ import pyarrow as pa
 import xgboost
 from numpy.typing import NDArray
 
-from ..common.errors import Problem, Refused, refuse
+from ..common.errors import RESTORE_IT, Problem, Refused, refuse
 from ..preprocess.decoder import FOR_ROWS, Decoder
 from ..preprocess.encoder import Encoder
 from ..preprocess.schema import Column
 from ..readers import arrays
 from ..readers.batch import MAX_FAULTS, RowFault
 from ..readers.spellings import unique_names
+from ..worker.metric_params import read_metric_params
+from ..worker.objectives import objective_of
+from ..worker.outputs import class_probabilities
 from .cell_cache import CellCache
 from .compact import CompactModel
 from .description import ATTRIBUTE, ID_TABLES_ATTRIBUTE, Description, read_id_tables
@@ -45,6 +48,9 @@ class Predictor:
 
     def __init__(self, booster: xgboost.Booster, place: str = "the model") -> None:
         self.booster, self.about = booster, Description.of(booster.attr(ATTRIBUTE), place)
+        self.params = _params_of(booster, self.about, place)  # those that scores depend on
+        self.objective = objective_of(self.params)
+        self.quantiles = self.objective.quantiles(self.params)
         id_tables = read_id_tables(booster.attr(ID_TABLES_ATTRIBUTE), self.about.encoding, place)
         self.encoder = Encoder(self.about.encoding, id_tables)
         self._markers = self.about.encoding.markers
@@ -111,22 +117,22 @@ class Predictor:
         return sparse.vstack([sparse.csr_matrix(empty), *matrices], format="csr")
 
     def margins(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
-        """A column for each of XGBoost's outputs, of which a binary model has one."""
+        """A column for each of XGBoost's outputs, of which a binary model has one.
+
+        They are as the trees give them, so those of quantiles may cross.
+        """
         return self._predict(matrix, offsets, "margin")
 
     def scores(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
         """A column of probabilities for each class, or of values for each output."""
         if not matrix.shape[0]:
             return np.empty((0, self.width), np.float32)
-        by_margin = self.about.objective in ("multi:softmax", "binary:logitraw")
+        by_margin = not self.objective.applies_inverse_link
         scores = self._predict(matrix, offsets, "margin" if by_margin else "value")
-        if self.about.classes and scores.shape[1] == 1:
-            scores = np.hstack([np.zeros_like(scores) if by_margin else 1 - scores, scores])
-        if by_margin:
-            scores -= scores.max(axis=1, keepdims=True)
-            np.exp(scores, out=scores)
-            scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+        if self.about.classes:
+            return class_probabilities(scores, by_margin)
+        # Each quantile has trees of its own, so they can cross. Sorting never raises their loss.
+        return np.sort(scores, axis=1) if len(self.quantiles) > 1 else scores
 
     def _predict(self, matrix: Matrix, offsets: Floats | None, kind: str) -> Floats:
         booster = self.booster
@@ -190,6 +196,9 @@ class Predictor:
         """An Arrow batch of SHAP values: for each margin, those of the columns, then the bias."""
         (names, firsts), about = self._columns, self.about
         values = self._shap_values(matrix)
+        if len(self.quantiles) > 1 and len(values):  # each follows its margin, which `scores` sorts
+            order = np.argsort(self.margins(matrix, offsets), axis=1, kind="stable")
+            values = np.take_along_axis(values, order[:, :, None], axis=1)
         values = np.add.reduceat(values, np.append(firsts, len(about.features)), axis=2)
         if about.encoding.offset is not None:
             assert offsets is not None
@@ -215,6 +224,15 @@ class Predictor:
         return self.booster.predict(
             rows, pred_contribs=True, validate_features=False, strict_shape=True
         )
+
+
+def _params_of(booster: xgboost.Booster, about: Description, place: str) -> dict[str, Any]:
+    try:
+        stored = read_metric_params(booster)
+    except (ValueError, TypeError, RecursionError):
+        cause = "the file is damaged (its metrics cannot be read)"
+        raise Refused(cause, place, RESTORE_IT) from None
+    return stored | (about.params or {}) | {"objective": about.objective}
 
 
 def choose(scores: Floats, threshold: float | None = None) -> NDArray[np.intp]:

@@ -1,64 +1,11 @@
 """The numbers behind the validation plots. Every row counts by its weight."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
-
-
-@dataclass(frozen=True)
-class ThresholdCurve:
-    """What each distinct score would give as the threshold, from the highest down."""
-
-    thresholds: Floats
-    true_positives: Floats  # the weight of the positive rows at or above the threshold
-    false_positives: Floats  # and of the negative ones
-
-    @classmethod
-    def of(
-        cls, is_positive: NDArray[np.bool_], scores: Floats, weights: Floats
-    ) -> "ThresholdCurve":
-        order = np.argsort(-scores, kind="stable")
-        last_of_ties = np.flatnonzero(np.append(np.diff(scores[order]), 1))
-        return cls(
-            scores[order][last_of_ties],
-            np.cumsum((weights * is_positive)[order])[last_of_ties],
-            np.cumsum((weights * ~is_positive)[order])[last_of_ties],
-        )
-
-    @property
-    def has_both_classes(self) -> bool:
-        return bool(self.true_positives[-1] and self.false_positives[-1])
-
-    @property
-    def recall(self) -> Any:
-        return self.true_positives / self.true_positives[-1]
-
-    @property
-    def false_positive_rate(self) -> Any:
-        return self.false_positives / self.false_positives[-1]
-
-    @property
-    def precision(self) -> Any:
-        return self.true_positives / (self.true_positives + self.false_positives)
-
-    @property
-    def flagged(self) -> Any:
-        """The share of all rows that is at or above each threshold."""
-        weights = self.true_positives + self.false_positives
-        return weights / weights[-1]
-
-    @property
-    def auc(self) -> float:
-        heights = (self.recall + np.append(0, self.recall[:-1])) / 2
-        return float(np.diff(self.false_positive_rate, prepend=0) @ heights)
-
-    @property
-    def average_precision(self) -> float:
-        return float(np.diff(self.recall, prepend=0) @ self.precision)
 
 
 def binned_means(x: Floats, y: Floats, weights: Floats, bins: int) -> tuple[Floats, Floats]:
@@ -88,35 +35,9 @@ def confusion(labels: Floats, scores: Floats, weights: Floats) -> Any:
     return np.bincount(cells, weights, classes**2).reshape(classes, classes)
 
 
-def places(groups: Floats, scores: Floats) -> NDArray[np.intp]:
-    """Each row's place in its group, from 0 for the highest score."""
-    order = np.lexsort([-scores, groups])
-    found = np.empty(len(order), np.intp)
-    found[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return found
-
-
-class Rankings:
-    """How well the rows of each group are ordered."""
-
-    def __init__(self, groups: Floats, gains: Floats, scores: Floats, weights: Floats) -> None:
-        _, first, self._groups = np.unique(groups, return_index=True, return_inverse=True)
-        self.weights = weights[first]  # a group's rows all have its weight
-        self._gains = gains
-        self._places, self._ideal_places = places(groups, scores), places(groups, gains)
-        self.longest = int(self._places.max()) + 1
-
-    def ndcg(self, top: int, at_random: bool = False) -> Floats:
-        """Each group's NDCG. As in XGBoost, one with nothing relevant scores 1."""
-        gains = self._gains
-        if at_random:  # any place then expects the group's mean gain
-            gains = (np.bincount(self._groups, gains) / np.bincount(self._groups))[self._groups]
-        found = self._dcg(gains, self._places, top)
-        ideal = self._dcg(self._gains, self._ideal_places, top)
-        return np.asarray(np.divide(found, ideal, out=np.ones(len(ideal)), where=ideal > 0))
-
-    def mean_ndcg(self, top: int, at_random: bool = False) -> float:
-        return float(np.average(self.ndcg(top, at_random), weights=self.weights))
-
-    def _dcg(self, gains: Floats, places: NDArray[np.intp], top: int) -> Any:
-        return np.bincount(self._groups, gains * (places < top) / np.log2(places + 2))
+def kaplan_meier(labels: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Times from 0, and the share that outlasts each. A label of 0 or less is a censored time."""
+    times, members = np.unique(np.abs(labels), return_inverse=True)
+    at_risk = np.cumsum(np.bincount(members, weights)[::-1])[::-1]
+    events = np.bincount(members, weights * (labels > 0))
+    return np.append(0, times), np.append(1, np.cumprod(1 - events / at_risk))

@@ -9,10 +9,13 @@ import numpy as np
 
 from ..common.plotting import Plot
 from ..common.text import UNKNOWN, count
-from ..models.description import Description
 from ..models.metrics import Scorer
+from ..models.predictor import Predictor
+from ..worker.auc import ThresholdCurve
+from ..worker.objectives import Objective
+from ..worker.ranking_metrics import Ranking, RankingMetric
 from . import curves, plots
-from .curves import Floats, Rankings, ThresholdCurve
+from .curves import Floats
 from .validation import ScoredRows
 
 _RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
@@ -26,27 +29,28 @@ class Evaluation:
     scores: dict[str, float] = field(default_factory=dict)  # as `predict` gives them
 
 
-def evaluate(rows: ScoredRows, about: Description, params: Mapping[str, Any]) -> Evaluation:
+def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:
     if not len(rows.labels):
         return Evaluation(notes=["No validation row that was read counts, so none is plotted."])
     if not np.isfinite(rows.scores).all():
         return Evaluation(notes=["Some predictions are not finite numbers, so none is plotted."])
-    if about.task == "ranking":
-        return _ranking(rows)
-    if about.objective == "survival:cox":
-        return Evaluation(notes=["A hazard ratio is no estimate of the label, so has no residual."])
-    quantiles = params.get("quantile_alpha", []) if about.objective == "reg:quantileerror" else []
-    if about.classes is None:
-        found = _regression(rows, quantiles)
+    about, objective = predictor.about, predictor.objective
+    scorer = Scorer(about, params=predictor.params)
+    scorer.add(rows.scores, rows.labels, rows.weights, rows.groups)
+    scores = scorer.scores()
+    if about.classes:
+        found = _classification(rows, list(map(str, about.classes)), objective)
+    elif objective.task == "ranking":
+        found = _ranking(rows, predictor.params)
+    elif "concordance" in objective.scores:
+        found = _survival(rows)
     else:
-        found = _classification(rows, list(map(str, about.classes)), about.objective)
-    scorer = Scorer(about, quantiles=quantiles)
-    scorer.add(rows.scores, rows.labels, rows.weights)
-    found.scores = scorer.scores()
+        found = _regression(rows, predictor.quantiles, scores)
+    found.scores = scores
     return found
 
 
-def _classification(rows: ScoredRows, names: Sequence[str], objective: str) -> Evaluation:
+def _classification(rows: ScoredRows, names: Sequence[str], objective: Objective) -> Evaluation:
     found = _binary(rows, names[1], objective) if len(names) == 2 else _multiclass(rows)
     matrix = curves.confusion(rows.labels, rows.scores, rows.weights)
     found.plots["confusion"] = plots.confusion(matrix, names)
@@ -54,14 +58,14 @@ def _classification(rows: ScoredRows, names: Sequence[str], objective: str) -> E
     return found
 
 
-def _binary(rows: ScoredRows, positive: str, objective: str) -> Evaluation:
+def _binary(rows: ScoredRows, positive: str, objective: Objective) -> Evaluation:
     chances, is_positive = rows.scores[:, 1], rows.labels == 1
     curve = ThresholdCurve.of(is_positive, chances, rows.weights)
     if not curve.has_both_classes:
         return Evaluation(notes=["The validation rows are of one class, so there is no ROC curve."])
     found = Evaluation(notes=[f"The positive class is {positive!r}."])
     found.plots = {"roc": plots.roc(curve), "precision_recall": plots.precision_recall(curve)}
-    if objective != "binary:hinge":  # which predicts only 0 and 1
+    if objective.estimates_label:
         found.plots["calibration"] = plots.calibration(
             chances, rows.labels, rows.weights, "predicted probability", "share that is positive"
         )
@@ -76,19 +80,39 @@ def _multiclass(rows: ScoredRows) -> Evaluation:
     return Evaluation({"calibration": plot})
 
 
-def _regression(rows: ScoredRows, quantiles: Sequence[float]) -> Evaluation:
+def _regression(
+    rows: ScoredRows, quantiles: Sequence[float], scores: Mapping[str, float]
+) -> Evaluation:
     if not quantiles:
         return Evaluation(plots.regression(rows.labels, rows.scores[:, 0], rows.weights))
     middle = int(np.abs(np.subtract(quantiles, 0.5)).argmin())
     found = plots.regression(rows.labels, rows.scores[:, middle], rows.weights)
     note = f"The residuals are those of quantile {quantiles[middle]:g}."
-    return Evaluation({"coverage": plots.coverage(rows, quantiles)} | found, notes=[note])
+    below = [value for name, value in scores.items() if name.startswith("coverage")]
+    return Evaluation({"coverage": plots.coverage(quantiles, below)} | found, notes=[note])
 
 
-def _ranking(rows: ScoredRows) -> Evaluation:
-    rankings = Rankings(rows.groups, 2**rows.labels - 1, rows.scores[:, 0], rows.weights)
-    note = f"They make {count(len(rankings.weights), 'group')}."
-    return Evaluation(plots.ranking(rankings), notes=[note])
+def _survival(rows: ScoredRows) -> Evaluation:
+    plot = plots.survival(rows.labels, rows.scores[:, 0], rows.weights)
+    note = f"They have {count(int((rows.labels > 0).sum()), 'event')}, and the others are censored."
+    return Evaluation({"survival": plot}, notes=[note])
+
+
+def _ranking(rows: ScoredRows, params: Mapping[str, Any]) -> Evaluation:
+    is_exponential = params.get("ndcg_exp_gain", True)
+    ranked = Ranking.of_rows(
+        rows.groups, rows.labels, rows.scores[:, 0], rows.weights, is_exponential
+    )
+    # Of several, the last is the one that early stopping watches.
+    *_, name = "ndcg", *(n for n in params.get("eval_metric", []) if n.startswith("ndcg"))
+    ndcg = RankingMetric.named(name)
+    assert ndcg
+    note = (
+        f"They make {count(len(ranked.groups.sizes), 'group')}. In NDCG, the gain of a grade is "
+        f"{'2 to its power, less 1' if is_exponential else 'the grade itself'}, and a group with "
+        f"nothing relevant scores {ndcg.if_nothing_relevant:g}."
+    )
+    return Evaluation(plots.ranking(ranked, ndcg, name), notes=[note])
 
 
 def _threshold_table(curve: ThresholdCurve) -> list[list[str]]:

@@ -43,7 +43,7 @@ class Findings:
         if self.predictor and self.dataset and self.dataset.manifest.validation:
             with self._or_notice("validation plots"):
                 self.rows = score_validation(self.dataset, self.predictor)
-                self.evaluation = evaluate(self.rows, self.predictor.about, self.params)
+                self.evaluation = evaluate(self.rows, self.predictor)
         self.importance = self.predictor.importance() if self.predictor else []
         self.curves = learning_curves(self.status.history, self.status.best_round)
 

@@ -1,6 +1,7 @@
 """A run's plots: its learning curves, and those of the validation rows that suit its task."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..common.plotting import Plot, can_draw, escape_math, new_plot, series_style
+from ..worker.auc import ThresholdCurve
+from ..worker.ranking_metrics import Ranking, RankingMetric
 from . import curves
-from .curves import Floats, Rankings, ThresholdCurve
-from .validation import ScoredRows
+from .curves import Floats
 
 MOST_CLASSES = 12
 MOST_POINTS = 3000
@@ -26,7 +28,8 @@ CAPTIONS = {
     "errors": "The outermost bars also hold the 0.5% of rows that lie beyond them.",
     "coverage": "On the diagonal, a predicted quantile has as many labels below it as it should.",
     "ndcg": "How near the first results of a group are to the best order.",
-    "groups": "A group with nothing relevant scores 1, as it does in XGBoost.",
+    "groups": "Rows with equal scores count as the mean of all their orders.",
+    "survival": "The rows in thirds by hazard. The further apart the curves, the better the model.",
 }
 
 _BLUE, _ORANGE = series_style(0)[0], series_style(1)[0]
@@ -142,26 +145,42 @@ def regression(labels: Floats, predicted: Floats, weights: Floats) -> dict[str, 
     return {"predicted": against, "residuals": by_size, "errors": errors}
 
 
-def coverage(rows: ScoredRows, quantiles: Sequence[float]) -> Plot:
+def coverage(quantiles: Sequence[float], below: Sequence[float]) -> Plot:
     plot, axes = _unit_plot("Coverage", "quantile", "share of labels at or below it")
-    below = np.average(rows.labels[:, None] <= rows.scores, axis=0, weights=rows.weights)
     axes.plot(quantiles, below, "o-", color=_BLUE)
     _diagonal(axes)
     return plot
 
 
-def ranking(rankings: Rankings) -> dict[str, Plot]:
+def survival(labels: Floats, hazards: Floats, weights: Floats) -> Plot:
+    plot, axes = new_plot("Survival by predicted hazard", "time", "share with no event yet")
+    thirds = np.searchsorted(curves.quantiles(hazards, weights, [1 / 3, 2 / 3]), hazards)
+    for number, name in enumerate(("lowest hazards", "middle", "highest hazards")):
+        if (rows := thirds == number).any():
+            times, shares = curves.kaplan_meier(labels[rows], weights[rows])
+            axes.step(times, shares, where="post", color=series_style(number)[0], label=name)
+    axes.set(ylim=_UNIT)
+    axes.legend(frameon=False, fontsize=9)
+    return plot
+
+
+def ranking(ranked: Ranking, ndcg: RankingMetric, name: str) -> dict[str, Plot]:
+    """`ndcg` is the one that the run was scored by, and `name` is its name."""
+    groups = ranked.groups
+    at_random = Ranking(groups, np.zeros(len(groups.places)))  # all tied: the mean of all orders
     by_depth, axes = new_plot("NDCG of the first results", "k", "NDCG@k")
-    tops = range(1, min(rankings.longest, _TOP) + 1)
-    axes.plot(tops, list(map(rankings.mean_ndcg, tops)), "o-", color=_BLUE, ms=3, label="the model")
-    chance = [rankings.mean_ndcg(top, at_random=True) for top in tops]
+    tops = range(1, min(groups.sizes.max(), _TOP) + 1)
+    model, chance = (
+        [each.mean(replace(ndcg, cut_off=top)) for top in tops] for each in (ranked, at_random)
+    )
+    axes.plot(tops, model, "o-", color=_BLUE, ms=3, label="the model")
     axes.plot(tops, chance, label="a random order", **_GUIDE)
     axes.xaxis.set_major_locator(_whole_numbers())
     axes.legend(frameon=False, fontsize=9)
 
-    by_group, axes = new_plot("NDCG of each group", "NDCG", "share of groups")
-    shares = rankings.weights / rankings.weights.sum()
-    scores = rankings.ndcg(rankings.longest).clip(0, 1)
+    by_group, axes = new_plot("NDCG of each group", name, "share of groups")
+    shares = groups.weights / groups.weights.sum()
+    scores = ranked.by_group(ndcg).clip(0, 1)
     axes.hist(scores, 20, range=(0, 1), weights=shares, color=_BLUE)
     return {"ndcg": by_depth, "groups": by_group}
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 _NEUTRAL_OPTIONS = ("drop", "keep", "categorical", "shards", "shard_format", "order")
 _NEUTRAL_WITH_VALIDATION_FILE = ("source", "sample", "seed")
 # Hyperparameters that change what a metric measures, but not its name.
-_METRIC_PARAMS = {"quantile": "quantile_alpha", "mphe": "huber_slope"}
+_METRIC_PARAMS = {"quantile": "quantile_alpha", "mphe": "huber_slope", "ndcg": "ndcg_exp_gain"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Scoring:
         if isinstance(recipe.get("validation"), str):
             neutral += _NEUTRAL_WITH_VALIDATION_FILE
         conditions = {f"data.{key}": value for key, value in recipe.items() if key not in neutral}
-        if param := _METRIC_PARAMS.get(metric.partition("-")[2].partition("@")[0]):
+        if param := _METRIC_PARAMS.get(metric.partition("-")[2].partition("@")[0].rstrip("-")):
             conditions[param] = config["model"]["params"].get(param)
         return cls(
             metric, {"dataset": config["provenance"]["dataset"], **config["model"]}, conditions

@@ -10,6 +10,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from .collective import Caller, allgather_bytes, merge_disjoint, sum_over_workers
+from .evaluation import Evaluator, for_booster
 from .expert_loading import AllRows, ExpertData, RoutedChannel
 from .grafting import extract_expert, graft
 from .hashing import derived_seed
@@ -32,7 +33,7 @@ class ExpertBoosters:
         collectively: Caller,
     ) -> None:
         self._job, self._data, self._collectively = job, data, collectively
-        self._metrics: list[str] = params["eval_metric"]
+        self._params, self._metrics = params, list[str](params["eval_metric"])
         fresh = {"base_score": data.base_score} | params
         self._boosters: dict[int, xgboost.Booster] = {}
         for expert in data.channels["train"].matrices:
@@ -40,7 +41,7 @@ class ExpertBoosters:
             seed = derived_seed(params.get("seed", 0), expert)  # so that each draws its own samples
             own = (params if resumed else fresh) | {"seed": seed}
             start = extract_expert(resumed, expert) if resumed else None
-            self._boosters[expert] = xgboost.Booster(own, cached, start)
+            self._boosters[expert] = xgboost.Booster(for_booster(own), cached, start)
         self._scorers = {
             name: _MarginScorer(fresh, channel.all_rows, data.outputs)
             for name, channel in data.channels.items()
@@ -88,7 +89,8 @@ class ExpertBoosters:
         """Experts by metrics, with 0 for an expert that has none of the channel's rows."""
         scores = np.zeros((self._job.experts, len(self._metrics)))
         for expert in boosters.keys() & channel.matrices.keys():
-            scores[expert] = _scores(boosters[expert], channel.matrices[expert])
+            evaluator = Evaluator(self._params, channel.matrices[expert])
+            scores[expert] = list(evaluator.scores(boosters[expert]).values())
         merged: NDArray[np.float64] = self._collectively(merge_disjoint, scores)
         return merged
 
@@ -129,20 +131,16 @@ class ExpertBoosters:
 
 
 class _MarginScorer:
-    """XGBoost's own metrics of given margins, from a booster that has no trees."""
+    """The metrics of given margins, from a booster that has no trees."""
 
     def __init__(self, params: dict[str, Any], rows: AllRows, outputs: int) -> None:
         self.rows, self.shape = rows, (len(rows.labels), outputs)
         no_features = np.full((len(rows.labels), 1), np.nan, np.float32)
         self._matrix = xgboost.DMatrix(no_features, rows.labels, weight=rows.weights, nthread=1)
         kept = {name: value for name, value in params.items() if name not in _NOT_FOR_SCORING}
-        self._booster = xgboost.Booster(kept, [self._matrix])
+        self._booster = xgboost.Booster(for_booster(kept), [self._matrix])
+        self._evaluator = Evaluator(kept, self._matrix)
 
     def evaluate(self, margins: NDArray[Any]) -> list[float]:
         self._matrix.set_base_margin(margins.astype(np.float32))
-        return _scores(self._booster, self._matrix)
-
-
-def _scores(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> list[float]:
-    """In the order of `eval_metric`."""
-    return [float(entry.split(":")[1]) for entry in booster.eval(matrix).split()[1:]]
+        return list(self._evaluator.scores(self._booster).values())

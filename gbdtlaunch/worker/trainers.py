@@ -12,12 +12,18 @@ from .categories import save_with_categories
 from .checkpoint import Checkpoint, History
 from .class_parallel import ClassParallelBooster
 from .collective import Caller, sum_over_workers
+from .evaluation import Evaluator, for_booster
 from .expert_loading import load_experts
 from .experts import ExpertBoosters
 from .grafting import Mixture
 from .job import Job, is_maximised
 from .loading import LoadedData
+from .metric_params import store_metric_params
 from .parent import ParentModel
+
+# The probabilities that the training rows' AUC tells apart on several workers, which exchange
+# them every round. Past this, the nearest count as tied, which changes about the seventh digit.
+_TRAINING_PROBABILITIES = 2**16
 
 
 class BaseTrainer(ABC):
@@ -92,6 +98,7 @@ class BaseTrainer(ABC):
         if self.best_round:
             model.best_iteration = model.num_boosted_rounds() - 1
         model.set_attr(**self._job.model_attributes)
+        store_metric_params(model, self._job.params)
         model.feature_names = self._job.feature_names
         return save_with_categories(model, self._job.categories, self._job.category_names)
 
@@ -111,14 +118,24 @@ class Trainer(BaseTrainer):
     ) -> None:
         super().__init__(job, resumed, loaded.parent)
         self._matrices = loaded.matrices
-        self._scored = [name for name in loaded.matrices if scores_training or name != "train"]
-        self.rows, self.weighted_bins = loaded.matrices["train"].num_row(), loaded.weighted_bins
+        train, fillers = loaded.matrices["train"], loaded.filler_rows
+        self.rows, self.weighted_bins = loaded.rows, loaded.weighted_bins
+        self._evaluators = {}
+        if scores_training:
+            self._evaluators["train"] = Evaluator(
+                job.params, train, fillers, _TRAINING_PROBABILITIES
+            )
+        if "validation" in loaded.matrices:
+            self._evaluators["validation"] = Evaluator(job.params, loaded.matrices["validation"])
         self.booster = _new_booster(job, loaded, resumed)
 
     def _boost(self) -> dict[str, float]:
         self.booster.update(self._matrices["train"], self._iteration)
-        channels = [(self._matrices[name], name) for name in self._scored]
-        return _parse_scores(self.booster.eval_set(channels, self.rounds))
+        return {
+            f"{channel}-{metric}": value
+            for channel, evaluator in self._evaluators.items()
+            for metric, value in evaluator.scores(self.booster).items()
+        }
 
     def _model_so_far(self) -> bytearray:
         return self.booster.save_raw("ubj")
@@ -134,7 +151,7 @@ class ClassParallelTrainer(BaseTrainer):
         self, job: Job, loaded: LoadedData, resumed: Checkpoint | None, collectively: Caller
     ) -> None:
         super().__init__(job, resumed, loaded.parent)
-        self.rows, self.weighted_bins = loaded.matrices["train"].num_row(), loaded.weighted_bins
+        self.rows, self.weighted_bins = loaded.rows, loaded.weighted_bins
         self._parallel = ClassParallelBooster(
             _new_booster(job, loaded, resumed), _booster_params(job), loaded.matrices, collectively
         )
@@ -181,8 +198,8 @@ class ExpertTrainer(BaseTrainer):
 
 def _new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:
     start = {} if resumed else {"base_score": loaded.base_score}
-    model = resumed.model if resumed else None
-    return xgboost.Booster(start | _booster_params(job), list(loaded.matrices.values()), model)
+    model, params = resumed.model if resumed else None, for_booster(_booster_params(job))
+    return xgboost.Booster(start | params, list(loaded.matrices.values()), model)
 
 
 def _parse_scores(line: str) -> dict[str, float]:

@@ -9,6 +9,8 @@ from sklearn import metrics
 
 from gbdtlaunch.models.metrics import Scorer
 from gbdtlaunch.preprocess.schema import Column
+from gbdtlaunch.worker.auc import Histogram
+from gbdtlaunch.worker.objectives import DEFAULT_OBJECTIVES
 from tests.models.test_rows import describe
 
 ROWS = 3000
@@ -18,6 +20,7 @@ weighted = pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
 
 def scorer_of(task, classes=0, objective="", **options):
     about = replace(describe(Column("x")), classes=list(range(classes)) or None)
+    objective = objective or DEFAULT_OBJECTIVES[task]
     return Scorer(replace(about, task=task, objective=objective), **options)
 
 
@@ -68,6 +71,7 @@ def test_several_classes(weights):
     expected = {
         "accuracy": metrics.accuracy_score(labels, chosen, **options),
         "logloss": metrics.log_loss(labels, scores, **options),
+        "mlogloss": metrics.log_loss(labels, scores, **options),
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, chosen, **options),
         "f1_macro": metrics.f1_score(labels, chosen, average="macro", **options),
     }
@@ -91,6 +95,7 @@ def test_counts_also_far_from_zero(weights, level):
         for name, measure in measures.items()
     }
     found = scored("regression", scores[:, None], labels, weights, objective="count:poisson")
+    del found["poisson-nloglik"]  # which is XGBoost's, and not scikit-learn's
     assert found == pytest.approx(expected, rel=1e-9, abs=1e-9)
 
 
@@ -101,8 +106,54 @@ def test_several_quantiles(weights):
         metrics.mean_pinball_loss(labels, column, alpha=alpha, sample_weight=weights)
         for alpha, column in zip([0.1, 0.8], scores.T, strict=True)
     ]
-    found = scored("regression", scores, labels, weights, quantiles=[0.1, 0.8])
-    assert found == pytest.approx({"pinball": np.mean(losses)})
+    options = {"objective": "reg:quantileerror", "params": {"quantile_alpha": [0.1, 0.8]}}
+    low, high = (np.average(labels <= bound, weights=weights) for bound in (-1, 2))
+    expected = {"coverage_0.1": low, "coverage_0.8": high, "interval_coverage": high - low}
+    expected |= dict.fromkeys(("pinball", "quantile"), np.mean(losses))
+    assert scored("regression", scores, labels, weights, **options) == pytest.approx(expected)
+
+
+def test_a_quantile_that_is_a_label_covers_it():
+    options = {"objective": "reg:quantileerror", "params": {"quantile_alpha": [0.5]}}
+    labels = np.array([0.7, 0.7, 0.7, 5])  # whose 32-bit float is a little lower
+    found = scored("regression", np.full((4, 1), 0.7, np.float32), labels, **options)
+    assert found["coverage"] == 0.75
+
+
+@weighted
+@pytest.mark.parametrize("power", [1, 1.2, 1.9, 2])
+def test_the_deviance_has_the_power_of_the_model(weights, power):
+    random = np.random.default_rng(0)
+    labels = random.gamma(2, size=ROWS) * ((power == 2) | (random.random(ROWS) < 0.4))
+    scores = random.uniform(0.2, 3, (ROWS, 1)).astype(np.float32)
+    family = "gamma" if power == 2 else "tweedie"
+    options = {"objective": f"reg:{family}", "params": {"tweedie_variance_power": power}}
+    expected = metrics.mean_tweedie_deviance(
+        labels, scores.astype(float), power=power, sample_weight=weights
+    )
+    found = scored("regression", scores, labels, weights, **options)
+    assert found[f"{family}_deviance"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_concordance_counts_every_pair_whose_order_is_known(seed):
+    random = np.random.default_rng(seed)
+    times, is_event = random.integers(1, 30, 600), random.random(600) < 0.6
+    hazards = np.exp((random.normal(size=600) - times / 10).round(seed % 3)).astype(np.float32)
+    weights = random.integers(3, size=600) / 2
+    is_first = (times[:, None] < times) | ((times[:, None] == times) & ~is_event)
+    pairs = np.outer(weights * is_event, weights) * is_first
+    expected = np.average((1 + np.sign(hazards[:, None] - hazards)) / 2, weights=pairs)
+    labels = np.where(is_event, times, -times)
+    found = scored("regression", hazards[:, None], labels, weights, objective="survival:cox")
+    assert list(found) == ["concordance", "cox-nloglik"]
+    assert found["concordance"] == pytest.approx(expected)
+
+
+def test_rows_without_a_group_are_counted_and_form_none():
+    scorer, groups = scorer_of("ranking"), np.array(["a", None, "a", None], object)
+    scorer.add(np.array([[2], [2], [1], [1]], np.float32), np.array([1.0, 0, 0, 1]), None, groups)
+    assert (scorer.scores(), scorer.unscored) == ({"ndcg": 1}, 2)
 
 
 def test_a_group_counts_by_its_weight():
@@ -113,20 +164,21 @@ def test_a_group_counts_by_its_weight():
 
 
 def test_the_auc_of_many_probabilities_takes_bounded_memory_and_no_division_shows(monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.models.metrics._MOST_DISTINCT", 200)
+    monkeypatch.setattr("gbdtlaunch.worker.auc.MOST_DISTINCT", 200)
     scores, labels = classified(2, decimals=9)
     one, five = (scored("binary", scores, labels, tasks=n, classes=2) for n in (1, 5))
     assert one == five
     assert one["auc"] == pytest.approx(metrics.roc_auc_score(labels, scores[:, 1]), abs=1e-3)
-    scorer = scorer_of("binary", classes=2)
-    scorer.add(scores, labels.astype(float))
-    assert sum(map(len, scorer.histogram.keys)) <= 2 * 200
+    histogram = Histogram()
+    histogram.add(labels == 1, scores[:, 1], np.ones(ROWS))
+    assert sum(map(len, histogram.keys)) <= 2 * 200
 
 
 def test_what_the_rows_leave_undefined_is_left_out():
     scores = np.array([[0.2, 0.8], [0.4, 0.6], [0.9, 0.1]], np.float32)
     assert "auc" not in scored("binary", scores, np.ones(3), classes=2)
     assert "r2" not in scored("regression", scores[:, :1], np.full(3, 0.1))
+    assert scored("regression", scores[:, :1], -np.ones(3), objective="survival:cox") == {}
     scorer = scorer_of("binary", classes=2)
     scorer.add(scores, np.array([np.nan, 1, 1]), np.array([1, np.nan, -1]))
     assert (scorer.scores(), scorer.unscored) == ({}, 3)

@@ -339,7 +339,7 @@ def test_each_quantile_has_its_contributions_and_all_share_a_score(model):
     assert assert_contributions_add_up(other, table)[-1] == "contribution_bias_0.9"
     result = other.predict(table)
     losses = (9 - result.to_polars().to_numpy()) * [0.1, 0.9]
-    assert result.scores == pytest.approx({"pinball": losses.mean()})
+    assert result.scores["pinball"] == pytest.approx(losses.mean())
     assert "two classes" in refusal(other.predict, table, threshold=0.5).cause
 
 

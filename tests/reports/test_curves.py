@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from gbdtlaunch.reports import curves
 from gbdtlaunch.reports.summary import overfitting
+from gbdtlaunch.worker.auc import ThresholdCurve
 
 RANDOM = np.random.default_rng(0)
 SCORES = RANDOM.random(500).round(2)  # with many ties
@@ -14,7 +16,7 @@ WEIGHTS = RANDOM.random(500) + 0.1
 
 
 def test_the_areas_count_ties_and_weights_as_scikit_learn_does():
-    curve = curves.ThresholdCurve.of(LABELS, SCORES, WEIGHTS)
+    curve = ThresholdCurve.of(LABELS, SCORES, WEIGHTS)
     assert curve.auc == pytest.approx(metrics.roc_auc_score(LABELS, SCORES, sample_weight=WEIGHTS))
     expected = metrics.average_precision_score(LABELS, SCORES, sample_weight=WEIGHTS)
     assert curve.average_precision == pytest.approx(expected)
@@ -36,15 +38,11 @@ def test_confusion_is_weighted():
     np.testing.assert_allclose(curves.confusion(labels, scores, WEIGHTS), expected)
 
 
-@pytest.mark.parametrize("top", [1, 3, 10])
-def test_ndcg_and_what_a_random_order_would_score(top):
-    random = np.random.default_rng(2)
-    gains, scores = random.integers(1, 8, (30, 10)).astype(float), random.random((30, 10))
-    groups, weights = np.arange(30.0).repeat(10), WEIGHTS[:30]
-    rankings = curves.Rankings(groups, gains.ravel(), scores.ravel(), weights.repeat(10))
-    for at_random, order in ((False, scores), (True, np.zeros_like(scores))):
-        expected = metrics.ndcg_score(gains, order, k=top, sample_weight=weights)
-        assert rankings.mean_ndcg(top, at_random) == pytest.approx(expected)
+def test_the_survival_curve_is_scipys_and_a_weight_counts_as_copies():
+    times, copies = np.ceil(20 * SCORES + 0.5), np.arange(500) % 3 + 1
+    found = curves.kaplan_meier(np.where(LABELS, times, -times), copies.astype(float))
+    copied = stats.CensoredData.right_censored(times.repeat(copies), ~LABELS.repeat(copies))
+    np.testing.assert_allclose(found[1], stats.ecdf(copied).sf.evaluate(found[0]), atol=1e-12)
 
 
 def test_overfitting_is_named_only_for_a_validation_score_that_got_clearly_worse():

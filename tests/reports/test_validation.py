@@ -34,7 +34,7 @@ def prepared(columns, params, **options):
 
 def evaluated(columns, params, **options):
     dataset, predictor = prepared(columns, params, **options)
-    return evaluate(score_validation(dataset, predictor), predictor.about, params)
+    return evaluate(score_validation(dataset, predictor), predictor)
 
 
 @pytest.mark.parametrize("format", ["csv", "binary"])
@@ -77,7 +77,7 @@ def test_a_listed_threshold_flags_the_rows_that_the_table_says():
     dataset, predictor = prepared(columns, {"objective": "binary:logistic"}, weight="w")
     rows = score_validation(dataset, predictor)
     assert len(rows.labels) == np.count_nonzero(NUMBERS % 3)
-    _, *table = evaluate(rows, predictor.about, {}).tables["Thresholds"]
+    _, *table = evaluate(rows, predictor).tables["Thresholds"]
     assert table
     for threshold, _, precision, flagged in table:
         chosen = rows.scores[:, 1] >= np.float32(threshold)
@@ -102,7 +102,7 @@ def test_many_classes_are_listed_and_the_most_confused_are_drawn(name, tick):
     ("params", "plots"),
     [
         ({"objective": "binary:hinge"}, ["roc", "precision_recall", "confusion"]),
-        ({"objective": "survival:cox"}, []),
+        ({"objective": "survival:cox"}, ["survival"]),
         (
             {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.5, 0.9]},
             ["coverage", "predicted", "residuals", "errors"],

@@ -1,0 +1,69 @@
+"""Scores of hazard ratios against times.
+
+As in XGBoost, a positive label is the time of an event. Any other is minus the time at which the
+row was censored.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
+    """Harrell's C: of the pairs whose order is known, the share that the hazards put in order.
+
+    An event is known to precede any later row, and one that was censored at the same time. A pair
+    counts by the product of its weights, and half if its hazards are equal. NaN without a pair.
+    """
+    is_event = labels > 0
+    # Rows by descending time, with the censored rows of each time a step ahead of its events.
+    steps = 2 * np.unique(-np.abs(labels), return_inverse=True)[1] + is_event
+    step_weights = np.bincount(steps, weights)
+    event_weights = weights * is_event
+    pairs = float(event_weights @ np.append(0, np.cumsum(step_weights))[steps])
+    if not pairs:
+        return math.nan
+    ranks = np.unique(hazards, return_inverse=True)[1]
+    concordant, discordant = (
+        _pairs_with_lower_rank(steps, each, weights, event_weights)
+        for each in (ranks, ranks.max() - ranks)
+    )
+    return 0.5 + (concordant - discordant) / (2 * pairs)
+
+
+def _pairs_with_lower_rank(
+    steps: NDArray[np.intp], ranks: NDArray[np.intp], weights: Floats, event_weights: Floats
+) -> float:
+    """The weight of the pairs of an event and a row of an earlier step with a lower rank.
+
+    Each pair is counted at the highest bit in which its ranks differ, so this takes a pass over
+    the rows for each bit, and not one for each row.
+    """
+    order = np.lexsort([-ranks, steps])  # so that no row follows a lower one of its own step
+    total = 0.0
+    for bit in reversed(range(int(ranks.max()).bit_length())):
+        # Rows whose higher bits are equal are now adjacent, and still in the order of their steps.
+        shifted = ranks[order] >> bit
+        is_high = (shifted & 1).astype(bool)
+        low_before = np.append(0, np.cumsum(np.where(is_high, 0, weights[order])))
+        starts = np.flatnonzero(np.diff(shifted >> 1, prepend=-1))
+        before_run = np.repeat(low_before[starts], np.diff(starts, append=len(order)))
+        total += float((event_weights[order] * is_high) @ (low_before[:-1] - before_run))
+        order = np.concatenate([order[~is_high], order[is_high]])
+    return total
+
+
+def cox_nloglik(labels: Floats, hazards: Floats) -> float:
+    """XGBoost's metric: Breslow's partial likelihood for each event. It takes no weights."""
+    is_event = labels > 0
+    if not is_event.any():
+        return math.nan
+    hazards = hazards.astype(np.float64)
+    from_latest = np.unique(-np.abs(labels), return_inverse=True)[1]
+    at_risk = np.cumsum(np.bincount(from_latest, hazards))[from_latest]
+    with np.errstate(all="ignore"):
+        return float(np.log(at_risk[is_event] / hazards[is_event]).mean())

@@ -1,0 +1,27 @@
+"""Steps from XGBoost's outputs to scores that training and `predict` must take alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+def class_probabilities(outputs: Floats, are_margins: bool) -> Floats:
+    """A column for each class. XGBoost gives a binary model only that of the second."""
+    if outputs.shape[1] == 1:
+        outputs = np.hstack([np.zeros_like(outputs) if are_margins else 1 - outputs, outputs])
+    if are_margins:
+        outputs = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        outputs /= outputs.sum(axis=1, keepdims=True)
+    return outputs
+
+
+def pinball(
+    labels: NDArray[Any], predicted: NDArray[Any], quantiles: Sequence[float]
+) -> NDArray[np.float64]:
+    """Each row's quantile loss, as the mean over the columns of `predicted`."""
+    errors, shares = labels.astype(np.float64)[:, None] - predicted, np.array(quantiles)
+    return np.asarray(np.maximum(shares * errors, (shares - 1) * errors).mean(axis=1))
