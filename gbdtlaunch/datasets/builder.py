@@ -1,10 +1,8 @@
 """Everything that decides what a Dataset's shards will hold, and the writing of them."""
 
-import hashlib
-import json
 import shutil
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,12 +20,12 @@ from ..storage.folder import Folder
 from . import counts
 from .division import Division
 from .encoding import HoldOutReader, Piece, Portion, RowEncoder
+from .fitting import fit_encodings
 from .formats import CODECS, Codec
 from .grouping import GroupPartitioner, regroup
-from .id_fitting import fit_encodings
+from .identity import dataset_id
 from .joining import Joiner, store_pieces
 from .manifest import (
-    RECIPE_VERSION,
     REJECTED,
     IdTablesFile,
     Label,
@@ -61,15 +59,19 @@ class DatasetBuilder:
         self,
         prepared: Prepared,
         target: Target,
-        division: Division,
         spec: DataSpec,
         instances: Sequence[int],
         format: StoredFormat,
         executor: Executor,
         listing_notices: list[str],
+        division: Division,
+        command: dict[str, Any],
+        required: Collection[str] = (),
     ) -> None:
+        """`command` has the options that make this Dataset. `required` columns stay features."""
         self._prepared, self._spec, self._executor = prepared, spec, executor
-        self._encodings = fit_encodings(prepared, target, division, spec, executor)
+        self._encodings = fit_encodings(prepared, target, division, spec, executor, required)
+        self._command = command
         self._schema, tables = self._encodings.fitted.schema, self._encodings.fitted.id_tables
         self._id_tables = ids.pack(tables) if tables else None
         self._target, self._division, self._strata = target, division, division.strata
@@ -98,23 +100,14 @@ class DatasetBuilder:
         shards = min(options.shards, self._units(channel))
         return kind(self._strata[channel], shards, options.order, options.seed)
 
+    @property
+    def columns(self) -> list[str]:
+        return [each.name for each in self._schema.inputs]
+
     @cached_property
     def id(self) -> str:
-        prepared = self._prepared
-        reading = self._spec.model_dump(include={"encoding", "escape", "bad_rows"})
-        facts = [
-            [RECIPE_VERSION, prepared.facts, reading, self._options.model_dump()],
-            [(source.channel, source.sha256) for source in prepared.sources],
-            [(sorted(f.decimal_comma), sorted(f.month_first)) for f in prepared.fitted.formats],
-            [self._schema, prepared.steps],
-            [self._target.task, self._target.classes],
-        ]
-        if hold_out := self._division.hold_out:
-            choice = hold_out.model_dump(exclude={"train", "validation"})
-            facts.append([choice, prepared.fitted.split_columns])
-        if self._id_tables:
-            facts.append([hashlib.sha256(self._id_tables).hexdigest()])
-        return hashlib.sha256(json.dumps(facts, default=_fields).encode()).hexdigest()[:16]
+        table = self._prepared, self._target, self._division
+        return dataset_id(*table, self._encodings, self._id_tables, self._spec, self._options)
 
     def write(self, stage: Stage) -> Manifest:
         executor, folder = self._executor, stage.folder
@@ -136,7 +129,7 @@ class DatasetBuilder:
             encoding=self._schema,
             **sampled,
             options=self._options,
-            command=self._spec.as_given(),
+            command=self._command,
             sources=prepared.sources,
             steps=prepared.steps + self._division.steps,
             hold_out=self._division.hold_out,
@@ -161,7 +154,7 @@ class DatasetBuilder:
             for channel, partitioner in partitioners.items()
             for name in shard_names(channel, partitioner.shards, format)
         ]
-        fitted, cross_fit = self._encodings.fitted, self._encodings.cross_fit
+        fitted, cross_fit = self._encodings.fitted, self._encodings.ids.cross_fit
         encoder = RowEncoder(fitted, self._prepared.rejects.limit, cross_fit)
         task = _Task(
             replace(self._division.reader, encoder=encoder),
@@ -169,7 +162,7 @@ class DatasetBuilder:
             CODECS[format],
         )
         write = self._append if self._executor.is_local else self._store_and_join
-        return write(task, self._division.portions, names, stage, "Writing shards")
+        return write(task, self._encodings.ids.portions, names, stage, "Writing shards")
 
     def _append(
         self, task: _Task, items: list[Portion], names: list[str], stage: Stage, description: str
@@ -222,6 +215,7 @@ class DatasetBuilder:
             integers=whole.integers,
             classes=classes,
             unvalidated_classes=[name for name, rows in held_out if not rows],
+            positive_by_rarity=self._target.positive_by_rarity,
         )
 
     def _late_notices(
@@ -240,7 +234,7 @@ class DatasetBuilder:
                 f"No validation row is of class {describe_classes(label.unvalidated_classes)}."
             )
         # A row that is in both channels has another target encoding in each.
-        if shards["validation"] and not self._encodings.cross_fit:
+        if shards["validation"] and not self._encodings.ids.cross_fit:
             from .overlap import shared_rows  # loads polars
 
             format, columns = CODECS[self._options.format], self._schema.width
@@ -251,7 +245,3 @@ class DatasetBuilder:
                     f"{count(shared, 'validation row')} also in training, flattering its scores."
                 )
         return said
-
-
-def _fields(record: Any) -> list[object]:
-    return [getattr(record, name) for name in record.__dataclass_fields__]

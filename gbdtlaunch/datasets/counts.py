@@ -74,6 +74,16 @@ def hold_out_option(spec: DataSpec, folds: int | None) -> HoldOutOption | None:
     return given[0] if given else None
 
 
+def for_all_rows(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The data options of the folds, less those that only divide the rows.
+
+    A target encoding stays cross-fitted by entity, or the model would not be the one validated.
+    """
+    by_entity = has_target_encoding(options.get("types"))
+    dividing = {"split_by"} if by_entity else {"split_by", "split_group"}
+    return {name: value for name, value in options.items() if name not in dividing}
+
+
 def has_target_encoding(types: Mapping[Any, str] | None) -> bool:
     return "target" in (types or {}).values()
 

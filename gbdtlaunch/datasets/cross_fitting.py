@@ -20,20 +20,21 @@ if TYPE_CHECKING:
 class FoldAssigner:
     seed: int
     by_entity: bool  # whether the rows' keys are those of --split-group
+    group_numbers: Keys | None = None  # of each ranking group, among those that are trained on
 
     def folds(self, rows: "Rows") -> Keys:
-        """Each row's fold, from its number among the training rows and never from its label.
+        """Each row's fold, from its number among those trained on and never from its label.
 
         A group that validation would hold out whole stays in one fold too, so that training rows
         know no more of their group than validation rows do.
         """
-        is_training = rows.sides == TRAIN
-        units = (rows.before[TRAIN].sum() + is_training.cumsum()).astype(np.uint64)
-        if rows.groups is not None:
-            units = rows.groups.astype(np.uint64)
+        earlier = rows.before[TRAIN].sum() - rows.weightless
+        units = (earlier + rows.trained.cumsum()).astype(np.uint64)
+        if rows.groups is not None and self.group_numbers is not None:
+            units = self.group_numbers[np.where(rows.trained, rows.groups, 0)]
         if self.by_entity:
             units = np.where(rows.keys == MISSING, units, rows.keys)
-        return np.where(is_training, hash64(self.seed, Stream.CROSS_FIT, units) % FOLDS, NO_FOLD)
+        return np.where(rows.trained, hash64(self.seed, Stream.CROSS_FIT, units) % FOLDS, NO_FOLD)
 
 
 @dataclass(frozen=True)

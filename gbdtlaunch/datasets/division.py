@@ -53,6 +53,11 @@ class Division:
     notices: list[str] = field(default_factory=list)
     hold_out: HoldOut | None = None
 
+    @property
+    def training_portions(self) -> list[Portion]:
+        """Those that can hold training rows, which a validation file's cannot."""
+        return [each for each in self.portions if each.split.channel == "train"]
+
 
 @dataclass
 class _Tally:
@@ -117,14 +122,14 @@ class Splitter:
         strata = prepared.group_rows or {
             channel: self._class_rows(tally) for channel, tally in prepared.labels.items()
         }
-        self._undivided = Division(self._reader(NoHoldOut()), portions, strata)
+        self.undivided = Division(self._reader(NoHoldOut()), portions, strata)
 
     def divisions(self) -> list[Division]:
         if self._folds:
             return [self._counted(self._rule(fold), fold) for fold in range(self._folds)]
         if self._option:
             return [self._counted(self._rule(None), None)]
-        return [self._at_random(self._fraction) if self._fraction else self._undivided]
+        return [self._at_random(self._fraction) if self._fraction else self.undivided]
 
     def _class_rows(self, tally: LabelTally) -> Integers:
         if not self._target.classes:
@@ -139,7 +144,7 @@ class Splitter:
 
     def _at_random(self, fraction: float) -> Division:
         """This needs no pass over the table, as the counts are chosen beforehand."""
-        whole, portions = self._undivided.strata["train"], self._undivided.portions
+        whole, portions = self.undivided.strata["train"], self.undivided.portions
         seed, place = self._spec.seed, self._prepared.table.parts[0].file.name
         rule: Rule
         if self._prepared.group_rows:
@@ -163,7 +168,7 @@ class Splitter:
         return ByKey(self._cuts, np.clip(ranges - (fold or 0), TRAIN, UNUSED).astype(np.int8))
 
     def _random_fold(self, fold: int) -> Rule:
-        rows, folds, seed = self._undivided.strata["train"], self._folds or 1, self._spec.seed
+        rows, folds, seed = self.undivided.strata["train"], self._folds or 1, self._spec.seed
         is_ranking = bool(self._prepared.group_rows)
         units = np.count_nonzero(rows) if is_ranking else rows.sum()
         if units < folds:
@@ -183,8 +188,8 @@ class Splitter:
             shares = np.arange(1, parts) / parts
         else:
             shares = np.array([1 - (self._fraction or 0)])
-        keys = partial(_present_keys, self._undivided.reader)
-        cuts = quantile_cuts(keys, self._undivided.portions, shares, self._executor)
+        keys = partial(_present_keys, self.undivided.reader)
+        cuts = quantile_cuts(keys, self.undivided.portions, shares, self._executor)
         if cuts is None:
             cause = (
                 f"column {self._subject!r} has fewer than {len(shares) + 1} distinct values, "
@@ -232,7 +237,7 @@ class Splitter:
 
     def _count(self, rule: Rule) -> tuple[list[Portion], _Tally, Integers]:
         """One pass over the table: its portions, its tally, and its rows by side and stratum."""
-        undivided, rejects = self._undivided.portions, self._prepared.rejects
+        undivided, rejects = self.undivided.portions, self._prepared.rejects
         portions, whole = [], _Tally(np.zeros_like(undivided[0].before))
         groups = np.zeros(len(self._prepared.fitted.groups) * len(SIDES), np.int64)
         task = partial(_tally, self._reader(rule))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from ..preprocess.fitting import Fitted
 from ..preprocess.labels import Label, Labels, LabelTally, read_labels
 from ..preprocess.words import Dictionary
 from ..readers import arrays
-from ..readers.arrays import Array, Integers
+from ..readers.arrays import Array, Integers, Mask
 from ..readers.batch import Batch, RowFault
 from ..readers.table import Split
 from .cross_fitting import CrossFit
@@ -59,6 +60,7 @@ class Portion:
 
     split: Split
     before: Integers  # the rows on each side, with a column for each class
+    weightless: int = 0  # how many of those training rows have a weight of 0, if that is needed
 
     def holding(self, held: Integers) -> "Portion":
         """This portion, with `held[c]` of the earlier training rows of each class c held out."""
@@ -82,6 +84,17 @@ class Rows:
     blocks: list[Block | Lookup]  # a shard's columns, if they were asked for
     before: Integers  # as in a Portion
     after: Integers
+    weightless: int  # as in a Portion
+
+    @cached_property
+    def has_weight(self) -> Mask:
+        return self.decoder.good if self.weights is None else arrays.floats(self.weights) > 0
+
+    @cached_property
+    def trained(self) -> Mask:
+        """The rows that dictionaries and encodings are fitted on. One of weight 0 is not."""
+        trained: Mask = (self.sides == TRAIN) & self.has_weight
+        return trained
 
     @property
     def strata(self) -> Integers:
@@ -147,7 +160,7 @@ class RowEncoder:
     ) -> Iterator[Rows]:
         is_skipping = self._limit is None  # those rows were listed when they were counted
         with_features |= is_skipping  # as a feature's fault sets its row aside
-        split, before = portion.split, portion.before
+        split, before, weightless = portion.split, portion.before, portion.weightless
         for decoder in self._decoders(split, with_features, self._limit or 0, names):
             leading, blocks = self._leading(decoder), []
             label, classes = self._label(decoder, leading.labels, reader.codes)
@@ -171,7 +184,7 @@ class RowEncoder:
             cells = (sides.astype(np.int64) * before.shape[1] + classes)[good]
             after = before + np.bincount(cells, minlength=before.size).reshape(before.shape)
             labels = None if reader.codes else leading.labels
-            yield Rows(
+            rows = Rows(
                 decoder,
                 sides,
                 classes,
@@ -182,8 +195,12 @@ class RowEncoder:
                 blocks,
                 before,
                 after,
+                weightless,
             )
+            yield rows
             before = after
+            if leading.weights is not None:
+                weightless += int(np.count_nonzero((sides == TRAIN) & ~rows.trained))
 
     def pieces(
         self,

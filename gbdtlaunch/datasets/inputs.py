@@ -32,7 +32,7 @@ def obtain_dataset(
         dataset = _obtain(
             spec, instances, implied, root, account, formats or ["csv"], open_executor
         )
-    return _readable(dataset, formats, root)
+    return readable_as(dataset, formats, root)
 
 
 def obtain_folds(
@@ -44,8 +44,12 @@ def obtain_folds(
     account: Account,
     formats: Collection[ShardFormat] | None = None,
     open_executor: OpenExecutor = on_this_machine,
+    with_whole: bool = False,
 ) -> list[Dataset]:
-    """A Dataset for each fold of a table, with encodings fitted on that fold's training rows."""
+    """A Dataset for each fold of a table, with encodings fitted on that fold's training rows.
+
+    `with_whole` adds a last one of all the rows, from the same reading of the table.
+    """
     with _naming_config_keys(spec):
         if folds < 2:
             raise Refused("cross-validation needs two folds or more", "--folds", "Try --folds 5.")
@@ -54,9 +58,9 @@ def obtain_folds(
             cause = "folds are made from a table, and a Dataset is divided already"
             raise Refused(cause, "--folds", "Name the table that the Dataset was made from.")
         datasets = make_datasets(
-            spec, instances, formats or ["csv"], root, account, open_executor, folds
+            spec, instances, formats or ["csv"], root, account, open_executor, folds, with_whole
         )
-    return [_readable(dataset, formats, root) for dataset in datasets]
+    return [readable_as(dataset, formats, root) for dataset in datasets]
 
 
 @contextmanager
@@ -79,7 +83,10 @@ def with_task(spec: DataSpec, implied: Task | None) -> DataSpec:
     return spec.model_copy(update={"task": implied}) if implied else spec
 
 
-def _readable(dataset: Dataset, formats: Collection[ShardFormat] | None, root: Storage) -> Dataset:
+def readable_as(
+    dataset: Dataset, formats: Collection[ShardFormat] | None, root: Storage
+) -> Dataset:
+    """The Dataset, or a copy as text for a job that reads none of its `formats`. None takes any."""
     stored = dataset.manifest.options.format
     if not formats or "binary" in formats or stored in ("csv", "libsvm"):
         return dataset
@@ -142,7 +149,10 @@ def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     manifest = dataset.manifest
     root = dataset.root if dataset.root != str(workspace.home()) else None
     words = ["gbdtlaunch", "shard", *(s.name for s in manifest.sources if s.channel == "train")]
-    for name, value in {**manifest.command, "to": root, **changes}.items():
+    options, classes = dict(manifest.command), manifest.label.classes or []
+    if manifest.version < 3 and manifest.task == "binary" and isinstance(classes[1], str):
+        options.setdefault("positive", classes[1])  # the default was another one then
+    for name, value in {**options, "to": root, **changes}.items():
         if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))
         elif isinstance(value, dict):

@@ -1,10 +1,12 @@
 """The manifest: all that is known of a Dataset. It is written last."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from shlex import quote
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from ..common.errors import Problem
 from ..config.spec import Order, ShardFormat, Task
 from ..preprocess.schema import Schema, Step
 from ..readers.files import Channel
@@ -53,6 +55,19 @@ class Label(Frozen):
     integers: bool
     classes: list[int | float | str] | None  # the original labels, in code order
     unvalidated_classes: list[int | float | str]  # those that a validation channel lacks
+    # Whether the positive class is the first in sorted order, although no option named it.
+    positive_by_rarity: bool = False
+
+
+def unnamed_positive_class(option: str, classes: Sequence[int | float | str]) -> Problem:
+    """For an option that depends on the positive class, where rarity and sorted order disagree."""
+    last, rare = map(str, classes)
+    cause = (
+        f"its meaning depends on the positive class, which could be {rare!r}, the rare one, or "
+        f"{last!r}, the last in sorted order"
+    )
+    remedy = f"Give the table with --positive {quote(rare)} or --positive {quote(last)}."
+    return Problem(cause, option, remedy)
 
 
 class Options(Frozen):

@@ -23,6 +23,7 @@ from ..readers.files import Channel, File, new_path
 from ..readers.table import Table
 from .encoding import RowEncoder, SplitCounts
 from .manifest import REJECTED, SourceFile
+from .variants import with_merged_groups
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def prepare(
             facts.append(staged.sha256(staging.chunks, executor) if spec.steps else None)
         _check_has_rows(table, files, {split.channel for split in table.splits}, faulty=False)
         fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)
+        fitted = with_merged_groups(table, fitted, executor)
         encoder = RowEncoder(fitted, rejects.limit)
         split_labels, group_rows = _counted(table, fitted, encoder, executor, rejects)
         scan = staging.scan if staging else fitted.scan

@@ -44,7 +44,12 @@ class Shortcut:
         self._root = root
         self._is_safe = not spec.steps and all(_is_settled(file, listed_at) for _, file in every)
         sources = [(c, f.name, f.origin, f.stamp, dict(f.partition)) for c, f in every]
-        given = [spec.as_given(), spec.template and spec.template.facts, options]
+        given = [
+            spec.as_given(),
+            spec.earlier_classes,
+            spec.template and spec.template.facts,
+            options,
+        ]
         key = _digest([__version__, RECIPE_VERSION, root.location, *given, sources])
         self._path = workspace.home() / "reuse" / f"{key}.json"
 

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..common.aws import Account
 from ..common.console import announce, log
@@ -52,11 +54,12 @@ def make_datasets(
     account: Account,
     open_executor: OpenExecutor = on_this_machine,
     folds: int | None = None,
+    with_whole: bool = False,
 ) -> list[Dataset]:
     """Shard a table for these instance counts, unless equal work has been done before.
 
-    That gives one Dataset, or one for each of the `folds`. `formats` are those that the shards'
-    reader takes.
+    That gives one Dataset, or one for each of the `folds` and, `with_whole`, a last one of all
+    the rows. `formats` are those that the shards' reader takes.
     """
     counts.hold_out_option(spec, folds)
     counts.check_divides(spec.shards, instances)
@@ -69,9 +72,8 @@ def make_datasets(
         notices = list(dict.fromkeys(resolver.notices))
 
         options = [sorted(formats), instances, notices, folds]
-        shortcuts = [
-            Shortcut(files, spec, [*options, fold], root, listed_at) for fold in range(folds or 1)
-        ]
+        wanted = range((folds or 1) + with_whole)
+        shortcuts = [Shortcut(files, spec, [*options, each], root, listed_at) for each in wanted]
         datasets = [dataset for shortcut in shortcuts if (dataset := shortcut.find())]
         if len(datasets) == len(shortcuts):
             log.info(_REUSING)
@@ -81,15 +83,15 @@ def make_datasets(
             every, datasets = [file for each in files.values() for file in each], []
             with open_executor(root.within("datasets"), scratch, every) as executor:
                 builders = _builders(files, spec, instances, formats, executor, notices, folds)
-                for builder in builders:
+                for builder in islice(builders, len(wanted)):
                     dataset = build(builder, root, resolver.inputs)
                     dataset.manifest = dataset.manifest.with_notices(builder.notices)
                     datasets.append(dataset)
             for shortcut, dataset in zip(shortcuts, datasets, strict=True):
                 shortcut.remember(dataset)
     announce(list(dict.fromkeys(notice for dataset in datasets for notice in dataset.notices)))
-    if not folds:
-        workspace.remember_dataset(datasets[0].location)
+    if with_whole or not folds:
+        workspace.remember_dataset(datasets[-1].location)
     return datasets
 
 
@@ -102,6 +104,7 @@ def _builders(
     notices: list[str],
     folds: int | None,
 ) -> Iterator["DatasetBuilder"]:
+    """One builder; or one for each of the `folds`, and then one for all the rows."""
     from .builder import DatasetBuilder  # these load numpy and Arrow
     from .division import Splitter
     from .preparing import prepare
@@ -110,8 +113,36 @@ def _builders(
     prepared = prepare(files, spec, executor)
     format = _format_of(prepared, spec.shard_format, formats)
     target = find_target(prepared, spec)
-    for division in Splitter(prepared, target, spec, executor, folds).divisions():
-        yield DatasetBuilder(prepared, target, division, spec, instances, format, executor, notices)
+    splitter = Splitter(prepared, target, spec, executor, folds)
+    divisions = splitter.divisions()
+    builder = partial(DatasetBuilder, prepared, target, spec, instances, format, executor, notices)
+    if not folds:
+        yield builder(divisions[0], spec.as_given())
+        return
+    command = spec.as_given() | _implied_by_splitting(prepared, spec)
+    whole = builder(splitter.undivided, counts.for_all_rows(command))
+    for division in divisions:
+        yield builder(division, command, whole.columns)
+    yield whole
+
+
+def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any]:
+    """The options with which the table is read as for its folds, when nothing divides it.
+
+    The column that divides the rows is never taken for the label, and --split-by reads strings as
+    dates or numbers.
+    """
+    schema, roles = prepared.fitted.schema, prepared.fitted.roles
+    implied: dict[str, Any] = {}
+    if roles.label_guessed and roles.split and schema.header:
+        implied["label"] = schema.label
+    strings = {name for name, leaf in prepared.table.source.leaves if leaf.stored == "text"}
+    for column in schema.inputs:
+        is_parsed = column.name == roles.split_by and column.kind in ("number", "date")
+        if is_parsed and column.name in strings and column.name not in roles.kinds:
+            implied["types"] = spec.as_given().get("types") or {}
+            implied["types"][column.name] = column.kind
+    return implied
 
 
 def _format_of(

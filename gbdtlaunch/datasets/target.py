@@ -10,10 +10,12 @@ from ..preprocess import values, words
 from ..preprocess.labels import MAX_CLASSES, Label, LabelTally, Occurrences, class_numbers
 from ..preprocess.template import Template
 from ..readers.batch import MAX_FAULTS
-from ..readers.spellings import BOOLEANS, look_alikes, reads_like_an_id
+from ..readers.spellings import BOOLEANS, is_number, look_alikes, reads_like_an_id
+from .manifest import unnamed_positive_class
 from .preparing import Prepared
 
 _MAX_GUESSED_CLASSES = 20
+_RARE_SHARE = 0.25  # of the rows, under which one of two named classes is the positive one
 _SHOWN_CLASSES = 8
 _TOTALS = ("total", "grand total", "sum")
 
@@ -26,6 +28,7 @@ class Target:
     notices: list[str]
     classes: list[Class] | None = None  # the original labels, in code order
     codes: dict[Label, int] = field(default_factory=dict)  # of every spelling of them
+    positive_by_rarity: bool = False  # as in the manifest's Label
 
 
 def find_target(prepared: Prepared, spec: DataSpec) -> Target:
@@ -78,13 +81,38 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
     if not is_text and max(-tally.low, tally.high) >= 2**53:
         cause = "class labels of 16 digits or more cannot all be told apart"
         raise Refused(cause, place, "Name the label in --categorical, to read it as text.")
-    if positive is not None and _position(list(map(_original, found)), positive) == 0:
+    is_reversed = task == "binary" and _first_is_positive(found, names, tally, spec)
+    if is_reversed:
         found.reverse()
+    by_rarity = is_reversed and positive is None
+    if by_rarity and schema.offset is not None:
+        refuse([unnamed_positive_class("--offset", found)])
     numbers = {name: code for code, name in enumerate(found)}
     codes = {label: numbers[name] for label, name in names.items() if name in numbers}
     _check_validation_classes(prepared, codes)
     classes = list(map(_original, found))
-    return Target(task, notices + _class_notices(task, classes, names, tally), classes, codes)
+    notices += _class_notices(task, classes, names, tally)
+    return Target(task, notices, classes, codes, by_rarity)
+
+
+def _first_is_positive(
+    found: list[Label], names: Mapping[Label, Label], tally: LabelTally, spec: DataSpec
+) -> bool:
+    """Whether the positive class is the first of the two that are `found` in sorted order."""
+    if spec.positive is not None:
+        return _position(list(map(_original, found)), spec.positive) == 0
+    texts = [label for label in found if isinstance(label, str)]
+    if not texts or spec.earlier_classes == ():
+        return False
+    if len(earlier := spec.earlier_classes or ()) == 2:
+        codes = class_numbers(texts, list(map(str, earlier)))
+        if 1 in codes or 0 in codes:
+            return codes[0] == 1 or codes[1] == 0
+    if all(map(is_number, texts)) or _are_truth_values(texts):
+        return False
+    labels = tally.labels or {}
+    rows = sum(each.rows for label, each in labels.items() if names[label] == found[0])
+    return rows < _RARE_SHARE * tally.rows
 
 
 def _earlier_target(prepared: Prepared, template: Template, positive: Class | None) -> Target:
@@ -128,9 +156,7 @@ def _class_names(labels: Mapping[Label, Occurrences]) -> dict[Label, Label]:
     Spellings are one class if they are the same truth value in a label of nothing else, or if
     they differ only in case or as numbers, and no file has both.
     """
-    lower = {label.lower() for label in labels if isinstance(label, str)}
-    mixes_letters = lower & {"t", "f"} and lower & {"y", "n"}  # F and N are not one answer
-    is_boolean = lower & BOOLEANS.keys() and not mixes_letters and all(map(_is_boolean, lower))
+    is_boolean = _are_truth_values([label for label in labels if isinstance(label, str)])
     alike: dict[object, list[Label]] = {}
     for label in sorted(labels, key=lambda label: labels[label].first):
         key: object = label
@@ -147,6 +173,12 @@ def _class_names(labels: Mapping[Label, Occurrences]) -> dict[Label, Label]:
         is_one_class = is_boolean or len(files) == len(set(files))
         names |= {label: spellings[0] if is_one_class else label for label in spellings}
     return names
+
+
+def _are_truth_values(labels: Sequence[str]) -> bool:
+    lower = {label.lower() for label in labels}
+    mixes_letters = lower & {"t", "f"} and lower & {"y", "n"}  # F and N are not one answer
+    return bool(lower & BOOLEANS.keys()) and not mixes_letters and all(map(_is_boolean, lower))
 
 
 def _is_boolean(word: str) -> bool:

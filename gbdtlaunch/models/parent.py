@@ -11,7 +11,7 @@ from ..config.file import read_layers
 from ..jobs.parent import Parent, ParentRecord, sha256_of
 from ..jobs.record import CONFIG
 from ..preprocess.template import Template
-from ..worker import ubjson
+from ..worker import stored_answers, ubjson
 from ..worker.categories import forest_of
 from ..worker.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
 from ..worker.run_directory import RunDirectory
@@ -49,6 +49,7 @@ def read_parent(path: Path, place: str) -> Parent:
         run=about.run, model=str(path), sha256=sha256_of(path), rounds=booster.num_boosted_rounds()
     )
     intercepts = set(learner["learner_model_param"]["base_score"].strip("[]").split(","))
+    booster.set_attr(**{stored_answers.ATTRIBUTE: stored_answers.answers_of(booster)})
     content = bytes(booster.save_raw("ubj"))
     return Parent(record, content, template, params, len(intercepts) > 1, notices)
 

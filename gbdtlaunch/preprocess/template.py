@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..common.errors import Refused, did_you_mean
-from ..common.text import count, listed
+from ..common.text import listed
 from ..config.options import flag
 from ..config.spec import DataSpec, Task
 from ..readers.table import Table
@@ -44,6 +44,13 @@ class Template:
 
     def applied_to(self, spec: DataSpec) -> DataSpec:
         """The options, with the template's missing-value markers, and its roles as defaults."""
+        if (steps := self.schema.steps) and steps.rewritten and not (spec.steps or spec.prepared):
+            cause = (
+                f"its Python steps ({listed(steps.names)}) changed {listed(steps.rewritten)}, so "
+                "the raw table would be misread"
+            )
+            remedy = "Pass the same steps=, or --prepared if the rows have been through them."
+            raise Refused(cause, self.place, remedy)
         if spec.task not in (None, self.task):
             raise self.conflict(f"its task is {self.task}", "task")
         ours = {role: getattr(self.schema, role) for role in _ROLES if getattr(spec, role) is None}
@@ -106,9 +113,10 @@ class Template:
             raise Refused(cause, self.place, remedy) from None
 
     def with_formats(self, column: Column) -> Column:
-        """The column with the earlier decimal mark and date order, for ambiguous cells."""
+        """The column with all that the earlier table settled about how its cells are read."""
         ours = self.inputs.get(column.name, column)
-        return replace(column, decimal=ours.decimal, date_order=ours.date_order)
+        kept = "decimal", "date_order", "zoned", "timezone", "stored_zeros"
+        return replace(column, **{name: getattr(ours, name) for name in kept})
 
     def extended(self, profiles: Mapping[str, Profile]) -> dict[str, Column]:
         """The template's inputs, with the table's new categories after the old ones."""
@@ -138,12 +146,7 @@ class Template:
     def notices(
         self, inputs: Collection[Column], profiles: Mapping[str, Profile], min_count: int | None
     ) -> Iterator[str]:
-        for old, new in zip(self.schema.inputs, inputs, strict=True):
-            if added := (new.categories or [])[len(old.categories or []) :]:
-                codes = count(len(added), "new code")
-                yield f"Column {new.name!r} gets {codes}, for {listed(added)}."
-                if min_count:
-                    yield f"--min-count does not apply to {new.name!r}, which had no rare category."
+        for new in inputs:
             if new.categories and self._is_printed(profiles[new.name]):
                 yield f"Column {new.name!r} keeps its categories, and any new value is missing."
             if new.sparse and profiles[new.name].least_size > (new.size or 0):
@@ -157,6 +160,8 @@ class Template:
             return "its features are other columns, or in another order"
         if (self.schema.offset is None) != (later.offset is None):
             return "only one of the two has an offset"
+        if self.schema.steps and self.schema.steps.rewritten and not later.steps:
+            return "it was made without the Python steps that rewrote the parent's columns"
         for old, new in zip(self.schema.inputs, later.inputs, strict=True):
             first = new.categories
             if old.categories is not None and old.rare is None:

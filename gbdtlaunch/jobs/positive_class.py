@@ -1,0 +1,27 @@
+"""Hyperparameters whose meaning turns on which class is positive."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..common.errors import Problem
+from ..datasets.manifest import Label, unnamed_positive_class
+
+
+def positive_class_problems(params: Mapping[str, Any], label: Label) -> Iterator[Problem]:
+    """If a class is positive only for being rare, these may have been meant for the other."""
+    if not label.positive_by_rarity:
+        return
+    directions = params.get("monotone_constraints", [])
+    is_one_sided = {
+        "scale_pos_weight": params.get("scale_pos_weight", 1) != 1,
+        "base_score": params.get("base_score", 0.5) != 0.5,
+        "monotone_constraints": any(
+            directions.values() if isinstance(directions, Mapping) else directions
+        ),
+        "eval_metric": any(
+            metric.startswith("error@") and float(metric.removeprefix("error@")) != 0.5
+            for metric in params.get("eval_metric", [])
+        ),
+    }
+    for name in filter(is_one_sided.get, is_one_sided):
+        yield unnamed_positive_class(f"-p {name}", label.classes or [])
