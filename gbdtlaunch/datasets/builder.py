@@ -25,6 +25,7 @@ from .formats import CODECS, Codec
 from .grouping import GroupPartitioner, regroup
 from .identity import dataset_id
 from .joining import Joiner, store_pieces
+from .label_scale import ScaleTally
 from .manifest import (
     REJECTED,
     IdTablesFile,
@@ -38,6 +39,7 @@ from .manifest import (
 from .partitioning import ClassPartitioner, Partitioner
 from .preparing import Prepared
 from .sampling import sampled_facts
+from .staleness import listed_in
 from .target import Target, describe_classes
 from .writing import ShardWriter, held
 
@@ -89,6 +91,7 @@ class DatasetBuilder:
             format=format,
         )
         self._large: set[str] = set()
+        self._scale = ScaleTally()
 
     def _units(self, channel: Channel) -> int:
         """How many rows there are to partition, or groups."""
@@ -131,6 +134,7 @@ class DatasetBuilder:
             options=self._options,
             command=self._command,
             sources=prepared.sources,
+            listed=listed_in(self._spec),
             steps=prepared.steps + self._division.steps,
             hold_out=self._division.hold_out,
             notices=self.notices + notices,
@@ -177,6 +181,7 @@ class DatasetBuilder:
             for piece in pieces:
                 rejects.add(piece.faults)
                 self._large |= piece.large
+                self._scale.merge(piece.scale)
                 writer.add(piece)
         shards = writer.flush()
         if self._grouped:
@@ -193,6 +198,7 @@ class DatasetBuilder:
         for _, stored in executor.map_runs(store, items, description):
             rejects.add(stored.faults)
             self._large |= stored.large
+            self._scale.merge(stored.scale)
             spills += stored.spills
             rows += stored.rows
         rejects.close()
@@ -216,6 +222,7 @@ class DatasetBuilder:
             classes=classes,
             unvalidated_classes=[name for name, rows in held_out if not rows],
             positive_by_rarity=self._target.positive_by_rarity,
+            scale=self._scale.scale(),
         )
 
     def _late_notices(

@@ -62,20 +62,17 @@ def fit_dictionaries(
     ]
     counted = _training_words(prepared, division, names, executor) if names else {}
 
-    inputs = []
+    inputs, asked = [], {*required, *prepared.fitted.roles.keep}
     for column in schema.inputs:
         name, fitted = column.name, column
         if found := counted.get(name):
             notices += merge_notices(name, found.merged)
             if least:
                 fitted, of_pruning = _pruned(column, found.rows, least)
-                if not (found.rows.keys() & {*(fitted.categories or [])}) and name not in {
-                    *required,
-                    *prepared.fitted.roles.keep,
-                }:
-                    too_few = f"fewer than {count(least, 'training row')}"
+                if name not in asked and max(found.rows.values(), default=0) < least:
                     notices.append(
-                        f"Every value of {name!r} has {too_few}, and the column is left out."
+                        f"Every value of {name!r} has fewer than {count(least, 'training row')}, "
+                        "and the column is left out."
                     )
                     continue
                 notices += of_pruning

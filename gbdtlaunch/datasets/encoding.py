@@ -19,6 +19,7 @@ from ..readers.table import Split
 from .cross_fitting import CrossFit
 from .formats import Codec
 from .holdout import TRAIN, UNUSED, VALIDATION, Keys, Rule, Sides
+from .label_scale import ScaleTally
 from .partitioning import Partitioner
 from .split_keys import SplitKey
 
@@ -28,6 +29,7 @@ class SplitCounts:
     """What partitioning must know of a split, without its rows that have a fault."""
 
     labels: LabelTally = field(default_factory=LabelTally)
+    weightless: LabelTally = field(default_factory=LabelTally)  # of the rows of weight 0
     # For ranking: the distinct pairs of a group and a weight, a batch at a time, and their rows.
     groups: list[tuple[NDArray[np.float64], Integers]] = field(default_factory=list)
     faults: list[RowFault] = field(default_factory=list)
@@ -42,6 +44,7 @@ class Piece:
     rows: list[int]  # of each shard
     faults: list[RowFault]
     large: set[str]  # columns with integers that a float32 cannot tell apart
+    scale: ScaleTally = field(default_factory=ScaleTally)
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,11 @@ class Rows:
             return self.classes.astype(np.float64)
         return np.asarray(self.labels.found, np.float64)[self.labels.places]
 
+    def training_scale(self) -> ScaleTally:
+        is_training = self.sides == TRAIN
+        weights = None if self.weights is None else arrays.floats(self.weights)[is_training]
+        return ScaleTally.of(self.targets[is_training], weights, int(self.before[TRAIN].sum()))
+
 
 @dataclass(frozen=True)
 class HoldOutReader:
@@ -149,6 +157,9 @@ class RowEncoder:
                 self._encoder.decoded(decoder)
             counts.faults += decoder.faults
             counts.labels.merge(LabelTally.of(leading.labels, decoder))
+            if leading.weights is not None:
+                is_zero = arrays.floats(leading.weights) == 0
+                counts.weightless.merge(LabelTally.of(leading.labels, decoder, is_zero))
             if leading.groups is not None:
                 weights = leading.groups if leading.weights is None else leading.weights
                 pairs = np.column_stack([arrays.floats(leading.groups), arrays.floats(weights)])
@@ -224,7 +235,8 @@ class RowEncoder:
                 grouped = arrays.pick(format.encode(blocks, decoder.batch), order)
                 sizes = np.bincount(shards)
                 cuts = arrays.offsets(grouped)[np.append(0, np.cumsum(sizes))].tolist()
-                yield Piece(arrays.content(grouped), cuts, sizes.tolist(), [], decoder.large)
+                data, scale = arrays.content(grouped), rows.training_scale()
+                yield Piece(data, cuts, sizes.tolist(), [], decoder.large, scale)
 
     def _decoders(
         self, split: Split, features: bool, limit: int | None, others: Sequence[str] = ()

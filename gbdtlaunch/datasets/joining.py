@@ -16,6 +16,7 @@ from ..readers.files import temporary_path
 from ..storage import Storage
 from .encoding import Piece
 from .formats import Codec
+from .label_scale import ScaleTally
 from .manifest import Shard
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ class StoredPieces:
     spills: list[Spill] = field(default_factory=list)
     faults: list[RowFault] = field(default_factory=list)
     large: set[str] = field(default_factory=set)
+    scale: ScaleTally = field(default_factory=ScaleTally)
 
 
 def store_pieces(
@@ -38,6 +40,7 @@ def store_pieces(
         if len(stored.faults) > MAX_FAULTS:  # the table will be refused
             return stored
         stored.large |= piece.large
+        stored.scale.merge(piece.scale)
         stored.rows[: len(piece.rows)] += np.array(piece.rows, np.int64)
         writer.add(piece.data, piece.cuts)
     stored.spills = writer.flush()

@@ -11,6 +11,7 @@ from ..config.spec import Order, ShardFormat, Task
 from ..preprocess.schema import Schema, Step
 from ..readers.files import Channel
 from ..storage.records import Frozen, Record
+from ..worker.objectives import LabelScale
 from .holdout_summary import HoldOut
 
 MANIFEST = "manifest.json"
@@ -57,6 +58,7 @@ class Label(Frozen):
     unvalidated_classes: list[int | float | str]  # those that a validation channel lacks
     # Whether the positive class is the first in sorted order, although no option named it.
     positive_by_rarity: bool = False
+    scale: LabelScale | None = None  # of the training rows; earlier releases did not measure it
 
 
 def unnamed_positive_class(option: str, classes: Sequence[int | float | str]) -> Problem:
@@ -98,6 +100,8 @@ class Manifest(Record):
     options: Options
     command: dict[str, Any]  # the data options as they were given
     sources: list[SourceFile]
+    # The folders, globs and S3 locations that the sources were found in, which may gain files.
+    listed: list[str] = Field(default_factory=list)
     steps: list[Step]
     hold_out: HoldOut | None = None  # of a fold, or of a split that is not random
     notices: list[str]

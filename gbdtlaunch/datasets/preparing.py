@@ -34,6 +34,7 @@ class Prepared:
     rejects: Rejects
     split_labels: list[LabelTally]
     labels: dict[Channel, LabelTally]
+    weightless: LabelTally  # the training file's rows of weight 0, if the labels are text
     group_rows: dict[Channel, Integers]  # by the group's code; empty unless the task is ranking
     sources: list[SourceFile]
     facts: list[object]  # what decides the rows, besides the sources' bytes and the schema
@@ -68,7 +69,7 @@ def prepare(
         fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)
         fitted = with_merged_groups(table, fitted, executor)
         encoder = RowEncoder(fitted, rejects.limit)
-        split_labels, group_rows = _counted(table, fitted, encoder, executor, rejects)
+        split_labels, weightless, group_rows = _counted(table, fitted, encoder, executor, rejects)
         scan = staging.scan if staging else fitted.scan
         described = zip(source.parts, checksums(), strict=True)
         sources = [
@@ -106,6 +107,7 @@ def prepare(
         rejects,
         split_labels,
         labels,
+        weightless,
         group_rows,
         sources,
         facts,
@@ -116,10 +118,14 @@ def prepare(
 
 def _counted(
     table: Table, fitted: Fitted, encoder: RowEncoder, executor: Executor, rejects: Rejects
-) -> tuple[list[LabelTally], dict[Channel, Integers]]:
-    """The labels of each split, and the rows of each group. Mostly the scan has found them."""
-    if fitted.labels is not None and not rejects.path and not fitted.groups:
-        return fitted.labels, {}
+) -> tuple[list[LabelTally], LabelTally, dict[Channel, Integers]]:
+    """The labels of each split and of the rows of weight 0, and the rows of each group.
+
+    Mostly the scan has found all that is needed.
+    """
+    weightless, needs_weights = LabelTally(), fitted.label_is_text and fitted.schema.weight
+    if fitted.labels is not None and not (rejects.path or fitted.groups or needs_weights):
+        return fitted.labels, weightless, {}
     labels, groups = [], {part.channel: _Groups(len(fitted.groups)) for part in table.parts}
     task = partial(encoder.count, fitted.has_faults or bool(rejects.path))
     for split, counts in zip(
@@ -127,9 +133,15 @@ def _counted(
     ):
         rejects.add(counts.faults)
         labels.append(counts.labels)
+        if split.channel == "train":
+            weightless.merge(counts.weightless)
         groups[split.channel].add(counts)
     rejects.close()
-    return labels, {channel: each.rows for channel, each in groups.items() if fitted.groups}
+    return (
+        labels,
+        weightless,
+        {channel: each.rows for channel, each in groups.items() if fitted.groups},
+    )
 
 
 class _Groups:

@@ -81,7 +81,7 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
     if not is_text and max(-tally.low, tally.high) >= 2**53:
         cause = "class labels of 16 digits or more cannot all be told apart"
         raise Refused(cause, place, "Name the label in --categorical, to read it as text.")
-    is_reversed = task == "binary" and _first_is_positive(found, names, tally, spec)
+    is_reversed = task == "binary" and _first_is_positive(found, names, prepared, spec)
     if is_reversed:
         found.reverse()
     by_rarity = is_reversed and positive is None
@@ -96,7 +96,7 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
 
 
 def _first_is_positive(
-    found: list[Label], names: Mapping[Label, Label], tally: LabelTally, spec: DataSpec
+    found: list[Label], names: Mapping[Label, Label], prepared: Prepared, spec: DataSpec
 ) -> bool:
     """Whether the positive class is the first of the two that are `found` in sorted order."""
     if spec.positive is not None:
@@ -110,9 +110,14 @@ def _first_is_positive(
             return codes[0] == 1 or codes[1] == 0
     if all(map(is_number, texts)) or _are_truth_values(texts):
         return False
-    labels = tally.labels or {}
-    rows = sum(each.rows for label, each in labels.items() if names[label] == found[0])
-    return rows < _RARE_SHARE * tally.rows
+
+    def rows_of_first(tally: LabelTally) -> int:
+        labels = tally.labels or {}
+        return sum(each.rows for label, each in labels.items() if names[label] == found[0])
+
+    every, weightless = prepared.labels["train"], prepared.weightless
+    rows = rows_of_first(every) - rows_of_first(weightless)
+    return rows < _RARE_SHARE * (every.rows - weightless.rows)
 
 
 def _earlier_target(prepared: Prepared, template: Template, positive: Class | None) -> Target:

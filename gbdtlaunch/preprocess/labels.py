@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..readers import arrays
-from ..readers.arrays import Array, Integers
+from ..readers.arrays import Array, Integers, Mask
 from ..readers.batch import PLACE_BITS
 from .decoder import Decoder
 from .words import Dictionary
@@ -75,9 +75,10 @@ class LabelTally:
     rising: bool = True  # every label is above the one before it
 
     @classmethod
-    def of(cls, labels: Labels, decoder: Decoder) -> "LabelTally":
+    def of(cls, labels: Labels, decoder: Decoder, among: Mask | bool = True) -> "LabelTally":
         """Of the rows without a fault."""
-        places, keys = labels.places[decoder.good], decoder.batch.keys[decoder.good]
+        counted = decoder.good & among
+        places, keys = labels.places[counted], decoder.batch.keys[counted]
         tally = cls(len(places))
         if isinstance(labels.found, np.ndarray) and len(places):
             numbers = labels.found[places]
