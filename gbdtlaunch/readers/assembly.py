@@ -8,13 +8,14 @@ from ..common.errors import Refused, did_you_mean
 from ..common.executor import Executor, Shared
 from ..common.text import count, listed
 from ..config.spec import DataSpec
-from .base import Range, Reader
+from .base import Expected, Range, Reader, shared_code_page
 from .files import Channel, File
 from .names import default_names, find_label, given_names, spelled_like
 from .registry import Opened, open_file
 from .sources import promoted
 from .spellings import unique_names
 from .table import Part, Table
+from .text_encoding import UTF8
 
 _UNION = "--union-columns to read it as missing in the files that lack it"
 
@@ -28,9 +29,16 @@ class Assembly:
         spec: DataSpec,
         executor: Executor,
         like: list[str] | None = None,
+        code_page: str | None = None,
     ) -> None:
-        """`like` has the names that are looked for, and is empty if they were no header's."""
-        self._spec, self.notices = spec, list[str]()
+        """`like` has the names that are looked for, and is empty if they were no header's.
+
+        `code_page` is a model's encoding for files that are not Unicode; by default a template's.
+        """
+        self._spec, self._notices = spec, list[str]()
+        self._code_page = code_page or (
+            spec.template and getattr(spec.template.schema, "code_page", None)
+        )
         self.opened: list[Opened] = []
         self._channels: list[Channel] = []
         self._headers: list[tuple[str, ...] | None] = []
@@ -40,15 +48,38 @@ class Assembly:
         for channel, its_files in files.items():
             self._open(its_files, channel, executor)
 
+    @property
+    def notices(self) -> list[str]:
+        """They are complete after the scan, which may find that a file is not UTF-8."""
+        said = list(self._notices)
+        if not self._spec.encoding:
+            encodings = dict.fromkeys(reader.encoding or UTF8 for reader in self._readers)
+            said += [
+                f"The text is read as {name}; --encoding sets another."
+                for name in encodings
+                if name != UTF8
+            ]
+        notes = [
+            (o.file.name, o.reader.footnote) for o in self.opened if o.reader and o.reader.footnote
+        ]
+        if notes:
+            (name, text), others = notes[0], len(notes) - 1
+            also = f" So is that of {count(others, 'other file')}." if others else ""
+            said.append(f"The footnote of {name}, from {text[:60]!r} on, is skipped.{also}")
+        return said
+
     def _open(self, files: Sequence[File], channel: Channel, executor: Executor) -> None:
         """The first file with columns is opened alone, as the others are expected to be like it."""
         known, empty = len(self.opened), list[Opened]()
         waiting = list(files)
+        # Validation rows are read as `predict` would read them with the model of the training rows.
+        code_page = self._code_page or shared_code_page(self._readers)
         while waiting:
             like = self.opened[0].reader if self.opened else self._like
             now = waiting if self.opened else waiting[:1]
             waiting = waiting[len(now) :]
-            task = partial(_open, self._spec, executor.shared, like, executor.is_local)
+            expected = Expected(like, code_page, is_validation=channel == "validation")
+            task = partial(_open, self._spec, executor.shared, expected, executor.is_local)
             for opened, ranges in executor.map(task, now, "Opening files"):
                 if opened.reader and opened.reader.width:
                     self._ranges += [replace(each, file=len(self.opened)) for each in ranges]
@@ -60,9 +91,9 @@ class Assembly:
             cause = cause if len(files) == 1 else "every file is empty"
             raise Refused(cause, files[0].name, "Name a file with rows in it.")
         if len(empty) == 1:
-            self.notices.append(f"{empty[0].file.name} is empty.")
+            self._notices.append(f"{empty[0].file.name} is empty.")
         elif empty:
-            self.notices.append(
+            self._notices.append(
                 f"{count(len(empty), 'file')} are empty, as {empty[0].file.name} is."
             )
 
@@ -80,7 +111,7 @@ class Assembly:
         self.opened.append(opened)
         self._channels.append(channel)
         self._headers.append(header)
-        self.notices += opened.notices
+        self._notices += opened.notices
 
     @property
     def _readers(self) -> list[Reader]:
@@ -145,7 +176,7 @@ class Assembly:
                     raise Refused(
                         f"it has no column {listed(absent)}", first.file.name, remedy.strip()
                     )
-                self.notices.append(f"No file has {listed(absent)}, so every cell is missing.")
+                self._notices.append(f"No file has {listed(absent)}, so every cell is missing.")
             return Table(self._parts(header, features, remedy), names + absent, True, self._ranges)
 
         partition, width = list(self.opened[0].file.partition), self._readers[0].width
@@ -201,10 +232,10 @@ class Assembly:
 
 
 def _open(
-    spec: DataSpec, shared: Shared, like: Reader | list[str] | None, download: bool, file: File
+    spec: DataSpec, shared: Shared, expected: Expected, download: bool, file: File
 ) -> tuple[Opened, list[Range]]:
     """Finding the ranges reads the file here and there, so it is a task's work too."""
-    opened = open_file(file, spec, shared, like, download)
+    opened = open_file(file, spec, shared, expected, download)
     return opened, opened.reader.ranges(0) if opened.reader and opened.reader.width else []
 
 

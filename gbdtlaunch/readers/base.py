@@ -1,7 +1,7 @@
 """What a format must offer to be part of a Table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -44,6 +44,19 @@ class RecordGoesOn(Exception):
     """A range of text ends inside a quoted cell, and must be read along with the next one."""
 
 
+class NotUtf8(Exception):
+    """A file that started as ASCII has bytes that are not UTF-8, so its encoding must be chosen."""
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model, or the table's earlier files, lead one to expect of a file."""
+
+    like: "Reader | list[str] | None" = None  # the first file's reader, or the columns' names
+    code_page: str | None = None  # the encoding of a file that is not Unicode
+    is_validation: bool = False
+
+
 class Reader(ABC):
     """An opened file. It holds no handle, so it can be sent to another machine."""
 
@@ -54,6 +67,8 @@ class Reader(ABC):
     leaves: Sequence[Leaf] = ()  # of a typed file, by position; its structs follow its columns
     index: Sequence[str] = ()  # the columns that pandas stored its index in
     is_sparse = False  # whether a column that the file lacks is simply missing
+    encoding: str | None = None  # of the user's file; None unless that is known to matter
+    footnote: str | None = None  # the text under the table, which is not read
 
     @property
     @abstractmethod
@@ -79,6 +94,14 @@ class Reader(ABC):
         """A reader for only these of its ranges, if that is less to send to another machine."""
         return self
 
+    def find_encoding(self) -> str | None:
+        """Read on until the file shows its encoding. It changes nothing, so a task can do it."""
+        return self.encoding
+
+    def set_encoding(self, encoding: str | None, read: Sequence[Range]) -> None:
+        """Take the result of `find_encoding`. The ranges in `read` have been read without it."""
+        self.encoding = encoding
+
     def with_roles(self, spec: DataSpec) -> DataSpec:
         """The options, with the parts that the format itself gives to its columns."""
         return spec
@@ -86,6 +109,13 @@ class Reader(ABC):
     def facts(self) -> object:
         """What was detected, and decides along with the file's bytes what its rows are."""
         return self.names
+
+
+def shared_code_page(readers: Iterable[Reader]) -> str | None:
+    """The encoding of those files that are not Unicode, if they have the same one."""
+    found = {each.encoding for each in readers if each.encoding}
+    code_pages = {name for name in found if not name.startswith("utf-")}
+    return code_pages.pop() if len(code_pages) == 1 else None
 
 
 def batch_rows(columns: int) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Array, Integers
+from .arrays import Array, Integers, Mask
 
 if TYPE_CHECKING:
     from .delimited.cells import Cells
@@ -58,6 +58,12 @@ class Batch:
         if name not in self.columns and self.cells:
             self.columns[name] = self.cells.column(self.positions[name])
         return self.columns[name]
+
+    def quoted_empty(self, name: str) -> Mask:
+        """Which cells a text file has as `""`. `column` gives them just as it gives bare ones."""
+        if self.cells and name in self.positions:
+            return self.cells.quoted_empty(self.positions[name])
+        return np.zeros(len(self), bool)
 
     @property
     def file(self) -> int:

@@ -102,9 +102,18 @@ def _from_series(column: Any) -> tuple[Any, dict[bytes, bytes] | None]:
     elif dtype == "category" and column.cat.categories.dtype.kind == "O":  # as `cut` makes them
         column = column.cat.rename_categories(str)
     try:
-        return pa.array(column, from_pandas=True), None
+        if not (dtype == "object" and _mixes_zoned_and_naive(column)):
+            return pa.array(column, from_pandas=True), None
     except (pa.ArrowException, OverflowError):
         if dtype != "object":
             raise
-        # Objects of several types, such as numbers beside "?", have no type to believe.
-        return pa.array(column.astype("string"), pa.string(), from_pandas=True), {UNTYPED: b""}
+    # Objects of several types, such as numbers beside "?", have no type to believe.
+    return pa.array(column.astype("string"), pa.string(), from_pandas=True), {UNTYPED: b""}
+
+
+def _mixes_zoned_and_naive(column: Any) -> bool:
+    """Arrow would silently take the times that have no zone for UTC."""
+    from pandas.api.types import infer_dtype
+
+    is_times = infer_dtype(column) == "datetime"
+    return is_times and len({each.tzinfo is None for each in column.dropna()}) > 1

@@ -26,6 +26,7 @@ def open_matrix(source: SparseMatrix, name: str, shared: Shared) -> StagedReader
         cause = f"it has more than the limit of {MAX_SPARSE_SIZE:,} columns"
         raise Refused(cause, name, "Hash the features into fewer.")
     beside = None if source.labels is None else _beside(source.labels, rows, name)
+    is_padded = matrix.format in ("bsr", "dia")  # blocks and diagonals are filled up with zeros
     matrix = matrix.tocsr()
     chunk_of_row = (matrix.indptr[:-1] + np.arange(rows)) // _CHUNK_CELLS
     cuts = [0, *(1 + np.flatnonzero(np.diff(chunk_of_row))).tolist(), rows]
@@ -33,6 +34,8 @@ def open_matrix(source: SparseMatrix, name: str, shared: Shared) -> StagedReader
     for start, end in pairwise(cuts):
         part = matrix[start:end]  # a copy
         part.sum_duplicates()  # which is what they mean to scipy
+        if is_padded:
+            part.eliminate_zeros()
         values = part.data.astype(np.float32 if part.dtype == np.float32 else np.float64)
         vectors = sparse_vectors(part.indptr, part.indices, values, columns)
         if beside is None:

@@ -1,5 +1,6 @@
 """Open a file as what its content says it is. A new format is added here."""
 
+import codecs
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,8 +8,8 @@ from ..common.errors import Refused
 from ..common.executor import Shared
 from ..config.spec import DataSpec
 from ..config.values import SparseMatrix
-from . import frames, jsonl, libsvm, matrices, parquet, unpacking
-from .base import Reader
+from . import frames, jsonl, libsvm, matrices, parquet, text_encoding, unpacking
+from .base import Expected, Reader
 from .delimited.reader import open_delimited
 from .files import Content, File, content_of
 
@@ -33,12 +34,9 @@ class Opened:
 
 
 def open_file(
-    file: File, spec: DataSpec, shared: Shared, like: Reader | list[str] | None, download: bool
+    file: File, spec: DataSpec, shared: Shared, expected: Expected, download: bool
 ) -> Opened:
-    """`like` is the reader, or has the names, of the table that this file continues.
-
-    With `download`, an object is fetched once, and not again in every pass.
-    """
+    """With `download`, an object is fetched once, and not again in every pass."""
     if isinstance(file.table, SparseMatrix):
         return Opened(file, matrices.open_matrix(file.table, file.name, shared))
     if file.table is not None:
@@ -58,20 +56,37 @@ def open_file(
     if head.startswith((frames.FILE_MAGIC, frames.STREAM_MAGIC)):
         return Opened(file, frames.open_arrow(content, shared), original)
 
-    encoding = unpacking.encoding_of(head, spec.encoding)
+    given = spec.encoding and codecs.lookup(spec.encoding).name.removesuffix("-sig")
+    encoding = given or text_encoding.wide_encoding(head)
     if (text := unpacking.with_line_feeds(content, head, encoding, shared)) is not content:
         head = text.read(0, _HEAD_BYTES)
     if 10 * head.count(0) > len(head):
         raise Refused("the file is not text", file.name, _SAVE)
-    notices = []
-    if encoding != "utf-8" and not spec.encoding:
-        notices.append(f"The text is read as {encoding}; --encoding sets another.")
     if jsonl.ARRAY.match(head):
         raise Refused("the file is one JSON array", file.name, "Write one object on each line.")
+    if _is_arff(head):
+        remedy = (
+            "Save it as CSV or Parquet, with the attributes' names as the header. "
+            "Weka's CSVSaver and scipy.io.arff can convert it."
+        )
+        raise Refused("the file is ARFF, which cannot be read", file.name, remedy)
+
+    reader: Reader | None
     if jsonl.START.match(head) and not spec.delimiter:
-        return Opened(file, jsonl.open_jsonl(text, shared), original, notices)
-    if libsvm.recognises(head, file.name, like) and not spec.delimiter:
-        lines = libsvm.open_libsvm(text, shared)
-        return Opened(file, lines, original, notices + (lines.notices() if lines else []))
-    reader = open_delimited(text, spec, like)
-    return Opened(file, reader, original, notices + (reader.notices(spec) if reader else []))
+        reader, notices = jsonl.open_jsonl(text, shared), []
+    elif libsvm.recognises(head, file.name, expected.like) and not spec.delimiter:
+        reader = lines = libsvm.open_libsvm(text, shared)
+        notices = lines.notices() if lines else []
+    else:
+        reader = table = open_delimited(text, spec, expected, is_utf8=bool(encoding))
+        notices = table.notices(spec) if table else []
+    if reader and encoding:
+        reader.encoding = encoding
+    return Opened(file, reader, original, notices)
+
+
+def _is_arff(head: bytes) -> bool:
+    """Weka's format starts with its relation's name, after any `%` comments."""
+    lines = map(bytes.strip, head.removeprefix(codecs.BOM_UTF8).split(b"\n"))
+    first = next((line for line in lines if line and not line.startswith(b"%")), b"")
+    return first.lower().split()[:1] == [b"@relation"]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
+from operator import methodcaller
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 from ..common.executor import Executor
 from . import arrays, base, spellings
 from .arrow_types import Leaf
-from .base import Range, Reader, RecordGoesOn, Request
+from .base import NotUtf8, Range, Reader, RecordGoesOn, Request, shared_code_page
 from .batch import MAX_FAULTS, PLACE_BITS, Batch
 from .files import Channel, File
 
@@ -162,18 +163,46 @@ class Table:
         Where a record starts in the middle of a text file is a guess. It is proved when the split
         before it ends outside quotes; otherwise the two are joined, and read again. The results
         of a run of splits come merged.
+
+        A file that starts as ASCII is taken for UTF-8. If a split proves that wrong, encodings are
+        chosen, and the scan goes on from that split.
         """
-        task, planned, self.splits = partial(_scan_run, function), self.splits, []
+        task, waiting, self.splits = partial(_scan_run, function), self.splits, []
         unfinished = None
-        for run, outcome in executor.map_runs(task, planned, description):
-            if unfinished is not None:
-                again = [_started_at(unfinished, run[0]), *run[1:]]
-                [outcome] = executor.map(task, [again], description)
-            settled, result, unfinished = outcome
-            self.splits += map(self._split, settled)
-            self.__dict__.pop("first_lines", None)
-            if result is not None:
-                yield result
+        while waiting:
+            planned, done = waiting, 0
+            for run, outcome in executor.map_runs(task, planned, description):
+                if unfinished is not None:
+                    again = [_started_at(unfinished, run[0]), *run[1:]]
+                    [outcome] = executor.map(task, [again], description)
+                if outcome is None:
+                    break
+                settled, result, unfinished = outcome
+                self.splits += map(self._split, settled)
+                self.__dict__.pop("first_lines", None)
+                done += len(run)
+                if result is not None:
+                    yield result
+            if waiting := planned[done:]:
+                self._settle_encodings(waiting, executor)
+
+    def _settle_encodings(self, waiting: Sequence[Split], executor: Executor) -> None:
+        """Of all the files still to be scanned, so that the scan is interrupted only once."""
+        files = sorted({file for split in waiting for file in split.parts})
+        files = [file for file in files if self.parts[file].reader.delimiter]
+        readers = [self.parts[file].reader for file in files]
+        found = list(executor.map(methodcaller("find_encoding"), readers, "Finding encodings"))
+        read = [each for split in self.splits for each in split.ranges if each.file == files[0]]
+        for file, reader, encoding in zip(files, readers, found, strict=True):
+            reader.set_encoding(encoding, read if file == files[0] else [])
+
+    @property
+    def text_encoding(self) -> str | None:
+        """The encoding of the training files that are not Unicode, if they share one.
+
+        It is known once the table has been scanned.
+        """
+        return shared_code_page(p.reader for p in self.source.parts if p.channel == "train")
 
     @cached_property
     def first_lines(self) -> dict[int, tuple[list[int], list[int]]]:
@@ -216,14 +245,19 @@ class Table:
 
 def _scan_run(
     function: Callable[[Split], R], run: Sequence[Split]
-) -> tuple[list[Sequence[Range]], R | None, int | None]:
-    """The ranges of each whole split, their result, and the start of a last one that goes on."""
+) -> tuple[list[Sequence[Range]], R | None, int | None] | None:
+    """The ranges of each whole split, their result, and the start of a last one that goes on.
+
+    None if a file's encoding must be chosen first. An exception would cancel a cluster's tasks.
+    """
     settled, whole, unfinished = [], None, None
     for split in run:
         if unfinished is not None:
             split, unfinished = _started_at(unfinished, split), None
         try:
             result = function(split)
+        except NotUtf8:
+            return None
         except RecordGoesOn:
             unfinished = split.ranges[0].start
             continue

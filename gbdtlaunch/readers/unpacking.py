@@ -1,6 +1,5 @@
 """Compressed or recoded files are unpacked once, so that they can be read in ranges."""
 
-import codecs
 import io
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ import pyarrow as pa
 from ..common.errors import Refused
 from ..common.executor import Shared
 from .files import Content, stored
+from .text_encoding import UTF8, not_text
 
 MAX_LINE_BYTES = 16 * 2**20
 _CHUNK = 2**20
@@ -36,35 +36,22 @@ def decompressed(content: Content, head: bytes, shared: Shared) -> Content:
             raise Refused(cause, content.name, "Get a whole copy of the file.") from None
 
 
-def encoding_of(head: bytes, given: str | None) -> str:
-    if given:
-        return codecs.lookup(given).name.removesuffix("-sig")
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if 4 * head.count(0) > len(head):
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    return "utf-8"
+def with_line_feeds(content: Content, head: bytes, encoding: str | None, shared: Shared) -> Content:
+    """The file itself if it is UTF-8 with LF or CRLF, else a copy that is.
 
-
-def with_line_feeds(content: Content, head: bytes, encoding: str, shared: Shared) -> Content:
-    """The file itself if it is UTF-8 with LF or CRLF, else a copy that is."""
-    head = head.rstrip(b"\r")
-    if encoding == "utf-8" and head.count(b"\r") == head.count(b"\r\n"):
+    Without an `encoding`, only the line ends change, and the reader decodes the other bytes.
+    """
+    head, encoding = head.rstrip(b"\r"), encoding or UTF8
+    if encoding == UTF8 and head.count(b"\r") == head.count(b"\r\n"):
         return content
-    # Bytes that are not UTF-8 pass through, to be judged where the rows are read.
-    errors = "surrogateescape" if encoding == "utf-8" else "strict"
+    errors = "surrogateescape" if encoding == UTF8 else "strict"
     with content.open() as file, io.TextIOWrapper(file, encoding, errors, newline=None) as text:
         try:
             return _copy_lines(
                 lambda: text.read(_CHUNK).encode(errors=errors), shared, content.name
             )
         except UnicodeError:
-            raise not_text(content.name, encoding) from None
-
-
-def not_text(name: str, encoding: str) -> Refused:
-    remedy = "Give its encoding with --encoding, or save all of it as UTF-8."
-    return Refused(f"the file is not text in {encoding}", name, remedy)
+            raise not_text(content, encoding) from None
 
 
 def line_end(content: Content, position: int) -> int:

@@ -160,7 +160,7 @@ def test_whole_numbers_follow_the_decimal_mark_of_the_other_columns():
 
 
 def test_a_file_that_belies_its_byte_order_mark_is_refused():
-    assert "marked as UTF-8" in refusal(read, b"\xef\xbb\xbfy,a\n1,caf\xe9\n0,b\n").cause
+    assert "not text in utf-8" in refusal(read, b"\xef\xbb\xbfy,a\n1,caf\xe9\n0,b\n").cause
 
 
 def test_one_cell_late_in_the_file_settles_all_the_others(small_splits):

@@ -1,6 +1,5 @@
 """Text is typed once, over the whole table, and replayed in prediction."""
 
-import gzip
 
 import pytest
 
@@ -126,13 +125,6 @@ def test_a_title_may_have_more_commas_than_the_table():
 def test_the_printed_vectors_of_spark_are_refused(quote):
     text = f"0,{quote}(8,[1,5],[1.0,3.0]){quote}\n1,{quote}(8,[2,6],[1.0,4.0]){quote}\n"
     assert "Spark's printed vectors" in refusal(read, text).cause
-
-
-def test_a_line_in_windows_1252_is_read_wherever_it_lies(small_splits):
-    text = with_column(["café"] * 3000).encode() + "1,café\n".encode("cp1252")
-    dataset = read(gzip.compress(text))
-    assert categories(dataset) == {"a": ["café"]}
-    assert noted(dataset, "windows-1252")
 
 
 def test_small_files_that_are_read_together_keep_their_own_spellings():

@@ -1,5 +1,6 @@
 """CSV and its kin.
 
-`dialect` and `header` read the start of a file, `records` finds the rows of a range, and `cells`
-cuts columns from them. `grammar` tells which columns are plain numbers without parsing them.
+`dialect` and `header` read the start of a file, and `footnotes` its end. `text` decodes a range,
+`records` finds its rows, and `cells` cuts columns from them. `grammar` tells which columns are
+plain numbers without parsing them.
 """

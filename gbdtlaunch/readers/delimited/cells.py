@@ -57,6 +57,13 @@ class Cells:
             return cells
         return pc.replace_substring(cells, '""', '"')
 
+    def quoted_empty(self, position: int) -> Mask:
+        """Which cells of a column are written as `""`."""
+        if not self._has_quotes:
+            return np.zeros(self.rows, bool)
+        starts, ends = self.before(position) + 1, self.before(position + 1)
+        return np.asarray((ends - starts == 2) & (self._text[starts] == QUOTE))
+
     def row(self, index: int) -> list[str | None]:
         line = self.data[self._ends[index - 1] if index else 0 : self._ends[index]]
         [record] = records(line, Syntax(self._syntax.delimiter))

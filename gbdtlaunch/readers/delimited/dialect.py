@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -10,9 +10,9 @@ from ...common.errors import Refused
 from ...config.spec import DataSpec
 from ..base import check_width
 from ..names import LABEL_NAMES
-from ..spellings import SPACES, decoded, is_missing, is_value, is_word
+from ..spellings import SPACES, is_missing, is_value, is_word
 from .header import is_header
-from .records import Syntax, records
+from .records import Record, Syntax, records
 
 _DELIMITERS = "\x01\t;|,"  # the comma is last, as it also occurs inside numbers
 _SPARK_VECTOR = re.compile(rb"[(\[][0-9]+,\[[0-9,]*\],\[[-+0-9.,E]*\][)\]]")
@@ -23,6 +23,7 @@ _SAMPLE_LINES, _SAMPLE_CELLS, _WORD_ROWS = 300, 6000, 20
 @dataclass(frozen=True)
 class Row:
     line: int  # from 1
+    last_line: int
     start: int
     end: int
     cells: list[str]
@@ -66,7 +67,7 @@ class Dialect:
         if self.first_line != 1 + (self.header_line is not None) or first.broken:
             return None
         if self.names is None:
-            cells = [decoded(cell, "replace").strip(SPACES) for cell in first.cells]
+            cells = [cell.decode().strip(SPACES) for cell in first.cells]
             words = {position for position, cell in enumerate(cells) if is_word(cell)}
             if len(cells) != self.width or not (words <= self.words and any(map(is_value, cells))):
                 return None
@@ -166,7 +167,7 @@ def sniff(
 
 
 def _line(text: bytes) -> str:
-    return decoded(text, "replace").rstrip("\r\n")
+    return text.decode().rstrip("\r\n")
 
 
 def _refuse_spark_vectors(text: bytes, syntax: Syntax, place: str) -> None:
@@ -212,17 +213,31 @@ def _quotes_ending_lines(head: bytes) -> bytes:
     return head.replace(b'"\r\n', b'" \n')
 
 
+def rows_of(text: bytes, syntax: Syntax, start: int = 0, line: int = 0) -> Iterator[Row]:
+    """The rows that have something in them. `text` is at byte `start`, after `line` lines."""
+    for record in records(_quotes_ending_lines(text), syntax):
+        if row := _row(record, start, line):
+            yield row
+
+
+def _row(record: Record, start: int, line: int) -> Row | None:
+    cells = [cell.decode().strip(SPACES) for cell in record.cells]
+    if not (any(cells) or record.broken):
+        return None
+    first = line + record.line + 1
+    last = first + sum(cell.count(b"\n") for cell in record.cells)
+    return Row(first, last, start + record.start, start + record.end, cells, record.broken)
+
+
 def _rows(head: bytes, syntax: Syntax, start: int, line: int) -> list[Row]:
     rows: list[Row] = []
     cells_seen = 0
     for record in islice(records(_quotes_ending_lines(head), syntax), _SAMPLE_LINES):
         if record.is_open and len(rows) > 2:  # the head may end inside a quoted cell
             break
-        cells = [decoded(cell, "replace").strip(SPACES) for cell in record.cells]
-        if any(cells) or record.broken:
-            span = start + record.start, start + record.end
-            rows.append(Row(line + record.line + 1, *span, cells, record.broken))
-        cells_seen += len(cells)
+        if row := _row(record, start, line):
+            rows.append(row)
+        cells_seen += len(record.cells)
         if cells_seen > _SAMPLE_CELLS and len(rows) > 12:
             break
     return rows

@@ -10,19 +10,21 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from ...common.errors import Refused
 from ...common.text import count
 from ...config.spec import DataSpec
 from ...worker.parallel import ordered_map
 from .. import arrays, base, spellings
 from ..arrays import Integers
-from ..base import Range, Reader, RecordGoesOn, Request
+from ..base import Expected, Range, Reader, RecordGoesOn, Request
 from ..batch import Batch, RowFault, row_keys
 from ..files import Content
-from ..unpacking import MAX_LINE_BYTES, line_end, line_too_long, not_text
+from ..text_encoding import UTF8
+from ..unpacking import MAX_LINE_BYTES, line_end, line_too_long
 from .cells import Cells, PlainColumns
 from .dialect import Dialect, escape_remedy, sniff, unclosed
+from .footnotes import Footnote, find_footnote
 from .records import Block, cut, record_start
+from .text import Text, offset_before_decoding
 
 _HEAD_BYTES, _WINDOW_BYTES = 2**19, 2**14
 _ROWS_OF_A_RANGE, _MOST_RANGES_IN_ONE = 1024, 8
@@ -37,37 +39,70 @@ class Hint:
 
     columns: PlainColumns
     has_fillers: bool
-    is_utf8: bool
+    is_ascii: bool
 
 
 def open_delimited(
-    content: Content, spec: DataSpec, like: Reader | list[str] | None
+    content: Content, spec: DataSpec, expected: Expected, is_utf8: bool
 ) -> "DelimitedReader | None":
-    """None if the file is empty."""
+    """None if the file is empty. With `is_utf8`, no other encoding is considered."""
     head = content.read(0, line_end(content, _HEAD_BYTES))
-    start = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
-    head = head[start:].removesuffix(b"\n") + b"\n"
-    dialect = like.dialect.carried_to(head, start) if isinstance(like, DelimitedReader) else None
+    text = Text(content, expected.code_page, UTF8 if is_utf8 or head.startswith(BOM_UTF8) else None)
+    text.start_with(head)
+    if not (dialect := _dialect_of(head, text, spec, expected.like)):
+        return None
+    footnote = find_footnote(content, head, dialect, text.encoding or UTF8)
+    if footnote and footnote.start < len(head):  # its lines must not count as rows of the sample
+        dialect = _dialect_of(head[: footnote.start], text, spec, expected.like) or dialect
+    return DelimitedReader(text, dialect, spec, footnote)
+
+
+def _dialect_of(
+    head: bytes, text: Text, spec: DataSpec, like: Reader | list[str] | None
+) -> Dialect | None:
+    head = head.removesuffix(b"\n") + b"\n"
+    decoded = text.as_utf8(head)
+    start = len(BOM_UTF8) if decoded.startswith(BOM_UTF8) else 0
+    lines = decoded[start:]
+    dialect = like.dialect.carried_to(lines, start) if isinstance(like, DelimitedReader) else None
     names = (like.names or []) if isinstance(like, Reader) else like
-    dialect = dialect or sniff(head, start, content.name, spec, names)
-    is_utf8 = bool(start or spec.encoding)
-    return DelimitedReader(content, dialect, spec, is_utf8) if dialect else None
+    dialect = dialect or sniff(lines, start, text.content.name, spec, names)
+    if not dialect or decoded is head:
+        return dialect
+    return replace(
+        dialect,
+        data_start=offset_before_decoding(head, decoded, dialect.data_start),
+        sample_end=offset_before_decoding(head, decoded, dialect.sample_end),
+    )
 
 
 class DelimitedReader(Reader):
-    def __init__(self, content: Content, dialect: Dialect, spec: DataSpec, is_utf8: bool) -> None:
-        """Unless the file is known to be UTF-8, a line that is not is read as Windows-1252."""
-        self._content, self.dialect, self._is_utf8 = content, dialect, is_utf8
-        self.names, self.width = dialect.names, dialect.width
+    def __init__(
+        self, text: Text, dialect: Dialect, spec: DataSpec, footnote: Footnote | None
+    ) -> None:
+        self._text, self._content, self.dialect = text, text.content, dialect
+        self.names, self.width, self.encoding = dialect.names, dialect.width, text.encoding
         self.delimiter, self.first_line = dialect.delimiter, dialect.first_line
+        self.footnote = footnote.text if footnote else None
+        self._data_end = footnote.start if footnote else self._content.size
         self._markers = spellings.Markers.of(spec.missing, spec.not_missing)
+
+    def find_encoding(self) -> str:
+        return self.encoding or self._text.find_encoding()
+
+    def set_encoding(self, encoding: str | None, read: Sequence[Range]) -> None:
+        if self.encoding:
+            return
+        if not all(each.hint.is_ascii for each in read):
+            encoding = UTF8  # they were read as that, so the rest of the file must be too
+        self.encoding = self._text.encoding = encoding
 
     @property
     def layout(self) -> Hashable:
         return self.delimiter, self.width, self.dialect.header_line, self.dialect.names is None
 
     def facts(self) -> object:
-        return self.names, self.delimiter, self.dialect.data_start
+        return self.names, self.delimiter, self.dialect.data_start, self._data_end, self.encoding
 
     def notices(self, spec: DataSpec) -> list[str]:
         dialect, found = self.dialect, []
@@ -91,7 +126,7 @@ class DelimitedReader(Reader):
         step, first, size = (
             max(base.SPLIT_BYTES, wanted),
             self.dialect.data_start,
-            self._content.size,
+            self._data_end,
         )
         near = range(first + step - 1, size, step)
         cuts = sorted({first, size, *ordered_map(self._record_after, near, self._content.threads)})
@@ -105,13 +140,11 @@ class DelimitedReader(Reader):
         return end
 
     def read(self, run: Sequence[tuple[Self, Range]], request: Request) -> Iterator[Batch]:
-        batch, blocks, keys, is_utf8 = Batch(np.empty(0, np.int64)), [], [], []
+        batch, blocks, keys = Batch(np.empty(0, np.int64)), [], []
         for reader, part in run:
-            data, decoded = reader.text(part)
-            block, its_keys = reader.fitting(data, part, batch, request.fault_limit)
+            block, its_keys = reader.fitting(reader.text(part), part, batch, request.fault_limit)
             blocks.append(block)
             keys.append(its_keys)
-            is_utf8.append(decoded)
         batch.keys, syntax = np.concatenate(keys), self.dialect.syntax
         if len(blocks) == 1:
             cells = Cells(blocks[0], self.width, syntax)
@@ -125,8 +158,10 @@ class DelimitedReader(Reader):
             columns = cells.plain_columns(self._markers.spellings)
         else:
             columns = hint.columns
-        for (_, part), decoded in zip(run, is_utf8, strict=True):
-            part.hint = part.hint or Hint(columns, cells.rows < rows, decoded)
+        for (reader, part), block in zip(run, blocks, strict=True):
+            if part.hint is None:
+                is_ascii = not reader.encoding and block.data.isascii()
+                part.hint = Hint(columns, cells.rows < rows, is_ascii)
 
         batch.cells, batch.positions, batch.untyped = cells, request.columns, set(request.columns)
         if not self._markers.numbers:  # else a plain number may be a marker
@@ -136,7 +171,6 @@ class DelimitedReader(Reader):
             batch.large = {
                 name for name in batch.numeric if large and request.columns[name] in large
             }
-        batch.recoded = not all(is_utf8)
         yield batch
 
     def head(self, file: int, request: Request) -> Batch | None:
@@ -145,29 +179,22 @@ class DelimitedReader(Reader):
             next(self.read([(self, Range(file, start, end, 0))], request)) if start < end else None
         )
 
-    def text(self, part: Range) -> tuple[bytes, bool]:
-        """The range as UTF-8 with LF line ends, and whether it was UTF-8."""
+    def text(self, part: Range) -> bytes:
+        """The range as UTF-8 with LF line ends."""
         data = self._content.read(part.start, part.end - part.start)
         if (
             len(data) > MAX_LINE_BYTES
             and (last := len(data) - data.rfind(b"\n", 0, -1)) > MAX_LINE_BYTES
         ):
             raise line_too_long(self._content.name, part.end - last)
+        data = self._text.as_utf8(data, is_checked=part.hint is not None)
         if not data.endswith(b"\n"):
             data += b"\n"
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n")
         if BOM_UTF8[0] in data:  # each of some joined files may start with one
             data = data.removeprefix(BOM_UTF8).replace(b"\n" + BOM_UTF8, b"\n")
-        if (part.hint and part.hint.is_utf8) or data.isascii() or spellings.is_utf8(data):
-            return data, True
-        if self._is_utf8:
-            cause = "the file is marked as UTF-8, or said to be, and has text in another encoding"
-            raise Refused(cause, self._content.name, "Save all of it as UTF-8, or see --encoding.")
-        try:
-            return "\n".join(map(spellings.decoded, data.split(b"\n"))).encode(), False
-        except UnicodeError:
-            raise not_text(self._content.name, "UTF-8 or windows-1252") from None
+        return data
 
     def fitting(
         self, data: bytes, part: Range, batch: Batch, limit: int | None
@@ -178,7 +205,7 @@ class DelimitedReader(Reader):
         range have yet to be counted.
         """
         block = cut(data, self.dialect.syntax)
-        if part.bytes and part.end < self._content.size:
+        if part.bytes and part.end < self._data_end:
             open_records = (each for each in block.broken if each.is_open)
             if any(len(data) - each.start < MAX_LINE_BYTES for each in open_records):
                 raise RecordGoesOn
@@ -200,7 +227,7 @@ class DelimitedReader(Reader):
         lines, described = arrays.between(block.data, np.append(0, block.ends)), 0
         for row in np.flatnonzero(~fitting).tolist():
             text, width = lines[row].as_py().removesuffix("\n"), int(widths[row])
-            if not text.strip(spellings.SPACES + self.dialect.delimiter):
+            if not text.replace('""', "").strip(spellings.SPACES + self.dialect.delimiter):
                 batch.skipped["blank line"] += 1
             elif text == self.dialect.header_line:
                 batch.skipped["repeated header"] += 1

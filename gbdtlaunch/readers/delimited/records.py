@@ -27,6 +27,7 @@ class Record:
     cells: list[bytes]  # without their quotes and escapes
     broken: bool  # at the cell after the last of `cells`
     is_open: bool  # broken only because the text ends
+    quoted_empty: frozenset[int]  # the positions of the cells written as `""`
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def records(data: bytes, syntax: Syntax) -> Iterator[Record]:
     cell, unfinished, escaped = _patterns(syntax)
     at = line = 0
     while at < len(data):
-        start, cells, is_open = at, [], False
+        start, cells, is_open, quoted_empty = at, list[bytes](), False, []
         while found := cell.match(data, at):
             quoted, bare, separator = found.groups()
             text = bare if quoted is None else quoted
@@ -69,6 +70,8 @@ def records(data: bytes, syntax: Syntax) -> Iterator[Record]:
                 text = escaped.sub(rb"\1\2", text)
             elif quoted:
                 text = text.replace(b'""', b'"')
+            elif quoted is not None:
+                quoted_empty.append(len(cells))
             cells.append(text)
             at = found.end()
             if separator == b"\n":
@@ -76,7 +79,7 @@ def records(data: bytes, syntax: Syntax) -> Iterator[Record]:
         else:
             is_open = bool(unfinished.match(data, at))
             at = data.index(b"\n", at) + 1
-        yield Record(line, start, at, cells, not found, is_open)
+        yield Record(line, start, at, cells, not found, is_open, frozenset(quoted_empty))
         line += data.count(b"\n", start, at)
 
 
@@ -90,7 +93,9 @@ def cut(data: bytes, syntax: Syntax) -> Block:
         if record.broken:
             broken.append(record)
         else:
-            cells = (b'"%b"' % c.replace(b'"', b'""') if special(c) else c for c in record.cells)
+            cells = [b'"%b"' % c.replace(b'"', b'""') if special(c) else c for c in record.cells]
+            for position in record.quoted_empty:
+                cells[position] = b'""'
             rows.append(syntax.delimiter.join(cells) + b"\n")
             lines.append(record.line)
     block = cut_regular(b"".join(rows), syntax)

@@ -1,0 +1,103 @@
+"""The notes that reports put under a table: its source, a legend, a count of its rows.
+
+A row of data with one filled cell, or one that was cut short, looks much like a note. So a line
+is a note only if something also sets it apart from the rows above it.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..files import Content
+from ..spellings import SPACES, is_value, is_word
+from .dialect import Dialect, Row, rows_of
+from .records import record_start
+
+_TAIL_BYTES, _TAIL_ROWS, _MOST_NOTES = 2**13, 4, 50
+_MARK = re.compile(
+    r"(?i)[*\u2020\u2021\u00a9\u203b]|#[# ]|\(\d+ rows?( affected)?\)$|\d+ rows? selected\.?$"
+    r"|(\(\w\)|\[\w\]|\w\)) \w"
+    r"|((data )?sources?|(foot)?notes?|quelle|fuente|fonte|bron|nota|hinweis|источник|примечание"
+    r"|(数据|资料|資料)?[来來]源|[备備]?[注註]|出典|출처|자료|주)( ?\d)? ?[:\uff1a]"
+)
+
+
+@dataclass(frozen=True)
+class Footnote:
+    start: int  # in the file's bytes
+    text: str  # of its first line
+
+
+def find_footnote(
+    content: Content, head: bytes, dialect: Dialect, encoding: str
+) -> Footnote | None:
+    """`head` is the start of the file as it is stored, which may be all of it."""
+    start = max(dialect.data_start, content.size - _TAIL_BYTES - _TAIL_ROWS * dialect.row_bytes)
+    tail = head[start:] if len(head) >= content.size else content.read(start, content.size - start)
+    lines = tail.removesuffix(b"\n").split(b"\n")
+    if start > dialect.data_start:  # the first is part of a line
+        start += len(lines.pop(0)) + 1
+
+    def decoded(some: Sequence[bytes]) -> bytes:
+        return b"\n".join([*some, b""]).decode(encoding, "replace").encode()
+
+    # Most files end in a row of data, and one line shows that.
+    padding = b' "\r\t' + dialect.syntax.delimiter
+    last = next(([line] for line in reversed(lines) if line.strip(padding)), [])
+    if not any(_may_be_note(row, dialect) for row in rows_of(decoded(last), dialect.syntax)):
+        return None
+    text = decoded(lines).replace(b"\r\n", b"\n")
+    skipped = record_start(text, dialect.syntax) if start > dialect.data_start else 0
+    rows = list(rows_of(text[skipped:], dialect.syntax, line=text.count(b"\n", 0, skipped)))
+    if not (first := _first_note(rows, dialect)):
+        return None
+    start += sum(len(line) + 1 for line in lines[: first.line - 1])
+    return Footnote(start, dialect.delimiter.join(first.cells).rstrip(dialect.delimiter))
+
+
+def _first_note(rows: Sequence[Row], dialect: Dialect) -> Row | None:
+    data = len(rows)
+    while data and len(rows) - data < _MOST_NOTES and _may_be_note(rows[data - 1], dialect):
+        data -= 1
+    if not data or any(row.broken for row in rows):
+        return None
+    return next(
+        (
+            rows[number]
+            for number in range(data, len(rows))
+            if _stands_apart(rows[number], rows[:number], dialect.width)
+        ),
+        None,
+    )
+
+
+def _may_be_note(row: Row, dialect: Dialect) -> bool:
+    """Words in the first cell, and no more unless they are prose that a delimiter has cut."""
+    first, *others = row.cells or [""]
+    if row.broken or not is_word(first):
+        return False
+    if len(row.cells) == dialect.width:
+        is_cut_prose = all(cell == "" or is_word(cell) for cell in others)
+        return row.filled == 1 or (is_cut_prose and bool(_MARK.match(first)))
+    return bool(_MARK.match(first)) or not any(map(is_value, others))
+
+
+def _stands_apart(row: Row, above: Sequence[Row], width: int) -> bool:
+    first = row.cells[0].strip(SPACES)
+    is_marked = bool(_MARK.match(first)) and not any(_MARK.match(r.cells[0]) for r in above)
+    is_under_values = not any(is_word(each.cells[0]) for each in above)
+    if width == 1:  # any line could be a row, and a blank one a missing value
+        return is_marked and is_under_values
+    if len(row.cells) == width and row.filled > 1:
+        has_values = all(any(map(is_value, each.cells[1:])) for each in above)
+        return is_marked and (is_under_values or has_values)
+    is_phrase = " " in first
+    gaps = [
+        below.line > each.last_line + 1
+        for each, below in zip(above, [*above[1:], row], strict=True)
+    ]
+    follows_gap = gaps[-1] and (len(gaps) == 1 or not gaps[-2])
+    is_alone = len(row.cells) == 1
+    if is_marked or (is_phrase and is_under_values):
+        return True
+    return follows_gap and (is_phrase or is_alone or is_under_values)
