@@ -38,6 +38,7 @@ class File:
     context: Mapping[str, str | None] = field(default_factory=dict)
     words: Set[str] = frozenset()  # the keys of `partition` that are declared to be strings
     is_sparse: bool = False  # whether a column that it lacks is simply missing
+    side_files: Mapping[str, "File"] = field(default_factory=dict)  # by suffix, such as `.query`
 
 
 class Content:

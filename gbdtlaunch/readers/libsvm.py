@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,11 +13,12 @@ import pyarrow as pa
 from ..common.executor import Shared
 from ..config.spec import DataSpec
 from ..worker.libsvm import Layout, Lines, parse
-from . import arrays, base, typed
+from . import arrays, base, libsvm_sides, typed
 from .arrow_types import MAX_SPARSE_SIZE, sparse_vectors
-from .base import Range, Reader, Request
+from .base import Expected, Range, Reader, Request
 from .batch import Batch, RowFault, row_keys
 from .files import Content
+from .side_files import GROUPS, WEIGHTS
 from .staged import KEYS, Chunk, StagedReader
 from .unpacking import line_end
 
@@ -29,6 +30,7 @@ _LABEL = rb"%b(?:[,:]%b)*" % (_NUMBER, _NUMBER)
 _START = re.compile(rb"%b\s+(?:qid:\S+\s+)?[0-9]+:%b(?:\s|$)" % (_LABEL, _NUMBER))
 _LEADING_ONLY = re.compile(rb"%b(?::%b)?(?:\s+qid:\S+)?" % (_NUMBER, _NUMBER))
 _HEAD_BYTES, _TELLING_LINES, _SHOWN_BYTES = 2**16, 200, 40
+_GROUPS_OF_A_FILE = 10**9
 _FORM = "Write each line as: label[:weight] [qid:N] index:value index:value."
 
 
@@ -44,13 +46,43 @@ def recognises(head: bytes, name: str, like: object) -> bool:
     return 2 * alike > len(telling) and not lines[0][:1].isalpha()  # that would be a header
 
 
-def open_libsvm(content: Content, shared: Shared) -> "LibsvmReader | None":
-    """None if it has no rows. The first row says whether all have a weight and a query id."""
+def open_libsvm(
+    content: Content, sides: Mapping[str, Content], shared: Shared, expected: Expected
+) -> "LibsvmReader | None":
+    """None if it has no rows. What the lines have themselves is not taken from `sides`."""
+    if not (layout := _layout_of(content)):
+        return None
+    has_own = {WEIGHTS: layout.weighted} | dict.fromkeys(GROUPS, layout.grouped)
+    used = {suffix: side for suffix, side in sides.items() if not has_own[suffix]}
+    notices = []
+    if layout.weighted:  # a line that lacks its label would seem to start with a label and a weight
+        notices.append("In libsvm, a line's first pair is read as label:weight.")
+    for suffix in sides:
+        what = "weights" if suffix == WEIGHTS else "groups"
+        notices.append(
+            f"The {what} are read from the {suffix} file beside the table."
+            if suffix in used
+            else f"The lines have their own {what}, so the {suffix} file is not read."
+        )
+    # As in LightGBM and XGBoost, validation rows need no weights file because training has one.
+    follows_weights = isinstance(expected.like, LibsvmReader) and WEIGHTS in expected.like.sides
+    unit_weights = expected.is_validation and follows_weights
+    if unit_weights := unit_weights and not (layout.weighted or WEIGHTS in used):
+        notices.append(f"Validation rows without a {WEIGHTS} file have the weight 1.")
+    if used or unit_weights:
+        content = libsvm_sides.joined(content, used, shared, unit_weights)
+        layout = _layout_of(content) or layout
+    digests = {suffix: side.sha256() for suffix, side in used.items()}
+    return LibsvmReader(content, layout, shared, digests, notices)
+
+
+def _layout_of(content: Content) -> Layout | None:
+    """The first row says whether all have a weight and a query id."""
     start = 0
     while start < content.size:
         end = line_end(content, start + _HEAD_BYTES)
         if first := next(filter(None, _stripped(content.read(start, end - start))), None):
-            return LibsvmReader(content, Layout.of(first), shared)
+            return Layout.of(first)
         start = end
     return None
 
@@ -64,17 +96,24 @@ class _Parsed:
 
 
 class LibsvmReader(Reader):
-    def __init__(self, content: Content, layout: Layout, shared: Shared) -> None:
+    def __init__(
+        self,
+        content: Content,
+        layout: Layout,
+        shared: Shared,
+        sides: Mapping[str, str],
+        notices: list[str],
+    ) -> None:
+        """`sides` has the SHA-256 of each side file that `content` has been joined with."""
+        self.sides, self.notices = sides, notices
         self._content, self._layout, self._shared = content, layout, shared
         empty = self._table(parse(b"", layout))
         self._columns = typed.Columns.of(empty.schema)
         self.names, self.leaves = self._columns.names, self._columns.leaves
         self.width = len(self.leaves)
 
-    def notices(self) -> list[str]:
-        """A line that lacks its label would seem to start with a label and a weight."""
-        notice = "In libsvm, a line's first pair is read as label:weight."
-        return [notice] if self._layout.weighted else []
+    def facts(self) -> object:
+        return [self.names, self.sides] if self.sides else self.names
 
     def with_roles(self, spec: DataSpec) -> DataSpec:
         """The options, with a weight as --weight and a qid as --group, or else dropped."""
@@ -119,6 +158,9 @@ class LibsvmReader(Reader):
             data = self._content.read(part.start, part.end - part.start)
             lines = _stripped(data)
             rows, places, faults = self._rows(lines, part.start)
+            if self.sides.keys() & GROUPS:  # a side file's groups count from 0 in every file
+                *others, qids = rows.leading
+                rows = replace(rows, leading=[*others, qids + (part.file + 1) * _GROUPS_OF_A_FILE])
             table = pa.table(self._table(rows)).append_column(KEYS, arrays.from_numpy(places))
             chunk = Chunk.of(table, self._shared, self._content.name)
             chunk.faults, part.lines = faults, len(lines)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..common.errors import Refused
 from ..common.executor import Shared
+from ..common.text import listed
 from ..config.spec import DataSpec
 from ..config.values import SparseMatrix
 from . import frames, jsonl, libsvm, matrices, parquet, text_encoding, unpacking
@@ -37,6 +38,14 @@ def open_file(
     file: File, spec: DataSpec, shared: Shared, expected: Expected, download: bool
 ) -> Opened:
     """With `download`, an object is fetched once, and not again in every pass."""
+    opened = _open(file, spec, shared, expected, download)
+    if file.side_files and opened.reader and not isinstance(opened.reader, libsvm.LibsvmReader):
+        unread = listed(list(file.side_files))
+        opened.notices.append(f"Side files ({unread}) are read only beside libsvm files.")
+    return opened
+
+
+def _open(file: File, spec: DataSpec, shared: Shared, expected: Expected, download: bool) -> Opened:
     if isinstance(file.table, SparseMatrix):
         return Opened(file, matrices.open_matrix(file.table, file.name, shared))
     if file.table is not None:
@@ -75,14 +84,22 @@ def open_file(
     if jsonl.START.match(head) and not spec.delimiter:
         reader, notices = jsonl.open_jsonl(text, shared), []
     elif libsvm.recognises(head, file.name, expected.like) and not spec.delimiter:
-        reader = lines = libsvm.open_libsvm(text, shared)
-        notices = lines.notices() if lines else []
+        sides = {suffix: _side_text(side, shared) for suffix, side in file.side_files.items()}
+        reader = lines = libsvm.open_libsvm(text, sides, shared, expected)
+        notices = lines.notices if lines else []
     else:
         reader = table = open_delimited(text, spec, expected, is_utf8=bool(encoding))
         notices = table.notices(spec) if table else []
     if reader and encoding:
         reader.encoding = encoding
     return Opened(file, reader, original, notices)
+
+
+def _side_text(file: File, shared: Shared) -> Content:
+    content = content_of(file)
+    content = unpacking.decompressed(content, content.read(0, _HEAD_BYTES), shared)
+    head = content.read(0, _HEAD_BYTES)
+    return unpacking.with_line_feeds(content, head, text_encoding.wide_encoding(head), shared)
 
 
 def _is_arff(head: bytes) -> bool:

@@ -20,6 +20,7 @@ from ..storage.s3 import S3Prefix, is_s3
 from ..storage.walking import matches, walk
 from . import lakehouse
 from .files import File, RemoteContent, new_path, stamp_of
+from .side_files import side_files_among, side_files_of, without_compression
 
 _COMPRESSED = r"(\.(gz|zst|bz2))?"
 _TABLE = re.compile(
@@ -44,12 +45,15 @@ class SourceResolver:
 
     def resolve(self, sources: Sequence[Any]) -> list[File]:
         """In the order given, and each file once."""
+        refuse_empty(sources)
         files: dict[object, File] = {}
         for source in self._without_markers(sources):
             for file in self._files_of(source, among_others=len(sources) > 1):
                 if files.setdefault(_identity(file), file) is not file:
                     self.notices.append(f"{file.name} is named more than once, and is read once.")
-        return _with_varying_partitions(list(files.values()))
+        # A shell's `rank.*` names the side files along with their table.
+        sides = {side.origin for file in files.values() for side in file.side_files.values()}
+        return _with_varying_partitions([f for f in files.values() if f.origin not in sides])
 
     def _without_markers(self, sources: Sequence[Any]) -> Sequence[Any]:
         names = [PurePosixPath(each).name if isinstance(each, str) else "" for each in sources]
@@ -77,7 +81,8 @@ class SourceResolver:
         if not files:
             cause = "there is no table and no Dataset here"
             raise Refused(cause, source, "Name a file such as CSV or Parquet, or a folder of them.")
-        self.inputs += [file.path for file in files if file.path]
+        every = (each for file in files for each in (file, *file.side_files.values()))
+        self.inputs += [file.path for file in every if file.path]
         return files
 
     def _copy(self, stream: BinaryIO, name: str) -> File:
@@ -95,7 +100,11 @@ class SourceResolver:
             with path.open("rb") as file:
                 if among_others:
                     lakehouse.refuse_parts(lakehouse.on_disk(path.parents), source)
-                yield _local(source, "") if path.is_file() else self._copy(file, source)
+                yield (
+                    _with_side_files(_local(source, ""))
+                    if path.is_file()
+                    else self._copy(file, source)
+                )
             return
         top, inner = workspace.absolute(root), {name.rpartition("/")[0] for name in names}
         folders = {top, *top.parents, *(top / up for n in inner for up in Path(n, "_").parents)}
@@ -104,7 +113,7 @@ class SourceResolver:
             yield from lakehouse.delta_files(str(top), self._account, partial(_local, root))
             return
         lakehouse.refuse_parts(tables, source)
-        yield from (_local(root, name) for name in self._tables_among(names, source))
+        yield from (_with_side_files(_local(root, n)) for n in self._tables_among(names, source))
 
     def _inside(self, folder: Path) -> dict[str, bool]:
         """The files under a folder, none of which the user has named."""
@@ -126,7 +135,7 @@ class SourceResolver:
     def _on_s3(self, source: str) -> Iterator[File]:
         bucket, _, key = source.removeprefix("s3://").partition("/")
         store = S3Prefix(f"s3://{bucket}", self._account)
-        listed = store.listing(_stem(key))
+        listed = store.listing(without_compression(_stem(key)))
         objects = {name: info for name, info in listed.items() if not name.endswith("/")}
 
         def remote(root: str, name: str) -> File:
@@ -136,8 +145,14 @@ class SourceResolver:
             )
             return replace(file, partition=_partition(name), context=_partition(root + name))
 
+        def with_side_files(root: str, name: str) -> File:
+            sides = side_files_of(root + name, objects.__contains__)
+            return replace(
+                remote(root, name), side_files={k: remote("", n) for k, n in sides.items()}
+            )
+
         if key in objects:
-            yield replace(remote("", key), partition={})
+            yield replace(with_side_files("", key), partition={})
             return
         if is_pattern := _stem(key) != key:
             root = key[: _stem(key).rfind("/") + 1]
@@ -152,19 +167,40 @@ class SourceResolver:
             yield from lakehouse.delta_files(store.uri(root), self._account, partial(remote, root))
             return
         lakehouse.refuse_parts(tables, source)
-        yield from (remote(root, name) for name in self._tables_among(names, source))
+        yield from (with_side_files(root, name) for name in self._tables_among(names, source))
 
     def _tables_among(self, names: dict[str, bool], place: str) -> list[str]:
-        """A file that a pattern itself matched is a table, whatever its suffix."""
-        visible = {name: name.rpartition("/")[2] for name in names if not _is_hidden(name)}
+        """A file that a pattern itself matched, or that has side files, may have any suffix."""
+        with_sides = side_files_among(names)
+        sides = {side for its in with_sides.values() for side in its}
+        visible = {n: n.rpartition("/")[2] for n in names if not (_is_hidden(n) or n in sides)}
         parts = {name: last for name, last in visible.items() if not _COMPANION.fullmatch(last)}
         tables = {name for name, last in parts.items() if names[name] or _TABLE.fullmatch(last)}
+        tables |= with_sides.keys() & parts.keys()
         # Beside other tables, a .json file is more often a schema than rows.
         tables = tables or {name for name, last in parts.items() if _JSON.fullmatch(last)}
+        # ARFF is refused when it is opened, which says more than that no table is here.
+        tables = tables or {name for name in parts if name.lower().endswith(".arff")}
         if others := sorted(visible.keys() - tables):
             more = f" and {len(others) - 5:,} more" if len(others) > 5 else ""
             self.notices.append(f"In {place}, these are not read: {', '.join(others[:5])}{more}.")
         return sorted(tables, key=_natural_order)
+
+
+def refuse_empty(sources: Sequence[Any], place: str = "DATA") -> None:
+    """An unset shell variable gives an empty name, which as a path is the current folder."""
+    if not sources or any(isinstance(each, str) and not each.strip() for each in sources):
+        cause = "the name of the table is empty" if sources else "the list of files is empty"
+        raise Refused(cause, place, "Name a file or a folder. The current folder is `.`.")
+
+
+def _with_side_files(file: File) -> File:
+    sides = side_files_of(file.name, lambda name: os.path.isfile(workspace.absolute(name)))  # noqa: PTH113
+    return (
+        replace(file, side_files={k: _local(name, "") for k, name in sides.items()})
+        if sides
+        else file
+    )
 
 
 def _local(root: str, name: str) -> File:

@@ -1,6 +1,5 @@
 """Text is typed once, over the whole table, and replayed in prediction."""
 
-
 import pytest
 
 from tests.preprocess.support import (
