@@ -39,6 +39,7 @@ from .manifest import (
 from .partitioning import ClassPartitioner, Partitioner
 from .preparing import Prepared
 from .sampling import sampled_facts
+from .sketching import SMALL_SIZE, sketch_shards
 from .staleness import listed_in
 from .target import Target, describe_classes
 from .writing import ShardWriter, held
@@ -142,7 +143,18 @@ class DatasetBuilder:
             train=train,
             validation=validation,
             id_tables=self._write_id_tables(stage),
+            training_rows=self._sketch(written, train),
+            id_rows=self._encodings.id_rows,
         )
+
+    def _sketch(self, written: Storage, train: list[Shard]) -> str:
+        """A table without target encodings is spared a pass, and its shards are sampled."""
+        if whole := self._encodings.training_rows:
+            return whole.shrunk(SMALL_SIZE).pack()
+        steps = self._prepared.steps
+        task = partial(sketch_shards, written, schema=self._schema, steps=steps, size=SMALL_SIZE)
+        [sketch] = self._executor.map(task, [train], "Sketching rows")
+        return sketch.pack()
 
     def _write_id_tables(self, stage: Stage) -> IdTablesFile | None:
         if self._id_tables is None:

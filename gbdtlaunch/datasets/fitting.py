@@ -1,16 +1,22 @@
 """Fit what only the training rows may decide: the categories, and the tables of ids."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ..common.executor import Executor
 from ..common.text import listed
 from ..config.spec import DataSpec
 from ..preprocess.fitting import Fitted
+from ..preprocess.ids import pack
+from ..preprocess.template import Template
 from .dictionaries import fit_dictionaries
 from .division import Division
 from .id_fitting import FittedIds, fit_ids
+from .leaks import check_rows_are_new, fitted_rows, target_columns
 from .preparing import Prepared
+from .row_sketch import RowSketch
+from .sketching import sketch_table
 from .target import Target
 
 
@@ -19,6 +25,9 @@ class Encodings:
     fitted: Fitted  # with its final categories, and its tables of ids
     ids: FittedIds
     notices: list[str]
+    # With target encodings: the sketches of the training rows, and of the rows that were fitted on.
+    training_rows: RowSketch | None = None
+    id_rows: str | None = None  # packed
 
 
 def fit_encodings(
@@ -35,11 +44,37 @@ def fit_encodings(
     inputs = [replace(each, size=size) if each.kind == "target" else each for each in schema.inputs]
     fitted = replace(prepared.fitted, schema=replace(schema, inputs=inputs))
 
-    ids = FittedIds({}, division.portions)
-    if fitted.id_tables:
-        names = listed(list(fitted.id_tables))
-        notice = f"Read by the earlier tables of ids, which these rows do not change: {names}."
-        ids = FittedIds(fitted.id_tables, division.portions, notices=[notice])
-    elif columns := [each for each in inputs if each.is_id]:
-        ids = fit_ids(prepared, columns, division, spec, executor)
-    return Encodings(replace(fitted, id_tables=ids.tables), ids, notices + ids.notices)
+    if not (columns := [each for each in inputs if each.is_id]):
+        return Encodings(fitted, FittedIds({}, division.portions), notices)
+
+    fit = partial(fit_ids, prepared, columns, division, spec, executor)
+    sketch = partial(sketch_table, division=division, steps=prepared.steps, executor=executor)
+    ids = _earlier_ids(fitted, division, spec.template, fit) if spec.template else fit()
+    fitted, notices = replace(fitted, id_tables=ids.tables), notices + ids.notices
+    if not target_columns(fitted.schema):
+        return Encodings(fitted, ids, notices)
+    if ids.cross_fit:
+        training, _ = sketch(fitted)
+        return Encodings(fitted, ids, notices, training, training.pack())
+    earlier = fitted_rows(spec.template)
+    training, validation = sketch(fitted, with_ids=earlier is None or earlier.has_ids)
+    notices += check_rows_are_new(spec.template, {"training": training, "validation": validation})
+    return Encodings(fitted, ids, notices, training, spec.template.id_rows)
+
+
+def _earlier_ids(
+    fitted: Fitted, division: Division, template: Template, fit: Callable[[], FittedIds]
+) -> FittedIds:
+    """The template's tables. The very rows that gave them are cross-fitted, as they were then."""
+    earlier, rows = fitted_rows(template), int(division.strata["train"].sum())
+    # A sketch does not count rows of weight 0.
+    may_be_same = earlier is None or fitted.schema.weight is not None or earlier.table_rows == rows
+    if target_columns(fitted.schema) and may_be_same:
+        refitted = fit()
+        if pack(refitted.tables).decode() == template.id_tables:
+            return refitted
+    tables = fitted.id_tables or {}
+    notice = (
+        f"Read by the earlier tables of ids, which these rows do not change: {listed([*tables])}."
+    )
+    return FittedIds(tables, division.portions, notices=[notice])

@@ -46,6 +46,7 @@ class Parent:
     params: dict[str, Any]
     has_several_intercepts: bool  # which XGBoost 3.0 cannot hold
     notices: list[str]
+    training_rows: list[str]  # as in its Description
 
     def as_defaults(self, spec: Spec) -> Spec:
         """The spec, with the parent's hyperparameters wherever it sets none."""

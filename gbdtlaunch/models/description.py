@@ -32,6 +32,10 @@ class Description:
     features: list[str]  # stored empty for a sparse table, which may have millions
     encoding: Schema
     params: dict[str, Any] | None = None  # the defaults of a run that adds rounds
+    # Packed sketches, as in a manifest: of the rows that the trees were grown on, with one for each
+    # Dataset of its parents too, and of the rows that the target encodings were fitted on.
+    training_rows: list[str] | None = None
+    id_rows: str | None = None
 
     @classmethod
     def of(cls, attribute: str | None, place: str) -> "Description":

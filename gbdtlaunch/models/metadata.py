@@ -34,6 +34,8 @@ def attributes(
     """A search does not know yet which hyperparameters its model will have."""
     params = training.params | training.given_constraints
     quantiles = params.get("quantile_alpha", [])
+    parent = training.parent
+    sketches = [*(parent.training_rows if parent else []), manifest.training_rows]
     described = Description(
         run=run_id,
         dataset=manifest.id,
@@ -44,6 +46,8 @@ def attributes(
         features=[] if manifest.encoding.is_sparse else manifest.features,
         encoding=manifest.encoding,
         params=None if is_search else params,
+        training_rows=list(dict.fromkeys(filter(None, sketches))),
+        id_rows=manifest.id_rows or (parent.template.id_rows if parent else None),
     )
     return {ATTRIBUTE: described.to_json()}
 

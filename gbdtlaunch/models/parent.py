@@ -11,6 +11,7 @@ from ..config.file import read_layers
 from ..jobs.parent import Parent, ParentRecord, sha256_of
 from ..jobs.record import CONFIG
 from ..preprocess.template import Template
+from ..storage import workspace
 from ..worker import stored_answers, ubjson
 from ..worker.categories import forest_of
 from ..worker.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
@@ -23,7 +24,7 @@ _SAVED_NUMBERS = ("huber_slope", "scale_pos_weight", "tweedie_variance_power")
 
 
 def read_template(path: Path, place: str) -> Template:
-    return _template(*open_booster(path), place)
+    return _template(*open_booster(path), path, place)
 
 
 def read_parent(path: Path, place: str) -> Parent:
@@ -32,7 +33,7 @@ def read_parent(path: Path, place: str) -> Parent:
     if path == child.parent and child.model.exists():  # this copy leaves the tables to the child
         id_tables = open_booster(child.model)[0].attr(ID_TABLES_ATTRIBUTE)
         booster.set_attr(**{ID_TABLES_ATTRIBUTE: id_tables})
-    template, notices = _template(booster, about, place), []
+    template, notices = _template(booster, about, path, place), []
     learner = json.loads(booster.save_config())["learner"]
     if not (params := _configured_params(path, about) or about.params):
         params = _saved_params(booster, learner)
@@ -51,12 +52,19 @@ def read_parent(path: Path, place: str) -> Parent:
     intercepts = set(learner["learner_model_param"]["base_score"].strip("[]").split(","))
     booster.set_attr(**{stored_answers.ATTRIBUTE: stored_answers.answers_of(booster)})
     content = bytes(booster.save_raw("ubj"))
-    return Parent(record, content, template, params, len(intercepts) > 1, notices)
+    sketches = about.training_rows or []
+    return Parent(record, content, template, params, len(intercepts) > 1, notices, sketches)
 
 
-def _template(booster: xgboost.Booster, about: Description, place: str) -> Template:
+def _template(booster: xgboost.Booster, about: Description, path: Path, place: str) -> Template:
     id_tables = booster.attr(ID_TABLES_ATTRIBUTE)
-    return Template(about.encoding, about.task, about.classes, id_tables, place)
+    # A run's folder is runs/ID, under the same root as datasets/.
+    roots = [*path.absolute().parents[2:3], workspace.home()]
+    datasets = [str(root / "datasets" / about.dataset) for root in roots]
+    if found := find_run(path, about.run):
+        datasets.append(found[1].dataset)
+    encodings = about.encoding, about.task, about.classes, id_tables
+    return Template(*encodings, place, about.id_rows, datasets)
 
 
 def _configured_params(path: Path, about: Description) -> dict[str, Any] | None:

@@ -28,6 +28,8 @@ class Template:
     classes: list[int | float | str] | None
     id_tables: str | None  # packed
     place: str  # the option that names it
+    id_rows: str | None = None  # the packed sketch of the rows that its target encodings have seen
+    datasets: Sequence[str] = ()  # where the Dataset that it comes from may be
 
     @cached_property
     def inputs(self) -> dict[str, Column]:
@@ -40,7 +42,7 @@ class Template:
     @property
     def facts(self) -> list[object]:
         """What identifies it when a Dataset is reused. Its file may be replaced under one name."""
-        return [repr(self.schema), self.task, self.classes, self.id_tables_crc32]
+        return [repr(self.schema), self.task, self.classes, self.id_tables_crc32, self.id_rows]
 
     def applied_to(self, spec: DataSpec) -> DataSpec:
         """The options, with the template's missing-value markers, and its roles as defaults."""
@@ -144,7 +146,10 @@ class Template:
         return self.schema.rules == 1 and bool(is_nested or "binary" in profile.types)
 
     def notices(
-        self, inputs: Collection[Column], profiles: Mapping[str, Profile], min_count: int | None
+        self,
+        inputs: Collection[Column],
+        profiles: Mapping[str, Profile],
+        min_count: int | None = None,
     ) -> Iterator[str]:
         for new in inputs:
             if new.categories and self._is_printed(profiles[new.name]):

@@ -1,12 +1,15 @@
 """Opens the earlier run, model or Dataset that `--like` or `--from` names."""
 
+from collections.abc import Set
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..common import machine
 from ..common.aws import Account
-from ..common.errors import Refused
+from ..common.console import announce
+from ..common.errors import Error, Refused
 from ..config.spec import DataSpec, Spec
 from ..datasets.dataset import Dataset, is_dataset
 from ..datasets.inputs import shard_command
@@ -38,8 +41,10 @@ def with_template(data: DataSpec, account: Account, parent: Parent | None = None
     if not (data.like or parent) or data.source is None or is_dataset(data.source, account):
         return data
     if parent:
-        return parent.template.applied_to(data.model_copy(update={"like": parent.record.model}))
-    return _open_template(str(data.like), account).applied_to(data)
+        template, data = parent.template, data.model_copy(update={"like": parent.record.model})
+    else:
+        template = _open_template(str(data.like), account)
+    return _with_id_rows(template, account).applied_to(data)
 
 
 def implied_by(spec: Spec, parent: Parent | None) -> Parent | None:
@@ -55,11 +60,36 @@ def _open_template(name: str, account: Account) -> "Template":
         dataset = Dataset.at(name, account)
         tables = (dataset.id_tables() or b"").decode() or None
         manifest = dataset.manifest
-        return Template(manifest.encoding, manifest.task, manifest.label.classes, tables, place)
+        encodings = manifest.encoding, manifest.task, manifest.label.classes, tables
+        return Template(*encodings, place, manifest.id_rows, [dataset.location])
     machine.require_xgboost()
     from ..models.parent import read_template  # loads XGBoost
 
     return read_template(find_model(name), place)
+
+
+def _with_id_rows(
+    template: "Template", account: Account, seen: Set[str] = frozenset()
+) -> "Template":
+    """Earlier releases kept no sketch of the rows behind a target encoding, so one is made.
+
+    It comes from the Dataset that fitted the encoding, if that can still be found. `seen` has the
+    ids of those that were passed on the way there.
+    """
+    from ..datasets.leaks import sketch_of, target_columns  # loads numpy and Arrow
+
+    if template.id_rows or not target_columns(template.schema):
+        return template
+    for location in template.datasets:
+        with suppress(Error, OSError, ValueError):
+            dataset = Dataset.at(location, account)
+            if (like := dataset.manifest.command.get("like")) is None:
+                return replace(template, id_rows=sketch_of(dataset).pack())
+            earlier = _open_template(like, account)
+            if dataset.id not in seen and earlier.id_tables == template.id_tables:
+                found = _with_id_rows(earlier, account, {*seen, dataset.id})
+                return replace(template, id_rows=found.id_rows)
+    return template
 
 
 def check_continues(parent: Parent, dataset: Dataset) -> None:
@@ -67,6 +97,19 @@ def check_continues(parent: Parent, dataset: Dataset) -> None:
         cause = f"the parent's trees would misread this Dataset: {why}"
         again = shard_command(dataset, {"like": parent.record.model})
         raise Refused(cause, dataset.location, f"Give the table in its place, or run: {again}")
+    if dataset.manifest.version < 3 and "like" in dataset.manifest.command:
+        _check_released_dataset(parent, dataset)
+
+
+def _check_released_dataset(parent: Parent, dataset: Dataset) -> None:
+    """Earlier releases applied a target encoding to any rows, without looking for its own."""
+    from ..datasets.leaks import check_rows_are_new, sketch_of, target_columns
+
+    if target_columns(parent.template.schema):
+        here = [location for location in parent.template.datasets if "://" not in location]
+        template = _with_id_rows(replace(parent.template, id_rows=None, datasets=here), Account())
+        channels = {"training": sketch_of(dataset), "validation": sketch_of(dataset, "validation")}
+        announce(check_rows_are_new(template, channels))
 
 
 def own_copy_of_parent(folder: Path) -> str | None:

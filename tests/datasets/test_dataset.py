@@ -92,7 +92,7 @@ def test_a_dataset_can_be_moved():
     ("edit", "words"),
     [
         (lambda text: text[:100], "damaged"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "newer gbdtlaunch"),
+        (lambda text: text.replace('"version": 3', '"version": 99'), "newer gbdtlaunch"),
         (lambda text: text.replace("train/part-00000", "../../secret"), "damaged (train.0.path"),
     ],
 )

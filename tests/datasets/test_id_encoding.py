@@ -63,8 +63,8 @@ def test_a_target_is_the_weighted_mean_label_drawn_towards_the_prior(task):
 
     labels = frame["label"].to_numpy()
     labels = np.eye(3)[labels] if task == "multiclass" else labels[:, None]
-    weights = (weights / weights.mean())[:, None]
-    prior, smoothing = (weights * labels).mean(axis=0), smoothing_of(dataset)
+    weights = (weights / weights[weights > 0].mean())[:, None]
+    prior, smoothing = (weights * labels).sum(axis=0) / weights.sum(), smoothing_of(dataset)
     users = frame["user"].unique().to_list()
     expected = [
         ((weights * labels)[its].sum(axis=0) + smoothing * prior) / (weights[its].sum() + smoothing)
