@@ -71,6 +71,11 @@ def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
         cause = f"{name} needs a base_score {allowed.description}"
         yield Problem(cause, f"-p base_score={score}", "Leave it out to have it estimated.")
 
+    weighs_positives = "scale_pos_weight" in objective.parameters
+    if weighs_positives and params.get("scale_pos_weight", 1) != 1 and not ZERO_OR_ONE.holds(found):
+        cause = "scale_pos_weight needs labels of 0 and 1, and some of these are fractions"
+        place = f"-p scale_pos_weight={params['scale_pos_weight']}"
+        yield Problem(cause, place, "Leave it out. To weigh rows, use --weight.")
     if params.get("ndcg_exp_gain") and not GRADES.holds(found):
         cause = f"exponential gains need labels {GRADES.description}, and {span}"
         yield Problem(cause, "-p ndcg_exp_gain=true", "Leave it out, to have linear gains.")

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from fnmatch import fnmatch
 from typing import Any
 
 from ..common.errors import Problem, did_you_mean, refuse
+from ..worker.defaults import DART_DEFAULTS, TREE_DEFAULTS, with_defaults
+from ..worker.objectives import objective_of
 from .hyperparameters import ALIASES, READERS
-from .objectives import OBJECTIVES
+from .relevance import OBJECTIVE_DEFAULTS, why_unused
 
 # {"choices": [...]}, or {"low": a, "high": b, "log": bool} with both ends included.
 Dimension = dict[str, Any]
@@ -15,67 +16,32 @@ Space = dict[str, Dimension]
 
 # What can be searched, with XGBoost's default. None if that depends on more than the name.
 # The other hyperparameters change how a trial is scored or run, so trials would not compare.
-SEARCHABLE: dict[str, Any] = {
-    "alpha": 0.0,
-    "colsample_bylevel": 1.0,
-    "colsample_bynode": 1.0,
-    "colsample_bytree": 1.0,
-    "eta": 0.3,
-    "gamma": 0.0,
-    "grow_policy": "depthwise",
-    "lambda": 1.0,
-    "lambdarank_normalization": True,
-    "lambdarank_num_pair_per_sample": None,
-    "lambdarank_pair_method": "topk",
-    "lambdarank_score_normalization": True,
-    "max_bin": 256,
-    "max_cat_threshold": 64,
-    "max_cat_to_onehot": 4,
-    "max_delta_step": 0.0,
-    "max_depth": 6,
-    "max_leaves": 0,
-    "min_child_weight": 1.0,
-    "multi_strategy": "one_output_per_tree",
-    "normalize_type": "tree",
-    "num_parallel_tree": 1,
-    "one_drop": False,
-    "rate_drop": 0.0,
-    "sample_type": "uniform",
-    "sampling_method": "uniform",
-    "scale_pos_weight": 1.0,
-    "seed": 0,
-    "skip_drop": 0.0,
-    "subsample": 1.0,
-    "tweedie_variance_power": 1.5,
+_SEARCHABLE_OF_OBJECTIVES = {
+    name: default
+    for name, default in OBJECTIVE_DEFAULTS.items()
+    if name not in ("huber_slope", "ndcg_exp_gain", "quantile_alpha")
 }
-_POISSON_MAX_DELTA_STEP = 0.7
-# A parameter and its value, and those that have no effect without it.
-_NEEDED_BY = {
-    ("booster", "dart"): ["normalize_type", "one_drop", "rate_drop", "sample_type", "skip_drop"],
-    ("objective", "rank:*"): [name for name in SEARCHABLE if name.startswith("lambdarank_")],
-    ("objective", "reg:tweedie"): ["tweedie_variance_power"],
-}
+SEARCHABLE: dict[str, Any] = dict(
+    sorted((TREE_DEFAULTS | DART_DEFAULTS | _SEARCHABLE_OF_OBJECTIVES).items())
+)
 
 _DEFAULT_SPACE = {
     "eta": "0.04:0.4:log",
     "max_depth": "3:10",
     "subsample": "0.6:1",
     "colsample_bytree": "0.5:1",
-    "lambda": "0.1:100:log",
 }
-# A leaf's weight is a sum of hessians: 1 a row for squared error, and far less for classes.
-_MIN_CHILD_WEIGHT = {
-    "regression": "1:100:log",
-    "binary": "0.2:30:log",
-    "multiclass": "0.1:10:log",
-    "ranking": "0.01:10:log",
-}
+_LAMBDAS = (0.1, 100)
 _SYNTAX = "Write KEY=LOW:HIGH, KEY=LOW:HIGH:log or KEY=A,B."
 
 
-def default_space(params: Mapping[str, Any]) -> Space:
-    task = OBJECTIVES[params["objective"]].task
-    space = _DEFAULT_SPACE | {"min_child_weight": _MIN_CHILD_WEIGHT[task]}
+def default_space(params: Mapping[str, Any], hessian_ratio: float = 1.0) -> Space:
+    """The limits on sums of hessians follow the size that weights and labels give those."""
+    scale = 1.0 if 0.1 <= hessian_ratio <= 10 else 10.0 ** round(math.log10(hessian_ratio))
+    limits = {"lambda": _LAMBDAS, "min_child_weight": objective_of(params).child_weights}
+    space = _DEFAULT_SPACE | {
+        name: f"{low * scale:g}:{high * scale:g}:log" for name, (low, high) in limits.items()
+    }
     if params.get("max_leaves"):  # the user limits trees by their leaves, not by their depth
         del space["max_depth"]
         space["max_leaves"] = "8:512:log"
@@ -84,24 +50,17 @@ def default_space(params: Mapping[str, Any]) -> Space:
 
 def own_values(space: Space, params: Mapping[str, Any]) -> dict[str, Any]:
     """Where the user's own parameters lie, in the space or outside it."""
-    defaults = dict(SEARCHABLE)
-    if params["objective"] == "count:poisson":
-        defaults["max_delta_step"] = _POISSON_MAX_DELTA_STEP
-    return {name: params.get(name, defaults[name]) for name in space}
+    values = SEARCHABLE | with_defaults(params)
+    return {name: values[name] for name in space}
 
 
 def check_effect(space: Space, params: Mapping[str, Any]) -> None:
     """Trials that differ only in what the model ignores would be paid for, and tell nothing."""
     refuse(
         [
-            Problem(
-                f"{name} is only for {key}={needed}",
-                f"--space {name}={spelled(space[name])}",
-                f"Set {key} with -p, or leave it out.",
-            )
-            for (key, needed), names in _NEEDED_BY.items()
-            for name in space
-            if name in names and not fnmatch(params.get(key, ""), needed)
+            Problem(why[0], f"--space {name}={spelled(dimension)}", why[1])
+            for name, dimension in space.items()
+            if extremes(dimension) != [SEARCHABLE[name]] and (why := why_unused(name, params))
         ]
     )
 

@@ -10,13 +10,17 @@ from typing import Any
 from ..common.errors import Problem, Refused, refuse
 from ..config.hyperparameters import UPDATERS, read_params
 from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
+from ..config.relevance import unused_problems
 from ..config.spec import Gate, Spec, Task
 from ..datasets.manifest import Manifest
 from ..worker.objectives import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
+from ..worker.scale import TreeSums
 from .class_parallel import class_parallel_problems
 from .constraints import resolve_constraints
 from .experts import expert_data_problems, expert_option_problems
+from .label_scale import rounding_problems
 from .parent import Parent
+from .positive_class import positive_class_problems
 
 # What `exact` rejects or ignores, with the value that leaves each of them off.
 _NOT_FOR_EXACT = {
@@ -38,6 +42,7 @@ class TrainParams:
     experts: int | None = None
     gate: Gate | None = None  # set if there are experts
     parent: Parent | None = None
+    copies: int = 1  # how many times training counts each row
 
     @property
     def task(self) -> Task | None:
@@ -46,9 +51,7 @@ class TrainParams:
 
     @property
     def approximate_metrics(self) -> list[str]:
-        """The metrics that XGBoost averages over workers."""
-        metrics = [] if self.experts else self.params["eval_metric"]
-        return [name for name in metrics if name in APPROXIMATE_METRICS]
+        return []
 
     @property
     def wants_gpu(self) -> bool:
@@ -68,6 +71,7 @@ def resolve_params(spec: Spec) -> TrainParams:
     problems = list(
         _conflicts(params, 1 if by_class or experts or spec.trials_run_apart else instances)
     )
+    problems += unused_problems(params)
     problems += expert_option_problems(spec, params)
     if by_class:
         problems += class_parallel_problems(params, instances)
@@ -81,6 +85,7 @@ def resolve_params(spec: Spec) -> TrainParams:
     early_stopping_rounds = params.pop("early_stopping_rounds", None)
     params.pop("validate_parameters", None)  # the worker always validates
     params["seed_per_iteration"] = True
+    counts_each_copy = spec.cluster.distribution == "replicated" and not spec.trials_run_apart
     return TrainParams(
         params,
         rounds or spec.model.rounds,
@@ -88,6 +93,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         threads or None,
         experts=experts,
         gate=(spec.model.gate or "learned") if experts else None,
+        copies=spec.cluster.factor * (instances if counts_each_copy else 1),
     )
 
 
@@ -160,7 +166,30 @@ def _offset_problems(params: dict[str, Any]) -> Iterator[Problem]:
 
 def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
     """Fill in what follows from the Dataset, and refuse what does not fit it."""
-    params = {"objective": DEFAULT_OBJECTIVES[manifest.task], **training.params}
+    fitted = fit_params_at_any_scale(training, manifest)
+    check_scale(fitted, manifest)
+    return fitted
+
+
+def tree_sums(fitted: TrainParams, manifest: Manifest) -> TreeSums | None:
+    """None for a Dataset of an earlier release. A worker still fails a model with no split."""
+    if manifest.label.scale is None:
+        return None
+    share = fitted.copies / (fitted.experts or 1)
+    has_start = bool(fitted.parent) or manifest.encoding.offset is not None
+    return TreeSums(manifest.label.scale, fitted.params, share, starts_at_intercept=not has_start)
+
+
+def check_scale(fitted: TrainParams, manifest: Manifest) -> None:
+    """Refuse weights or labels whose scale leaves trees unable to split."""
+    if sums := tree_sums(fitted, manifest):
+        refuse([Problem(*fault) for fault in sums.faults()])
+
+
+def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainParams:
+    """`fit_params` without `check_scale`, which a search need pass with only some of its trials."""
+    asked = {"objective": DEFAULT_OBJECTIVES[manifest.task], **training.params}
+    params = dict(asked)
     metrics = params.get("eval_metric", [objective_of(params).loss])
     names = [reported_name(metric, params) for metric in metrics]
     # A repeated metric keeps its last place, since early stopping watches the last.
@@ -170,7 +199,9 @@ def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
     found = coded or LabelRange(label.low, label.high, label.has_zero, label.integers)
     if manifest.task == "ranking" and not GRADES.holds(found):
         params.setdefault("ndcg_exp_gain", False)  # XGBoost has 2^grade only for grades to 31
-    problems = list(misfits(params, found))
+    problems = [*unused_problems(asked), *misfits(params, found)]
+    problems += rounding_problems(label)
+    problems += positive_class_problems(params, label)
     if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
         cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
         problems.append(Problem(cause, "-p eval_metric", "Use another metric, or more validation."))

@@ -22,7 +22,8 @@ from ..datasets.dataset import Dataset
 from ..datasets.manifest import Manifest
 from ..storage.records import Frozen
 from ..worker.job import Fold, SearchSettings, is_maximised, watched_metric
-from .params import TrainParams, fit_params, resolve_params
+from ..worker.scale import PENALTIES
+from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
 from .workload import Workload, workload_of
 
 SAMPLER = f"{__package__}.sampler"
@@ -160,7 +161,9 @@ def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
         changes["model"] = spec.model.model_copy(update={"rounds": ROUNDS})
     spec = spec.model_copy(update=changes)
     resolve_params(spec)
-    _check_space(read_space(searched), lambda change: _resolve_with(spec, params | change))
+    space = read_space(searched)
+    check_effect(space, params)
+    _check_space(space, lambda change: _resolve_with(spec, params | change))
     return spec
 
 
@@ -203,7 +206,7 @@ def fit_search(
     if not (folds or dataset.manifest.validation):
         raise Refused(*_NO_VALIDATION)
     for fold in folds:
-        fit_params(training, fold.manifest)
+        fit_params_at_any_scale(training, fold.manifest)
     patience, first_rounds = training.early_stopping_rounds, 0
     if not patience and training.params.get("booster") != "dart":
         # The first trial goes as far as `train` would by default, so that it is no worse.
@@ -212,11 +215,17 @@ def fit_search(
 
     def fit_with(change: dict[str, Any]) -> TrainParams:
         changed = replace(training, params=training.params | change, early_stopping_rounds=None)
-        return fit_params(changed, dataset.manifest)
+        return fit_params_at_any_scale(changed, dataset.manifest)
 
     fitted = fit_with({})
-    space = read_space(tune.space) or default_space(fitted.params)
-    _check_space(space, fit_with)
+    sums = tree_sums(fitted, dataset.manifest)
+    space = read_space(tune.space) or default_space(
+        fitted.params, sums.hessian_ratio if sums else 1
+    )
     check_effect(space, fitted.params)
+    _check_space(space, fit_with)
+    own = own_values(space, fitted.params)
+    mildest = {name: min(own[name], *extremes(space[name])) for name in PENALTIES if name in space}
+    check_scale(fit_with(mildest) if tune.trials > 1 else fitted, dataset.manifest)
     search = SearchSpec(tune.trials, space, folds, first_rounds)
     return search, replace(fitted, early_stopping_rounds=patience)

@@ -11,7 +11,8 @@ from .files import write_atomically
 from .job import Job
 from .stored_answers import is_from_newer_xgboost
 
-CHECKPOINT_VERSION = 2  # in version 1, the bins of the trees ignore any weights
+# The bins of the trees ignore any weights in version 1, and count rows of weight 0 in version 2.
+CHECKPOINT_VERSION = 3
 
 History = dict[str, list[float]]  # each metric, round by round
 
@@ -26,10 +27,13 @@ class Checkpoint:
     history: History
     weighted_bins: bool = False
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search; the model is the best
+    keeps_zero_weights: bool = False  # set when one is loaded; `save` follows the job
 
 
 def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
     version = 2 if checkpoint.weighted_bins or checkpoint.trials else 1
+    if checkpoint.weighted_bins and job.drops_zero_weights:
+        version = 3
     state: dict[str, Any] = {"version": version, "run": job.run, "dataset": job.dataset}
     if checkpoint.trials:
         state["trials"] = checkpoint.trials
@@ -61,5 +65,10 @@ def load(path: Path, job: Job) -> Checkpoint | None:
             "a newer XGBoost wrote the checkpoint, and this one could misread it; "
             "resume with that version"
         )
-    weighted_bins = state["version"] >= 2
-    return Checkpoint(bytearray(model), state["history"], weighted_bins, state.get("trials", []))
+    return Checkpoint(
+        bytearray(model),
+        state["history"],
+        weighted_bins=state["version"] >= 2,
+        trials=state.get("trials", []),
+        keeps_zero_weights=state["version"] < 3,
+    )

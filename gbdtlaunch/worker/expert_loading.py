@@ -16,12 +16,12 @@ import pyarrow as pa
 import xgboost
 from numpy.typing import NDArray
 
-from . import intercept
 from .collective import Caller, allgather
 from .gate import Gate, Sample, learn_gate, route
 from .hashing import hash64
+from .intercept import LabelSummary, base_score
 from .job import Channel, Job
-from .loading import build_matrix, new_summary, reading, reference_matrix
+from .loading import build_matrix, counted_rows, new_summary, reading, reference_matrix
 from .shards import Table
 from .spool import Spool
 
@@ -48,6 +48,7 @@ class RoutedChannel:
     rows: list[int]  # of every expert
     weights: list[float]  # their totals
     all_rows: AllRows | None
+    rows_read: int  # for this worker's experts, with the rows of weight 0
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,12 @@ class ExpertData:
     channels: dict[str, RoutedChannel]
     gate: Gate | None  # None for the uniform gate
     base_score: float | str
+    labels: LabelSummary
     outputs: int  # classes, or quantiles
+
+    @property
+    def rows(self) -> int:
+        return self.channels["train"].rows_read
 
 
 def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = None) -> ExpertData:
@@ -64,12 +70,13 @@ def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = 
     learns_gate = job.gate == "learned" and gate is None
     for number in range(rank, len(job.train.shards), job.instances):
         with reading(job, job.train.shards[number]) as blocks:
-            for first_row, table in blocks:
-                summary.add(table, number, first_row)
+            for first_row, block in blocks:
+                if len(table := counted_rows(job, block)):
+                    summary.add(table, number, first_row)
                 if learns_gate:
-                    sample.add(table, _row_keys(job, number, first_row, len(table)))
+                    sample.add(block, _row_keys(job, number, first_row, len(block)))
     merged = collectively(summary.merged)
-    base_score = intercept.base_score(intercept.LabelSummary.of(merged), job)
+    labels = LabelSummary.of(merged)
     reference = reference_matrix(job, merged)
     if learns_gate:
         # Crossing to another expert could move a prediction against its constraint.
@@ -89,7 +96,7 @@ def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = 
     elif job.validation:
         channels["validation"] = _routed(job, job.validation, own, router, reference)
     outputs = job.params.get("num_class") or len(job.params.get("quantile_alpha", [None]))
-    return ExpertData(channels, gate, base_score, outputs)
+    return ExpertData(channels, gate, base_score(labels, job), labels, outputs)
 
 
 def _routed(
@@ -97,13 +104,16 @@ def _routed(
 ) -> RoutedChannel:
     keeps_all_rows = not _UNPOOLED_METRICS.isdisjoint(job.params["eval_metric"])
     rows, weights = np.zeros(job.experts, np.int64), np.zeros(job.experts)
-    leading, routes = [], []
+    rows_read, leading, routes = rows.copy(), [], []
     with ExitStack() as stack:
         spools = {expert: _new_spool(job, stack) for expert in own}
         for number in list(range(len(channel.shards))) * channel.copies:
             with reading(job, channel.shards[number]) as blocks:
                 for first_row, table in blocks:
                     experts = router(table, _row_keys(job, number, first_row, len(table)))
+                    rows_read += np.bincount(experts, minlength=job.experts)
+                    if job.drops_zero_weights:
+                        table, experts = table[table[:, 1] > 0], experts[table[:, 1] > 0]
                     for expert, spool in spools.items():
                         spool.append(table[experts == expert], starts_shard=False)
                     rows += np.bincount(experts, minlength=job.experts)
@@ -119,7 +129,9 @@ def _routed(
     if keeps_all_rows:
         table = np.vstack(leading)
         all_rows = AllRows(table[:, 0], _weights(job, table), np.concatenate(routes))
-    return RoutedChannel(matrices, rows.tolist(), weights.tolist(), all_rows)
+    return RoutedChannel(
+        matrices, rows.tolist(), weights.tolist(), all_rows, int(rows_read[list(own)].sum())
+    )
 
 
 def _shared(job: Job, channel: Channel, own: range, reference: xgboost.DMatrix) -> RoutedChannel:
@@ -129,15 +141,16 @@ def _shared(job: Job, channel: Channel, own: range, reference: xgboost.DMatrix) 
         for shard in channel.shards:
             with reading(job, shard) as blocks:
                 for _, table in blocks:
-                    spool.append(table, starts_shard=False)
+                    spool.append(counted_rows(job, table), starts_shard=False)
         matrix = build_matrix(job, spool, reference)
     weights = matrix.get_weight() if job.weighted else None
     total = channel.rows if weights is None else float(weights.sum())
     return RoutedChannel(
         dict.fromkeys(own, matrix),
-        [channel.rows] * job.experts,
+        [spool.rows] * job.experts,
         [total] * job.experts,
         AllRows(matrix.get_label(), weights, experts=None),
+        channel.rows,
     )
 
 
@@ -165,6 +178,8 @@ class _GateSample:
 
     def add(self, table: Table, keys: Keys) -> None:
         sampled = keys < self._sampled_below
+        if self._job.drops_zero_weights:
+            sampled &= table[:, 1] > 0
         self._tables.append(table[sampled])
         self._keys.append(keys[sampled])
 

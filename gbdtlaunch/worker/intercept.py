@@ -1,13 +1,13 @@
 """The model's starting prediction. XGBoost's own estimate varies with the worker count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xgboost
 
 from .job import Job
-from .objectives import objective_of
+from .objectives import LabelScale, objective_of
 from .shards import Table
 from .summary import MergedSummary
 from .weighted_sample import Weights, weighted_quantiles
@@ -19,11 +19,31 @@ class LabelSummary:
 
     means: list[float]
     sample: Table
-    weights: Weights | None
+    weights: Weights | None  # of the sample
+    rows: int
+    weight: float  # of all the rows
+    features_vary: bool
 
     @classmethod
     def of(cls, summary: MergedSummary) -> "LabelSummary":
-        return cls(summary.label_means.tolist(), summary.labels.copy(), summary.weights)
+        lows, highs = summary.values[:, :2].T
+        is_missing = np.isnan(summary.sample)
+        varies = (lows < highs) | (is_missing.any(axis=0) & ~np.isnan(lows))
+        return cls(
+            summary.label_means.tolist(),
+            summary.labels.copy(),
+            summary.weights,
+            summary.rows,
+            summary.weight,
+            features_vary=bool(varies.any()) or not len(varies),  # sparse ones are not summarised
+        )
+
+    def scale(self) -> LabelScale:
+        labels, [median] = self.sample.astype(np.float64), self.quantiles([0.5])
+        mean = median + float(np.average(labels - median, weights=self.weights))
+        deviation = float(np.sqrt(np.average((labels - mean) ** 2, weights=self.weights)))
+        [distance] = replace(self, sample=np.abs(self.sample - median)).quantiles([0.5])
+        return LabelScale(self.rows, self.weight, mean, deviation, median, distance)
 
     def quantiles(self, shares: Sequence[float]) -> list[float]:
         if self.weights is None:

@@ -17,6 +17,7 @@ _ADDED_IN = {
     "category_names": 2,
     "parent_categories": 2,
     "profile": 3,
+    "keeps_zero_weights": 3,
 }
 
 
@@ -115,6 +116,12 @@ class Job:
     parent_categories: list[int] | None = None  # as `categories`, if rounds are added to a model
     search: SearchSettings | None = None
     has_offset: bool = False
+    keeps_zero_weights: bool = False  # to resume a checkpoint whose bins counted such rows
+
+    @property
+    def drops_zero_weights(self) -> bool:
+        """XGBoost's bins, its Cox loss and its group weights would all count rows of weight 0."""
+        return self.weighted and not self.keeps_zero_weights
 
     @property
     def leading(self) -> int:

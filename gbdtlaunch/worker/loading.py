@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ import xgboost
 
 from . import bins, shards, sparse
 from .checkpoint import Checkpoint
+from .defaults import TREE_DEFAULTS
 from .intercept import LabelSummary, base_score
 from .job import Channel, Job, ShardFile
 from .parallel import ordered_map
@@ -20,8 +20,6 @@ from .sparse_bins import find_edges
 from .sparse_spool import SparseSpool
 from .spool import Spool, feature_types
 from .summary import MergedSummary, Summary
-
-_DEFAULT_MAX_BIN = 256
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
         labels = LabelSummary.of(merged)
         reference = None if job.sparse else reference_matrix(job, merged)
         if isinstance(spool, SparseSpool) and job.params["tree_method"] == "hist":
-            spool.edges = find_edges(job, partial(spool.own_blocks, rank), _max_bin(job))
+            spool.edges = find_edges(job, spool.own_blocks, _max_bin(job))
         del summary, merged  # free them before the matrix sets the memory peak
         matrices = {"train": build_matrix(job, spool, reference)}
     if job.validation:
@@ -121,8 +119,16 @@ def reading(job: Job, shard: ShardFile) -> Iterator[Iterator[tuple[int, Any]]]:
         raise shards.DamagedShard(shard) from error
 
 
+def counted_rows(job: Job, block: Any) -> Any:
+    """A Table or a SparseTable without its rows of weight 0."""
+    if not job.drops_zero_weights:
+        return block
+    counts = (block.leading if job.sparse else block)[:, 1] > 0
+    return block if counts.all() else block[counts]
+
+
 def _max_bin(job: Job) -> int:
-    return int(job.params.get("max_bin", _DEFAULT_MAX_BIN))
+    return int(job.params.get("max_bin", TREE_DEFAULTS["max_bin"]))
 
 
 def _options(job: Job) -> dict[str, Any]:
@@ -139,13 +145,18 @@ def _spooled(
         spool = SparseSpool(file, job) if job.sparse else Spool(file, job)
         for number in channel.assignment[rank] * channel.copies:
             with reading(job, channel.shards[number]) as blocks:
-                for first_row, table in blocks:
+                starts_shard = True
+                for first_row, block in blocks:
+                    if not len(table := counted_rows(job, block)):
+                        continue
                     if isinstance(spool, SparseSpool):
-                        spool.add_features(table.features)
+                        place = (number, first_row) if number in to_summarise else None
+                        spool.add_features(table.features, place)
                         table = table.leading
                     if summary and number in to_summarise:
                         summary.add(table, number, first_row)
-                    spool.append(table, starts_shard=first_row == 0)
+                    spool.append(table, starts_shard)
+                    starts_shard = False
             to_summarise.discard(number)
         del summary
         pa.default_memory_pool().release_unused()

@@ -101,7 +101,9 @@ class Objective:
     compares_rows: ClassVar[bool] = False  # a row's gradient depends on other rows
     needs_all_rows: ClassVar[bool] = False  # and on all of them, so the rows cannot be divided
     refits_leaves: ClassVar[bool] = False  # to a quantile, after each tree has grown
+    hessian_follows_error: ClassVar[bool] = False  # and not the size of the prediction
     default_max_delta_step: ClassVar[float] = 0.0
+    child_weights: ClassVar[tuple[float, float]] = (1, 100)  # where a search seeks min_child_weight
 
     def parameter(self, name: str, params: Params) -> Any:
         """The value of one of this objective's own parameters, or else its default."""
@@ -133,6 +135,14 @@ class Objective:
         """About the most that splits can gain on these labels, for each unit of weight."""
         return 1.0
 
+    def small_hessian(self, labels: LabelScale, params: Params) -> tuple[str, str]:
+        """Why `hessian` is small, and the remedy if there is a better one than lower limits."""
+        return f"the labels are on a scale of {labels.mean:.2g}", ""
+
+    def hopeless_scale(self, labels: LabelScale) -> tuple[str, str] | None:
+        """The cause and the remedy, if no parameter can make this objective fit such labels."""
+        return None
+
 
 class SquaredError(Objective):
     def gain(self, labels: LabelScale, params: Params) -> float:
@@ -157,26 +167,55 @@ class QuantileError(Objective):
 
 
 class PseudoHuberError(SquaredError):
+    hessian_follows_error = True
+
     def intercept(self, labels: TrainingLabels, params: Params) -> float:
         return labels.quantiles([0.5])[0]
 
     def hessian(self, labels: LabelScale, params: Params) -> float:
         """Only the rows within about `huber_slope` of the prediction have any."""
-        return 1 / (1 + 2 * labels.median_deviation / float(self.parameter("huber_slope", params)))
+        slope = float(self.parameter("huber_slope", params))
+        return 1 / (1 + 2 * self._usual_error(labels, params) / slope)
+
+    def small_hessian(self, labels: LabelScale, params: Params) -> tuple[str, str]:
+        error, slope = self._usual_error(labels, params), self.parameter("huber_slope", params)
+        why = f"the labels' errors are on a scale of {error:.2g}, far above huber_slope={slope:g}"
+        return why, f"Set -p huber_slope={error:.1g}"
+
+    @staticmethod
+    def _usual_error(labels: LabelScale, params: Params) -> float:
+        start = params.get("base_score", labels.median)
+        return math.hypot(labels.median_deviation, start - labels.median)
 
 
 class SquaredLogError(Objective):
     # XGBoost raises a smaller hessian to this, which shortens the steps on labels above 1,000.
-    least_hessian: ClassVar[float] = 1e-6
+    _LEAST_HESSIAN = 1e-6
 
     def intercept(self, labels: TrainingLabels, params: Params) -> float:
         return labels.quantiles([0.5])[0]
 
     def hessian(self, labels: LabelScale, params: Params) -> float:
-        return max(1 / (1 + labels.median) ** 2, self.least_hessian)
+        return max(1 / (1 + labels.median) ** 2, self._LEAST_HESSIAN)
 
     def gain(self, labels: LabelScale, params: Params) -> float:
         return (labels.standard_deviation / (1 + labels.median)) ** 2
+
+    def small_hessian(self, labels: LabelScale, params: Params) -> tuple[str, str]:
+        return f"the labels are on a scale of {labels.median:.2g}", self._remedy
+
+    def hopeless_scale(self, labels: LabelScale) -> tuple[str, str] | None:
+        if (1 + labels.median) ** 2 * self._LEAST_HESSIAN < 400:  # steps this many times too short
+            return None
+        cause = (
+            f"the labels are on a scale of {labels.median:.2g}, where the hessians of {self.name} "
+            "are too small for min_child_weight, and its steps too short whatever that is"
+        )
+        return cause, f"{self._remedy}."
+
+    @property
+    def _remedy(self) -> str:
+        return "Train reg:squarederror on log(1 + label), which is the same loss, or use reg:gamma"
 
 
 class Tweedie(Objective):
@@ -220,6 +259,8 @@ class Cox(Objective):
 
 
 class Logistic(Objective):
+    child_weights = (0.2, 30)
+
     def intercept(self, labels: TrainingLabels, params: Params) -> float:
         """The positive class's share of the weight, after `scale_pos_weight` has multiplied it."""
         share = labels.means[0]
@@ -234,6 +275,11 @@ class Logistic(Objective):
         positive = labels.mean * float(self.parameter("scale_pos_weight", params))
         return positive * (1 - labels.mean) / (positive + 1 - labels.mean)
 
+    def small_hessian(self, labels: LabelScale, params: Params) -> tuple[str, str]:
+        if (weight := self.parameter("scale_pos_weight", params)) < 1:
+            return f"scale_pos_weight={weight:g} leaves the positive rows little weight", ""
+        return super().small_hessian(labels, params)
+
 
 class BinaryLogistic(Logistic):
     task = "binary"
@@ -247,7 +293,7 @@ class Hinge(Objective):
 
 
 class Softmax(Objective):
-    task = "multiclass"
+    task, child_weights = "multiclass", (0.1, 10)
 
     def intercept(self, labels: TrainingLabels, params: Params) -> list[float]:
         margins = [math.log(share + _EPSILON) for share in labels.means]
@@ -259,9 +305,15 @@ class Softmax(Objective):
         is_one_tree = params.get("multi_strategy") == "multi_output_tree"
         return 0.5 if is_one_tree else 1 / float(params["num_class"])
 
+    def hessian(self, labels: LabelScale, params: Params) -> float:
+        """The most that it can be, as a `LabelScale` does not have the classes' shares."""
+        is_one_tree = params.get("multi_strategy") == "multi_output_tree"
+        return 2.0 if is_one_tree else 0.5
+
 
 class LambdaRank(Objective):
     task, estimates_label, compares_rows = "ranking", False, True
+    child_weights = (0.01, 10)
 
     def intercept(self, labels: TrainingLabels, params: Params) -> float:
         return 0.0
@@ -273,6 +325,7 @@ class LambdaRank(Objective):
 _POSITIVE = _ERRORS + _LIKELIHOODS
 _CLASS_WEIGHT = {"scale_pos_weight": 1.0}
 _BINARY_SCORES = ("accuracy", "logloss", "auc", "average_precision", "precision", "recall", "f1")
+_CLASS_SCORES = tuple(name for name in _BINARY_SCORES if name != "logloss")  # with no probability
 _MULTICLASS: dict[str, Any] = {
     "metrics": ("mlogloss", "merror", *_AREAS),
     "scores": ("accuracy", "logloss", "balanced_accuracy", "f1_macro"),
@@ -308,7 +361,7 @@ _ALL = (
         parameters=_CLASS_WEIGHT,
         applies_inverse_link=False,
     ),
-    Hinge("binary:hinge", "error", ("error", *_AREAS), _BINARY_SCORES),
+    Hinge("binary:hinge", "error", ("error", *_AREAS), _CLASS_SCORES),
     Softmax("multi:softprob", "mlogloss", **_MULTICLASS),
     Softmax("multi:softmax", "mlogloss", applies_inverse_link=False, **_MULTICLASS),
     SquaredError("reg:squarederror", "rmse"),

@@ -15,18 +15,20 @@ from . import collective
 from .agent import Message
 from .collective import Caller
 from .coordinator import Coordinator, connected, serving
+from .defaults import with_defaults
 from .files import write_atomically
+from .intercept import LabelSummary
 from .job import Job, is_maximised, watched_metric
 from .loading import LoadedData, load
 from .reporter import Reporter, describe_error
 from .run_directory import RunDirectory
+from .splitless import require_splits
 from .stored_answers import with_answers
 from .trainers import BaseTrainer, Trainer
 
 # The pruner compares trials at equal sums of eta, so that a low rate is not taken for a bad
 # trial. A rate too low to make this many steps within the limit on rounds is counted by rounds.
 _FEWEST_STEPS = 20
-_DEFAULT_ETA = 0.3
 
 
 def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
@@ -44,10 +46,13 @@ def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         refitted = worker.refit() if coordinator else None
     if coordinator:
         model, history = refitted or (coordinator.kept.model, coordinator.kept.history)
+        best = coordinator.call("best")
+        chosen = replace(job, params=job.params | (best["params"] if best["number"] else {}))
+        require_splits(model, best["rounds"], worker.labels, chosen)
         with reporter.editing() as report:
             report.history, report.rounds = history, max(map(len, history.values()))
             if job.early_stopping_rounds:
-                report.best_round = coordinator.call("best")["rounds"]
+                report.best_round = best["rounds"]
         write_atomically(directory.model, with_answers(model), durable=True)
     reporter.event("trained")
 
@@ -78,6 +83,8 @@ class CrossValidation(BaseTrainer):
 
 
 class _TrialRunner:
+    labels: LabelSummary
+
     def __init__(self, job: Job, rank: int, call: Caller) -> None:
         assert job.search
         self._job, self._search, self._rank, self._call = job, job.search, rank, call
@@ -89,6 +96,7 @@ class _TrialRunner:
     def take_trials(self, reporter: Reporter) -> None:
         reporter.event("joined")
         self._load(self._job)
+        self.labels = self._loaded[0].labels
         with reporter.editing() as report:
             report.rows = sum(loaded.rows for loaded in self._loaded)
         reporter.event("loaded")
@@ -137,7 +145,7 @@ class _TrialRunner:
 
     def _boost(self, trainer: BaseTrainer, job: Job, number: int) -> Message:
         """Returns the state in which the trial ends."""
-        eta = job.params.get("eta", _DEFAULT_ETA)
+        eta = with_defaults(job.params)["eta"]
         steps_per_round = min(1, max(eta, _FEWEST_STEPS / job.rounds))
         least = 0 if number else self._search.first_rounds
         better = max if is_maximised(self._metric) else min

@@ -28,6 +28,9 @@ class SparseTable:
     def __len__(self) -> int:
         return len(self.leading)
 
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "SparseTable":
+        return SparseTable(self.leading[rows], self.features[rows])
+
 
 def csr(indptr: Any, indices: Any, values: Any, columns: int) -> Csr:
     from scipy.sparse import csr_matrix

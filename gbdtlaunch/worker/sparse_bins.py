@@ -49,11 +49,12 @@ class Edges:
 def find_edges(job: Job, blocks: Blocks, max_bin: int) -> Edges:
     """Every worker must call this."""
     counts = np.zeros(len(job.categories), np.int64)
-    totals = np.zeros(len(job.train.shards))  # of the weights
+    totals = np.zeros((len(job.train.shards), 2))  # the weight and the rows of each shard
     for shard, _, table in blocks():
         np.add.at(counts, table.features.indices, 1)
-        totals[shard] += _weights(job, table).sum()
-    counts, mean_weight = sum_over_workers(counts), merge_disjoint(totals).sum() / job.train.rows
+        totals[shard] += _weights(job, table).sum(), len(table)
+    counts = sum_over_workers(counts)
+    weight, rows = merge_disjoint(totals).sum(axis=0)
     # With weights, the sketch's sums depend on their order, and so would its choice among values.
     is_long = counts > (max_bin if job.weighted else 2 * max_bin)
     is_long &= np.array(job.categories) == 0
@@ -62,8 +63,11 @@ def find_edges(job: Job, blocks: Blocks, max_bin: int) -> Edges:
     if is_long.any():
         summary = _Summary(is_long, counts, max_bin)
         for shard, first_row, table in blocks():
-            draws = hash64(shard, np.arange(first_row, first_row + len(table))) / 2.0**64
-            summary.add(table.features, _weights(job, table) / (mean_weight or 1), draws)
+            if job.drops_zero_weights:  # a row's place would depend on the dropped ones
+                keys = _content_hashes(table)
+            else:
+                keys = hash64(shard, np.arange(first_row, first_row + len(table)))
+            summary.add(table.features, _weights(job, table) / (weight / rows or 1), keys / 2.0**64)
         for column, sample, known in summary.merged():
             is_rounded[column] = True
             points = bin_points(sample, None, known, max_bin - 1)
@@ -135,6 +139,13 @@ class _Summary:
 
 def _weights(job: Job, table: SparseTable) -> NDArray[np.float64]:
     return table.leading[:, 1].astype(np.float64) if job.weighted else np.ones(len(table))
+
+
+def _content_hashes(table: SparseTable) -> NDArray[np.uint64]:
+    """A hash of each row's label, weight and features."""
+    features, sums = table.features, np.zeros(len(table.features.data) + 1, np.uint64)
+    np.cumsum(hash64(_cells(features.indices, keys_of(features.data))), out=sums[1:])
+    return hash64(np.diff(sums[features.indptr]), *keys_of(table.leading[:, :2]).T)
 
 
 def _cells(columns: NDArray[np.integer], keys: NDArray[np.uint32]) -> Cells:

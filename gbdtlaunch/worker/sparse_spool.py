@@ -22,9 +22,12 @@ class SparseSpool(Spool):
         super().__init__(file, job)
         self.edges: Edges | None = None  # that values are rounded down to
         self._sizes: list[tuple[int, int]] = []  # the rows and the cells of each block
+        self._places: list[tuple[int, int] | None] = []
         self._done = 0
 
-    def add_features(self, features: Csr) -> None:
+    def add_features(self, features: Csr, place: tuple[int, int] | None = None) -> None:
+        """`place` is the shard and first row of a block that this rank summarises."""
+        self._places.append(place)
         for part in (np.diff(features.indptr), features.indices):
             self._file.write(part.astype(np.int32, copy=False).data)
         self._file.write(features.data.data)
@@ -35,18 +38,13 @@ class SparseSpool(Spool):
         self.add_features(csr(np.zeros(rows + 1, np.int32), *nothing, len(self._job.categories)))
         return np.zeros((rows, self._job.leading), np.float32)
 
-    def own_blocks(self, rank: int) -> Iterator[tuple[int, int, SparseTable]]:
+    def own_blocks(self) -> Iterator[tuple[int, int, SparseTable]]:
         """The blocks that this rank summarises, each after its shard's number and first row."""
         self.reset()
-        channel, sizes = self._job.train, iter(self._sizes)
-        to_summarise = channel.summarised_by(rank)
-        for number in channel.assignment[rank]:
-            first_row = 0
-            while first_row < channel.shards[number].rows:
-                table = self._read_blocks([next(sizes)])
-                if number in to_summarise:
-                    yield number, first_row, table
-                first_row += len(table)
+        for size, place in zip(self._sizes, self._places, strict=True):
+            table = self._read_blocks([size])
+            if place:
+                yield *place, table
 
     def matrix(self, options: dict[str, Any]) -> xgboost.DMatrix:
         """A plain DMatrix. From a QuantileDMatrix, predicting searches a row for every feature."""
@@ -60,7 +58,7 @@ class SparseSpool(Spool):
         self._done = 0
 
     def next(self, input_data: Callable[..., None]) -> bool:
-        if self._done >= len(self._sizes):
+        if self._done >= max(1, len(self._sizes)):  # see `Spool.next`
             return False
         input_data(**self._next_arguments(_BLOCKS_OF_A_PAGE))
         return True
@@ -73,7 +71,7 @@ class SparseSpool(Spool):
         return self.arguments(table.leading) | {"data": table.features}
 
     def _read_blocks(self, sizes: Sequence[tuple[int, int]]) -> SparseTable:
-        rows, cells = map(sum, zip(*sizes, strict=True))
+        rows, cells = sum(size[0] for size in sizes), sum(size[1] for size in sizes)
         leading = np.empty((rows, self._job.leading), np.float32)
         lengths, indices = np.empty(rows, np.int32), np.empty(cells, np.int32)
         values, row, cell = np.empty(cells, np.float32), 0, 0

@@ -33,6 +33,7 @@ class Spool(xgboost.DataIter):
         self._group_starts: list[Any] = []
         self._group_weights: list[Any] = []
         self._last_group = -1.0
+        self._is_at_start = True
         self.rows = 0
 
     def append(self, table: Table, starts_shard: bool) -> None:
@@ -78,19 +79,22 @@ class Spool(xgboost.DataIter):
         }
 
     def set_groups(self, matrix: xgboost.DMatrix) -> None:
-        if self._job.grouped:
+        if self._job.grouped and self.rows:
             sizes = np.diff(np.concatenate(self._group_starts), append=self.rows)
             weights = np.concatenate(self._group_weights) if self._job.weighted else None
             matrix.set_info(group=sizes, weight=weights)
 
     def reset(self) -> None:
         self._file.seek(0)
+        self._is_at_start = True
 
     def next(self, input_data: Callable[..., None]) -> bool:
         table = self._read(self._batch_rows)
-        if len(table):
+        # XGBoost needs a first batch, even from a worker whose rows all had a weight of 0.
+        is_batch, self._is_at_start = len(table) > 0 or self._is_at_start, False
+        if is_batch:
             input_data(**self.arguments(table))
-        return len(table) > 0
+        return is_batch
 
     def read_all(self) -> Table:
         self.reset()

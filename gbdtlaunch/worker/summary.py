@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .collective import allgather
+from .collective import allgather, sum_over_workers
 from .hashing import hash64
 from .shards import Table
 from .weighted_sample import WeightedSample, Weights
@@ -51,6 +51,8 @@ class MergedSummary:
     weights: Weights | None  # their sampling weights, if the data is weighted
     values: Table  # for each feature, its extremes and distinct values, with NaN as filler
     label_means: NDArray[np.float64]  # by weight: the share of each class, or else the mean label
+    rows: int
+    weight: float  # of all the rows
 
 
 class Summary:
@@ -79,6 +81,7 @@ class Summary:
         self._keys = np.full((columns - leading, distinct), _NO_VALUE, np.uint32)
         self._candidates: list[Keys] = []
         self._extremes = np.full((2, columns - leading), np.nan, np.float32)
+        self._rows = 0
         self._label_totals: dict[int, NDArray[np.float64]] = {}
 
     def add(self, table: Table, shard: int, first_row: int) -> None:
@@ -98,6 +101,7 @@ class Summary:
         else:
             totals[0] += (labels * weights).sum()
         totals[-1] += weights.sum()
+        self._rows += len(table)
 
     def _add_extremes(self, by_column: Table) -> None:
         low, high = self._extremes
@@ -138,4 +142,6 @@ class Summary:
             weights=weights,
             values=np.hstack([self._extremes.T + 0.0, values_of(self._compact_keys())]),
             label_means=np.array(label_totals) / (weight or 1),
+            rows=int(sum_over_workers(np.array([self._rows], np.int64))[0]),
+            weight=weight,
         )

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from . import checkpoint, collective, usage
 from .checkpoint import Checkpoint
+from .defaults import with_defaults
 from .devices import require_device
 from .files import write_atomically
 from .job import Job
@@ -20,10 +22,15 @@ from .trainers import BaseTrainer, ClassParallelTrainer, ExpertTrainer, Trainer
 def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
     reporter.event("ready")
     require_device(job.params.get("device", "cpu"))
+    job = replace(job, params=with_defaults(job.params))
     if job.search:
         run_search(job, rank, directory, reporter)
         return
-    with _joined_trainer(job, rank, directory, reporter) as trainer:
+    resumed = checkpoint.load(directory.checkpoint, job)
+    if resumed:  # trees score binned rows correctly only with the bins that they were grown on
+        job = replace(job, keeps_zero_weights=resumed.keeps_zero_weights)
+    with _joined_trainer(job, rank, resumed, directory, reporter) as trainer:
+        del resumed
         with reporter.editing() as report:
             report.rows = trainer.rows
             report.rounds = report.resumed_at = trainer.rounds
@@ -46,9 +53,8 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
 
 @contextmanager
 def _joined_trainer(
-    job: Job, rank: int, directory: RunDirectory, reporter: Reporter
+    job: Job, rank: int, resumed: Checkpoint | None, directory: RunDirectory, reporter: Reporter
 ) -> Iterator[BaseTrainer]:
-    resumed = checkpoint.load(directory.checkpoint, job)
     join = collective.joined_aside if job.by_class or job.experts else collective.joined
     with join(job, rank, directory) as collectively:
         reporter.event("joined")

@@ -49,6 +49,8 @@ class WeightedSample:
         highest = np.empty(0)
         for theirs in allgather(priorities):
             highest = np.union1d(highest, theirs)[-self._size :]
+        if not len(highest):  # every row had a weight of 0
+            raise ValueError("no training row has a weight above 0; check the column of weights")
         wanted = priorities >= highest[0]
         self._tables, self._copies = [], []
         parts = zip(allgather(table[wanted]), allgather(copies[wanted]), strict=True)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from gbdtlaunch.config.hyperparameters import READERS
-from gbdtlaunch.config.objectives import OBJECTIVES
 from gbdtlaunch.config.space import (
     SEARCHABLE,
     combinations,
@@ -11,6 +10,7 @@ from gbdtlaunch.config.space import (
     read_space,
     spelled,
 )
+from gbdtlaunch.worker.objectives import OBJECTIVES
 from tests.support import refusal
 
 

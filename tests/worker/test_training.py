@@ -10,7 +10,7 @@ import xgboost
 from gbdtlaunch import plan, shard, train, worker
 from gbdtlaunch.common import machine
 from gbdtlaunch.config.hyperparameters import READERS
-from gbdtlaunch.config.objectives import OBJECTIVES
+from gbdtlaunch.worker.objectives import OBJECTIVES
 from tests.support import dataset_for, learnable, predict, write, write_table
 
 LAMBDARANK = {
@@ -162,8 +162,10 @@ def test_gpu_hist_trains_on_the_gpu():
 
 
 def test_the_worker_imports_only_what_the_images_have():
-    allowed = {"numpy", "scipy", "pyarrow", "xgboost", *sys.stdlib_module_names}
     for path in Path(worker.__file__).parent.glob("*.py"):
+        allowed = {"numpy", "scipy", "pyarrow", "xgboost", *sys.stdlib_module_names}
+        if path.name == "s3.py":  # only Dask's workers read S3, and they have all of gbdtlaunch
+            allowed |= {"boto3", "botocore"}
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10))):
             if isinstance(node, ast.Import):
                 assert {alias.name.split(".")[0] for alias in node.names} <= allowed, path
