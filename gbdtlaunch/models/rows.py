@@ -64,6 +64,7 @@ def batches(
     groups: dict[tuple[Hashable, ...], list[int]] = defaultdict(list)
     for number, signature in enumerate(zip(*forms, strict=True)):
         groups[signature].append(number)
+    clocks = frozenset((each.name, each.clock_for()) for each in columns if each.kind == "date")
     for signature, numbers in groups.items():
         batch, spelled = Batch(np.array(numbers, np.int64)), defaultdict(set)
         plain: dict[Any, dict[str, list[Any]]] = defaultdict(dict)
@@ -82,7 +83,8 @@ def batches(
             spelled[form].add(column.name)
         for form, alike in plain.items():
             batch.floats.update(zip(alike, _floats([*alike.values()], form), strict=True))
-        yield batch, Format(frozenset(spelled[_DECIMAL_COMMA]), frozenset(spelled[_MONTH_FIRST]))
+        commas, months = frozenset(spelled[_DECIMAL_COMMA]), frozenset(spelled[_MONTH_FIRST])
+        yield batch, Format(commas, months, clocks)
 
 
 def values_of(rows: Sequence[Row], name: str) -> Array:
@@ -105,6 +107,11 @@ def _cells(row: Row, number: int, names: Sequence[str], absent_is_missing: bool)
         remedy = f"Give every column, with None or null where the value is missing. {hint}"
         raise Refused(f"it has no column {listed(absent)}", f"row {number + 1}", remedy.strip())
     return [None if cell is _ABSENT else _plain(cell) for cell in cells]
+
+
+def cell_of(row: Row, name: str) -> Any:
+    """The value of a column, as `batches` finds it."""
+    return row[name] if name in row else _search(row, name)
 
 
 def _search(row: Row, name: str) -> Any:
@@ -157,7 +164,9 @@ def _form(column: Column, cell: Any) -> Any:
     if column.kind == "number" and type(cell) is int and abs(cell) <= 2**53:
         return float  # JSON often has 1 beside 2.5, which would give each row a group of its own
     if not isinstance(cell, str):
-        return (type(cell), cell.tzinfo) if isinstance(cell, datetime.datetime) else type(cell)
+        if isinstance(cell, datetime.datetime):  # Arrow gives all the cells the first one's zone
+            return type(cell), cell.utcoffset() is None
+        return type(cell)
     if column.kind == "number" and has_decimal_comma(cell, column.decimal == ","):
         return _DECIMAL_COMMA
     if column.kind == "date" and has_month_first(cell, column.date_order == "mdy"):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,8 @@ from ..readers import arrays, arrow_types
 from ..readers.arrays import Array, Integers, Mask
 from ..readers.batch import Batch, RowFault
 from ..readers.spellings import Markers
-from . import ids, values, vectors, words
-from .schema import Format
+from . import ids, values, vectors, words, zones
+from .schema import RULES, Format
 from .words import Dictionary
 
 _LARGEST_EXACT = 2**24  # past it, float32 skips integers
@@ -34,18 +34,21 @@ class Remedies:
     unreadable: str
     mismatched: str
     required: str
+    zone: str
 
 
 FOR_TABLES = Remedies(
     "Mend the cell or leave it empty, or pass it to --missing if it stands for no value.",
     "Store the column with one type in every table: {kind}, not {type}.",
     "Fill in the {role} or delete the row, or see --not-missing.",
+    "Name the zone of the times that have none with --timezone, as in --timezone America/Denver.",
 )
 # Whoever sends rows to a model, as dicts or in a request, can give no options.
 FOR_ROWS = Remedies(
     "Mend the value. If there is none, give None, null or an empty cell.",
     "Give {kind} there, or None or null if there is no value.",
     "Give every row its {role}.",
+    "Give the time as training had it, or train with --timezone, so that the model takes both.",
 )
 
 
@@ -104,7 +107,8 @@ class Decoder:
         if (is_odd := ~is_simple & arrays.is_valid(cells)).any():
             mask = arrays.from_numpy(is_odd)
             spelled, places = arrays.distinct(cells.filter(mask))
-            spelled = values.present(spelled, self._markers.among_values)
+            present = values.present(spelled, self._markers.among_values)
+            spelled = values.with_padded_zeros(present, spelled)
             mended = values.number_text(spelled, mark)
             numbers, is_read = arrays.floats(mended), arrays.is_valid(mended)
             for is_bad, complaint, remedy in (
@@ -145,17 +149,31 @@ class Decoder:
         if (stored := arrow_types.stored_as(cells.type)) in ("boolean", "null"):
             return cells.cast(pa.int8())
         if stored in ("text", "number"):
-            return self._parsed(name, "boolean", values.booleans)
+            spelled, places = self._distinct_text(name)
+            return self._read(name, "boolean", spelled, places, values.booleans(spelled))
         return self._mismatched(name, "boolean", pa.int8())
 
-    def moment(self, name: str) -> Array:
-        cells = self.batch.column(name)
+    def moment(self, name: str, in_utc: bool = False) -> Array:
+        """On the wall clock of the column's features.
+
+        With `in_utc`, times keep their order in the hour that daylight saving repeats.
+        """
+        cells, clock = self.batch.column(name), self._format.clock(name)
         if (stored := arrow_types.stored_as(cells.type)) == "date":
-            return cells
-        if stored == "text":
-            month_first = name in self._format.month_first
-            return self._parsed(name, "date", lambda text: values.moments(text, month_first))
-        return self._mismatched(name, "date", pa.date32())
+            moments, is_zoned = cells, np.full(len(cells), arrow_types.has_zone(cells.type))
+        elif stored == "text" or (stored == "number" and cells.type != pa.float32()):
+            spelled, places = self._distinct_text(name)  # a float32 has too few digits for YYYYMMDD
+            spelled = values.with_compact_dates_expanded(spelled)
+            found = values.moments(spelled, name in self._format.month_first)
+            moments = self._read(name, "date", spelled, places, found)
+            is_zoned = values.has_zone(spelled)[places]
+        else:
+            return self._mismatched(name, "date", pa.date32())
+        misfits = clock.misfits(moments, is_zoned)
+        self.reject(misfits, name, zone_complaint(not clock.target), self._remedies.zone)
+        if in_utc and clock.target and clock.has_time:
+            clock = replace(clock, target=zones.UTC)
+        return clock.converted(moments, is_zoned)
 
     def vector(self, name: str, size: int) -> NDArray[np.floating]:
         cells = self.batch.column(name)
@@ -170,13 +188,20 @@ class Decoder:
             )
         return matrix
 
-    def sparse_vector(self, name: str, size: int) -> vectors.SparseRows:
-        """Cells past `size` are left out, and counted: training had none to split on."""
+    def sparse_vector(
+        self, name: str, size: int, stored_zeros: Integers | None = None
+    ) -> vectors.SparseRows:
+        """Cells past `size` are left out, and counted: training had none to split on.
+
+        `stored_zeros` are the elements at which training stored a 0, if that is known.
+        """
         cells = self.batch.column(name)
         if arrow_types.stored_as(cells.type) != "vector":
             cells = self._mismatched(name, "vector", pa.list_(pa.float32()))
         rows, misfit = vectors.stored_elements(cells, size)
         self.reject(misfit, name, f"does not have {size:,} elements", "Give all vectors one size.")
+        if stored_zeros is not None:
+            rows = rows.without(vectors.absent_zeros(rows, vectors.forms(cells), stored_zeros))
         if (is_new := rows.indices >= size).any():
             self.unseen[name] += int(is_new.sum())
             rows = rows.without(is_new)
@@ -198,11 +223,12 @@ class Decoder:
 
         self._note(rows.rows_with(is_bad), name, cause, remedy)
 
-    def words(self, name: str, rules: int = 2) -> tuple[list[str | None], Integers]:
+    def words(self, name: str, rules: int = RULES) -> tuple[list[str | None], Integers]:
         """The spellings that occur, None for a missing one, and each row's place among them."""
         found, places = self._spellings(name, rules)
         if name in self.batch.untyped:
             markers = self._markers.among_words
+            markers -= {""} if name in self._format.empty_strings else set()
             tidy = (None if word is None else words.tidied(word) for word in found)
             return [
                 None if word is None or word.lower() in markers else word for word in tidy
@@ -211,13 +237,13 @@ class Decoder:
             None if word and word.lower() in self._markers.own else word for word in found
         ], places
 
-    def codes(self, name: str, dictionary: Dictionary, rules: int = 2) -> Array:
+    def codes(self, name: str, dictionary: Dictionary, rules: int = RULES) -> Array:
         """A word outside the dictionary is rare if any is. Else it is missing, and is counted."""
         found, places = self._spellings(name, rules)
-        is_untyped, uses = name in self.batch.untyped, np.bincount(places)
-        codes = np.full(len(found), -1, np.int32)
+        empty_is_missing = name in self.batch.untyped and name not in self._format.empty_strings
+        codes, uses = np.full(len(found), -1, np.int32), np.bincount(places)
         for number, word in enumerate(found):
-            if word is None or (is_untyped and not word):
+            if word is None or (empty_is_missing and not word):
                 continue
             if (code := dictionary.code(word)) is None:
                 if words.tidied(word).lower() in self._markers.among_words:
@@ -244,6 +270,8 @@ class Decoder:
         cells = self.batch.column(name)
         if arrow_types.stored_as(cells.type) in ("vector", None):
             return words.spelled(cells), np.arange(len(cells))
+        if name in self._format.empty_strings and name in self.batch.untyped:
+            cells = arrays.only(cells, ~empty_cells(self.batch, name)[0])
         found, places = arrays.distinct(cells)
         try:
             return words.spelled(found, rules), places
@@ -257,10 +285,15 @@ class Decoder:
         found, places = self._spellings(name, 2)
         return arrays.pick(arrays.strings([word or "" for word in found]), places)
 
-    def _parsed(self, name: str, kind: str, read: Callable[[Array], Array]) -> Array:
-        """Each distinct cell is read once."""
+    def _distinct_text(self, name: str) -> tuple[Array, Integers]:
+        """The distinct cells, so that each is read once, and each row's place among them."""
         spelled, places = arrays.distinct(self._text(name))
-        meanings = read(spelled := values.present(spelled, self._markers.among_values))
+        return values.present(spelled, self._markers.among_values), places
+
+    def _read(
+        self, name: str, kind: str, spelled: Array, places: Integers, meanings: Array
+    ) -> Array:
+        """Each row's meaning. A cell that is present and has none is a fault."""
         is_unread = arrays.is_valid(spelled) & ~arrays.is_valid(meanings)
         self.reject(is_unread[places], name, f"is not {_NAMES[kind]}", self._remedies.unreadable)
         return arrays.pick(meanings, places)
@@ -297,6 +330,21 @@ class Decoder:
             return words.spelled(cell)[0]
         except (ValueError, OverflowError, pa.ArrowException):
             return f"a value of type {cell.type}"
+
+
+def empty_cells(batch: Batch, name: str) -> tuple[Mask, Mask]:
+    """In a delimited file, the rows whose cell is empty: without quotes, and with them."""
+    is_empty = np.zeros(len(batch), bool)
+    if batch.cells and name in batch.positions:
+        is_empty = np.diff(arrays.offsets(batch.column(name))) == 0
+    is_quoted = batch.quoted_empty(name) if is_empty.any() else is_empty
+    return is_empty & ~is_quoted, is_empty & is_quoted
+
+
+def zone_complaint(is_zoned: bool) -> str:
+    if is_zoned:
+        return "has a time zone, and training's times have none"
+    return "has no time zone, and training's times have one"
 
 
 def quoted(cell: str | None) -> str:

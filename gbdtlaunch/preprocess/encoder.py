@@ -48,6 +48,11 @@ class Encoder:
             for column in schema.inputs
             if column.categories is not None
         }
+        self._stored_zeros = {
+            column.name: np.array(column.stored_zeros, np.int64)
+            for column in schema.inputs
+            if column.stored_zeros is not None
+        }
 
     def blocks(self, decoder: Decoder, leading: Sequence[Block] = ()) -> list[Block]:
         """The features in order, after some `leading` columns. Faults are left in the decoder."""
@@ -104,7 +109,7 @@ class Encoder:
             elif column.is_id:
                 yield Lookup(name, decoder.id_keys(name))
             elif column.sparse:
-                yield decoder.sparse_vector(name, column.size or 0)
+                yield decoder.sparse_vector(name, column.size or 0, self._stored_zeros.get(name))
             else:
                 yield decoder.vector(name, column.size or 0)
 

@@ -29,7 +29,7 @@ from .inference import settle_formats
 from .labels import Labels, read_labels
 from .rejects import Rejects
 from .scan import ScanRequest, scan_table
-from .schema import Column, Format, Schema
+from .schema import Column, Format, Kind, Schema
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,10 @@ class GroundTruth:
         """The label, weight and group that a table has. The list is empty without a label."""
         if schema.label not in present:
             return []
-        found = [Column(schema.label, "text" if label_is_text else "number")]
-        found += [] if schema.weight is None else [Column(schema.weight, "number")]
+        kind: Kind = "text" if label_is_text else "number"
+        found = [Column(schema.label, kind, decimal=schema.decimals.get(schema.label))]
+        if schema.weight is not None:
+            found.append(Column(schema.weight, decimal=schema.decimals.get(schema.weight)))
         found += [] if schema.group is None else [Column(schema.group, "text")]
         return [each for each in found if each.name in present]
 
@@ -133,10 +135,15 @@ class FeatureReader:
         known = GroundTruth.columns(schema, label_is_text, table.names)
         spelled = [each for each in (*schema.required, *known) if each.kind in ("number", "date")]
         names = [each.name for each in spelled]
-        request = ScanRequest(names, markers, set(names), set(names), dict.fromkeys(names, 0))
+        dates = {each.name for each in spelled if each.kind == "date"}
+        # After training on decimal commas, a plain 45.500 may mean 45500.
+        skim = set() if schema.has_decimal_comma and schema.rules >= 3 else set(names) - dates
+        request = ScanRequest(
+            names, markers, skim, set(names), dict.fromkeys(names, 0), dates=dates
+        )
         self._rejects = Rejects(table, None)
         scan = scan_table(table, request, executor, self._rejects)
-        formats = settle_formats(table, scan.profiles, spelled, spec)
+        formats = settle_formats(table, scan.profiles, schema.required, spec, schema.rules, known)
         self.encoder = FeatureEncoder(Encoder(schema, id_tables), formats, markers, known, carried)
         self._notices = [*dict.fromkeys(assembly.notices), *notices.of_lines(scan)]
         if known and schema.weight is not None and schema.weight not in table.names:

@@ -65,6 +65,8 @@ def fit(
     if template:
         roles, said = template.narrowed(roles, table.names)
     request, pointed = _request(table, roles, Markers.of(spec.missing, spec.not_missing), executor)
+    if spec.decimal == "," or (template and template.schema.has_decimal_comma):
+        request = replace(request, skim=frozenset())  # a plain 1.200 may mean 1200
     scan = scan_table(table, request, executor, rejects)
     profiles = scan.profiles | {name: Profile(0) for name in _unscanned(roles)}
     kinds = {n: roles.kind(n, profiles[n]) for n in table.names if n not in roles.drop}
@@ -77,13 +79,21 @@ def fit(
     else:
         chosen, said = _choose(table, kinds, profiles, roles, counters - roles.keep, spec.min_count)
         kinds |= roles.ids
-        features = {name: column_of(name, kinds[name], profiles[name]) for name in chosen}
+        features = {n: column_of(n, kinds[n], profiles[n], spec.timezone) for n in chosen}
+        features = {n: with_empty_string(each, profiles[n], table) for n, each in features.items()}
 
-    columns = {name: column_of(name, kinds[name], profiles[name]) for name in roles.special}
+    rules = template.schema.rules if template else RULES
+    known_marks = template.schema.role_decimals if template else {}
+    columns = {
+        name: replace(column_of(name, kinds[name], profiles[name]), decimal=known_marks.get(name))
+        for name in roles.special
+    }
     columns |= features
     split = [_split_column(name, profiles[name], roles, spec) for name in roles.split]
+    # A column that is a feature too is read in the feature's way.
+    split = [c if (c := columns.get(s.name, s)).kind == s.kind != "text" else s for s in split]
     read = [*columns.values(), *(each for each in split if each not in columns.values())]
-    formats = settle_formats(table, profiles, read, spec)
+    formats = settle_formats(table, profiles, read, spec, rules)
     inputs = [
         with_spelling(column, profiles[name], formats[0], name in pointed)
         for name, column in features.items()
@@ -92,10 +102,12 @@ def fit(
         earlier = [inherited.columns.get(each.name, each) for each in inputs]
         pairs = zip(inputs, earlier, strict=True)
         inputs = [replace(c, decimal=e.decimal, date_order=e.date_order) for c, e in pairs]
-    offset_decimal = None
+    marks = {}
+    for name in roles.special:
+        spelled = with_spelling(columns[name], profiles[name], formats[0], name in pointed)
+        if mark := (inherited.columns.get(name, spelled) if inherited else spelled).decimal:
+            marks[name] = mark
     if (offset := roles.offset) is not None:
-        spelled = with_spelling(columns[offset], profiles[offset], formats[0], offset in pointed)
-        offset_decimal = (inherited.columns.get(offset, spelled) if inherited else spelled).decimal
         said.append(
             f"Column {offset!r} is added to the margin as it stands, so for Poisson, Tweedie or "
             "gamma it must hold the logarithm of the exposure."
@@ -107,11 +119,12 @@ def fit(
         weight=roles.weight,
         group=roles.group,
         offset=roles.offset,
-        offset_decimal=offset_decimal,
+        offset_decimal=None if offset is None else marks.get(offset),
+        decimals={name: mark for name, mark in marks.items() if name != offset},
         inputs=inputs,
         missing=list(request.markers.added),
         not_missing=list(request.markers.removed),
-        rules=template.schema.rules if template else RULES,
+        rules=rules,
         steps=(inherited and inherited.steps) or (template.schema.steps if template else None),
     )
     said += notices.of_kinds(inputs, profiles, {n for p in table.parts for n in p.reader.index})
@@ -153,7 +166,7 @@ def _split_column(name: str, profile: Profile, roles: Roles, spec: DataSpec) -> 
         cause = f"column {name!r} holds neither dates nor numbers, so no rows are the latest"
         remedy = f"--type {quote(f'{name}=date')} lists its odd cells; or use --validation-where."
         raise Refused(cause, "--split-by", remedy)
-    return Column(name, kind) if kind == "text" else column_of(name, kind, profile)
+    return Column(name, kind) if kind == "text" else column_of(name, kind, profile, spec.timezone)
 
 
 def _unscanned(roles: Roles) -> set[str]:
@@ -170,7 +183,9 @@ def _request(
     typed = [name for name, kind in roles.kinds.items() if kind != "number"]
     close = {*roles.special, *typed, *roles.declared, *filter(reads_like_an_id, names)}
     close |= {*roles.split} - {roles.split_by}
-    request = ScanRequest(names, markers, frozenset(names) - close, roles.parsed, roles.most_words)
+    request = ScanRequest(
+        names, markers, frozenset(names) - close, roles.parsed, roles.most_words, dates=roles.dates
+    )
     floats = {name for name, leaf in table.leaves if leaf.type_name in ("float", "double")}
     telling = [name for name in names if name not in floats or name == roles.label]
     look = partial(_look_at_head, request, roles, telling)
@@ -208,20 +223,39 @@ def _counts_up(cells: Sequence[object]) -> bool:
     return len(start) == 3 and start[1] - start[0] == start[2] - start[1] == 1
 
 
-def column_of(name: str, kind: Kind, profile: Profile) -> Column:
+def column_of(name: str, kind: Kind, profile: Profile, timezone: str | None = None) -> Column:
+    if kind == "date":
+        firsts = [(e.key, form) for form in ("zoned", "naive") for e in profile.examples(form)]
+        # A midnight in UTC is another hour in the zone of the features.
+        has_time = profile.counts["times"] > 0 or bool(timezone and profile.examples("zoned"))
+        zoned = min(firsts)[1] == "zoned" if firsts else None
+        return Column(name, kind, has_time=has_time, zoned=zoned, timezone=timezone)
+    is_sparse = kind == "vector" and profile.counts["sparse"] > 0
     return Column(
         name,
         kind,
         categories=words.in_order(profile.distinct or ()) if kind == "text" else None,
-        has_time=kind == "date" and profile.counts["times"] > 0,
         size=profile.size if kind == "vector" else None,
-        sparse=kind == "vector" and profile.counts["sparse"] > 0,
+        sparse=is_sparse,
+        stored_zeros=sorted(profile.zeros) if is_sparse else None,
     )
 
 
+def with_empty_string(column: Column, profile: Profile, table: Table) -> Column:
+    """With the category "", if a training file has both a quoted empty cell and a bare one.
+
+    Such a writer tells an empty string from a missing value. Others quote every cell, or none.
+    """
+    files = profile.evidence.get('""', {}).keys() & profile.evidence.get("empty", {}).keys()
+    if column.categories is None or not any(table.parts[f].channel == "train" for f in files):
+        return column
+    return replace(column, categories=words.in_order({"", *column.categories}))
+
+
 def with_spelling(column: Column, profile: Profile, format: Format, has_point: bool) -> Column:
-    if column.kind == "number" and (has_point or profile.counts["commas"]):
-        return replace(column, decimal="," if column.name in format.decimal_comma else ".")
+    has_comma = column.name in format.decimal_comma
+    if column.kind == "number" and (has_point or has_comma or profile.counts["commas"]):
+        return replace(column, decimal="," if has_comma else ".")
     if column.kind == "date" and profile.examples("dmy", "mdy", "order?"):
         return replace(column, date_order="mdy" if column.name in format.month_first else "dmy")
     return column

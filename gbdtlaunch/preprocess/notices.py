@@ -93,7 +93,9 @@ def of_spellings(
         if column.kind == "number" and not spec.decimal:
             if any(name in each.decimal_comma for each in distinct):
                 sentences.append("The decimal mark is a comma in {}; --decimal sets it.")
-            elif thousands_hints(profile, ","):
+            elif thousands_hints(profile, ",") or (
+                profile.examples("money.") and not profile.examples(".")
+            ):
                 sentences.append("Commas part thousands in {}; --decimal , reads them as decimals.")
         if column.kind == "number" and profile.counts["percent"]:
             sentences.append("Percentages are read as fractions: {}.")
@@ -106,6 +108,9 @@ def of_spellings(
                 "month" if name in f.month_first else "day" for f in distinct
             ):
                 sentences.append(f"Dates in {{}} have the {first} first; --date-order sets it.")
+        if column.has_time and column.clock and (column.timezone or column.zoned):
+            sentences.append(f"Days and times of day in {{}} are those of {column.clock}.")
+            sentences[-1] += "" if column.timezone else " --timezone sets another zone."
         for sentence in sentences:
             found.setdefault(sentence, []).append(name)
     return [sentence.format(listed(names)) for sentence, names in found.items()]

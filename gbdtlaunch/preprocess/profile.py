@@ -14,19 +14,24 @@ from ..readers.arrays import Array, Integers, Mask, matches
 from ..readers.batch import PLACE_BITS, Batch
 from ..readers.spellings import Markers
 from . import values, vectors, words
+from .decoder import empty_cells
+from .zones import has_time_of_day
 
 MAX_CATEGORIES = 100_000
 PADDED_WITNESSES = 3
 _BYTES_OF_A_VALUE = 300  # on average, before a column counts as having too many
-_MAY_BE_A_VALUE = "(?i)^(?:[^a-z]{0,3}[0-9]|[+-]?inf|[a-z]{3,9}[-/., ]+(?:[a-z]{3,9} )?[0-9])"
+_MAY_BE_A_VALUE = (
+    "(?i)^(?:[^a-z]{0,3}[0-9]|[+-]?inf|[a-z]{3,9}[-/., ]+(?:[a-z]{3,9} )?[0-9]"
+    f"|.{{0,4}}[{spellings.CURRENCY_SIGNS}]|{spellings.MONTH_AND_YEAR}$)"
+)
 _WORDS = {
     "booleans": list(spellings.BOOLEANS),
     "true or false": ["true", "false"],
     "t or f": ["t", "f"],
     "y or n": ["y", "n"],
 }
-_COUNTED = ("dates", "times", "percent", "too large", *_WORDS)
-_EVIDENCE = (".", ",", "mark?", "dmy", "mdy", "order?")
+_COUNTED = ("dates", "times", "months", "like months", "percent", "too large", *_WORDS)
+_EVIDENCE = (".", ",", "mark?", "dmy", "mdy", "order?", "money.", "money,")
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,9 @@ class Profile:
     # "sparse" ones are vectors that omit elements.
     counts: Counter[str] = field(default_factory=Counter)
     # The first cell of each file that reads only one way ("." "," "dmy" "mdy"), that reads
-    # differently in each ("mark?" "order?"), or that hints at thousands ("bare" "padded,").
+    # differently in each ("mark?" "order?"), or that hints at thousands ("bare" "padded," "money.").
+    # Likewise the first date with a zone and without ("zoned" "naive"), the first of each that is
+    # not at midnight ("zoned time" "naive time"), and the first empty cells ("empty" '""').
     evidence: dict[str, dict[int, Example]] = field(default_factory=dict)
     padded: dict[str, set[str]] = field(default_factory=dict)  # a few such as 5,130, by mark
     distinct: set[str] | None = field(default_factory=set)  # None once there are too many
@@ -75,6 +82,7 @@ class Profile:
     types: set[str] = field(default_factory=set)  # Arrow's, where the column is typed
     sizes: set[int] = field(default_factory=set)  # a few of those of its vectors
     least_size: int = 0  # that holds all of its open vectors, which are not among `sizes`
+    zeros: set[int] = field(default_factory=set)  # the elements at which a vector stores a 0
     whole: bool = True  # every number is written as an integer, of up to 38 digits
     wide: bool = False  # some such integer may not fit 64 bits with a sign
     bits: bool = True  # every number is 0 or 1
@@ -95,6 +103,7 @@ class Profile:
         self.types |= later.types
         self.sizes = set(sorted(self.sizes | later.sizes)[:2])
         self.least_size = max(self.least_size, later.least_size)
+        self.zeros |= later.zeros
         self.whole &= later.whole
         self.wide |= later.wide
         self.bits &= later.bits
@@ -122,8 +131,13 @@ class Profile:
         return [each for kind in kinds for each in self.evidence.get(kind, {}).values()]
 
 
-def profile_column(batch: Batch, name: str, markers: Markers, most: int, parse: bool) -> Profile:
-    """With `parse`, typed strings are read like the cells of a text file."""
+def profile_column(
+    batch: Batch, name: str, markers: Markers, most: int, parse: bool, is_date: bool = False
+) -> Profile:
+    """With `parse`, typed strings are read like the cells of a text file.
+
+    With `is_date`, the column is known to hold dates, so 20240131 is one.
+    """
     cells = batch.column(name)
     profile = Profile(most, Counter(rows=len(cells)))
     stored, is_untyped = arrow_types.stored_as(cells.type), name in batch.untyped
@@ -139,14 +153,20 @@ def profile_column(batch: Batch, name: str, markers: Markers, most: int, parse: 
             profile.sizes = set(np.unique(sizes[valid & ~is_open])[:2].tolist())
             profile.least_size = int(sizes[is_open].max(initial=0))
             profile.counts["sparse"] = int((forms != arrow_types.DENSE).sum())
+            profile.zeros = vectors.stored_zeros(cells)
         return profile
 
     found, places = arrays.distinct(cells)
+    if is_date and stored == "number":
+        found = arrays.strings([word or "" for word in words.spelled(found)])
+        stored, parse = "text", True
     tally = _Tally(found, places, np.bincount(places), batch.keys)
     if stored == "text" and not is_untyped and not _is_text(found):
         profile.counts["unreadable"] = len(cells)
     elif is_untyped or (stored == "text" and parse):
-        _add_untyped(profile, tally, markers)
+        _add_untyped(profile, tally, markers, is_date)
+        if profile.counts["missing"]:
+            _add_empty_cells(profile, batch, name)
     else:
         _add_typed(profile, tally, stored, markers)
     return profile
@@ -166,12 +186,31 @@ class _Tally:
 
     def firsts(self, mask: Mask) -> dict[int, Example]:
         """The first row of each file that has such a value."""
-        rows = np.flatnonzero(mask[self.places])
-        files = self.keys[rows] >> PLACE_BITS
-        rows = rows[np.flatnonzero(np.diff(files, prepend=-1))]
-        cells = arrays.pick(self.values, self.places[rows]).cast(pa.string()).to_pylist()
+        rows = _first_of_each_file(mask[self.places], self.keys)
+        cells = words.spelled(arrays.pick(self.values, self.places[rows]))
         examples = zip(self.keys[rows].tolist(), cells, strict=True)
-        return {key >> PLACE_BITS: Example(key, cell) for key, cell in examples}
+        return {key >> PLACE_BITS: Example(key, cell or "") for key, cell in examples}
+
+
+def _first_of_each_file(is_wanted: Mask, keys: Integers) -> Integers:
+    rows = np.flatnonzero(is_wanted)
+    return rows[np.flatnonzero(np.diff(keys[rows] >> PLACE_BITS, prepend=-1))]
+
+
+def _add_empty_cells(profile: Profile, batch: Batch, name: str) -> None:
+    for kind, mask in zip(("empty", '""'), empty_cells(batch, name), strict=True):
+        if keys := batch.keys[_first_of_each_file(mask, batch.keys)].tolist():
+            profile.evidence[kind] = {key >> PLACE_BITS: Example(key, "") for key in keys}
+
+
+def _add_zones(
+    profile: Profile, tally: _Tally, is_date: Mask, has_time: Mask, is_zoned: Mask
+) -> None:
+    for kind, mask in (("zoned", is_date & is_zoned), ("naive", is_date & ~is_zoned)):
+        if mask.any():
+            profile.evidence[kind] = tally.firsts(mask)
+        if (mask & has_time).any():
+            profile.evidence[f"{kind} time"] = tally.firsts(mask & has_time)
 
 
 def _is_text(found: Array) -> bool:
@@ -194,7 +233,9 @@ def _add_typed(profile: Profile, tally: _Tally, stored: str, markers: Markers) -
         profile.bits = bool(np.isin(numbers[present], [0, 1]).all())
         profile.counting = Counting.of(numbers[tally.places], tally.keys >> PLACE_BITS)
     elif stored == "date":
-        counts["times"] = tally.rows(arrays.floats(arrow_types.days_and_seconds(found)[1]) > 0)
+        counts["times"] = tally.rows(has_time := has_time_of_day(found))
+        is_zoned = np.full(len(found), arrow_types.has_zone(found.type))
+        _add_zones(profile, tally, present, has_time, is_zoned)
     elif stored == "text" and markers.own:
         present &= ~values.is_among(found.view(pa.string()), markers.own)
     kinds = {"text": ["strings"], "boolean": ["booleans", "true or false"]}.get(stored)
@@ -204,22 +245,27 @@ def _add_typed(profile: Profile, tally: _Tally, stored: str, markers: Markers) -
     profile.add_distinct(_known(words.spelled(kept)) if len(kept) <= profile.most else None)
 
 
-def _add_untyped(profile: Profile, tally: _Tally, markers: Markers) -> None:
-    counts, text = profile.counts, values.trimmed(tally.values.view(pa.string()))
+def _add_untyped(profile: Profile, tally: _Tally, markers: Markers, is_date: bool) -> None:
+    cells = tally.values.view(pa.string())
+    counts, text = profile.counts, values.trimmed(cells)
 
     def note(kind: str, mask: Mask) -> None:
         if mask.any():
             profile.evidence[kind] = tally.firsts(mask)
 
     is_missing = ~arrays.is_valid(text) | values.is_among(text, markers.among_values)
-    is_integer = matches(text, "^-?[0-9]{1,18}$") & ~is_missing
-    kinds = _classified(arrays.only(text, ~is_missing & ~is_integer))
+    spelled = values.with_compact_dates_expanded(text) if is_date else text
+    is_integer = matches(spelled, "^-?[0-9]{1,18}$") & ~is_missing
+    others = values.with_padded_zeros(arrays.only(spelled, ~is_missing & ~is_integer), cells)
+    kinds = _classified(others)
     is_number = is_integer | kinds["numbers"]
     counts["missing"], counts["numbers"] = tally.rows(is_missing), tally.rows(is_number)
     for kind in _COUNTED:
         counts[kind] = tally.rows(kinds[kind])
     for kind in _EVIDENCE:
         note(kind, kinds[kind])
+    if counts["dates"]:
+        _add_zones(profile, tally, kinds["dates"], kinds["times"], values.has_zone(spelled))
 
     if counts["numbers"]:
         if kinds["."].any():
@@ -279,7 +325,8 @@ def _classified(text: Array) -> dict[str, Mask]:
         settle(is_simple, numbers=is_simple, **marks)
     if len(left):
         moments = values.iso_moments(arrays.pick(text, left))
-        settle(arrays.is_valid(moments), dates=arrays.is_valid(moments), times=_has_time(moments))
+        is_date = arrays.is_valid(moments)
+        settle(is_date, dates=is_date, times=has_time_of_day(moments))
     if len(left):
         cells = arrays.pick(text, left)
         point, comma = (values.number_text(cells, mark) for mark in ".,")
@@ -288,20 +335,18 @@ def _classified(text: Array) -> dict[str, Mask]:
         readings = arrays.floats(point), arrays.floats(comma)
         marks = _two_readings((".", ",", "mark?"), *readings)
         marks["too large"] = np.fmin(*map(abs, readings)) >= values.FLOAT32_OVERFLOW
+        for mark, pattern in spellings.WHOLE_MONEY.items() if marks["mark?"].any() else ():
+            marks[f"money{mark}"] = marks["mark?"] & matches(cells, pattern)
         settle(is_number, numbers=is_number, percent=percent, **marks)
     if len(left):
-        dmy, mdy = (values.moments(arrays.pick(text, left), first) for first in (False, True))
-        either, ticks = (
-            pc.coalesce(dmy, mdy),
-            (arrays.floats(m.view(pa.int64())) for m in (dmy, mdy)),
-        )
-        orders = _two_readings(("dmy", "mdy", "order?"), *ticks)
-        settle(
-            arrays.is_valid(either),
-            dates=arrays.is_valid(either),
-            times=_has_time(either),
-            **orders,
-        )
+        cells = arrays.pick(text, left)
+        dmy, mdy = (values.moments(cells, month_first) for month_first in (False, True))
+        ticks = (arrays.floats(moments.view(pa.int64())) for moments in (dmy, mdy))
+        found = _two_readings(("dmy", "mdy", "order?"), *ticks)
+        is_date = arrays.is_valid(either := pc.coalesce(dmy, mdy))
+        found["months"] = values.is_month(cells)
+        found["like months"] = ~is_date & matches(cells, f"^{spellings.LIKE_A_MONTH}$")
+        settle(is_date, dates=is_date, times=has_time_of_day(either), **found)
     return kinds
 
 
@@ -311,11 +356,6 @@ def _two_readings(
     has_one, has_other = ~np.isnan(one), ~np.isnan(other)
     masks = has_one & ~has_other, has_other & ~has_one, has_one & has_other & (one != other)
     return dict(zip(names, masks, strict=True))
-
-
-def _has_time(moments: Array) -> Mask:
-    has_time: Mask = arrays.floats(arrow_types.days_and_seconds(moments)[1]) > 0
-    return has_time
 
 
 def _picked(text: Array, mask: Mask, most: int | None = None) -> list[str]:

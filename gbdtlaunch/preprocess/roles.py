@@ -58,6 +58,10 @@ class Roles:
             name for name in (self.weight, self.offset, self.split_by) if name is not None
         }
 
+    @property
+    def dates(self) -> set[str]:
+        return {name for name, kind in self.kinds.items() if kind == "date"}
+
     def kind(self, name: str, profile: Profile) -> Kind:
         if name == self.group:
             return "text"
@@ -68,7 +72,8 @@ class Roles:
             return "number" if are_numbers else "text"
         kind = self.kinds.get(name) or guess_kind(profile)
         if name == self.label:
-            return "text" if kind == "boolean" else kind
+            are_months = kind == "date" and profile.counts["months"] == profile.counts["dates"] > 0
+            return "text" if kind == "boolean" or are_months else kind
         return "text" if name in self.declared and name not in self.kinds else kind
 
 
@@ -111,6 +116,8 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         from .steps import columns_in  # loads polars
 
         split = named("--validation-where", columns_in(spec.validation_where, "--validation-where"))
+    # A dropped column that still chooses the validation rows may be given a --type.
+    keep -= (drop & {*split} & kinds.keys()) - {*named("--keep", spec.keep)}
     special = [name for name in (names[label], weight, offset, group) if name is not None]
     twice = [name for name in special if special.count(name) > 1 or name in drop]
     if twice := twice + sorted(keep & drop | ids.keys() & {*special, *kinds}):

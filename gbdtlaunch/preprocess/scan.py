@@ -31,6 +31,7 @@ class ScanRequest:
     most: Mapping[str, int] = field(default_factory=dict)  # distinct words, where not the usual
     # The label, and whether it seems to be text. If that holds, no pass need count the classes.
     label: tuple[str, bool] | None = None
+    dates: Set[str] = frozenset()  # the columns that are known to hold dates
 
 
 @dataclass
@@ -103,6 +104,9 @@ def scan_split(request: ScanRequest, fault_limit: int | None, split: Split) -> S
             decoder = Decoder(batch, Format(), request.markers, 0)
             labels.merge(LabelTally.of(read_labels(decoder, *request.label), decoder))
             is_counted &= bool(decoder.good.all())
+    if split.channel == "validation":  # only training's rows say how a 0 is stored
+        for profile in whole.profiles.values():
+            profile.zeros = set()
     whole.labels, whole.split_rows = [labels if is_counted else None], [whole.rows.total()]
     return whole
 
@@ -112,7 +116,12 @@ def scan_batch(batch: Batch, request: ScanRequest) -> ScanResult:
     skimmed = batch.numeric & request.skim
     profiles = {
         name: profile_column(
-            batch, name, request.markers, request.most.get(name, usual), name in request.parse
+            batch,
+            name,
+            request.markers,
+            request.most.get(name, usual),
+            name in request.parse,
+            name in request.dates,
         )
         for name in request.names
         if name not in skimmed and len(batch)

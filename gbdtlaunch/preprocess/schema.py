@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..readers.spellings import Markers, unique_names
+from .zones import UTC, Clock
 
 Kind = Literal["number", "text", "boolean", "date", "vector", "count", "target"]
 ID_KINDS = ("count", "target")  # an id becomes its frequency, or its mean label
@@ -33,6 +34,19 @@ class Column:
         return self.kind in ID_KINDS
 
     @property
+    def clock(self) -> str | None:
+        """The zone of the hours among its features, if there are any and that is known."""
+        return (self.timezone or (UTC if self.zoned else None)) if self.has_time else None
+
+    def clock_for(self, timezone: str | None = None) -> Clock:
+        """How to read its times. `timezone` is that of the times which have none, if it is given."""
+        if self.timezone:
+            return Clock(timezone or self.timezone, self.timezone, self.has_time)
+        if self.zoned is None:
+            return Clock()
+        return Clock(timezone, UTC if self.zoned else timezone, self.has_time)
+
+    @property
     def feature_count(self) -> int:
         return 1 + self.has_time if self.size is None else self.size
 
@@ -49,6 +63,15 @@ class Format:
 
     decimal_comma: frozenset[str] = frozenset()
     month_first: frozenset[str] = frozenset()
+    clocks: frozenset[tuple[str, Clock]] = frozenset()  # of the columns of dates, by name
+    empty_strings: frozenset[str] = frozenset()  # the columns in which a quoted "" is a category
+
+    def clock(self, name: str) -> Clock:
+        return self._clocks.get(name, Clock())
+
+    @cached_property
+    def _clocks(self) -> dict[str, Clock]:
+        return dict(self.clocks)
 
 
 @dataclass(frozen=True)
@@ -80,6 +103,8 @@ class Schema:
     group: str | None = None
     offset: str | None = None
     offset_decimal: Literal[".", ","] | None = None  # as in a Column
+    # The same for the label and the weight, by name.
+    decimals: dict[str, Literal[".", ","]] = field(default_factory=dict)
     inputs: list[Column]
     missing: list[str] = field(default_factory=list)
     not_missing: list[str] = field(default_factory=list)
@@ -135,13 +160,21 @@ class Schema:
         ]
 
     @property
-    def markers(self) -> Markers:
-        return Markers.of(self.missing, self.not_missing)
+    def role_decimals(self) -> dict[str, Literal[".", ","]]:
+        """The decimal marks of the label, the weight and the offset, where training showed one."""
+        if self.offset is None or self.offset_decimal is None:
+            return self.decimals
+        return self.decimals | {self.offset: self.offset_decimal}
 
     @property
-    def format(self) -> Format:
-        """That of the first file in training."""
-        return Format(
-            frozenset(each.name for each in self.required if each.decimal == ","),
-            frozenset(each.name for each in self.inputs if each.date_order == "mdy"),
-        )
+    def has_decimal_comma(self) -> bool:
+        return "," in {*self.role_decimals.values(), *(each.decimal for each in self.inputs)}
+
+    @property
+    def code_page(self) -> str | None:
+        """The encoding of text that is not Unicode. None if each such file's is to be detected."""
+        return self.text_encoding if self.rules >= 3 else "windows-1252"
+
+    @property
+    def markers(self) -> Markers:
+        return Markers.of(self.missing, self.not_missing)

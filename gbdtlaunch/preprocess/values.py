@@ -1,6 +1,6 @@
 """Text -> numbers, booleans and dates, a column at a time. What does not read as one is null."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -45,11 +45,24 @@ def present(cells: Array, markers: Collection[str]) -> Array:
     return arrays.only(cells, ~is_among(cells, markers))
 
 
+def with_padded_zeros(text: Array, cells: Array) -> Array:
+    """Trimmed `text`, with 0 where the untrimmed cell was the dash of an accounting format."""
+    if not _holds(text, "-"):
+        return text
+    is_zero = arrays.is_true(pc.equal(cells, arrays.strings([spellings.PADDED_ZERO])[0]))
+    if not (is_zero := is_zero & arrays.is_valid(text)).any():
+        return text
+    return pc.if_else(arrays.from_numpy(is_zero), arrays.strings(["$-"])[0], text)
+
+
 def number_text(cells: Array, mark: str) -> Array:
     """Numbers as a program writes them, with the digits that were written."""
     text = _replaced(cells, "\u2212", "-", "\u2212")
-    currency = f"^([-+(]?){spellings.CURRENCY} ?| ?{spellings.CURRENCY}$"
-    text = _replaced(text, currency, r"\1", spellings.CURRENCY[1:-1])
+    if _holds(text, spellings.CURRENCY_SIGNS):
+        sign, padding = spellings.CURRENCY, spellings.PADDING
+        text = pc.replace_substring_regex(text, f"^(?:{spellings.ACCOUNTING_ZERO})$", "0")
+        text = pc.replace_substring_regex(text, f"^([-+(]?){sign}{padding}", r"\1")
+        text = pc.replace_substring_regex(text, f"{padding}{sign}([)]?)$", r"\1")
     if (negative := matches(text, r"[-)]$")).any():
         text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*[0-9])-$", r"-\1\2")
     percent = arrays.is_true(pc.ends_with(cells, "%")) & ~negative
@@ -100,7 +113,29 @@ def moments(cells: Array, month_first: bool) -> Array:
     return pc.replace_with_mask(found, mask, _written_moments(cells.filter(mask), month_first))
 
 
+def has_zone(cells: Array) -> Mask:
+    return matches(cells, spellings.ZONED)
+
+
+def is_month(cells: Array) -> Mask:
+    return matches(cells, f"^{spellings.MONTH_AND_YEAR}$")
+
+
+def with_compact_dates_expanded(cells: Array) -> Array:
+    """20240131 as 2024-01-31, for a column that is known to hold dates."""
+    is_compact = matches(cells, "^(?:[0-9]{8}|[0-9]{1,2}[.][0-9]{4}$)")
+    return _rewritten(cells, spellings.COMPACT_DATES) if is_compact.any() else cells
+
+
+def _rewritten(cells: Array, replacements: Mapping[str, str]) -> Array:
+    for pattern, replacement in replacements.items():
+        cells = pc.replace_substring_regex(cells, f"^{pattern}$", replacement)
+    return cells
+
+
 def _written_moments(cells: Array, month_first: bool) -> Array:
+    if is_month(cells).any():
+        cells = _rewritten(cells, spellings.FIRST_DAYS)
     parts = arrays.groups(cells, f"^{spellings.DATE}$")
 
     def amount(name: str) -> NDArray[np.float64]:

@@ -124,6 +124,29 @@ def stored_elements(vectors: Array, size: int) -> tuple[SparseRows, Mask]:
     return rows.without(np.repeat(misfit, counts)), misfit
 
 
+def stored_zeros(vectors: Array) -> set[int]:
+    """The elements at which some of Spark's or of the open vectors store a 0."""
+    if not arrow_types.is_spark_vector(vectors.type):
+        return set()
+    if arrays.floats(_flattened(vectors.flatten()[3], arrays.is_valid(vectors))).all():
+        return set()
+    rows, _ = stored_elements(vectors, int(sizes(vectors)[0].max()))
+    return set(np.unique(rows.indices[rows.values == 0]).tolist())
+
+
+def absent_zeros(rows: SparseRows, row_forms: NDArray[np.int8], in_training: Integers) -> Mask:
+    """The cells whose 0 stands for an element that training would have left out.
+
+    If training stored no 0, that is every 0. Otherwise a sparse row is taken at its word, while a
+    dense one, which cannot leave anything out, keeps a 0 only at the elements `in_training`.
+    """
+    is_zero: Mask = rows.values == 0
+    if len(in_training) and is_zero.any():
+        is_zero &= np.repeat(row_forms == arrow_types.DENSE, np.diff(rows.indptr))
+        is_zero[is_zero] = ~np.isin(rows.indices[is_zero], in_training)
+    return is_zero
+
+
 def forms(vectors: Array) -> NDArray[np.int8]:
     """Whether each row is SPARSE, DENSE or OPEN. A list, and a missing vector, are DENSE."""
     if not arrow_types.is_spark_vector(vectors.type):

@@ -9,12 +9,16 @@ import pyarrow as pa
 
 from ..readers import arrow_types, spellings
 from ..readers.arrays import Array
+from .schema import RULES
 
 _POINT_ZERO = re.compile(r"(?<=[0-9])\.0+$")
+# Programs sign an exponent or put a point before it. Without either, 12e45678 is a hex hash.
+_LIKE_A_HASH = re.compile(r"[0-9]+[eE][0-9]+|.*[eE][+-]?[0-9]{3,}")
+_OPPOSITES = {"t": "f", "f": "t", "y": "n", "n": "y"}
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def spelled(values: Array, rules: int = 2) -> list[str | None]:
+def spelled(values: Array, rules: int = RULES) -> list[str | None]:
     """Raises UnicodeError for bytes that are not text."""
     stored = arrow_types.stored_as(values.type)
     if stored in ("vector", None) or (rules == 1 and pa.types.is_binary(values.type)):
@@ -43,15 +47,15 @@ def in_order(words: Iterable[str]) -> list[str]:
     return sorted(ordered, key=float) if all(map(spellings.is_number, ordered)) else ordered
 
 
-def meaning(word: str) -> int | float | str:
+def meaning(word: str, rules: int = RULES) -> int | float | str:
     """What spellings of one number, or of true or false, have in common."""
-    if spellings.is_number(word):
+    if spellings.is_number(word) and not (rules >= 3 and _LIKE_A_HASH.fullmatch(word)):
         return int(word) if word.lstrip("+-").isdecimal() and len(word) < 100 else float(word)
     return spellings.BOOLEANS.get(word.lower(), word)
 
 
 class Dictionary:
-    def __init__(self, words: Sequence[str], rules: int = 2, rare: str | None = None) -> None:
+    def __init__(self, words: Sequence[str], rules: int = RULES, rare: str | None = None) -> None:
         self._rules, self._codes = rules, {word: code for code, word in enumerate(words)}
         self.rare_code = None if rare is None else self._codes.get(rare)  # of every other word
 
@@ -67,13 +71,28 @@ class Dictionary:
 
     def loose_code(self, word: str) -> int | None:
         """Of the one category that is the same number or truth value, as `01` is for `1`."""
-        return self._by_meaning.get(meaning(tidied(word))) if self._rules > 1 else None
+        if self._rules == 1:
+            return None
+        word = tidied(word)
+        is_lone_letter = word.lower() in _OPPOSITES and word.lower() not in self._truth_letters
+        if self._rules >= 3 and is_lone_letter and not self._by_meaning.keys() <= {0, 1}:
+            return None
+        return self._by_meaning.get(meaning(word, self._rules))
+
+    @cached_property
+    def _truth_letters(self) -> set[str]:
+        """F means false beside T, but not beside M."""
+        letters = {word.lower() for word in self._codes if len(word) == 1}
+        return {letter for letter in letters if _OPPOSITES.get(letter) in letters}
 
     @cached_property
     def _by_meaning(self) -> dict[int | float | str, int | None]:
         found: dict[int | float | str, int | None] = {}
         for word, code in self._codes.items():
-            key = meaning(word)
+            key = meaning(word, self._rules)
+            is_lone_letter = word.lower() in _OPPOSITES and word.lower() not in self._truth_letters
+            if self._rules >= 3 and is_lone_letter and len(self._codes) > 1:
+                key = word
             found[key] = None if key in found else code
         return found
 

@@ -27,7 +27,7 @@ _SIMPLE: dict[int, Stored] = {
     **{kind.id: "number" for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32())},
     pa.string().id: "text",
 }
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def simplified(array: Array) -> Array:
             return decimals_as_floats(array)
         return array.cast(pa.string()).cast(pa.int64()) if kind.precision <= 18 else array
     if types.is_time(kind) or types.is_duration(kind):
-        return arrays.from_numpy(_ticks(array) / _PER_SECOND[kind.unit], arrays.is_valid(array))
+        return arrays.from_numpy(_ticks(array) / PER_SECOND[kind.unit], arrays.is_valid(array))
     return array.cast(pa.float32()) if types.is_float16(kind) else array
 
 
@@ -132,9 +132,13 @@ def decimals_as_floats(array: Array) -> Array:
 def days_and_seconds(moments: Array) -> tuple[Array, Array]:
     """Days since 1970 and the time of day, in UTC. One float32 could not hold both."""
     kind, valid = moments.type, arrays.is_valid(moments)
-    per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
+    per_second = PER_SECOND[getattr(kind, "unit", "ms")]
     days, ticks = np.divmod(_ticks(moments), 1 if types.is_date32(kind) else 86_400 * per_second)
     return arrays.from_numpy(days, valid), arrays.from_numpy(ticks / per_second, valid)
+
+
+def has_zone(kind: Any) -> bool:
+    return bool(getattr(kind, "tz", None))
 
 
 def is_string(kind: Any) -> bool:

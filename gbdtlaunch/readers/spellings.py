@@ -24,7 +24,18 @@ _MARKERS += ("\\N", "\\\\N", "(null)", "[null]")
 _MISSING = frozenset(marker.lower() for marker in _MARKERS)
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 SPACES = "\0 \t\r\n\u00a0\u202f\ufeff"
-CURRENCY = "[$€£¥]"
+CURRENCY_SIGNS = "$€£¥₹₩₽₪₺₫₱฿\uffe5"
+CURRENCY = f"(?:(?:US|AU?|CA?|NZ|HK|NT|MX|R|S)[$]|[{CURRENCY_SIGNS}])"
+PADDING = "[ \u00a0\u202f]*"  # between an amount and its currency
+# How Excel's accounting formats write 0: a dash beside the currency, or padded in just this way.
+ACCOUNTING_ZERO = f"{CURRENCY}{PADDING}[-\u2013\u2014]|[-\u2013\u2014]{PADDING}{CURRENCY}"
+PADDED_ZERO = " -   "
+# Sums that have thousands, by the decimal mark that they imply. Those who put the symbol first
+# write decimal points, and those who put it last commas. Prices such as $3.459 do have 3 decimals.
+WHOLE_MONEY = {
+    ".": f"(?:(?:^|[^R])[$]{PADDING}|[£¥₹₩₪₱฿\uffe5]{PADDING}|€)[-(]?[1-9][0-9]{{0,2}},[0-9]{{3}}",
+    ",": f"[1-9][0-9]{{0,2}}[.][0-9]{{3}}{PADDING}[€₽₺₫]",
+}
 GROUPING = " '\u2019\u00a0\u202f"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -50,11 +61,42 @@ DATE = (
     "(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?P<half>(?i:am|pm))?"
     " ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?"
 )
+# The end of a time that has a zone.
+ZONED = ":[0-9]{2}(?:[.,][0-9]+)? ?(?i:am|pm)? ?(?:Z|UTC|GMT|[+-][0-9:]{2,5})$"
+
+# Whole names only, as "Market 2014" is no date.
+_MONTH_NAME = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_YEAR, _MONTH_NUMBER = "(?:19|20)[0-9]{2}", "(?:0?[1-9]|1[0-2])"
+# Each way to write a month of a year, and how its groups make the DATE of its first day.
+FIRST_DAYS = {
+    f"({_MONTH_NAME})[.,]?[-/ ]?({_YEAR})": r"1 \1 \2",
+    f"({_MONTH_NAME})(?:-| ?')([0-9]{{2}})": r"1 \1 \2",
+    f"({_YEAR})[-/M]({_MONTH_NUMBER})": r"\1-\2-1",
+    f"({_YEAR})[-/ ]({_MONTH_NAME})": r"\1-\2-1",
+    f"({_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-1",
+}
+MONTH_AND_YEAR = f"(?:{'|'.join(FIRST_DAYS)})"
+# What has the shape of a month of a year without being one: the season 2012-13, or 1/250.
+LIKE_A_MONTH = f"(?:[0-9]+[-/][0-9]+|[0-9]{{1,2}}-{_MONTH_NAME})"
+# Dates that are taken for numbers unless the column is known to hold dates, and their DATE.
+# The .0 is how pandas writes the integers of a column with gaps.
+_DIGITS_OF_A_DAY = "([12][0-9]{3})([0-9]{2})([0-9]{2})"
+COMPACT_DATES = {
+    f"{_DIGITS_OF_A_DAY}(?:[.]0)?": r"\1-\2-\3",
+    f"{_DIGITS_OF_A_DAY}[T ]?([0-9]{{2}})([0-9]{{2}})(?:[.]0)?": r"\1-\2-\3T\4:\5",
+    f"{_DIGITS_OF_A_DAY}[T ]?([0-9]{{2}})([0-9]{{2}})([0-9]{{2}})(?:[.]0)?(Z|[+-][0-9:]+|)": (
+        r"\1-\2-\3T\4:\5:\6\7"
+    ),
+    f"({_MONTH_NUMBER})[.]({_YEAR})": r"\2-\1-1",
+}
 
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _VALUE = re.compile(
-    f"[-+(\u2212]*{CURRENCY}? ?-?(?:{number('.')}|{number(',')}|{INFINITY}) ?(?:{CURRENCY}|%)?[-)]?"
-    f"|{DATE}|(?i:true|false)"
+    f"[-+(\u2212]*{CURRENCY}?{PADDING}[-(]?(?:{number('.')}|{number(',')}|{INFINITY})"
+    f"{PADDING}(?:{CURRENCY}|%)?[-)]?|{ACCOUNTING_ZERO}|{DATE}|(?i:true|false)"
 )
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _ID_NAME = re.compile(
