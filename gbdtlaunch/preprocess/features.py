@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -117,19 +117,22 @@ class FeatureReader:
         executor: Executor,
         id_tables: IdTables | None = None,
         carry: Sequence[str | int] = (),
+        optional: Sequence[Column] = (),
     ) -> None:
+        """`optional` are more inputs, to be read if the table has them."""
         # What training knew as markers holds here too, along with any that are given now.
         missing = (*schema.missing, *(spec.missing or ()))
         not_missing = (*schema.not_missing, *(spec.not_missing or ()))
         spec = spec.model_copy(update={"missing": missing, "not_missing": not_missing})
         markers = Markers.of(missing, not_missing)
-        assembly = Assembly(
-            {"train": files}, spec, executor, schema.columns if schema.header else []
-        )
+        header = schema.columns if schema.header else []
+        assembly = Assembly({"train": files}, spec, executor, header, code_page=schema.code_page)
         features = [each.name for each in schema.required]
         self.table = table = assembly.for_prediction(
             features, schema.columns, schema.label, schema.header, list(map(str, carry))
         )
+        if found := [each for each in optional if each.name in table.names]:
+            schema = replace(schema, inputs=[*schema.inputs, *found])
         carried = find_carried(table, carry, bool(spec.union_columns))
 
         known = GroundTruth.columns(schema, label_is_text, table.names)

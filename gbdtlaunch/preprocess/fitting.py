@@ -90,8 +90,7 @@ def fit(
     }
     columns |= features
     split = [_split_column(name, profiles[name], roles, spec) for name in roles.split]
-    # A column that is a feature too is read in the feature's way.
-    split = [c if (c := columns.get(s.name, s)).kind == s.kind != "text" else s for s in split]
+    split = list(map(template.with_formats, split)) if template else split
     read = [*columns.values(), *(each for each in split if each not in columns.values())]
     formats = settle_formats(table, profiles, read, spec, rules)
     inputs = [
@@ -125,6 +124,7 @@ def fit(
         missing=list(request.markers.added),
         not_missing=list(request.markers.removed),
         rules=rules,
+        text_encoding=table.text_encoding or (template.schema.code_page if template else None),
         steps=(inherited and inherited.steps) or (template.schema.steps if template else None),
     )
     said += notices.of_kinds(inputs, profiles, {n for p in table.parts for n in p.reader.index})

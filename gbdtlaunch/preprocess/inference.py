@@ -124,22 +124,21 @@ def settle_clocks(
     """How to read each column of dates. Times with and without a zone need `timezone` to meet."""
     if table.source is not table:  # steps have been given the times on the features' clock
         timezone = None
-    clocks = set()
+    clocks: dict[str, Clock] = {}
     for column in (each for each in columns if each.kind == "date"):
         if timezone and column.has_time and column.zoned is None and not column.timezone:
             cause = f"the model does not record whether the times of {column.name!r} had a zone"
             remedy = "Leave it out and give the times as training had them, or train anew."
             raise Refused(cause, "--timezone", remedy)
-        clock = column.clock_for(timezone)
-        clocks.add((column.name, clock))
+        clock = clocks.setdefault(column.name, column.clock_for(timezone))
         if clock.source and clock.target:
             continue
         other = "naive" if clock.target else "zoned"
-        if misfits := profiles[column.name].examples(other if column.has_time else f"{other} time"):
+        if misfits := profiles[column.name].examples(other if clock.has_time else f"{other} time"):
             first = min(misfits, key=lambda example: example.key)
             cause = f"{quoted(first.cell)} {zone_complaint(not clock.target)}"
             raise Refused(cause, table.place(first.key, column.name), FOR_TABLES.zone)
-    return frozenset(clocks)
+    return frozenset(clocks.items())
 
 
 def thousands_hints(profile: Profile, mark: str) -> set[int]:

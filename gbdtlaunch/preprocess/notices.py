@@ -21,10 +21,7 @@ _KINDS = {
 
 
 def of_lines(scan: ScanResult) -> list[str]:
-    said = [f"{count(number, kind)} skipped." for kind, number in scan.skipped.items()]
-    if scan.recoded:
-        said.append("Text that is not UTF-8 is read as windows-1252; --encoding sets another.")
-    return said
+    return [f"{count(number, kind)} skipped." for kind, number in scan.skipped.items()]
 
 
 def of_kinds(

@@ -71,9 +71,9 @@ class Profile:
     # "sparse" ones are vectors that omit elements.
     counts: Counter[str] = field(default_factory=Counter)
     # The first cell of each file that reads only one way ("." "," "dmy" "mdy"), that reads
-    # differently in each ("mark?" "order?"), or that hints at thousands ("bare" "padded," "money.").
-    # Likewise the first date with a zone and without ("zoned" "naive"), the first of each that is
-    # not at midnight ("zoned time" "naive time"), and the first empty cells ("empty" '""').
+    # differently in each ("mark?" "order?"), or that hints at thousands ("bare" "padded,"
+    # "money."). Likewise the first date with a zone and without ("zoned" "naive"), the first that
+    # is not at midnight ("zoned time" "naive time"), and the first empty cells ("empty" '""').
     evidence: dict[str, dict[int, Example]] = field(default_factory=dict)
     padded: dict[str, set[str]] = field(default_factory=dict)  # a few such as 5,130, by mark
     distinct: set[str] | None = field(default_factory=set)  # None once there are too many

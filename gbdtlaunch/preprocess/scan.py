@@ -42,7 +42,6 @@ class ScanResult:
     skimmed: set[str] = field(default_factory=set)  # columns with numbers that no profile counts
     rows: Counter[int] = field(default_factory=Counter)  # of each file, bad ones too
     skipped: Counter[str] = field(default_factory=Counter)
-    recoded: bool = False
     faults: list[RowFault] = field(default_factory=list)  # of rows that could not be cut into cells
     split_rows: list[int] = field(default_factory=list)
     labels: list[LabelTally | None] = field(default_factory=list)  # None if a label had a fault
@@ -53,7 +52,6 @@ class ScanResult:
         self.skimmed |= later.skimmed
         self.rows.update(later.rows)
         self.skipped += later.skipped
-        self.recoded |= later.recoded
         self.faults += later.faults[: MAX_FAULTS + 1 - len(self.faults)]
         self.split_rows += later.split_rows
         self.labels += later.labels
@@ -133,6 +131,4 @@ def scan_batch(batch: Batch, request: ScanRequest) -> ScanResult:
     )
     rows.update(fault.key >> PLACE_BITS for fault in batch.faults)
     faults = sorted(batch.faults, key=lambda fault: fault.key)
-    return ScanResult(
-        profiles, skimmed if len(batch) else set(), rows, batch.skipped, batch.recoded, faults
-    )
+    return ScanResult(profiles, skimmed if len(batch) else set(), rows, batch.skipped, faults)

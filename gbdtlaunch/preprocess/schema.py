@@ -39,7 +39,7 @@ class Column:
         return (self.timezone or (UTC if self.zoned else None)) if self.has_time else None
 
     def clock_for(self, timezone: str | None = None) -> Clock:
-        """How to read its times. `timezone` is that of the times which have none, if it is given."""
+        """How to read its times. Any `timezone` is that of the times which have none."""
         if self.timezone:
             return Clock(timezone or self.timezone, self.timezone, self.has_time)
         if self.zoned is None:
@@ -91,7 +91,7 @@ class PythonSteps:
     names: list[str]
     rewritten: list[str]  # the source's columns that they changed and left under the same name
     inputs: list[Column]  # the source's columns, as they were read for the steps
-    floats: dict[str, int]  # those of them that were floating-point, with their bits
+    types: dict[str, str]  # polars' name for the type of each, as the steps were given it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ serving image may lack.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -87,5 +87,5 @@ def _of_local(zone: ZoneInfo, second: int) -> int:
 
 
 def _of_utc(zone: ZoneInfo, second: int) -> int:
-    moment = (_EPOCH + int(second) * _SECOND).replace(tzinfo=timezone.utc)
-    return (moment.astimezone(zone).utcoffset() or timedelta()) // _SECOND
+    moment = zone.fromutc((_EPOCH + int(second) * _SECOND).replace(tzinfo=zone))
+    return (moment.utcoffset() or timedelta()) // _SECOND

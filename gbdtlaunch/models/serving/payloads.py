@@ -15,7 +15,7 @@ import pyarrow as pa
 from ...common.errors import Refused, did_you_mean
 from ...common.text import as_csv, count, escape_formula, listed
 from ...preprocess.schema import Schema
-from ...readers.spellings import SPACES, decoded, unique_names
+from ...readers.spellings import SPACES, is_utf8, unique_names
 
 CSV, JSON, JSON_LINES = "text/csv", "application/json", "application/jsonlines"
 _ALIASES = {"application/jsonl": JSON_LINES, "application/x-ndjson": JSON_LINES}
@@ -59,7 +59,7 @@ def read(body: bytes | str, content_type: str | None, schema: Schema) -> Request
     kind = MediaType.parse(content_type or JSON)
     if kind.name not in (CSV, JSON, JSON_LINES):
         raise UnsupportedType(f"{kind.name!r} cannot be read", "Content-Type", _CHOOSE)
-    text = _text(body, kind.charset).removeprefix("\ufeff").replace("\r\n", "\n")
+    text = _text(body, kind.charset, schema).removeprefix("\ufeff").replace("\r\n", "\n")
     if not text.strip():
         raise Refused("it is empty", _BODY, "Send one row or more.")
     if kind.name == CSV:
@@ -67,17 +67,19 @@ def read(body: bytes | str, content_type: str | None, schema: Schema) -> Request
     return _read_json(text, schema) if kind.name == JSON else _read_json_lines(text, schema)
 
 
-def _text(body: bytes | str, charset: str | None) -> str:
+def _text(body: bytes | str, charset: str | None, schema: Schema) -> str:
+    """Bytes that are not UTF-8 are in the encoding of training's files, or else Windows-1252."""
     if isinstance(body, str):  # the server decoded it, and replaced what was not UTF-8
         if (position := body.find("\ufffd")) >= 0:
             line = body.count("\n", 0, position) + 1
             remedy = f"{_AS_UTF8} If U+FFFD is meant, add `; charset=utf-8`."
             raise Refused("some bytes were not UTF-8", f"line {line}", remedy)
         return body
+    charset = charset or ("UTF-8" if is_utf8(body) else schema.code_page or "windows-1252")
     try:
-        return body.decode(charset) if charset else decoded(bytes(body))
+        return body.decode(charset)
     except (ValueError, LookupError):
-        raise Refused(f"it is not text in {charset or 'UTF-8'}", _BODY, _AS_UTF8) from None
+        raise Refused(f"it is not text in {charset}", _BODY, _AS_UTF8) from None
 
 
 def _needed(schema: Schema) -> list[str]:
@@ -125,13 +127,19 @@ def _read_csv(text: str, has_header: bool, schema: Schema) -> Request:
         names = _by_name(first, schema)
     else:
         names, has_header = _by_position(first, schema)
+    # Where training had the category "", a quoted empty cell is that, and a bare one is missing.
+    with_empty = {each.name.casefold() for each in schema.inputs if "" in (each.categories or ())}
+    may_be_category = [schema.rules >= 3 and name.casefold() in with_empty for name in names]
     rows = []
-    for line, cells in records:
+    for line, cells, written in records:
         may_be_header = has_header and cells[0].strip(SPACES) == first[0]
         if may_be_header and [cell.strip(SPACES) for cell in cells] == first:
             continue  # the header, which repeats where files were joined
         if len(cells) == len(names):
-            rows.append({name: cell or None for name, cell in zip(names, cells, strict=True)})
+            row = {name: cell or None for name, cell in zip(names, cells, strict=True)}
+            if with_empty and '""' in written:
+                row |= {names[n]: "" for n in _quoted_empty(cells, written) if may_be_category[n]}
+            rows.append(row)
         elif "".join(cells).strip(SPACES):
             lacking = f", column {names[len(cells)]!r}" if len(cells) < len(names) else ""
             cause = f"the row has {count(len(cells), 'cell')}, not {len(names)}"
@@ -140,22 +148,34 @@ def _read_csv(text: str, has_header: bool, schema: Schema) -> Request:
     return Request(rows, delimiter=delimiter, has_header=has_header)
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not a blank line, with the line on which it starts."""
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str], str]]:
+    """Each record that is not a blank line: the line on which it starts, its cells and its text."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     pads_quotes = bool(re.search(f'{re.escape(delimiter)} +"', text))
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=pads_quotes, strict=True)
-    line = 1
+    line, start = 1, 0
     try:
         for cells in reader:
             if len(cells) > 1 or (cells and not cells[0].isspace()):
-                yield line, cells
-            line = reader.line_num + 1
+                yield line, cells, text[start : lines.tell()]
+            line, start = reader.line_num + 1, lines.tell()
     except csv.Error:
         cause = "a quote is never closed, or is followed by more text"
         remedy = "Close the quote. A transform job cuts cells at line breaks; give it JSON lines."
         raise Refused(cause, f"line {line}", remedy) from None
+
+
+def _quoted_empty(cells: list[str], written: str) -> Iterator[int]:
+    """The positions of the cells that are written as "", which the csv module does not tell."""
+    place = 0
+    for position, cell in enumerate(cells):
+        while written.startswith(" ", place) and not cell.startswith(" "):  # skipped padding
+            place += 1
+        is_quoted = written.startswith('"', place)
+        if is_quoted and not cell:
+            yield position
+        place += len(cell) + is_quoted * (2 + cell.count('"')) + 1
 
 
 def _delimiter(text: str, schema: Schema) -> str:
@@ -165,7 +185,7 @@ def _delimiter(text: str, schema: Schema) -> str:
 
     def merit(delimiter: str) -> tuple[int, bool, int]:
         try:
-            _, cells = next(_records(text, delimiter))
+            _, cells, _ = next(_records(text, delimiter))
         except (Refused, StopIteration):
             return 0, False, 0
         named = known & {cell.strip(SPACES).casefold() for cell in cells}
