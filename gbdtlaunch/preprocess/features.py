@@ -30,6 +30,7 @@ from .labels import Labels, read_labels
 from .rejects import Rejects
 from .scan import ScanRequest, scan_table
 from .schema import Column, Format, Kind, Schema
+from .words import without_point_zero
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class GroundTruth:
             if isinstance(each.found, np.ndarray):
                 weights = each.found[each.places]
             else:
-                groups = np.array(each.found, object)[each.places]
+                # pandas writes the group 1 as 1.0 in a file that has gaps.
+                names = [word and without_point_zero(word) for word in each.found]
+                groups = np.array(names, object)[each.places]
         return cls(labels, weights, groups)
 
 

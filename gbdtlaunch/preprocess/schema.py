@@ -178,3 +178,12 @@ class Schema:
     @property
     def markers(self) -> Markers:
         return Markers.of(self.missing, self.not_missing)
+
+    @property
+    def format(self) -> Format:
+        """That of the first file in training."""
+        return Format(
+            frozenset(each.name for each in self.required if each.decimal == ","),
+            frozenset(each.name for each in self.inputs if each.date_order == "mdy"),
+            frozenset((each.name, each.clock_for()) for each in self.inputs if each.kind == "date"),
+        )

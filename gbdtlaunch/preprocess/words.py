@@ -11,7 +11,7 @@ from ..readers import arrow_types, spellings
 from ..readers.arrays import Array
 from .schema import RULES
 
-_POINT_ZERO = re.compile(r"(?<=[0-9])\.0+$")
+_POINT_ZERO = re.compile(r"(-?[0-9]+)\.0+")
 # Programs sign an exponent or put a point before it. Without either, 12e45678 is a hex hash.
 _LIKE_A_HASH = re.compile(r"[0-9]+[eE][0-9]+|.*[eE][+-]?[0-9]{3,}")
 _OPPOSITES = {"t": "f", "f": "t", "y": "n", "n": "y"}
@@ -41,6 +41,11 @@ def tidied(word: str) -> str:
     return word if word.isascii() else unicodedata.normalize("NFC", word).replace("\u00a0", " ")
 
 
+def without_point_zero(word: str) -> str:
+    """7 for 7.0."""
+    return found[1] if (found := _POINT_ZERO.fullmatch(word)) else word
+
+
 def in_order(words: Iterable[str]) -> list[str]:
     """Sorted, and numbers as numbers."""
     ordered = sorted(words)
@@ -63,8 +68,8 @@ class Dictionary:
         if (code := self._codes.get(word)) is not None:
             return code
         word = tidied(word)
-        if self._rules == 1 and re.fullmatch(r"-?[0-9]+\.0+", word):
-            word = _POINT_ZERO.sub("", word)
+        if self._rules == 1:
+            word = without_point_zero(word)
         if self._rules == 1 and word not in self._codes and _UUID.fullmatch(word):
             word = str(bytes.fromhex(word.replace("-", "")))  # rules 1 printed a UUID's bytes
         return self._codes.get(word)

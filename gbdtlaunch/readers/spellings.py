@@ -151,13 +151,6 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
-def decoded(text: bytes, errors: str = "strict") -> str:
-    try:
-        return text.decode()
-    except UnicodeError:
-        return text.decode("windows-1252", errors)
-
-
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
