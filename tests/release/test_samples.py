@@ -1,13 +1,10 @@
 """What the release stored opens whole, and its models predict what they did."""
 
 import json
-import os
 import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 import xgboost
@@ -15,8 +12,8 @@ from pyarrow import parquet
 
 import gbdtlaunch
 from gbdtlaunch import Dataset, Run, Study
+from tests.release.restored import assert_predicted_as_before, assert_same_values, restore, trees
 from tests.release.samples import CASES, SAMPLES, table_named, tables_to_predict
-from tests.release.support import losses, walk
 
 STORED = json.loads((SAMPLES / "documents.json").read_text())
 TABLES = [(case, table) for case in CASES for table in tables_to_predict(case)]
@@ -24,36 +21,7 @@ TABLES = [(case, table) for case in CASES for table in tables_to_predict(case)]
 
 @pytest.fixture(autouse=True)
 def documents(workspace, tmp_path, monkeypatch):
-    """Copy the samples here, with their paths, as though the release had run in this folder."""
-    shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
-    for path in [*tmp_path.rglob("*.json"), *tmp_path.rglob("*.yaml"), *tmp_path.rglob("last-*")]:
-        path.write_bytes(path.read_bytes().replace(b"/example/", os.fsencode(f"{tmp_path}/")))
-    monkeypatch.setenv("GBDTLAUNCH_HOME", "workspace")
-    return json.loads(Path("documents.json").read_text())
-
-
-def assert_same_values(before, now):
-    """Compare the values under each path, such as `.workers[].rank`. Notices may be reworded."""
-
-    def values(document):
-        found = {}
-        for path, value in walk(document):
-            if not isinstance(value, dict | list):
-                found.setdefault(path, []).append(value)
-        return {path: None if set(each) == {None} else each for path, each in found.items()}
-
-    assert not losses(values(before), values(now))
-
-
-def trees(model):
-    booster = xgboost.Booster(model_file=model)
-    booster.feature_names = None  # a checkpoint has none
-    return booster.get_dump()
-
-
-def assert_predicted_as_before(result, table):
-    result, expected = pd.read_csv(result), pd.read_csv(f"predictions/{table}.csv")
-    pd.testing.assert_frame_equal(result, expected, check_exact=False, rtol=1e-5, atol=1e-6)
+    return restore(SAMPLES, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("case", CASES)

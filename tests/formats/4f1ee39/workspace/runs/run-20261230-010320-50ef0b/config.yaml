@@ -1,0 +1,38 @@
+version: 1
+data:
+  source: /example/workspace/datasets/ce179ff02bb9fdba
+model:
+  rounds: 8
+  params:
+    objective: reg:squarederror
+    max_depth: 3
+    min_child_weight: 0.0
+    tree_method: hist
+    seed_per_iteration: true
+    eval_metric: [rmse]
+cluster:
+  backend: local
+  instances: 1
+  threads: 1
+  factor: 1
+  distribution: sharded
+provenance:
+  dataset: ce179ff02bb9fdba
+  location: /example/workspace/datasets/ce179ff02bb9fdba
+  recipe:
+    shards: 2
+    categorical: [code, hash]
+    missing: ['-999']
+    validation: 0.2
+    source: [/example/tables/spellings.csv]
+    task: regression
+  instances: [1]
+  versions:
+    gbdtlaunch: 0.1.0
+    xgboost: 3.2.0
+    numpy: 2.4.6
+    pyarrow: 27.0.0
+    polars: 2.2.0
+    python: 3.11.7
+  machine: Linux x86_64, 2 cores, 23.5 GiB
+  derived: []

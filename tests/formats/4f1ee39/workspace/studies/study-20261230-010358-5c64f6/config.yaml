@@ -1,0 +1,42 @@
+version: 1
+data:
+  source: /example/workspace/datasets/3a44bd82cd938a44
+model:
+  rounds: 8
+  params:
+    objective: binary:logistic
+    max_depth: 3
+    min_child_weight: 0.0
+    tree_method: hist
+    seed_per_iteration: true
+    eval_metric: [logloss]
+cluster:
+  backend: local
+  instances: 1
+  threads: 1
+  factor: 1
+  distribution: replicated
+  retries: 2
+tune:
+  trials: 3
+  folds: 2
+  space:
+    eta: 0.1:0.5
+provenance:
+  dataset: 3a44bd82cd938a44
+  location: /example/workspace/datasets/3a44bd82cd938a44
+  recipe:
+    shards: 2
+    source: [/example/tables/fraud.csv]
+    task: binary
+  instances: [1]
+  versions:
+    gbdtlaunch: 0.1.0
+    xgboost: 3.2.0
+    numpy: 2.4.6
+    pyarrow: 27.0.0
+    polars: 2.2.0
+    python: 3.11.7
+  machine: Linux x86_64, 2 cores, 23.5 GiB
+  derived: []
+  folds: [/example/workspace/datasets/2b12c4aa9a208a3e, /example/workspace/datasets/eddfd58432f9bb7a]
