@@ -167,7 +167,7 @@ def survival(labels: Floats, hazards: Floats, weights: Floats) -> Plot:
 def ranking(ranked: Ranking, ndcg: RankingMetric, name: str) -> dict[str, Plot]:
     """`ndcg` is the one that the run was scored by, and `name` is its name."""
     groups = ranked.groups
-    at_random = Ranking(groups, np.zeros(len(groups.places)))  # all tied: the mean of all orders
+    at_random = Ranking(groups, np.zeros(len(groups.labels)))  # all tied: the mean of all orders
     by_depth, axes = new_plot("NDCG of the first results", "k", "NDCG@k")
     tops = range(1, min(groups.sizes.max(), _TOP) + 1)
     model, chance = (

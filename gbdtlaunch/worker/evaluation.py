@@ -23,6 +23,8 @@ Params = Mapping[str, Any]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
+_RANKED_ROWS = 2**16  # at a time, since ranking takes some 60 bytes for each
+
 
 def for_booster(params: Params) -> dict[str, Any]:
     """The parameters without the metrics that we compute, some of which XGBoost can fail on."""
@@ -56,16 +58,13 @@ class Evaluator:
         self._params, self._matrix, self._most_distinct = params, matrix, most_distinct
         self._objective, self._own = objective_of(params), _own_metrics(params)
         self._rows = matrix.num_row() - filler_rows
-        self._groups: Groups | None = None
+        self._blocks: list[tuple[slice, Groups]] = []
         if self._objective.task == "ranking":
             sizes = np.diff(matrix.get_uint_info("group_ptr"))
-            groups = len(sizes) - filler_rows
-            self._groups = Groups(
-                sizes[:groups],
-                matrix.get_label()[: self._rows],
-                self._weights(groups),
-                self._objective.parameter("ndcg_exp_gain", params),
-            )
+            count = len(sizes) - filler_rows
+            is_exponential = self._objective.parameter("ndcg_exp_gain", params)
+            groups = Groups(sizes[:count], matrix.get_label(), self._weights(count), is_exponential)
+            self._blocks = list(groups.in_blocks(_RANKED_ROWS))
 
     def scores(self, booster: xgboost.Booster) -> dict[str, float]:
         """In the order of `eval_metric`, over all the workers' rows. Every worker must call it."""
@@ -76,17 +75,13 @@ class Evaluator:
         return {name: found[name] for name in self._params["eval_metric"]}
 
     def _own_scores(self, booster: xgboost.Booster) -> dict[str, float]:
-        if self._groups:
-            ranking = Ranking(self._groups, self._predict(booster, 1, by_margin=True)[:, 0])
-            return {
-                name: _mean_over_workers(ranking.by_group(metric), self._groups.weights)
-                for name in self._own
-                if (metric := RankingMetric.named(name))
-            }
+        if self._objective.task == "ranking":
+            return self._ranking_scores(self._predict(booster, 1, by_margin=True)[:, 0])
         labels, weights = self._matrix.get_label(), self._weights(self._rows)
         if quantiles := self._objective.quantiles(self._params):
             ordered = np.sort(self._predict(booster, len(quantiles), by_margin=True), axis=1)
-            return {"quantile": _mean_over_workers(pinball(labels, ordered, quantiles), weights)}
+            losses = pinball(labels, ordered, quantiles)
+            return {"quantile": _mean_over_workers([_weighted_sum(losses, weights)])}
         by_margin = not self._objective.applies_inverse_link
         outputs = self._predict(booster, self._params.get("num_class", 1), by_margin)
         probabilities = class_probabilities(outputs, by_margin)
@@ -94,6 +89,15 @@ class Evaluator:
         histograms.add(labels, probabilities, weights)
         histograms.merge_over_workers()
         return histograms.areas()
+
+    def _ranking_scores(self, margins: Floats) -> dict[str, float]:
+        metrics = {name: metric for name in self._own if (metric := RankingMetric.named(name))}
+        sums: dict[str, list[tuple[float, float]]] = {name: [] for name in metrics}
+        for rows, groups in self._blocks:
+            ranking = Ranking(groups, margins[rows])
+            for name, metric in metrics.items():
+                sums[name].append(_weighted_sum(ranking.by_group(metric), groups.weights))
+        return {name: _mean_over_workers(each) for name, each in sums.items()}
 
     def _predict(self, booster: xgboost.Booster, outputs: int, by_margin: bool) -> Floats:
         """The booster has these cached, so no tree is walked again."""
@@ -105,7 +109,12 @@ class Evaluator:
         return weights[:count] if len(weights) else np.ones(count, np.float32)
 
 
-def _mean_over_workers(values: Doubles, weights: NDArray[Any]) -> float:
-    own = np.array([[(values * weights).sum(), weights.sum(dtype=np.float64)]])
+def _weighted_sum(values: Doubles, weights: NDArray[Any]) -> tuple[float, float]:
+    """The sum, and the total weight."""
+    return float((values * weights).sum()), float(weights.sum(dtype=np.float64))
+
+
+def _mean_over_workers(sums: list[tuple[float, float]]) -> float:
+    own = np.array(sums, np.float64).reshape(-1, 2).sum(axis=0, keepdims=True)
     total, weight = map(math.fsum, np.vstack(list(allgather(own))).T)
     return total / weight if weight else math.nan

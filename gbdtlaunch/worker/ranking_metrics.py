@@ -6,8 +6,9 @@ group with nothing relevant a weight of 1, and cut every list at 32 rows unless 
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,10 @@ class RankingMetric:
 
 
 class Groups:
-    """The labels of some ranking groups, each of whose rows are together."""
+    """The labels of some ranking groups, each of whose rows are together.
+
+    Training keeps these for all its rows, so what follows for each row is computed when needed.
+    """
 
     def __init__(
         self, sizes: NDArray[Any], labels: Floats, weights: Floats, exponential_gain: bool = True
@@ -46,13 +50,30 @@ class Groups:
         """`sizes` and `weights` have a value for each group."""
         self.sizes, self.weights = sizes.astype(np.intp), weights.astype(np.float64)
         self.starts = np.cumsum(self.sizes) - self.sizes
-        # Each row's place in its group, from 1.
-        self.places = np.arange(1, len(labels) + 1) - np.repeat(self.starts, self.sizes)
-        self.is_relevant = labels > 0
-        grades = labels.astype(np.float64)
-        self.gains = np.exp2(grades) - 1 if exponential_gain else grades
-        self._labels = labels
+        self.labels, self._exponential_gain = labels, exponential_gain
         self._ideal_dcg: dict[int, Doubles] = {}
+
+    def in_blocks(self, rows: int) -> Iterator[tuple[slice, "Groups"]]:
+        """Whole groups of about this many rows at a time, each after the slice of its rows."""
+        firsts = np.unique(self.starts // rows, return_index=True)[1].tolist()
+        for first, end in pairwise([*firsts, len(self.sizes)]):
+            sizes, weights = self.sizes[first:end], self.weights[first:end]
+            span = slice(self.starts[first], self.starts[first] + sizes.sum())
+            yield span, Groups(sizes, self.labels[span], weights, self._exponential_gain)
+
+    @property
+    def places(self) -> NDArray[np.intp]:
+        """Each row's place in its group, from 1."""
+        return np.arange(1, len(self.labels) + 1) - np.repeat(self.starts, self.sizes)
+
+    @property
+    def is_relevant(self) -> NDArray[np.bool_]:
+        return self.labels > 0
+
+    @property
+    def gains(self) -> Doubles:
+        grades = self.labels.astype(np.float64)
+        return np.exp2(grades) - 1 if self._exponential_gain else grades
 
     def sums(self, values: NDArray[Any], cut_off: int = _WHOLE_LIST) -> Doubles:
         """For each group, the sum of the values in its first places."""
@@ -60,11 +81,12 @@ class Groups:
         return np.add.reduceat(counted, self.starts, dtype=np.float64)
 
     def dcg(self, ranked_gains: Doubles, cut_off: int) -> Doubles:
-        return self.sums(ranked_gains * self._discounts, cut_off)
+        discounts = 1 / np.log2(np.arange(self.sizes.max(initial=0)) + 2)
+        return self.sums(ranked_gains * discounts[self.places - 1], cut_off)
 
     def ideal_dcg(self, cut_off: int) -> Doubles:
         if cut_off not in self._ideal_dcg:
-            order = np.argsort(self.sort_keys(self._labels))
+            order = np.argsort(self.sort_keys(self.labels))
             self._ideal_dcg[cut_off] = self.dcg(self.gains[order], cut_off)
         return self._ideal_dcg[cut_off]
 
@@ -76,10 +98,6 @@ class Groups:
         bits = (np.asarray(scores, np.float32) + np.float32(0)).view(np.int32)  # -0 becomes 0
         ascending = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # a negative float's bits run backwards
         return np.repeat(np.arange(len(self.sizes), dtype=np.int64) << 32, self.sizes) - ascending
-
-    @cached_property
-    def _discounts(self) -> Doubles:
-        return np.asarray(1 / np.log2(self.places + 1))
 
 
 class Ranking:

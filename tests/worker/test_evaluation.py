@@ -56,7 +56,8 @@ def test_linear_gains_of_long_weighted_groups_are_scikit_learns(cut_off):
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES.values(), ids=OBJECTIVES)
-def test_predict_gives_every_metric_as_training_does(objective):
+def test_predict_gives_every_metric_as_training_does(objective, monkeypatch):
+    monkeypatch.setattr("gbdtlaunch.worker.evaluation._RANKED_ROWS", 37)
     random = np.random.default_rng(2)
     x = random.normal(size=(300, 1)).astype(np.float32)
     share = 1 / (1 + np.exp(random.normal(size=300) - x[:, 0]))

@@ -116,6 +116,28 @@ def test_sparse_weighted_groups_give_one_model_at_any_instance_count(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_worker_whose_groups_all_weigh_nothing_changes_no_score():
+    table = queries().with_columns(w=(pl.col("q") >= 50) * (1 + pl.col("q") % 3))
+    dataset = gbdtlaunch.shard(
+        table, validation=table, group="q", weight="w", order="keep", shards=2
+    )
+    one, two = (gbdtlaunch.train(dataset, instances=n, rounds=4) for n in (1, 2))
+    np.testing.assert_allclose(predictions(one, table), predictions(two, table), atol=1e-5)
+    assert two.metrics == pytest.approx(one.metrics)
+    assert_predict_gives_the_metrics(two, table)
+
+
+@pytest.mark.slow
+def test_rounds_that_are_added_keep_weights_and_scores_right():
+    table, later = (queries(seed=seed).with_columns(w=1 + pl.col("q") ** 2) for seed in (0, 1))
+    parent = gbdtlaunch.train(table, group="q", weight="w", rounds=3)
+    options = {"validation": later, "order": "keep", "shards": 2, "rounds": 3}
+    one, two = (gbdtlaunch.train(later, from_=parent, instances=n, **options) for n in (1, 2))
+    np.testing.assert_allclose(predictions(one, table), predictions(two, table), atol=1e-5)
+    assert_predict_gives_the_metrics(two, later)
+
+
+@pytest.mark.slow
 def test_the_model_of_a_search_is_scored_at_the_cut_off_that_chose_it():
     table, held = queries(), queries(seed=1)
     params = {"eval_metric": "ndcg@2-"}
