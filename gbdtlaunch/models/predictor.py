@@ -28,6 +28,7 @@ from ..worker.outputs import class_probabilities
 from .cell_cache import CellCache
 from .compact import CompactModel
 from .description import ATTRIBUTE, ID_TABLES_ATTRIBUTE, Description, read_id_tables
+from .row_formats import respelled
 from .rows import Row, batches
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -84,6 +85,8 @@ class Predictor:
         if schema.offset is not None:
             encoded.offsets = np.empty(len(rows), np.float32)
         faults: list[RowFault] = []
+        if not spelled and schema.rules >= 3:
+            spelled = respelled(schema, rows)
         changed = {column.name: column for column in spelled}
         columns = [changed.get(column.name, column) for column in schema.required]
         cells = self._cache.keys(rows, columns)

@@ -16,14 +16,12 @@ Floats = NDArray[np.floating[Any]]
 def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
     """Harrell's C: of the pairs whose order is known, the share that the hazards put in order.
 
-    An event is known to precede any later row, and one that was censored at the same time. A pair
-    counts by the product of its weights, and half if its hazards are equal. NaN without a pair.
+    The order is known if the times differ and the earlier is that of an event. A pair counts by
+    the product of its weights, and half if its hazards are equal. NaN without a pair.
     """
-    is_event = labels > 0
-    # Rows by descending time, with the censored rows of each time a step ahead of its events.
-    steps = 2 * np.unique(-np.abs(labels), return_inverse=True)[1] + is_event
+    steps = _steps_from_latest(labels)
     step_weights = np.bincount(steps, weights)
-    event_weights = weights * is_event
+    event_weights = weights * (labels > 0)
     pairs = float(event_weights @ np.append(0, np.cumsum(step_weights))[steps])
     if not pairs:
         return math.nan
@@ -33,6 +31,11 @@ def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
         for each in (ranks, ranks.max() - ranks)
     )
     return 0.5 + (concordant - discordant) / (2 * pairs)
+
+
+def _steps_from_latest(labels: Floats) -> NDArray[np.intp]:
+    """For each row, how many distinct times are later than its own."""
+    return np.unique(-np.abs(labels), return_inverse=True)[1]
 
 
 def _pairs_with_lower_rank(
@@ -63,7 +66,7 @@ def cox_nloglik(labels: Floats, hazards: Floats) -> float:
     if not is_event.any():
         return math.nan
     hazards = hazards.astype(np.float64)
-    from_latest = np.unique(-np.abs(labels), return_inverse=True)[1]
-    at_risk = np.cumsum(np.bincount(from_latest, hazards))[from_latest]
+    steps = _steps_from_latest(labels)
+    at_risk = np.cumsum(np.bincount(steps, hazards))[steps]
     with np.errstate(all="ignore"):
         return float(np.log(at_risk[is_event] / hazards[is_event]).mean())

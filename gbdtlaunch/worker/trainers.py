@@ -16,6 +16,7 @@ from .evaluation import Evaluator, for_booster
 from .expert_loading import load_experts
 from .experts import ExpertBoosters
 from .grafting import Mixture
+from .intercept import LabelSummary
 from .job import Job, is_maximised
 from .loading import LoadedData
 from .metric_params import store_metric_params
@@ -34,6 +35,7 @@ class BaseTrainer(ABC):
     """
 
     rows: int  # that this worker trains on
+    labels: LabelSummary
     weighted_bins: bool
 
     def __init__(
@@ -119,7 +121,8 @@ class Trainer(BaseTrainer):
         super().__init__(job, resumed, loaded.parent)
         self._matrices = loaded.matrices
         train, fillers = loaded.matrices["train"], loaded.filler_rows
-        self.rows, self.weighted_bins = loaded.rows, loaded.weighted_bins
+        self.rows, self.labels = loaded.rows, loaded.labels
+        self.weighted_bins = loaded.weighted_bins
         self._evaluators = {}
         if scores_training:
             self._evaluators["train"] = Evaluator(
@@ -151,7 +154,8 @@ class ClassParallelTrainer(BaseTrainer):
         self, job: Job, loaded: LoadedData, resumed: Checkpoint | None, collectively: Caller
     ) -> None:
         super().__init__(job, resumed, loaded.parent)
-        self.rows, self.weighted_bins = loaded.rows, loaded.weighted_bins
+        self.rows, self.labels = loaded.rows, loaded.labels
+        self.weighted_bins = loaded.weighted_bins
         self._parallel = ClassParallelBooster(
             _new_booster(job, loaded, resumed), _booster_params(job), loaded.matrices, collectively
         )
@@ -174,7 +178,7 @@ class ExpertTrainer(BaseTrainer):
         model = xgboost.Booster(model_file=resumed.model) if resumed else None
         mixture = Mixture.of(model) if model else None
         data = load_experts(job, rank, collectively, mixture.gate if mixture else None)
-        self.rows = sum(matrix.num_row() for matrix in data.channels["train"].matrices.values())
+        self.rows, self.labels = data.rows, data.labels
         self.weighted_bins, self._collectively = job.weighted, collectively
         self._experts = ExpertBoosters(job, _booster_params(job), data, model, collectively)
 

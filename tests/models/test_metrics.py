@@ -141,8 +141,7 @@ def test_concordance_counts_every_pair_whose_order_is_known(seed):
     times, is_event = random.integers(1, 30, 600), random.random(600) < 0.6
     hazards = np.exp((random.normal(size=600) - times / 10).round(seed % 3)).astype(np.float32)
     weights = random.integers(3, size=600) / 2
-    is_first = (times[:, None] < times) | ((times[:, None] == times) & ~is_event)
-    pairs = np.outer(weights * is_event, weights) * is_first
+    pairs = np.outer(weights * is_event, weights) * (times[:, None] < times)
     expected = np.average((1 + np.sign(hazards[:, None] - hazards)) / 2, weights=pairs)
     labels = np.where(is_event, times, -times)
     found = scored("regression", hazards[:, None], labels, weights, objective="survival:cox")
