@@ -8,6 +8,8 @@ from typing import Any, Literal, TypedDict
 class ExportOptions(TypedDict, total=False):
     """Of `export`."""
 
+    steps: Sequence[Callable[[Any], Any]] | None
+    """Functions that map each batch, a polars DataFrame."""
     prepared: bool | None
     """The rows have already been through the Python steps that the model was trained with."""
     config: Sequence[str | PathLike[str]] | str | PathLike[str] | None

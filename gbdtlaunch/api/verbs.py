@@ -499,6 +499,6 @@ def export(
         >>> request = gbdtlaunch.export(run, "model.tar.gz").request
     """
     machine.require_xgboost()
-    cluster = build_spec(options).cluster
+    spec = build_spec(options)
     with refusing():
-        return export_model(find_model(model), os.fspath(out), cluster)
+        return export_model(find_model(model), os.fspath(out), spec)

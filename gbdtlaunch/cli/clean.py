@@ -1,10 +1,9 @@
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from .arguments import Json, Yes
-from .output import confirm, print_json
+from .output import confirm, echo, print_json
 
 
 def clean(
@@ -17,11 +16,11 @@ def clean(
     from ..api.cleaning import plan_cleaning
 
     cleaning = plan_cleaning(**options)
-    print(cleaning, file=sys.stderr if as_json else sys.stdout, flush=True)
+    echo(cleaning, err=as_json)
     if cleaning and not dry_run:
         confirm("Models among these cannot be brought back.", "Delete them?", yes)
         cleaning.delete()
-        print("Deleted.", file=sys.stderr)
+        echo("Deleted.", err=True)
     if not dry_run:
         cleaning.prune()
     if as_json:

@@ -1,12 +1,11 @@
 """From a plan to its printed result and exit status, for every command that launches."""
 
-import sys
 from typing import TYPE_CHECKING
 
 import typer
 
 from ..common.errors import Refused
-from .output import confirm_launch, show, show_dry_run
+from .output import confirm_launch, echo, show, show_dry_run
 
 if TYPE_CHECKING:
     from .. import Run, Search, Study
@@ -35,7 +34,7 @@ def launch(
     except RunFailed as failure:
         search = failure.run.record.study
         show(Search(search) if search else failure.run, as_json)
-        print(f"error: {failure}", file=sys.stderr)
+        echo(f"error: {failure}", err=True)
         raise typer.Exit(1) from None
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from .arguments import Id, Json
-from .output import print_json
+from .output import echo, print_json
 
 
 def logs(
@@ -25,7 +25,7 @@ def logs(
         is_last_poll = not follow or run.state in ENDED
         lines = run.monitor.logs()
         if lines[printed:] and not as_json:
-            print(*lines[printed:], sep="\n", flush=True)
+            echo(*lines[printed:])
         printed = len(lines)
         if is_last_poll:
             break

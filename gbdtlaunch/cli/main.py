@@ -22,7 +22,7 @@ from .diff import diff
 from .doctor import doctor
 from .export import export
 from .logs import logs
-from .output import print_json
+from .output import echo, print_json
 from .predict import predict
 from .replay import replay
 from .report import report
@@ -148,7 +148,7 @@ def run(arguments: list[str]) -> int:
         else:
             error, notes = _explained(exception), getattr(exception, "__notes__", [])
             code = REFUSED if isinstance(error, Refused) else FAILED
-    print(f"error: {error}", *notes, sep="\n", file=sys.stderr)
+    echo(f"error: {error}", *notes, err=True)
     if "--json" in arguments:
         print_json({"error": error.to_dict() | {"remedy": " ".join([error.remedy, *notes])}})
     return code

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import typer
 
 from ..common.errors import Refused
-from ..common.text import worst_case
+from ..common.text import printable, worst_case
 
 if TYPE_CHECKING:
     from ..runs.plan import Plan
@@ -20,6 +20,16 @@ class Result(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
+def echo(*lines: object, err: bool = False) -> None:
+    """Print text that may hold a user's names."""
+    print(
+        *(printable(str(line)) for line in lines),
+        sep="\n",
+        file=sys.stderr if err else sys.stdout,
+        flush=True,
+    )
+
+
 def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(document, indent=2))
 
@@ -28,7 +38,7 @@ def show(result: Result, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        print(result)
+        echo(result)
 
 
 def show_dry_run(whole: "Plan | SweepPlan | SearchPlan | TableJobPlan", as_json: bool) -> None:
@@ -44,7 +54,7 @@ def show_dry_run(whole: "Plan | SweepPlan | SearchPlan | TableJobPlan", as_json:
 
 def confirm_launch(plan: "Plan | SweepPlan | SearchPlan | TableJobPlan", yes: bool) -> None:
     if plan.billed:
-        print(plan, file=sys.stderr)
+        echo(plan, err=True)
         confirm(f"This launch costs money: {worst_case(plan.max_cost_usd)}.", "Launch?", yes)
 
 

@@ -1,10 +1,9 @@
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from .arguments import Json, Yes
-from .output import confirm, print_json, show
+from .output import confirm, echo, print_json, show
 
 
 def setup(
@@ -32,7 +31,7 @@ def setup(
         return
     deployment = plan_deployment({**options, "stack": stack})
     if deployment.action != "none" and not dry_run:
-        print(deployment, file=sys.stderr)
+        echo(deployment, err=True)
         confirm("This changes IAM roles and policies in your account.", "Deploy?", yes)
         deployment.deploy()
     show(deployment, as_json)

@@ -9,9 +9,19 @@ from contextlib import contextmanager
 from html import escape
 from typing import Protocol
 
-log = logging.getLogger("gbdtlaunch")
+from .text import printable
 
 _REDRAW_SECONDS = 0.3
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    if (safe := printable(message := record.getMessage())) != message:
+        record.msg, record.args = safe, ()
+    return True
+
+
+log = logging.getLogger("gbdtlaunch")
+log.addFilter(_make_printable)
 
 
 def announce(notices: Iterable[str]) -> None:
@@ -65,9 +75,9 @@ def progress(description: str, total: int) -> Iterator[Bar]:
         transient=True,
         redirect_stdout=False,
     ) as bars:
-        task = bars.add_task(description, total=total)
+        task = bars.add_task(printable(description), total=total)
         yield lambda done, description=None: bars.update(
-            task, completed=done, description=description
+            task, completed=done, description=description and printable(description)
         )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from .text import printable
+
 RESTORE_IT = "Restore it from a copy, or run the command that made it again."
 
 
@@ -31,8 +33,8 @@ class Error(Exception):
 
     def __str__(self) -> str:
         if len(self.problems) > 1:  # the cause already lists every place
-            return f"{self.cause}\n{self.remedy}"
-        return f"{self.place}: {self.cause}\n{self.remedy}"
+            return printable(f"{self.cause}\n{self.remedy}")
+        return printable(f"{self.place}: {self.cause}\n{self.remedy}")
 
 
 class Refused(Error):

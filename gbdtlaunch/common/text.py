@@ -11,6 +11,13 @@ UNKNOWN = "-"
 # A spreadsheet would run such a cell as a formula. A lone sign or a signed number is harmless.
 FORMULA = r"^[\t\r\n]*[=+\-@]"
 HARMLESS = r"^(?:.|[+-][0-9.,]*(?:[0-9][eE][+-]?[0-9]+|%)?)$"
+# What a terminal obeys rather than shows: control codes, and overrides of the text's direction.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """With control codes spelled out, so that a name in a user's table cannot drive a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
@@ -70,6 +77,7 @@ def worst_case(amount: float | None) -> str:
 
 
 def columns(rows: Sequence[Sequence[str]], align: Callable[[str, int], str] = str.ljust) -> str:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(align, row, widths)).rstrip() for row in rows)
 

@@ -12,6 +12,7 @@ from ..common.errors import Refused
 from ..storage import workspace
 from ..worker.files import write_atomically
 from .layers import Layer, check_keys, with_saved_mode
+from .relevance import drop_unused_settings
 from .spec import Spec
 
 LOCAL_CONFIGS = ("gbdtlaunch.yaml", "gbdtlaunch.yml")
@@ -81,6 +82,7 @@ def read_layers(name: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> 
         yield from read_layers(path.parent / os.path.expanduser(str(parent)), (*within, path))  # noqa: PTH111
     layer = {section: options for section, options in content.items() if options is not None}
     check_keys(layer, str(name))
+    drop_unused_settings(layer)
     for option in {"source", "validation", "to"} & layer.get("data", {}).keys():
         layer["data"][option] = _beside(path, layer["data"][option])
     for section, option in (("data", "like"), ("model", "from")):

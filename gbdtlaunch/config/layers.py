@@ -13,7 +13,7 @@ _KEYS = [
     f"{section}.{field.alias or name}"
     for section, kind in SECTIONS.items()
     for name, field in kind.model_fields.items()
-    if not field.exclude
+    if not field.exclude or name in ("on", "workers")  # which may be given, but are never saved
 ]
 _BACKEND_OPTIONS = (*SageMakerSpec.model_fields, "scheduler", "threads")
 

@@ -256,7 +256,7 @@ class DataSpec(Section):
             ROWS,
             "",
             "Functions that map each batch, a polars DataFrame.",
-            also=("predict",),
+            also=("predict", "export"),
             sdk_only=True,
         ),
     ] = None

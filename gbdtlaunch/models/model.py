@@ -3,7 +3,7 @@
 import copy
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -20,6 +20,7 @@ from ..common.errors import Refused
 from ..common.executor import Threads
 from ..config.options import build_spec
 from ..preprocess.features import FeatureReader, category_notices
+from ..preprocess.prepared import check_prepared
 from ..readers.frames import index_of
 from ..readers.sources import SourceResolver
 from .categories import saved_with_categories
@@ -32,6 +33,8 @@ from .rows import Row
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Steps = Sequence[Callable[[Any], Any]]
 
 _SHOWN_COLUMNS = 5
 _ENCODED = "gbdtlaunch_encoded"  # among the `attrs` of a frame, which its slices keep
@@ -98,6 +101,8 @@ class Model(text.ShownAsFacts):
         carry: str | int | Sequence[str | int] | None = None,
         threshold: float | None = None,
         contributions: bool = False,
+        steps: Steps | None = None,
+        prepared: bool = False,
     ) -> Predictions:
         """A row of predictions for each row, with the options of `gbdtlaunch.predict`.
 
@@ -110,19 +115,20 @@ class Model(text.ShownAsFacts):
         results = Results.of(predictor, carry, threshold, contributions)
         scorer = results.new_scorer()
         if rows is None:
-            with self._reading(table, results) as (reader, notices):
+            with self._reading(table, results, steps, prepared) as (reader, notices):
                 batches = chain(results.batches(reader, scorer), results.header(reader.encoder))
                 kept = pa.Table.from_batches(batches)
         else:
-            encoded = self._predictor.encode(rows)
+            ready = self._prepared(rows, steps, prepared)
+            encoded = self._predictor.encode(ready)
             notices = self._notices(encoded)
-            kept = pa.Table.from_batches([results.of_rows(rows, encoded, scorer)])
+            kept = pa.Table.from_batches([results.of_rows(rows, ready, encoded, scorer)])
         notices = notices + scorer.notices()
         announce(notices)
         index = index_of(table if isinstance(table, list | tuple) else [table])
         return Predictions(kept, len(kept), scorer.scores(), notices, index, len(results.carry))
 
-    def transform(self, table: Any) -> Any:
+    def transform(self, table: Any, *, steps: Steps | None = None, prepared: bool = False) -> Any:
         """The numbers that the trees see: a pandas frame, or a CSR matrix if the model is sparse.
 
         A category is its code, since `shap` takes no categorical columns.
@@ -130,11 +136,14 @@ class Model(text.ShownAsFacts):
         import pandas as pd
 
         if (rows := _as_rows(table)) is None:
-            with self._reading(table, Results(self._predictor)) as (reader, notices):
+            with self._reading(table, Results(self._predictor), steps, prepared) as (
+                reader,
+                notices,
+            ):
                 matrices = [features.matrix for features in reader]
             matrix = self._predictor.stacked(matrices)
         else:
-            encoded = self._predictor.encode(rows)
+            encoded = self._predictor.encode(self._prepared(rows, steps, prepared))
             matrix, notices = encoded.matrix, self._notices(encoded)
         announce(notices)
         if self._predictor.about.encoding.is_sparse:
@@ -153,10 +162,26 @@ class Model(text.ShownAsFacts):
     def _notices(self, encoded: Encoded) -> list[str]:
         return category_notices(self._predictor.about.encoding, encoded.unseen, encoded.respelled)
 
+    def _prepared(self, rows: Sequence[Row], steps: Steps | None, prepared: bool) -> Sequence[Row]:
+        """The rows as the model's Python steps leave them."""
+        schema = self._predictor.about.encoding
+        if not (schema.steps or steps):
+            return rows
+        spec = build_spec({"steps": steps, "prepared": prepared, "config": []}).data
+        check_prepared(schema, spec, {name for row in rows for name in row})
+        if not spec.steps:
+            return rows
+        from .stepped_rows import stepped_rows  # loads polars
+
+        return stepped_rows(rows, schema, spec.steps)
+
     @contextmanager
-    def _reading(self, table: Any, results: Results) -> Iterator[tuple[FeatureReader, list[str]]]:
+    def _reading(
+        self, table: Any, results: Results, steps: Steps | None, prepared: bool
+    ) -> Iterator[tuple[FeatureReader, list[str]]]:
         """The notices are filled in at the end. A service may have no workspace to write to."""
-        spec, notices = build_spec({"source": table, "config": []}).data, list[str]()
+        options = {"source": table, "steps": steps, "prepared": prepared, "config": []}
+        spec, notices = build_spec(options).data, list[str]()
         with refusing(), tempfile.TemporaryDirectory(prefix="gbdtlaunch-") as scratch:
             resolver = SourceResolver(Path(scratch), Account())
             reader = results.open(resolver.resolve(spec.sources), spec, Threads(Path(scratch)))

@@ -1,6 +1,7 @@
 """Write predictions to a CSV or Parquet file."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -15,7 +16,14 @@ from ..readers.arrow_types import is_binary, stored_as
 from ..readers.spellings import unique_names
 from ..storage import workspace
 
-_OTHER_FORMATS = (".gz", ".json", ".jsonl", ".tsv", ".xls", ".xlsx", ".zst")
+_PARQUET = (".parquet", ".parq", ".pq", ".pqt")
+# Any other name gets CSV, as scores.txt or scores.2024-06 should.
+_OTHER_FORMATS = re.compile(
+    r"(?i)\.(7z|br|bz2?|gz|gzip|lz4|lzma|rar|snappy|sz|tar|tgz|xz|z|zip|zst|zstd"
+    r"|arff|arrows?|avro|db|duckdb|dta|feather|ftr|h5|hdf5?|html?|ipc|joblib|json|jsonl|libsvm|mat"
+    r"|md|msgpack|nc|ndjson|np[yz]|ods|orc|pdf|pickle|pkl|psv|rdata|rds|sas7bdat|sav|sqlite3?|svm"
+    r"|tab|tsv|ubj|xls[bmx]?|xml|ya?ml)"
+)
 
 
 def output_path(name: str) -> Path:
@@ -31,13 +39,17 @@ def output_path(name: str) -> Path:
 
 
 def check_suffix(suffix: str, place: str) -> None:
-    if suffix.lower() in _OTHER_FORMATS:
+    if _OTHER_FORMATS.fullmatch(suffix):
         cause = f"predictions cannot be written as {suffix}"
         raise Refused(cause, place, "End the name in .csv or .parquet.")
 
 
+def is_parquet(suffix: str) -> bool:
+    return suffix.lower() in _PARQUET
+
+
 def writer_for(suffix: str) -> Callable[[Iterator[Any], BinaryIO], tuple[int, list[str]]]:
-    return _write_parquet if suffix == ".parquet" else _write_csv
+    return _write_parquet if is_parquet(suffix) else _write_csv
 
 
 def write_predictions(batches: Iterator[Any], out: Path) -> tuple[int, list[str]]:
@@ -52,10 +64,13 @@ def write_predictions(batches: Iterator[Any], out: Path) -> tuple[int, list[str]
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        cause = f"the predictions could not be written ({error.strerror or error})"
-        remedy = "Give --out a file in a folder with room, that you may write to."
-        raise Refused(cause, str(out), remedy) from error
+        raise unwritable(str(out), error) from error
     return written
+
+
+def unwritable(place: str, error: OSError) -> Refused:
+    cause = f"the predictions could not be written ({error.strerror or error})"
+    return Refused(cause, place, "Give --out a place with room, that you may write to.")
 
 
 def _write_csv(batches: Iterator[Any], file: BinaryIO) -> tuple[int, list[str]]:
@@ -94,9 +109,9 @@ def _escaped(cells: pl.Series) -> pl.Series | None:
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else None
 
 
-def read_csv(content: bytes, carried: int) -> pl.DataFrame:
-    """The `carried` first columns stay text, so that 007 does not come back as 7."""
-    names = pl.read_csv(content, n_rows=1, infer_schema=False).columns[:carried]
+def read_csv(content: bytes, text_columns: int) -> pl.DataFrame:
+    """The first `text_columns` columns stay text, so that 007 does not come back as 7."""
+    names = pl.read_csv(content, n_rows=1, infer_schema=False).columns[:text_columns]
     as_text = dict.fromkeys(names, pl.String)
     return pl.read_csv(content, infer_schema_length=None, schema_overrides=as_text)
 

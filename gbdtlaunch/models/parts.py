@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import PurePosixPath
@@ -13,20 +13,21 @@ from typing import Any
 
 import polars as pl
 
-from ..common.errors import Error, Refused, as_error
+from ..common.errors import Error, Refused
 from ..readers.batch import MAX_FAULTS, RowFault
 from ..readers.files import File
 from ..readers.table import Split
 from ..storage import Storage
+from ..storage.locks import Busy
 from ..storage.overwriting import check_output
 from ..storage.s3 import is_s3
 from .metrics import Scorer
-from .output import check_suffix, read_csv, writer_for
+from .output import check_suffix, is_parquet, read_csv, unwritable, writer_for
 
-MARKER = "_SUCCESS"
+MARKER, _HOLD = "_SUCCESS", "_WRITING"
 _PART = re.compile(r"part-\d{7}-\d{5}\.(csv|parquet)")
-# The keys by which S3's console marks folders, and a cluster's temporary files.
-_IGNORED = re.compile(r"|.*/|\.scratch-[0-9a-f]+/.*")
+# The keys by which S3's console marks folders, a cluster's temporary files, and our hold.
+_IGNORED = re.compile(rf"|.*/|\.scratch-[0-9a-f]+/.*|{_HOLD}")
 _HEADER = re.compile(rb'(?:"[^"]*"|[^"\n])*\n')  # a class's name may hold a newline
 _PART_BYTES = 32 * 2**20  # of Arrow's memory. A compressed file is one split, however large.
 _MOST_SPLITS, _FEWEST_TASKS = 64, 256
@@ -74,7 +75,7 @@ class PartFolder:
 
     @property
     def suffix(self) -> str:
-        return ".parquet" if self.storage.location.endswith(".parquet") else ".csv"
+        return ".parquet" if is_parquet(PurePosixPath(self.storage.location).suffix) else ".csv"
 
     def check(self, inputs: Sequence[File]) -> list[str]:
         """The names that a new result would replace. Only earlier predictions ever are."""
@@ -102,28 +103,51 @@ class PartFolder:
 
         Earlier predictions stay until the block calls what this gives.
         """
+        self.check(inputs)
         is_ours = False
 
         def make_room() -> None:
             nonlocal is_ours
             if earlier := self.check(inputs):
-                self.storage.delete([MARKER])  # first, so that no partial result looks whole
-                self.storage.delete(earlier)
+                with self._naming_the_folder():
+                    self.storage.delete([MARKER])  # first, so that no partial result looks whole
+                    self.storage.delete(earlier)
             is_ours = True
 
+        with self._held() as check_hold:
+            try:
+                yield make_room
+                check_hold()
+                marker = json.dumps({"rows": whole.rows, "parts": whole.parts})
+                with self._naming_the_folder():
+                    self.storage.write(MARKER, f"{marker}\n".encode())
+            except BaseException:
+                if is_ours:
+                    with suppress(Error, OSError, Busy):  # the first failure is the one to report
+                        check_hold()
+                        self.storage.delete(list(filter(_PART.fullmatch, self.storage.listing(""))))
+                raise
+
+    @contextmanager
+    def _held(self) -> Iterator[Callable[[], None]]:
+        """Two commands would write parts of the same names, and each would report success."""
         try:
-            self.check(inputs)
-            yield make_room
-            marker = json.dumps({"rows": whole.rows, "parts": whole.parts})
-            self.storage.write(MARKER, f"{marker}\n".encode())
-        except BaseException as error:
-            if is_ours:
-                with suppress(Error, OSError):  # the first failure is the one to report
-                    self.storage.delete(list(filter(_PART.fullmatch, self.storage.listing(""))))
-            if isinstance(error, OSError) and str(error.filename).startswith(self.storage.location):
-                cause = f"the predictions could not be written ({error.strerror})"
-                raise Refused(cause, error.filename, as_error(error).remedy) from error
-            raise
+            with ExitStack() as hold:
+                with self._naming_the_folder():
+                    check_hold = hold.enter_context(self.storage.exclusive(_HOLD))
+                yield check_hold
+        except Busy:
+            cause = "another command is writing predictions to this folder"
+            remedy = "Wait for it to end, or give --out another folder."
+            raise Refused(cause, f"{self.storage.location}/", remedy) from None
+
+    @contextmanager
+    def _naming_the_folder(self) -> Iterator[None]:
+        """A full disk's error names no file, and would be taken for the workspace's."""
+        try:
+            yield
+        except OSError as error:
+            raise unwritable(f"{self.storage.location}/", error) from error
 
     def write(self, task: int, batches: Iterator[Any], tally: Tally) -> None:
         """A task that runs twice writes the same bytes under the same names."""
@@ -131,12 +155,13 @@ class PartFolder:
             content = io.BytesIO()
             rows, notices = writer_for(self.suffix)(_fill(first, batches), content)
             name = f"part-{task:07}-{number:05}{self.suffix}"
-            self.storage.write(name, content.getvalue())
+            with self._naming_the_folder():
+                self.storage.write(name, content.getvalue())
             tally.rows += rows
             tally.parts.append(name)
             tally.notices += notices
 
-    def to_polars(self, carried: int) -> pl.DataFrame:
+    def to_polars(self, text_columns: int) -> pl.DataFrame:
         def content(name: str) -> bytes:
             if (found := self.storage.read(name)) is None:
                 raise Refused("this file is missing", self.storage.uri(name), "Predict again.")
@@ -147,7 +172,7 @@ class PartFolder:
             return pl.concat(pl.read_parquet(part) for part in (first, *others))
         # Read as one text, so that a column gets one type.
         whole = b"".join([first, *(_HEADER.sub(b"", part, count=1) for part in others)])
-        return read_csv(whole, carried)
+        return read_csv(whole, text_columns)
 
 
 def _fill(first: Any, others: Iterator[Any]) -> Iterator[Any]:

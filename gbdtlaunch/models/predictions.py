@@ -25,8 +25,10 @@ class Predictions(text.ShownAsFacts):
         notices: list[str],
         index: Any = None,
         carried: int = 0,  # columns
+        has_text_classes: bool = False,
     ) -> None:
         self._kept, self._index, self._carried = kept, index, carried
+        self._text_columns = carried + has_text_classes  # in CSV; `prediction` comes next
         self.path = str(kept) if isinstance(kept, Path) else None
         if isinstance(kept, Storage):
             self.path = f"{kept.location}/"
@@ -35,17 +37,17 @@ class Predictions(text.ShownAsFacts):
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
-        from .output import read_csv
+        from .output import is_parquet, read_csv
         from .parts import PartFolder
 
         if isinstance(self._kept, Storage):
-            return PartFolder(self._kept).to_polars(self._carried)
+            return PartFolder(self._kept).to_polars(self._text_columns)
         if not isinstance(self._kept, Path):
             return pl.DataFrame(self._kept)
         with self._kept.open("rb") as file:
-            if self._kept.suffix == ".parquet":
+            if is_parquet(self._kept.suffix):
                 return pl.read_parquet(file)
-            return read_csv(file.read(), self._carried)
+            return read_csv(file.read(), self._text_columns)
 
     def to_pandas(self) -> Any:
         """With the index of the pandas frame that was scored, so that the two align."""

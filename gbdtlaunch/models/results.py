@@ -1,7 +1,5 @@
 """A table's features -> the rows of its result, and the scores of its labels."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +14,7 @@ from ..common.executor import Executor
 from ..config.spec import DataSpec
 from ..preprocess.features import FeatureEncoder, FeatureReader, Features, GroundTruth
 from ..preprocess.labels import Labels, class_numbers
+from ..preprocess.prepared import check_has_made_columns, check_prepared
 from ..readers.arrays import Array
 from ..readers.files import File
 from . import rows as python_rows
@@ -59,21 +58,23 @@ class Results:
 
     def open(self, files: list[File], spec: DataSpec, executor: Executor) -> FeatureReader:
         about, tables = self.predictor.about, self.predictor.encoder.id_tables
-        reader = FeatureReader(
+        check_prepared(about.encoding, spec)
+        open_reader = FeatureReader
+        if spec.steps:
+            from ..preprocess.stepping import SteppedReader as open_reader  # loads polars
+
+        reader = open_reader(
             files, spec, about.encoding, about.has_text_classes, executor, tables, self.carry
         )
+        if not spec.steps:
+            stored = {name for part in reader.table.parts for name in part.positions}
+            check_prepared(about.encoding, spec, stored)
+            check_has_made_columns(about.encoding, stored, files[0].name)
         next(self.header(reader.encoder))  # so that a clash of names is refused before any work
         return reader
 
     def new_scorer(self) -> Scorer:
-        return Scorer(self.predictor.about, self.threshold, self._quantiles())
-
-    def _quantiles(self) -> list[float]:
-        if self.predictor.about.objective != "reg:quantileerror":
-            return []
-        objective = json.loads(self.predictor.booster.save_config())["learner"]["objective"]
-        listed = objective["quantile_loss_param"]["quantile_alpha"]
-        return [float(f"{float(each):.7g}") for each in re.findall(r"[0-9][0-9.eE+-]*", listed)]
+        return Scorer(self.predictor.about, self.threshold, params=self.predictor.params)
 
     def batches(self, table: Iterable[Features], scorer: Scorer) -> Iterator[Any]:
         """Arrow batches with one row for each row of the table, in order."""
@@ -100,8 +101,10 @@ class Results:
         empty = self.predictor.encode([])
         yield self._batch(carried, self.predictor.scores(empty.matrix), empty.matrix, empty.offsets)
 
-    def of_rows(self, rows: Sequence[Row], encoded: Encoded, scorer: Scorer) -> Any:
-        """The result for rows that were given as dicts, in one batch."""
+    def of_rows(
+        self, given: Sequence[Row], rows: Sequence[Row], encoded: Encoded, scorer: Scorer
+    ) -> Any:
+        """The result for dicts, in one batch. `rows` are the `given` ones after any steps."""
         about, schema = self.predictor.about, self.predictor.about.encoding
         scores = self.predictor.scores(encoded.matrix, encoded.offsets)
         present = {name for name in schema.leading if any(name in row for row in rows)}
@@ -110,7 +113,7 @@ class Results:
                 truth = GroundTruth.read(batch, format, schema.markers, known)
                 labels = _coded(truth.labels, about)
                 scorer.add(scores[batch.keys], labels, truth.weights, truth.groups)
-        carried = {str(name): python_rows.values_of(rows, str(name)) for name in self.carry}
+        carried = {str(name): python_rows.values_of(given, str(name)) for name in self.carry}
         return self._batch(carried, scores, encoded.matrix, encoded.offsets)
 
     def _batch(

@@ -65,7 +65,8 @@ def predict_table(
     notices += dict.fromkeys(whole.notices)
     announce(notices)
     index, carried = index_of(spec.data.sources), len(table.encoder.carried)
-    return Predictions(kept, whole.rows, whole.scorer.scores(), notices, index, carried)
+    scores, has_text_classes = whole.scorer.scores(), results.predictor.about.has_text_classes
+    return Predictions(kept, whole.rows, scores, notices, index, carried, has_text_classes)
 
 
 def _target(

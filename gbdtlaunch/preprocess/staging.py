@@ -8,30 +8,29 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from ..common.errors import Refused
 from ..common.executor import Executor, Shared
 from ..config.spec import DataSpec
-from ..readers import arrays, arrow_types, frames
+from ..readers import arrays
 from ..readers.batch import PLACE_BITS, RowFault
 from ..readers.files import Channel
 from ..readers.spellings import Markers
 from ..readers.staged import KEYS, Chunk, StagedReader
 from ..readers.table import Part, Split, Table
-from . import notices, values
+from . import notices
 from .decoder import Decoder
 from .duplicates import Hashed, RowHasher, bucket_count, repeats
-from .fitting import Inherited, column_of, with_spelling
+from .fitting import Inherited, column_of, with_empty_string, with_spelling
 from .inference import has_strays, settle_formats
 from .profile import Profile
 from .rejects import Rejects
+from .residues import combined, residue_of, residue_of_left_out
 from .roles import read_roles, row_numbers, why_unusable
 from .scan import ScanRequest, ScanResult, scan_table
-from .schema import Column, Format, Step
-from .steps import Rows, stages_of
-
-_WIDE_INTEGER = pl.Decimal(38, 0)  # Arrow cannot take polars' Int128
+from .schema import RULES, Column, Format, PythonSteps, Step
+from .steps import Rows, name_of, stages_of
+from .typed_frames import as_arrow, type_name, typed, with_zones
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class _Work:
     formats: Sequence[Format]
     categories: set[str]  # the columns that stay text, whatever a filter leaves of them
     uncompared: set[str]  # by --dedup
+    left_out: Sequence[str]  # the columns that --dedup compares though they can be no features
     fault_limit: int | None
     shared: Shared
 
@@ -63,6 +63,7 @@ class _Outcome:
     counts: Any  # the rows into and out of each stage
     chunks: list[Chunk] = field(default_factory=list)
     faults: list[RowFault] = field(default_factory=list)
+    rewritten: frozenset[str] = frozenset()
 
 
 def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Rejects) -> Staging:
@@ -74,7 +75,9 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
     unused -= {*roles.split}
     names = [name for name in source.names if name not in unused and name not in roles.unreadable]
     markers = Markers.of(spec.missing, spec.not_missing)
-    request = ScanRequest(names, markers, parse=roles.parsed, most=dict.fromkeys(names, 0))
+    request = ScanRequest(
+        names, markers, parse=roles.parsed, most=dict.fromkeys(names, 0), dates=roles.dates
+    )
     scan = scan_table(source, request, executor, rejects)
     profiles, columns, said = scan.profiles, [], []
     for name in (name for name in source.names if name not in unused):
@@ -84,25 +87,37 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
             said.append(f"Column {name!r} {unusable}, and is left out.")
         else:  # a fault in a dropped column should cost no row
             is_text = name in roles.drop - {*roles.split} and has_strays(profile, kind)
-            columns.append(column_of(name, "text" if is_text else kind, profile))
+            column = column_of(name, "text" if is_text else kind, profile, spec.timezone)
+            is_special = name in roles.special
+            columns.append(column if is_special else with_empty_string(column, profile, source))
     if spec.template:
         columns = list(map(spec.template.with_formats, columns))
-    formats = settle_formats(source, profiles, columns, spec)
+    rules = spec.template.schema.rules if spec.template else RULES
+    formats = settle_formats(source, profiles, columns, spec, rules)
     counters = row_numbers(source, profiles) - roles.keep
     categories = {each.name for each in columns if each.kind == "text"}
     lean = {name: replace(each, evidence={}) for name, each in profiles.items()}
     uncompared = roles.drop | counters
+    left_out = _left_out(source, columns, uncompared) if spec.dedup else []
     work = _Work(
-        spec, columns, lean, formats, categories, uncompared, rejects.limit, executor.shared
+        spec,
+        columns,
+        lean,
+        formats,
+        categories,
+        uncompared,
+        left_out,
+        rejects.limit,
+        executor.shared,
     )
 
     chunks: list[list[Chunk]] = [[] for _ in source.parts]
-    steps = []
+    steps, rewritten = [], set[str]()
     for channel in dict.fromkeys(part.channel for part in source.parts):
         pairs = [
             p for p in zip(source.splits, scan.split_rows, strict=True) if p[0].channel == channel
         ]
-        steps += _stage_channel(work, channel, pairs, chunks, executor, rejects)
+        steps += _stage_channel(work, channel, pairs, chunks, rewritten, executor, rejects)
     rejects.close()
 
     [header, *others] = {tuple(chunk.columns.names): None for each in chunks for chunk in each}
@@ -126,9 +141,25 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
         for c in columns
     }
     said += notices.of_spellings(columns, formats, profiles, spec)
-    return Staging(
-        table, [c for each in chunks for c in each], Inherited(counters, spelled), scan, steps, said
-    )
+    python_steps = None
+    if spec.steps:
+        python_steps = PythonSteps(
+            names=list(map(name_of, spec.steps)),
+            rewritten=[name for name in spelled if name in rewritten and name in positions],
+            inputs=[replace(column, categories=None) for column in spelled.values()],
+            types={column.name: type_name(column, profiles[column.name]) for column in columns},
+        )
+    inherited = Inherited(counters, spelled, python_steps)
+    return Staging(table, [c for each in chunks for c in each], inherited, scan, steps, said)
+
+
+def _left_out(source: Table, columns: Sequence[Column], uncompared: set[str]) -> list[str]:
+    others = uncompared | {column.name for column in columns}
+    for name, leaf in source.leaves:
+        if leaf.type is None and name not in others:
+            cause = f"values of type {leaf.type_name} cannot be compared, so distinct rows could go"
+            raise Refused(cause, f"--dedup, column {name!r}", "Store it as text, or --drop it.")
+    return [name for name in source.names if name not in others]
 
 
 def _stage_channel(
@@ -136,10 +167,13 @@ def _stage_channel(
     channel: Channel,
     splits: Sequence[tuple[Split, int]],
     chunks: list[list[Chunk]],
+    rewritten: set[str],
     executor: Executor,
     rejects: Rejects,
 ) -> list[Step]:
-    """`splits` come with their rows. Each one's chunks are added to those of its first file."""
+    """`splits` come with their rows. Each one's chunks are added to those of its first file,
+    and the columns that Python steps changed to `rewritten`.
+    """
     stages, ours = stages_of(work.spec, channel == "train"), []
     counts, hashed = np.zeros((len(stages), 2), int), []
     *firsts, rows = accumulate((rows for _, rows in splits), initial=0)
@@ -151,6 +185,7 @@ def _stage_channel(
         for (split, _), outcome in zip(run, outcomes, strict=True):
             rejects.add(outcome.faults)
             counts += outcome.counts
+            rewritten |= outcome.rewritten
             ours += outcome.chunks
             chunks[split.ranges[0].file] += outcome.chunks
     steps = rejects.steps(channel, rows)
@@ -199,11 +234,21 @@ def _stage_split(work: _Work, hasher: RowHasher, task: tuple[Split, int]) -> _Ou
         Markers.of(spec.missing, spec.not_missing),
     )
     names = [column.name for column in work.columns]
-    for batch in split.batches(names, work.fault_limit, apart=work.formats.__getitem__):
+    compared = [c for c in work.columns if spec.dedup and c.name not in work.uncompared]
+    verbatim = {column.name for column in compared if column.kind == "number"}
+    for batch in split.batches(
+        [*names, *work.left_out],
+        work.fault_limit,
+        apart=work.formats.__getitem__,
+        verbatim=verbatim,
+    ):
         decoder = Decoder(batch, work.formats[batch.file], markers, work.fault_limit)
         series = {c.name: typed(decoder, c, work.profiles[c.name]) for c in work.columns}
         numbers, number = np.arange(number, number + len(batch)), number + len(batch)
-        rows = Rows(pl.DataFrame(series), batch.keys, numbers).kept(decoder.good)
+        lost = {c.name: residue_of(decoder, c, series[c.name]) for c in compared}
+        lost |= {name: residue_of_left_out(batch.column(name)) for name in work.left_out}
+        residues = {name: residue for name, residue in lost.items() if residue is not None}
+        rows = Rows(pl.DataFrame(series), batch.keys, numbers, residues).kept(decoder.good)
         outcome.faults += decoder.faults
         for stage, counts in zip(stages, outcome.counts, strict=True):
             if len(rows.keys):
@@ -212,57 +257,18 @@ def _stage_split(work: _Work, hasher: RowHasher, task: tuple[Split, int]) -> _Ou
                 counts[1] += len(rows.keys)
         if len(rows.keys):
             outcome.chunks.append(_chunk(rows, work, split))
+            outcome.rewritten |= rows.rewritten
             if spec.dedup:
-                compared = [each for each in rows.frame if each.name not in work.uncompared]
-                hasher.add(compared)
+                cells = [each for each in rows.frame if each.name not in work.uncompared]
+                hasher.add([*cells, combined(rows.residues.items(), len(rows.keys))])
     return outcome
 
 
-def typed(decoder: Decoder, column: Column, profile: Profile) -> pl.Series:
-    """As a condition would name the values: true is a boolean, and 'yes' is a word."""
-    name, kind = column.name, column.kind
-    if profile.counts["unreadable"]:  # ids of raw bytes
-        return pl.Series(decoder.batch.column(name)).cast(pl.Binary)
-    is_yes_or_no = kind == "boolean" and not profile.counts["true or false"]
-    if kind == "text" or is_yes_or_no:
-        words, places = decoder.words(name)
-        return pl.Series(words, dtype=pl.String).gather(places)
-    if kind == "boolean":
-        return pl.Series(decoder.boolean(name)).cast(pl.Boolean)
-    if column.sparse:
-        rows = decoder.sparse_vector(name, column.size or 0)
-        stored = arrow_types.sparse_vectors(rows.indptr, rows.indices, rows.values, rows.width)
-        return pl.Series(stored)
-    if kind == "vector":
-        return pl.Series(decoder.vector(name, column.size or 0))
-    if kind == "date":
-        days, seconds = map(pl.Series, arrow_types.days_and_seconds(decoder.moment(name)))
-        if not column.has_time:
-            return days.cast(pl.Date)
-        return (days * 86_400_000_000 + (seconds * 1e6).round().cast(pl.Int64)).cast(
-            pl.Datetime("us")
-        )
-    numbers = decoder.number(name)
-    if profile.whole:
-        if not pa.types.is_integer(numbers.type):  # these have lost digits that the cells have
-            cells = values.trimmed(decoder.batch.column(name).cast(pa.string()))
-            numbers = arrays.only(cells, arrays.is_valid(numbers))
-        return pl.Series(numbers).cast(_WIDE_INTEGER if profile.wide else pl.Int64, strict=False)
-    width = pa.float32() if profile.types == {"float"} else pa.float64()
-    return pl.Series(numbers.cast(width, safe=False)).fill_nan(None)
-
-
 def _chunk(rows: Rows, work: _Work, split: Split) -> Chunk:
-    """Strings that a step made, and yes and no, are typed later like the cells of a text file."""
-    table = frames.as_stream(rows.frame).read_all()
-    fields = [
-        each.with_metadata({arrow_types.UNTYPED: b""})
-        if arrow_types.is_string(each.type) and each.name not in work.categories
-        else each
-        for each in table.schema
-    ]
     keys = arrays.from_numpy(rows.keys - (split.ranges[0].file << PLACE_BITS))
-    table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields)).append_column(KEYS, keys)
+    table = as_arrow(with_zones(rows.frame, work.columns), work.categories).append_column(
+        KEYS, keys
+    )
     return Chunk.of(table, work.shared, "steps")
 
 

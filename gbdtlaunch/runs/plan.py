@@ -16,7 +16,7 @@ from ..common.aws import refusing
 from ..common.errors import Refused
 from ..config.file import save_config
 from ..config.layers import Layer, merged
-from ..config.objectives import OBJECTIVES, reported_name
+from ..config.objectives import reported_name
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec
 from ..datasets.dataset import Dataset
@@ -33,6 +33,7 @@ from ..models.categories import category_names, non_ascii_notices
 from ..storage import workspace
 from ..storage.locks import holding
 from ..worker.files import write_atomically
+from ..worker.objectives import objective_of
 from ..worker.run_directory import Outcome, RunDirectory, write_json
 from .lineage import own_copy_of_parent
 from .resolved import ResolvedConfig, check_consent, resolve_config
@@ -326,6 +327,6 @@ def plan_resume(saved: Layer, folder: Path, changes: Mapping[str, Any]) -> Plan:
 def _loss(config: ResolvedConfig) -> str:
     params = config.training.params
     metrics = params["eval_metric"]
-    own = reported_name(OBJECTIVES[params["objective"]].loss, params)
+    own = reported_name(objective_of(params).loss, params)
     channel = "validation" if config.dataset.manifest.validation else "train"
     return f"{channel}-{own if own in metrics else metrics[0]}"

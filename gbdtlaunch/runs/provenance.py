@@ -1,20 +1,18 @@
 """Records a run's data and versions in its saved config, and compares them on replay."""
 
-import hashlib
 import platform
 from collections.abc import Iterator, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from .. import __version__
 from ..common import machine
 from ..common.aws import Account
 from ..common.errors import Refused
+from ..common.text import listed
 from ..config.spec import DataSpec, Provenance, Spec
 from ..datasets.dataset import Dataset, is_dataset
-from ..datasets.manifest import SourceFile
-from ..readers.files import Content
+from ..datasets.staleness import source_changes
 from ..storage import workspace
 
 
@@ -54,6 +52,7 @@ def provenance_of(
         machine=machine.description(),
         derived=derived,
         folds=[fold.location for fold in folds] or None,
+        steps=steps.names if (steps := dataset.manifest.encoding.steps) else None,
     )
 
 
@@ -71,6 +70,10 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
             raise Refused(cause, saved.location, "Name the table or the Dataset, as DATA.")
     elif data.source is None or is_dataset(data.source, account):
         return data
+    if saved.steps and not (data.steps or data.prepared):
+        cause = f"the run used the Python steps {listed(saved.steps)}, which no config can hold"
+        remedy = "Pass the same steps=, or --prepared if the rows have been through them."
+        raise Refused(cause, saved.location, remedy)
     changes = {name: getattr(data, name) for name in data.model_fields_set}
     if data.source == saved.location:
         del changes["source"]
@@ -85,12 +88,13 @@ def may_exist(name: str) -> bool:
     return "://" in name or workspace.absolute(name).exists()
 
 
-def changes_since(saved: Provenance, dataset: Dataset, instances: Sequence[int]) -> Iterator[str]:
+def changes_since(
+    saved: Provenance, dataset: Dataset, instances: Sequence[int], account: Account | None = None
+) -> Iterator[str]:
     if dataset.id != saved.dataset:
         yield f"The data is not what it was: the Dataset is {dataset.id}, and was {saved.dataset}."
-    for source in dataset.manifest.sources:
-        if (path := workspace.absolute(source.name)).is_file() and _has_changed(path, source):
-            yield f"{source.name} has changed. This trains on the Dataset made of it before."
+    for change in source_changes(dataset.manifest, account or Account()):
+        yield f"{change} This trains on the rows of before; give DATA to train on today's."
     if list(instances) != saved.instances:
         now, then = (", ".join(map(str, counts)) for counts in (instances, saved.instances))
         yield f"The instance count is not what it was: it is {now}, and was {then}."
@@ -100,10 +104,3 @@ def changes_since(saved: Provenance, dataset: Dataset, instances: Sequence[int])
         if saved.versions.get(name, version) != version
     ]:
         yield f"The versions are not what they were: {'; '.join(moved)}."
-
-
-def _has_changed(path: Path, source: SourceFile) -> bool:
-    if Content(path, source.name).sha256() == source.sha256:
-        return False
-    with path.open("rb") as file:  # the first release hashed even a large file in one piece
-        return hashlib.file_digest(file, "sha256").hexdigest() != source.sha256

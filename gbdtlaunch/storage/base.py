@@ -2,7 +2,7 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -94,6 +94,13 @@ class Storage(ABC):
         """Begin to publish at this location, from an empty folder or from the files of `source`.
 
         Unless the block commits, no manifest appears. None of `inputs` is ever overwritten.
+        """
+
+    @abstractmethod
+    def exclusive(self, name: str) -> AbstractContextManager[Callable[[], None]]:
+        """Hold this location against all other processes, by a file of that name, or raise Busy.
+
+        The function that it gives raises Busy if the hold has been lost since.
         """
 
     def region(self) -> str | None:

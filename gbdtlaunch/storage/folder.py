@@ -3,7 +3,7 @@
 import glob
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,7 @@ from ..common import machine
 from ..common.console import announce
 from ..worker.files import write_atomically
 from .base import MOVE_IT, FileInfo, Stage, Storage
+from .locks import holding_if_free
 from .overwriting import check_replaceable
 
 _READ_BYTES = 2**20
@@ -91,6 +92,18 @@ class Folder(Storage):
             if source:
                 shutil.copytree(source, folder, dirs_exist_ok=True)
             yield _Replacement(folder, self.path)
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[Callable[[], None]]:
+        is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with holding_if_free(self.path / name):
+                yield lambda: None  # a lock lasts as long as its process
+        finally:
+            with suppress(OSError):
+                if is_new:
+                    self.path.rmdir()  # unless something has been stored
 
     def _work_path(self, suffix: str) -> Path:
         return self.path.with_name(f".{self.path.name}.{suffix}")

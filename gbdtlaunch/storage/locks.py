@@ -18,6 +18,26 @@ def holding(path: Path) -> Iterator[int]:
         yield lock.fileno()
 
 
+class Busy(Exception):
+    """Another live process holds what was asked for."""
+
+
+@contextmanager
+def holding_if_free(path: Path) -> Iterator[None]:
+    """Lock a file that exists only while it is held, or was left by a process that was killed."""
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Busy from None
+        if not os.fstat(lock.fileno()).st_nlink:  # its holder ended just now
+            raise Busy
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+
 @contextmanager
 def holding_folders(folders: Iterable[Path], *, shared: bool, waiting_for: str) -> Iterator[None]:
     """Lock the folders that exist, in sorted order to avoid deadlock."""

@@ -3,9 +3,9 @@
 import base64
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from ..common.errors import Error, Refused
 from . import workspace
 from .base import FileInfo, Stage, Storage
 from .folder import Folder
+from .leases import leased
 
 PART_BYTES = 16 * 2**20
 _PARTS_OF_ONE_SIZE = 1000  # then the size doubles, so that S3's 10,000 parts suffice
@@ -128,6 +129,9 @@ class S3Prefix(Storage):
         with ThreadPoolExecutor(_PUT_THREADS) as pool:
             upload.queue(pool, size, is_whole=True)
             upload.complete(Folder(path.parent).crc32(path.name))
+
+    def exclusive(self, name: str) -> AbstractContextManager[Callable[[], None]]:
+        return leased(self, name)
 
     def download(self, name: str, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -3,12 +3,13 @@
 import json
 import zlib
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from gbdtlaunch.common.aws import Account
-from gbdtlaunch.storage import open_storage
-from gbdtlaunch.storage.locks import is_held
+from gbdtlaunch.storage import leases, open_storage
+from gbdtlaunch.storage.locks import Busy, is_held
 from tests.support import dataset_for, refusal
 
 FILES = {"train/a.csv": b"1,2\n", "train/b.csv": b"3,4\n5,6\n"}
@@ -109,3 +110,35 @@ def test_sharding_again_mends_a_manifest_with_a_wrong_checksum(storage):
     stored.write("manifest.json", json.dumps(manifest).encode())
     dataset_for(shards=1, to=root)
     assert stored.read("manifest.json") == original
+
+
+@pytest.fixture
+def quick_leases(monkeypatch):
+    """Nothing is renewed in the background, so that a test decides who is alive."""
+    monkeypatch.setattr(leases, "LAPSE_SECONDS", 0.01)
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(leases._Lease, "keep_until", lambda *_: None)
+
+
+def test_a_location_has_one_holder_while_that_one_is_alive(storage, quick_leases, monkeypatch):
+    with storage.exclusive("_HELD") as check_hold, monkeypatch.context() as waiting:
+        waiting.setattr(leases, "time", Mock(monotonic=lambda: 0, sleep=lambda _: check_hold()))
+        with pytest.raises(Busy), storage.exclusive("_HELD"):
+            pass
+        check_hold()
+    assert not storage.listing("")
+
+
+def test_the_hold_of_a_killed_process_is_taken_over(storage, quick_leases):
+    storage.write("_HELD", b"another 7\n")
+    with storage.exclusive("_HELD") as check_hold:
+        check_hold()
+    assert not storage.listing("")
+
+
+def test_a_holder_that_was_frozen_learns_that_it_has_lost_its_lease(aws, quick_leases):
+    storage = open_storage(aws.root, Account()).within("scores/june")
+    with storage.exclusive("_HELD") as frozen, storage.exclusive("_HELD") as successor:
+        with pytest.raises(Busy):
+            frozen()
+        successor()

@@ -10,7 +10,8 @@ from ...common import text
 from ...common.aws import Account, AwsError
 from ...common.console import announce
 from ...common.errors import Refused
-from ...config.spec import ClusterSpec
+from ...config.spec import ClusterSpec, Spec
+from ...preprocess.prepared import check_prepared
 from ...storage import open_storage, workspace
 from ...storage.overwriting import check_output, check_unowned
 from ...storage.s3 import S3Prefix, is_s3
@@ -52,7 +53,7 @@ class Export(text.ShownAsFacts):
         return f"<Export to {self.archive}>"
 
 
-def export_model(model_file: Path, out: str, cluster: ClusterSpec) -> Export:
+def export_model(model_file: Path, out: str, spec: Spec) -> Export:
     """Nothing is written until everything has been checked, and nothing but the archive is."""
     from botocore.session import get_session
 
@@ -60,10 +61,19 @@ def export_model(model_file: Path, out: str, cluster: ClusterSpec) -> Export:
     from ...models.serving import archive
     from ...worker.stored_answers import saved_by
 
+    if spec.data.steps:
+        remedy = "Apply them in the client, and export with prepared=True."
+        raise Refused("an endpoint cannot run Python steps", "steps", remedy)
+    cluster = spec.cluster
     if bool(cluster.subnets) != bool(cluster.security_groups):
         raise Refused("a VPC needs subnets and security groups", "--subnets", "Give both.")
     target, notices = _target(out, model_file), list[str]()
     predictor = open_model(model_file)
+    check_prepared(
+        predictor.about.encoding,
+        spec.data,
+        remedy="If the endpoint will be sent rows that have been through them, add --prepared.",
+    )
     content = archive.model_content(model_file, predictor)
     account = _account(cluster, target, notices)
     image = image_for(cluster.image_version, account.region)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from importlib import resources
 from pathlib import Path
 
 from ..predictor import Predictor
@@ -35,6 +36,9 @@ def files(content: bytes, predictor: Predictor) -> dict[str, bytes]:
         f"code/{PROGRAM}": _ENTRY.encode(),
         checks.CHECKS_FILE: checks.record(predictor),
     }
+    for zone in {column.timezone for column in predictor.about.encoding.inputs if column.timezone}:
+        rules = resources.files("tzdata") / "zoneinfo" / zone
+        found[f"{handler.ZONES_FOLDER}/{zone}"] = rules.read_bytes()
     for source in _with_imports(Path(handler.__file__)):
         name = Path("code", _PACKAGE, source.relative_to(_SOURCE))
         found |= {f"{folder}/__init__.py": b"" for folder in name.parents[:-2]}

@@ -69,7 +69,8 @@ def _cell(column: Column, draw: random.Random, used: dict[str, list[int]]) -> An
         return draw.random() < 0.5
     if column.kind == "date":
         since = datetime.timedelta(seconds=draw.randrange(30 * 365 * 86_400))
-        return (datetime.datetime(2005, 1, 1) + since).isoformat()
+        moment = (datetime.datetime(2005, 1, 1) + since).isoformat()
+        return f"{moment}Z" if column.zoned or column.timezone else moment
     if column.kind == "vector":
         return [_number(draw) for _ in range(column.size or 0)]
     return draw.choice(column.categories or ["made up"])

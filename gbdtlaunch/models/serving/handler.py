@@ -2,6 +2,7 @@
 
 import json
 import logging
+import zoneinfo
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import xgboost
 from ...common.errors import Refused
 from ...preprocess.encoder import unseen_notices
 from ..predictor import Predictor
+from ..row_formats import respelled
 from . import checks, payloads
-from .formats import respelled
 
 MODEL_FILE = "xgboost-model"
+ZONES_FOLDER = "code/zoneinfo"  # for an image that has no database of time zones
 
 _log = logging.getLogger("gbdtlaunch")
 _STATUS_OF_A_TYPE = {"Content-Type": 415, "Accept": 406}
@@ -21,6 +23,7 @@ _STATUS_OF_A_TYPE = {"Content-Type": 415, "Accept": 406}
 
 def model_fn(model_dir: str) -> Predictor:
     """An error here fails the health check, so a model that is misread never goes into service."""
+    zoneinfo.reset_tzpath([*zoneinfo.TZPATH, str(Path(model_dir, ZONES_FOLDER).resolve())])
     path = Path(model_dir, MODEL_FILE)
     predictor = Predictor(xgboost.Booster(model_file=bytearray(path.read_bytes())), str(path))
     checks.verify(predictor, Path(model_dir, checks.CHECKS_FILE).read_bytes(), str(path))
@@ -39,7 +42,7 @@ def transform_fn(
 
 
 def _answers(predictor: Predictor, request: payloads.Request) -> Any:
-    columns = respelled(predictor.about.encoding.required, request.rows, request.delimiter)
+    columns = respelled(predictor.about.encoding, request.rows, request.delimiter)
     encoded = predictor.encode(request.rows, request.absent_is_missing, columns)
     request.notices += unseen_notices(predictor.about.encoding, encoded.unseen)
     for notice in request.notices:

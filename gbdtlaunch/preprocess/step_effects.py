@@ -1,0 +1,66 @@
+"""What a Python step did to a batch: which columns it rewrote, and whether it moved rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Effect:
+    rewritten: frozenset[str]  # the columns that kept their names and not their values
+    keeps_rows: bool  # whether every row is still there, in its place
+
+
+def effect_of(before: pl.DataFrame, after: pl.DataFrame) -> Effect:
+    """A step may also drop, repeat or reorder rows, so they cannot be compared by position alone.
+
+    A column is unchanged if, with the other unchanged ones, it gives only rows that were there.
+    """
+    kept = set(after.columns)
+    pairs = {c.name: _comparable(c, after[c.name]) for c in before if c.name in kept}
+    in_place = {name for name, (old, new) in pairs.items() if old.equals(new, check_dtypes=True)}
+    keeps_rows = len(before) == len(after)
+    if len(in_place) == len(pairs) or after.is_empty():
+        return Effect(frozenset(), keeps_rows)
+
+    # The columns that tell most rows apart come first, so that the others are held to them.
+    hashes = {name: (old.hash(), new.hash()) for name, (old, new) in pairs.items()}
+    order = sorted(pairs, key=lambda name: (name not in in_place, -hashes[name][0].n_unique()))
+    old_rows, new_rows = np.zeros(len(before), np.uint64), np.zeros(len(after), np.uint64)
+    rewritten = set()
+    for name in order:
+        old = _mixed(old_rows, hashes[name][0])
+        new = _mixed(new_rows, hashes[name][1])
+        has_its_type = pairs[name][0].dtype == pairs[name][1].dtype
+        if name in in_place or (has_its_type and _is_drawn_from(new, old)):
+            old_rows, new_rows = old, new
+            keeps_rows &= name in in_place
+        else:
+            rewritten.add(name)
+    return Effect(frozenset(rewritten), keeps_rows)
+
+
+def _comparable(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """A cast to another type of number, or to categories, changes no feature."""
+    if old.dtype != new.dtype and old.dtype.is_numeric() and new.dtype.is_numeric():
+        return old.cast(pl.Float64), new.cast(pl.Float64)
+    if isinstance(new.dtype, pl.Categorical | pl.Enum):
+        return old, new.cast(pl.String)
+    return old, new
+
+
+def _mixed(rows: NDArray[np.uint64], column: pl.Series) -> NDArray[np.uint64]:
+    mixed: NDArray[np.uint64] = (rows ^ (rows >> np.uint64(29))) * _MIXER + column.to_numpy()
+    return mixed
+
+
+def _is_drawn_from(new: NDArray[np.uint64], old: NDArray[np.uint64]) -> bool:
+    """Whether each row was there, and as often, unless the step has added rows."""
+    (rows, counts), (known, known_counts) = (np.unique(x, return_counts=True) for x in (new, old))
+    places = np.searchsorted(known, rows).clip(max=len(known) - 1)
+    may_repeat = len(new) > len(old)
+    return bool(((known[places] == rows) & (may_repeat | (counts <= known_counts[places]))).all())
