@@ -45,6 +45,7 @@ class Advice:
         return {
             "instances": resources and resources.instances,
             "instance_type": resources and resources.instance_type,
+            "mode": self.best and self.best.mode,
             **(asdict(self.best.strategy) if self.best else dict.fromkeys(asdict(Strategy()))),
             "why": self.why,
         }
@@ -113,6 +114,7 @@ class Advice:
         return {
             "Machines": f"{resources.instances} x {each}",
             "Divided": option.strategy.label if is_compared else "",
+            "Mode": option.mode or "",
             "Time": figures["seconds"].shown(text.span),
             "Start-up": cell("startup_seconds", text.span),
             "Load": cell("load_seconds", text.span),

@@ -1,6 +1,6 @@
 """Probe a Dataset, estimate every option, and recommend one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from ..backends import candidate_resources
@@ -43,7 +43,7 @@ def advise(spec: Spec) -> Advice:
     manifest = dataset.manifest
     params = fit_params(params, manifest)
     offered = {
-        strategy: _candidates(spec, params, counts)
+        strategy: _candidates(*strategy.applied_to(spec, params), counts, dataset)
         for strategy, counts in strategies(spec, params, manifest).items()
     }
     candidates = next(iter(offered.values()))
@@ -67,7 +67,9 @@ def advise(spec: Spec) -> Advice:
     # Experts make another model, so they are neither chosen unasked nor passed over if asked for.
     eligible = [option for option in options if option.strategy.experts == own.experts]
     best, why = choose(eligible, cluster.deadline, cluster.max_cost)
-    notices = list(_notices(cluster, params, candidates[-1], calibration))
+    platforms = {option.resources.platform: option.resources for option in options}
+    notices = list(_calibration_notices(platforms.values(), calibration))
+    notices += _notices(cluster, params, candidates[-1])
     if uneven := sorted({o.resources.instances for o in options if not o.divides_shards}):
         again = shard_command(dataset, {"shards": None, "instances": list(requested or [])})
         notices.append(
@@ -79,16 +81,18 @@ def advise(spec: Spec) -> Advice:
         by_row = [option for option in options if option.strategy == own]
         suggestions += _suggestions(works[own], probed, dataset, best, by_row)
     has_classes = not any(class_parallel_problems(params.params, 2))
-    if suggestions and has_classes and candidates[0].is_builtin:
+    if suggestions and has_classes and cluster.mode == "builtin":
         suggestions.insert(1, _TRY_CLASSES)
     return Advice(dataset, options, best, why, suggestions, notices, probed.seconds, cluster)
 
 
-def _candidates(spec: Spec, params: TrainParams, counts: Sequence[int]) -> list[Resources]:
+def _candidates(
+    spec: Spec, params: TrainParams, counts: Sequence[int], dataset: Dataset
+) -> list[Resources]:
     requested = spec.sweep and spec.sweep.instances
     return [
         resources
-        for resources in candidate_resources(spec, params, counts)
+        for resources in candidate_resources(spec, params, counts, dataset)
         if requested or not resources.shared_cores or resources.instances <= _MAX_SHARING_CORES
     ]
 
@@ -125,16 +129,18 @@ def _obtain_locally(
     return obtain_dataset(data, divisors, params.task, root, account, None, executor)
 
 
-def _notices(
-    cluster: ClusterSpec, params: TrainParams, resources: Resources, calibration: Calibration
-) -> Iterator[str]:
-    if runs := calibration.runs_on(resources.platform):
-        yield f"Calibrated by {text.count(runs, 'finished run')} on {resources.platform}."
-    elif not resources.is_here:
-        yield (
-            f"Times on {resources.platform} are extrapolated from this machine, and stay so until "
-            "a run there has calibrated them."
-        )
+def _calibration_notices(platforms: Iterable[Resources], calibration: Calibration) -> Iterator[str]:
+    for resources in platforms:
+        if runs := calibration.runs_on(resources.platform):
+            yield f"Calibrated by {text.count(runs, 'finished run')} on {resources.platform}."
+        elif not resources.is_here:
+            yield (
+                f"Times on {resources.platform} are extrapolated from this machine, and stay so "
+                "until a run there has calibrated them."
+            )
+
+
+def _notices(cluster: ClusterSpec, params: TrainParams, resources: Resources) -> Iterator[str]:
     if resources.usd_per_hour and not cluster.price:
         yield f"Prices are on demand in {PRICE_REGION}, from third-party tables of {PRICE_DATE}."
     if resources.gbit and not (resources.instance_type or cluster.bandwidth):

@@ -36,6 +36,13 @@ class Option:
         return f"{machines} with {self.strategy.flags}" if self.strategy.flags else machines
 
     @property
+    def mode(self) -> str | None:
+        """Who would train on SageMaker. Other backends have no modes."""
+        if not self.resources.instance_type:
+            return None
+        return "builtin" if self.resources.is_builtin else "script"
+
+    @property
     def seconds(self) -> float:
         return self.figures["seconds"].value
 
@@ -75,6 +82,7 @@ class Option:
         return {
             "instances": self.resources.instances,
             "instance_type": self.resources.instance_type,
+            "mode": self.mode,
             "threads": self.resources.threads,
             **asdict(self.strategy),
             **dict.fromkeys(_FIGURES),

@@ -39,11 +39,16 @@ class Strategy:
         """If so, the instance count must also divide the number of shards."""
         return self.distribution != "classes" and not self.experts
 
-    def workload(self, manifest: Manifest, params: TrainParams, cluster: ClusterSpec) -> Workload:
+    def applied_to(self, spec: Spec, params: TrainParams) -> tuple[Spec, TrainParams]:
+        """The job as `train` would get it with this strategy's flags."""
         if not self.experts:
             params = replace(params, experts=None, gate=None)
-        cluster = cluster.model_copy(update={"distribution": self.distribution})
-        return workload_of(manifest, params, cluster, params.approximate_metrics)
+        cluster = spec.cluster.model_copy(update={"distribution": self.distribution})
+        return spec.model_copy(update={"cluster": cluster}), params
+
+    def workload(self, manifest: Manifest, params: TrainParams, cluster: ClusterSpec) -> Workload:
+        spec, params = self.applied_to(Spec(cluster=cluster), params)
+        return workload_of(manifest, params, spec.cluster, params.approximate_metrics)
 
 
 def strategies(

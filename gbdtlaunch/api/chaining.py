@@ -35,8 +35,9 @@ def sharded_first(layer: Layer, approve: Callable[[TableJobPlan], bool]) -> Laye
         data = with_template(data, account, implied_by(spec, parent))
         training = replace(resolve_params(spec), parent=parent)
         _check_one_dataset_serves(spec, training)
-        _check_built_in_can_follow(cluster, data)
-        launcher_for(spec, training, account)  # refuse bad options before anything is billed
+        launcher = launcher_for(spec, training, account)  # refuses before anything is billed
+        if launcher.shard_formats == ("csv",):
+            _check_built_in_can_follow(data)
         counts = SweepSpec(instances=shard_divisors(spec, data, account))
 
     data = with_task(data, training.task)
@@ -65,10 +66,8 @@ def _check_one_dataset_serves(spec: Spec, training: TrainParams) -> None:
         raise Refused(cause, "--validation", "Hold some out with --validation 0.2.")
 
 
-def _check_built_in_can_follow(cluster: ClusterSpec, data: DataSpec) -> None:
+def _check_built_in_can_follow(data: DataSpec) -> None:
     """It would refuse such a Dataset after the bill, or need a copy made on this machine."""
-    if all(getattr(cluster, option) == value for option, value in our_worker(cluster).items()):
-        return
     for place, is_given in {
         "--offset": data.offset is not None,
         "--group": data.group is not None,

@@ -1,11 +1,11 @@
 """One host of a table job: `python -m gbdtlaunch.api.table_host /opt/ml`.
 
-The hosts form a Dask cluster, and the first calls the verb with `on="dask"`.
+The hosts form a Dask cluster that admits only holders of the job's key, and the first calls the
+verb with `on="dask"`.
 """
 
 import json
 import logging
-import os
 import socket
 import subprocess
 import sys
@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..backends.dask.security import child_environment
+from ..backends.sagemaker.tables import tls
 from ..backends.sagemaker.tables.record import MODEL, OUTCOME, TASK, Outcome, Task
 from ..common.aws import Account
 from ..common.console import log
@@ -32,11 +34,14 @@ _ROLE_REMEDY = (
 
 
 def main(root: Path) -> int:
+    import dask.config
+
+    dask.config.set(tls.dask_settings(str(Path(tls.KEY_FILE).absolute())))
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
     config = json.loads((root / "input/config/resourceconfig.json").read_text())
     hosts, own = sorted(config["hosts"]), _address_of(config["current_host"])
-    scheduler = f"tcp://{_address_of(hosts[0])}:{_PORT}"
+    scheduler = f"tls://{_address_of(hosts[0])}:{_PORT}"
     # A process for each core, as some of the work holds the GIL. Dask can spill none of its memory.
     sizes = [f"--nworkers={cores()}", "--nthreads=1", "--memory-limit=0"]
     with _dask(
@@ -63,11 +68,12 @@ def _address_of(host: str) -> str:
 
 @contextmanager
 def _dask(part: str, address: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-    """Left to itself, Dask would guess an address, and serve HTTP on all of them."""
+    """Left to itself, Dask would guess an address, and serve plain HTTP on all of them."""
     command = [sys.executable, "-m", f"distributed.cli.dask_{part}", *arguments]
-    command += [f"--host={address}", "--no-dashboard", f"--dashboard-address={address}:0"]
+    command += ["--protocol=tls", f"--host={address}"]
+    command += ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     quiet = {"DASK_LOGGING__DISTRIBUTED": "warning"}
-    with subprocess.Popen(command, env=os.environ | quiet) as process:
+    with subprocess.Popen(command, env=child_environment() | quiet) as process:
         try:
             yield process
         finally:

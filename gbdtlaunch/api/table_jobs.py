@@ -64,9 +64,7 @@ def attach(name: str, options: Mapping[str, Any], detach: bool) -> TableJob:
 
 def plan_shard(spec: Spec) -> TableJobPlan:
     data, account = spec.data, Account(spec.cluster.profile, spec.cluster.region)
-    if data.steps:
-        remedy = "Use --where, --sample or --dedup, or run the steps with on='dask'."
-        raise Refused("a job is sent data, and never Python functions", "steps", remedy)
+    _check_has_no_steps(data)
     counts.check_divides(data.shards, spec.instance_counts)
     counts.hold_out_option(data, None)  # refuse a bad --like before anything is billed
     with refusing():
@@ -81,6 +79,12 @@ def plan_shard(spec: Spec) -> TableJobPlan:
     options = {"to": launcher.root.location, "instances": spec.instance_counts, "config": []}
     announce(launcher.record.notices)
     return TableJobPlan(launcher, data.sources, data.as_given() | like | options, model)
+
+
+def _check_has_no_steps(data: DataSpec) -> None:
+    if data.steps:
+        remedy = "Use --where, --sample or --dedup, or run the steps with on='dask'."
+        raise Refused("a job is sent data, and never Python functions", "steps", remedy)
 
 
 def _like_for_job(data: DataSpec, account: Account) -> tuple[dict[str, str], bytes | None]:
@@ -109,13 +113,22 @@ def plan_predict(
     from ..models.loading import open_model  # these load XGBoost and polars
     from ..models.parts import PartFolder, names_folder
     from ..models.results import Results
+    from ..worker.stored_answers import saved_by, with_answers
 
+    _check_has_no_steps(spec.data)
     if not (out and is_s3(out) and names_folder(out)):
         remedy = "Give --out a prefix, such as s3://bucket/scores/june/."
         raise Refused("a job writes its predictions as parts in S3", _PLACE, remedy)
     account = Account(spec.cluster.profile, spec.cluster.region)
     with refusing():
         results = Results.of(open_model(find_model(model), expert), **asked)
+        content = with_answers(results.predictor.saved())
+        # From 3.3 on, XGBoost stores dart's weights where the image's 3.2 does not look.
+        if b"\x0bweight_drop" in content and saved_by(content) >= (3, 3):
+            cause = (
+                "the image's XGBoost is older than 3.3, and would ignore this dart model's weights"
+            )
+            raise Refused(cause, _PLACE, "Use --on local or --on dask.")
         files, storage = _listed(spec.data.sources, account), open_storage(out, account)
         PartFolder(storage, overwrite).check(files)
         out = f"{storage.location}/"
@@ -123,7 +136,7 @@ def plan_predict(
     options = spec.data.as_given() | {"out": out, "overwrite": overwrite}
     options |= {name: getattr(results, name) for name in asked}
     announce(launcher.record.notices)
-    return TableJobPlan(launcher, spec.data.sources, options, results.predictor.saved())
+    return TableJobPlan(launcher, spec.data.sources, options, content)
 
 
 def _listed(sources: Sequence[Any], account: Account) -> list[File]:

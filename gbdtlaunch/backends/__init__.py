@@ -7,6 +7,7 @@ from typing import Any
 
 from ..common.aws import Account
 from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, Spec
+from ..datasets.dataset import Dataset
 from ..jobs.params import TrainParams
 from ..jobs.record import RunRecord
 from ..jobs.workload import Resources
@@ -44,9 +45,12 @@ def our_worker(cluster: ClusterSpec) -> Mapping[str, Any]:
 
 
 def candidate_resources(
-    spec: Spec, training: TrainParams, counts: Sequence[int]
+    spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
 ) -> list[Resources]:
-    return _launcher_class(spec.cluster).candidate_resources(spec, training, counts)
+    launcher = _launcher_class(spec.cluster)
+    if dataset:
+        return launcher.candidates_for(spec, training, counts, dataset)
+    return launcher.candidate_resources(spec, training, counts)
 
 
 def launcher_for(spec: Spec, training: TrainParams, account: Account) -> Launcher:

@@ -64,6 +64,8 @@ class Launcher(ABC):
     folder: Path  # holds `runs/`, and `datasets/` for a table that planning shards
     billed = False
     our_worker: ClassVar[Mapping[str, Any]] = {}  # the cluster options that choose it
+    # Where the user left the choice open: whether the job needs our worker, or could change to it.
+    needs_our_worker = may_use_our_worker = False
     # The limit for concurrent runs. With 0 they take turns, so that they do not skew timings.
     instances_at_once: int | None = 0
 
@@ -81,6 +83,21 @@ class Launcher(ABC):
         spec: Spec, training: TrainParams, counts: Sequence[int]
     ) -> list[Resources]:
         """What the backend could run on, at each of the counts that it can provide."""
+
+    @classmethod
+    def candidates_for(
+        cls, spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset
+    ) -> list[Resources]:
+        """As `candidate_resources`, with what the backend would choose for this Dataset."""
+        return cls.candidate_resources(spec, training, counts)
+
+    @property
+    def shard_formats(self) -> tuple[ShardFormat, ...] | None:
+        """Those that the job reads. None while that depends on a Dataset not yet seen."""
+        return self.capabilities(self.cluster).shard_formats
+
+    def fit(self, dataset: Dataset, training: TrainParams) -> None:  # noqa: B027
+        """Make the choices that depend on the Dataset, and refuse what cannot train on it."""
 
     @abstractmethod
     def accept(self, dataset: Dataset) -> Dataset:

@@ -1,5 +1,6 @@
 """Check a whole spec once, for all the Plans that come of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from ..common.errors import Refused, refuse
 from ..common.text import worst_case
 from ..config.spec import ClusterSpec, DataSpec, ModelSpec, Spec, SweepSpec
 from ..datasets.dataset import Dataset, is_dataset
-from ..datasets.inputs import obtain_dataset, obtain_folds
+from ..datasets.inputs import obtain_dataset, obtain_folds, readable_as
 from ..jobs.class_parallel import class_parallel_problems
 from ..jobs.constraints import constraint_notices
 from ..jobs.params import TrainParams, fit_params, resolve_params
@@ -72,18 +73,17 @@ def resolve_config(spec: Spec, made: Dataset | None = None) -> ResolvedConfig:
     launcher = launcher_for(spec, training, account)
     root: Storage = Folder(launcher.folder)
     if writes_in_place(placement) and launcher.to:  # else shards are uploaded once the job is sure
-        root = open_storage(launcher.to, account, placement.kms_key)
+        root = open_storage(launcher.to, account, launcher.cluster.kms_key)
     data = data_for(spec, account)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
     counts = spec.instance_counts
-    formats = launcher.capabilities(launcher.cluster).shard_formats
     arguments = (
         shard_divisors(spec, data, account),
         training.task,
         root,
         account,
-        formats,
+        launcher.shard_formats,
         executor,
     )
     like = partial(with_template, account=account, parent=implied_by(spec, parent))
@@ -106,6 +106,8 @@ def resolve_config(spec: Spec, made: Dataset | None = None) -> ResolvedConfig:
         search, training = None, fit_params(training, dataset.manifest)
     if spec.cluster.by_class:
         refuse(list(class_parallel_problems(training.params, max(counts))))
+    launcher.fit(dataset, training)
+    dataset = readable_as(dataset, launcher.shard_formats, root)
     saved = spec.provenance
     notices = list(changes_since(saved, dataset, spec.instance_counts)) if saved else []
     encoding = dataset.manifest.encoding
@@ -120,6 +122,26 @@ def resolve_config(spec: Spec, made: Dataset | None = None) -> ResolvedConfig:
     return ResolvedConfig(
         launcher, launcher.accept(dataset), training, notices, derived, search=search
     )
+
+
+def resolve_variants(specs: Mapping[str, Spec], shares_data: bool) -> dict[str, ResolvedConfig]:
+    """The variants of a sweep. With `shares_data` the table is read once, as a stream must be.
+
+    If one variant needs our worker, all that leave the choice open get it. Otherwise the sweep
+    would compare two trainers along with the values that it varies.
+    """
+    configs: dict[str, ResolvedConfig] = {}
+    for name, spec in specs.items():
+        first = next(iter(configs.values()), None)
+        configs[name] = resolve_config(spec, first.dataset if first and shares_data else None)
+    launchers = {name: config.launcher for name, config in configs.items()}
+    if any(launcher.needs_our_worker for launcher in launchers.values()):
+        for name, launcher in launchers.items():
+            if launcher.may_use_our_worker:
+                cluster = specs[name].cluster.model_copy(update=launcher.our_worker)
+                spec = specs[name].model_copy(update={"cluster": cluster})
+                configs[name] = resolve_config(spec, configs[name].dataset)
+    return configs
 
 
 def shard_divisors(spec: Spec, data: DataSpec, account: Account) -> tuple[int, ...]:

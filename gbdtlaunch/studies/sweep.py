@@ -13,13 +13,13 @@ from ..common import machine, text
 from ..common.console import announce, log
 from ..common.errors import Error, Refused
 from ..config.file import save_config
-from ..config.layers import Layer, full_key
+from ..config.layers import Layer, full_key, with_saved_mode
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec
 from ..jobs.record import CONFIG, LAUNCH_LOCK
 from ..jobs.status import ENDED
 from ..runs.plan import Plan, plan_resume
-from ..runs.resolved import ResolvedConfig, check_consent, resolve_config
+from ..runs.resolved import ResolvedConfig, check_consent, resolve_variants
 from ..runs.run import Run
 from ..storage import workspace
 from ..storage.locks import holding, is_held
@@ -107,10 +107,7 @@ class NewSweep(SweepPlan):
         assert requested.sweep
         # A table is read once if it can be, and a stream cannot be read twice.
         shares_data = not any(full_key(key).startswith("data.") for key in requested.sweep.vary)
-        configs: dict[str, ResolvedConfig] = {}
-        for name, spec in specs.items():
-            first = next(iter(configs.values()), None)
-            configs[name] = resolve_config(spec, first.dataset if first and shares_data else None)
+        configs = resolve_variants(specs, shares_data)
         # Interleave the repeats, so that a slow spell affects all points alike.
         self._points = [
             (name, Plan(config, _cluster_for(config, instances, factor)))
@@ -119,7 +116,7 @@ class NewSweep(SweepPlan):
             for factor in specs[name].factors
             for instances in specs[name].instance_counts
         ]
-        self._spec = _study_spec(requested, next(iter(configs.values())))
+        self._spec = _study_spec(requested, list(configs.values()))
         folder = workspace.home() / "studies" / workspace.new_id("study")
         super().__init__(folder, [plan for _, plan in self._points])
         scorings = [Scoring.of(plan.record.loss, plan.spec.to_dict()) for plan in self.plans]
@@ -185,12 +182,16 @@ def _cluster_for(config: ResolvedConfig, instances: int, factor: int) -> Cluster
     return config.launcher.cluster.model_copy(update={"instances": instances, "factor": factor})
 
 
-def _study_spec(requested: Spec, config: ResolvedConfig) -> Spec:
+def _study_spec(requested: Spec, configs: Sequence[ResolvedConfig]) -> Spec:
     """The study's config. If keys vary, one variant's resolved defaults must not be saved."""
-    resolved = config.resolved(config.launcher.cluster, requested.sweep)
-    if requested.sweep and requested.sweep.vary:
-        return resolved.model_copy(update={"model": requested.model, "cluster": requested.cluster})
-    return resolved
+    resolved = configs[0].resolved(configs[0].launcher.cluster, requested.sweep)
+    if not (requested.sweep and requested.sweep.vary):
+        return resolved
+    cluster = requested.cluster
+    if cluster.backend == "sagemaker" and cluster.mode in (None, "auto"):
+        modes = {config.launcher.cluster.mode for config in configs}
+        cluster = cluster.model_copy(update={"mode": modes.pop() if len(modes) == 1 else "auto"})
+    return resolved.model_copy(update={"model": requested.model, "cluster": cluster})
 
 
 def _describe_hardware(cluster: ClusterSpec) -> str:
@@ -220,5 +221,5 @@ def plan_remaining(study: Study, changes: dict[str, Any]) -> SweepPlan:
         saved = {name: part for name, part in point.config.items() if name != "version"}
         cap = changes.get("max_cost")
         share = {"max_cost": cap and cap * point.instances / instances}
-        plans.append(plan_resume(saved, study.run_folder(point), changes | share))
+        plans.append(plan_resume(with_saved_mode(saved), study.run_folder(point), changes | share))
     return SweepPlan(study.folder, plans, adopted)

@@ -13,7 +13,7 @@ from gbdtlaunch.config.spec import ClusterSpec
         ({"backend": "local"}, ("csv", "binary")),
         ({"backend": "dask"}, ("csv", "binary")),
         ({"backend": "sagemaker", "mode": "script"}, ("csv", "binary")),
-        ({"backend": "sagemaker"}, ("csv",)),
+        ({"backend": "sagemaker", "mode": "builtin"}, ("csv",)),
     ],
 )
 def test_only_the_built_in_algorithm_is_limited_to_csv(options, formats):
@@ -26,7 +26,8 @@ def test_only_the_built_in_algorithm_is_limited_to_csv(options, formats):
         ({"backend": "local"}, ["--spot", "--scheduler"]),
         ({"backend": "dask"}, ["--spot"]),
         ({"backend": "sagemaker", "mode": "script"}, ["--scheduler"]),
-        ({"backend": "sagemaker"}, ["--retries", "--scheduler"]),
+        ({"backend": "sagemaker"}, ["--scheduler"]),
+        ({"backend": "sagemaker", "mode": "builtin"}, ["--retries", "--scheduler"]),
     ],
 )
 def test_a_backend_names_the_options_that_it_cannot_honour(options, refused):

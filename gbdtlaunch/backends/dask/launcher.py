@@ -25,7 +25,7 @@ from .cluster import Node
 _ASSUMED_GBIT = 1.0
 _SHARE = (
     "Put the Dataset where every worker can read it, with --to a shared folder or s3://. "
-    "Workers use their own AWS credentials."
+    "Workers use their own AWS credentials, and --profile if they have a profile of that name."
 )
 _PLAIN_COLLECTIVE = (
     "TLS covers Dask's connections. XGBoost's own, on which the workers exchange histograms and "
@@ -99,6 +99,7 @@ class DaskLauncher(Launcher):
                         tasks.unreadable,
                         uris,
                         self._region,
+                        self.cluster.profile,
                         seconds=2 * cluster.ANSWER_SECONDS,
                     )
                 except OSError:
@@ -112,7 +113,7 @@ class DaskLauncher(Launcher):
     def dry_run(self, job_spec: JobSpec) -> DryRun:
         nodes, threads = self._nodes[: job_spec.cluster.instances], self.cluster.threads or 1
         job = job_spec.worker_job(threads, nodes[0].ip, self._location, self._fold_location)
-        job = replace(job, region=self._region)
+        job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
         notices = list(varying_model(job, machine.xgboost_version()))
         if len(nodes) > 1 and nodes[0].address.startswith("tls://"):
             notices.append(_PLAIN_COLLECTIVE)

@@ -41,12 +41,12 @@ def describe() -> dict[str, Any]:
     }
 
 
-def unreadable(uris: list[str], region: str | None) -> str | None:
+def unreadable(uris: list[str], region: str | None, profile: str | None) -> str | None:
     from ...worker.shards import check_readable
 
     for uri in uris:
         try:
-            check_readable(uri, region)
+            check_readable(uri, region, profile)
         except OSError as error:
             return f"{uri} ({error.strerror or error})"
     return None

@@ -54,6 +54,8 @@ def fetch_model(
     machine.require_xgboost()
     import xgboost
 
+    from ...worker.stored_answers import MisreadModel, check_answers
+
     try:
         model = xgboost.Booster(model_file=bytearray(content))
     except xgboost.core.XGBoostError as error:
@@ -63,6 +65,11 @@ def fetch_model(
     if is_too_new(content):
         write_atomically(folder / ARTIFACT, content)
         return FetchedModel(ARTIFACT, None, UPGRADE)
+    try:
+        check_answers(model)
+    except MisreadModel as misread:
+        write_atomically(folder / ARTIFACT, content)
+        return FetchedModel(ARTIFACT, None, f"{misread}. The model is kept as it came.")
     directory = RunDirectory(folder)
     as_ubjson = content if content.startswith(b"{L") else bytes(model.save_raw("ubj"))
     write_atomically(directory.model, _completed(as_ubjson, uri, directory, context, is_builtin))

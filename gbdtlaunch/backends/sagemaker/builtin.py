@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...common import text
-from ...common.errors import Problem, Refused, refuse
-from ...config.objectives import APPROXIMATE_METRICS, OBJECTIVES, reported_name
+from ...common.errors import Problem
+from ...config.objectives import reported_name
 from ...config.spec import ClusterSpec
 from ...datasets import transfer
 from ...datasets.dataset import Dataset
 from ...jobs.params import TrainParams
 from ...jobs.spec import JobSpec
+from ...preprocess.schema import Schema
 from ...storage.s3 import S3Prefix
+from ...worker.objectives import IDENTITY, PseudoHuberError, SquaredLogError, objective_of
 from ..base import Capabilities
 from .account.instances import InstanceType
-from .images import Image
 from .script import Script
 
 # The hyperparameters that both the planner and the container accept.
@@ -28,7 +29,9 @@ _ACCEPTED = frozenset(
 _NOT_SENT = ("seed_per_iteration", "device")
 # If eval_metric names these, the container computes them and averages them over hosts.
 _CONTAINER_METRICS = ("rmse", "mae")
-_NO_LINK = ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:squaredlogerror")
+_HOST_AVERAGED = ("auc", "aucpr")  # XGBoost itself averages these over hosts
+_TEXT_FORMATS = ("csv", "libsvm")
+_TIES = "the built-in algorithm's ranking metrics break ties by the order of the rows"
 _USE_SCRIPT = "Add --mode script, which can."
 _LEAVE_OUT = "Leave it out, or add --mode script, which takes it."
 
@@ -47,53 +50,67 @@ class BuiltIn:
         },
     )
 
-    def __init__(
-        self, cluster: ClusterSpec, training: TrainParams, image: Image, kind: InstanceType
-    ) -> None:
-        self._image, self._kind = image, kind
-        hardware = _hardware_problems(training, image.version, kind)
-        refuse([*hardware, *self.capabilities.problems(cluster)])
+    def __init__(self, version: str, kind: InstanceType) -> None:
+        self._version, self._kind = version, kind
+
+    def problems(self, cluster: ClusterSpec, training: TrainParams) -> Iterator[Problem]:
+        """What it cannot do, as far as the options tell."""
+        yield from _hardware_problems(training, self._version, self._kind)
+        yield from self.capabilities.problems(cluster)
         if training.experts:
-            raise Refused("the built-in algorithm trains a single model", "--experts", _USE_SCRIPT)
+            yield Problem("the built-in algorithm trains a single model", "--experts", _USE_SCRIPT)
         if training.parent:
             cause = "the built-in algorithm takes no model to start from"
-            raise Refused(cause, "--from", _USE_SCRIPT)
+            yield Problem(cause, "--from", _USE_SCRIPT)
 
-    def accept(self, dataset: Dataset) -> None:
-        schema = dataset.manifest.encoding
+    def data_problems(
+        self, training: TrainParams, schema: Schema, hosts: int, factor: int
+    ) -> Iterator[Problem]:
+        """What else it cannot do, once the parameters have been fitted to the Dataset."""
         if schema.offset is not None:
             cause = "the built-in algorithm reads no base margin, and would take it for a feature"
-            raise Refused(cause, "--offset", _USE_SCRIPT)
-        if schema.is_sparse and schema.group is not None and schema.weight is not None:
-            cause = "the built-in algorithm reads a weight for each row, and ranking weighs groups"
-            raise Refused(cause, "--weight", _USE_SCRIPT)
-        if dataset.task == "ranking" and not schema.is_sparse:
-            cause = (
-                "the built-in algorithm reads no groups from CSV, and would rank all rows as one"
-            )
-            raise Refused(cause, "--group", _USE_SCRIPT)
+            yield Problem(cause, "--offset", _USE_SCRIPT)
+        if schema.group is not None:
+            yield from _ranking_problems(training, schema, factor)
+        yield from _unsupported(training, self._version, self._kind)
+        yield from _metric_problems(training, self._version, hosts, schema.weight is not None)
+
+    def shortfalls(self, training: TrainParams, dataset: Dataset, hosts: int) -> Iterator[str]:
+        """Why a job that it accepts would get a better model, or truer scores, from our worker."""
+        manifest, params = dataset.manifest, training.params
+        schema, options = manifest.encoding, manifest.options
+        if categorical := [each.name for each in schema.inputs if each.categories]:
+            yield f"the built-in algorithm would take categories for numbers ({categorical[0]!r})"
+        if schema.group is not None:
+            yield _TIES
+        if schema.weight is not None:
+            yield "the built-in algorithm's model depends on the weights' scale and on weights of 0"
+        if "base_score" not in params:  # its intercept is then one Newton step from 0
+            if params.get("scale_pos_weight", 1) != 1:
+                yield "the built-in algorithm only approximates scale_pos_weight's intercept"
+            if isinstance(objective_of(params), PseudoHuberError | SquaredLogError):
+                yield f"the built-in algorithm starts {params['objective']} far from the labels"
+        for metric in self.inexact_metrics(training) if hosts > 1 else []:
+            # Hosts with equal random shares of the rows have all but the same mean error.
+            if metric in _HOST_AVERAGED or options.order != "mixed":
+                yield f"the built-in algorithm would average train-{metric} over the hosts"
+        if options.format not in _TEXT_FORMATS and not dataset.storage.local_path:
+            yield f"the built-in algorithm cannot read the {options.format} shards on S3"
 
     def inexact_metrics(self, training: TrainParams) -> list[str]:
-        averaged = {*_CONTAINER_METRICS, *APPROXIMATE_METRICS}
+        averaged = {*_CONTAINER_METRICS, *_HOST_AVERAGED}
         return [metric for metric in _named_metrics(training) if metric in averaged]
 
     def request_parts(self, job_spec: JobSpec, storage: str) -> dict[str, Any]:
         schema = job_spec.dataset.manifest.encoding
-        weighted = schema.weight is not None
-        if schema.group is not None and job_spec.cluster.factor > 1:
-            cause = "the built-in algorithm would merge a query with its copy in the next file"
-            raise Refused(cause, "--factor", _USE_SCRIPT)
-        training, version = job_spec.training, self._image.version
-        metric_problems = _metric_problems(training, version, job_spec.cluster.instances, weighted)
-        refuse([*_unsupported(training, version, self._kind), *metric_problems])
-        csv_weights = weighted and not schema.is_sparse
-        return {"HyperParameters": _hyperparameters(training, self._kind, csv_weights)}
+        csv_weights = schema.weight is not None and not schema.is_sparse
+        return {"HyperParameters": _hyperparameters(job_spec.training, self._kind, csv_weights)}
 
     def stage(self, job_spec: JobSpec, data: S3Prefix, root: S3Prefix) -> None:
         transfer.scale(data, job_spec.dataset.manifest, job_spec.cluster.factor)
 
     def notices(self, job_spec: JobSpec) -> Iterator[str]:
-        version, manifest = self._image.version, job_spec.dataset.manifest
+        version, manifest = self._version, job_spec.dataset.manifest
         if job_spec.cluster.spot or job_spec.launch > 1:
             yield (
                 "After an interruption the built-in algorithm starts again from round 0, and the "
@@ -104,6 +121,8 @@ class BuiltIn:
                 f"Every libsvm row ends in {manifest.encoding.feature_count}:0, as each host takes "
                 "its width from its own rows. The fetched model has no such feature."
             )
+        if manifest.encoding.group is not None:
+            yield f"The run will report no scores, as {_TIES}. `gbdtlaunch predict` gives them."
         if self._kind.has_accelerator:
             yield "tree_method is sent as gpu_hist, so that the GPU is used."
         if version < "2":
@@ -121,7 +140,7 @@ class BuiltIn:
                 "categories."
             )
         if (
-            job_spec.training.params["objective"] == "reg:absoluteerror"
+            objective_of(job_spec.training.params).refits_leaves
             and manifest.options.order == "keep"
         ):
             yield (
@@ -137,7 +156,7 @@ def _named_metrics(training: TrainParams) -> list[str]:
     """
     params = training.params
     metrics: list[str] = params["eval_metric"]
-    loss = OBJECTIVES[params["objective"]].loss
+    loss = objective_of(params).loss
     better_unnamed = loss in (*_CONTAINER_METRICS, "tweedie-nloglik")
     is_default = metrics == [reported_name(loss, params)]
     return [] if better_unnamed and is_default and not training.early_stopping_rounds else metrics
@@ -185,6 +204,20 @@ def _hardware_problems(
         yield Problem(cause, place, "Use hist and leave out device, or use a CPU type.")
 
 
+def _ranking_problems(training: TrainParams, schema: Schema, factor: int) -> Iterator[Problem]:
+    if not schema.is_sparse:
+        cause = "the built-in algorithm reads no groups from CSV, and would rank all rows as one"
+        yield Problem(cause, "--group", _USE_SCRIPT)
+    elif schema.weight is not None:
+        cause = "the built-in algorithm reads a weight for each row, and ranking weighs groups"
+        yield Problem(cause, "--weight", _USE_SCRIPT)
+    elif factor > 1:
+        cause = "the built-in algorithm would merge a query with its copy in the next file"
+        yield Problem(cause, "--factor", _USE_SCRIPT)
+    elif training.early_stopping_rounds:
+        yield Problem(_TIES, "-p early_stopping_rounds", _LEAVE_OUT)
+
+
 def _unsupported(training: TrainParams, version: str, kind: InstanceType) -> Iterator[Problem]:
     params, oldest = training.params, version == "1.5-1"
     objective, method = params["objective"], params["tree_method"]
@@ -215,17 +248,19 @@ def _unsupported(training: TrainParams, version: str, kind: InstanceType) -> Ite
 def _metric_problems(
     training: TrainParams, version: str, hosts: int, weighted: bool
 ) -> Iterator[Problem]:
-    objective, metrics = training.params["objective"], _named_metrics(training)
+    objective, metrics = objective_of(training.params), _named_metrics(training)
+    predicts_margins = objective.task == "regression" and objective.link is IDENTITY
     another = "Choose another with -p eval_metric, or add --mode script, which computes it."
     for metric in metrics:
         place = f"-p eval_metric={metric}"
-        if metric.startswith(("quantile", "tweedie")):
+        if metric.startswith(("quantile", "tweedie", "pre")) or metric.endswith("-"):
             yield Problem("the built-in algorithm cannot be asked for this metric", place, another)
-        elif metric in APPROXIMATE_METRICS and not objective.startswith("binary:"):
+        elif metric in _HOST_AVERAGED and objective.task != "binary":
             yield Problem("the built-in algorithm has this only for two classes", place, another)
         elif metric in _CONTAINER_METRICS and weighted:
-            yield Problem("once named, this metric ignores the weights", place, another)
-        elif metric in _CONTAINER_METRICS and version < "2" and objective not in _NO_LINK:
+            cause = "once this metric is named, the built-in algorithm ignores its weights"
+            yield Problem(cause, place, another)
+        elif metric in _CONTAINER_METRICS and version < "2" and not predicts_margins:
             cause = f"image {version} computes this on margins, and reports a wrong value"
             yield Problem(cause, place, another)
     own = [metric for metric in metrics if metric in _CONTAINER_METRICS]

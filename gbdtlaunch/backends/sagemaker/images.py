@@ -65,6 +65,12 @@ class Image:
     is_known: bool = True
 
 
+def version_of(choice: str | None) -> str:
+    """The version whose rules a version or an image URI is held to. It needs no region."""
+    tag = (choice or "").rpartition(":")[2]
+    return next((version for version in VERSIONS if tag.startswith(version)), VERSIONS[0])
+
+
 def image_for(choice: str | None, region: str) -> Image:
     """`choice` is a version or an image URI."""
     choice, place = choice or VERSIONS[0], f"--image-version {choice}"
@@ -76,8 +82,8 @@ def image_for(choice: str | None, region: str) -> Image:
     if uri:
         if uri["region"] != region:
             raise Refused(f"the image is not in {region}", place, "Use one from the job's region.")
-        known = [version for version in VERSIONS if (uri["tag"] or "").startswith(version)]
-        return Image(choice, (known or VERSIONS)[0], is_known=bool(known))
+        version = version_of(choice)
+        return Image(choice, version, is_known=(uri["tag"] or "").startswith(version))
     if choice not in VERSIONS:
         raise Refused("this is not a supported image", place, choose)
     if region not in REGISTRIES:

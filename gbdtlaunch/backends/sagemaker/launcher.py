@@ -7,7 +7,7 @@ from types import MappingProxyType
 from ...common import text
 from ...common.aws import Account, AwsError
 from ...common.errors import Refused, refuse
-from ...config.spec import ClusterSpec, Spec
+from ...config.spec import ClusterSpec, ShardFormat, Spec
 from ...datasets import transfer
 from ...datasets.dataset import Dataset
 from ...jobs.params import TrainParams
@@ -19,26 +19,25 @@ from ..base import Capabilities, DryRun, Launcher
 from . import budget
 from .account.defaults import NEEDS_ROOT, Defaults
 from .account.instances import DEFAULT_INSTANCE_TYPE, InstanceType, check_instance_type
+from .account.network import check_vpc
 from .account.prices import find_price
-from .account.quotas import read_quotas
+from .account.quotas import Quotas, read_quotas
 from .api import TrainingJob
-from .builtin import BuiltIn
+from .candidates import candidate_resources
 from .images import image_for
 from .limits import check_limits
+from .modes import MODES, ModeChooser
 from .request import build_request, fold_channels
-from .resources import candidate_resources, resources_of
-from .script import Script
+from .resources import resources_of
+from .results import check_nothing_to_fetch
 from .status import JobContext
-
-
-def _mode_of(cluster: ClusterSpec) -> type[BuiltIn | Script]:
-    return Script if cluster.mode == "script" else BuiltIn
 
 
 class SageMakerLauncher(Launcher):
     billed = True
     our_worker = MappingProxyType({"mode": "script"})
     candidate_resources = staticmethod(candidate_resources)
+    candidates_for = staticmethod(candidate_resources)
 
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
         given, most = spec.cluster, max(spec.instance_counts)
@@ -46,11 +45,13 @@ class SageMakerLauncher(Launcher):
         self._image = image_for(given.image_version, account.region)
         self._kind = InstanceType(given.instance_type or DEFAULT_INSTANCE_TYPE)
         check_instance_type(account, self._kind.name)
-        self._mode = _mode_of(given)(given, training, self._image, self._kind)
-        if bool(given.subnets) != bool(given.security_groups):
-            raise Refused("a VPC needs subnets and security groups", "--subnets", "Give both.")
+        self._spec = spec
+        self._set_mode(training)
 
         self._defaults = Defaults(account, given.stack)
+        given = self._defaults.for_training_job(given)
+        check_vpc(given)
+        self._encryption = self._defaults.encryption(given, self._kind)
         stack = self._defaults.stack
         self.to = spec.data.to or (stack.root if stack else None)
         role = given.role or self._defaults.role()
@@ -68,24 +69,42 @@ class SageMakerLauncher(Launcher):
         self._runtime = budget.runtime_limit(
             given.model_copy(update=filled), self._price, spec.paid_instances, why_unpriced
         )
+        filled["mode"] = self._choice.mode
         limits = {"max_runtime": self._runtime, "threads": training.threads}
         self.cluster = given.model_copy(update={**filled, **limits})
 
         asked = budget.uncapped_runtime(given)
         self._notices = list(self._launch_notices(asked, why_unpriced, spec.tune is not None))
         self._is_uploaded = False
-        self.instances_at_once = None
+        self._quotas = Quotas({}, self._kind.name, bool(given.spot))
         try:
-            quotas = read_quotas(account, self._kind.name, bool(given.spot))
+            self._quotas = read_quotas(account, self._kind.name, bool(given.spot))
         except AwsError as error:
             self._notices.append(f"The account's quotas were not checked: {error.cause}")
-        else:
-            refuse(list(quotas.exceeded(most, self._runtime)))
-            self.instances_at_once = quotas.instances_at_once
+        self._notices += self._quotas.notices()
+        refuse(list(self._quotas.exceeded(most, self._runtime)))
+        self.instances_at_once = self._quotas.instances_at_once
 
     @staticmethod
     def capabilities(cluster: ClusterSpec) -> Capabilities:
-        return _mode_of(cluster).capabilities
+        return MODES["builtin" if cluster.mode == "builtin" else "script"].capabilities
+
+    def _set_mode(self, training: TrainParams, dataset: Dataset | None = None) -> None:
+        chooser = ModeChooser(self._spec, training, dataset)
+        self._choice = chooser.choose(self._kind, self._spec.instance_counts)
+        refuse(self._choice.problems)
+        self._mode = MODES[self._choice.mode](self._image.version, self._kind)
+        self._is_decided = bool(dataset) or not self._choice.either_would_do
+
+    @property
+    def shard_formats(self) -> tuple[ShardFormat, ...] | None:
+        return self._mode.capabilities.shard_formats if self._is_decided else None
+
+    def fit(self, dataset: Dataset, training: TrainParams) -> None:
+        self._set_mode(training, dataset)
+        self.cluster = self.cluster.model_copy(update={"mode": self._choice.mode})
+        self.needs_our_worker = self._choice.mode == "script" and bool(self._choice.reason)
+        self.may_use_our_worker = self._choice.either_would_do
 
     def _launch_notices(
         self, asked_runtime: int, why_unpriced: str | None, is_search: bool
@@ -104,7 +123,6 @@ class SageMakerLauncher(Launcher):
             yield f"The image is not one of AWS's versions, and is held to {image.version}'s rules."
 
     def accept(self, dataset: Dataset) -> Dataset:
-        self._mode.accept(dataset)
         on_s3 = dataset.storage.served_by_prefix
         root = self.to or (on_s3 and dataset.root) or self._defaults.root()
         self._root = S3Prefix(root, self._account, self.cluster.kms_key)
@@ -125,11 +143,15 @@ class SageMakerLauncher(Launcher):
         return self._mode.inexact_metrics(training)
 
     def dry_run(self, job_spec: JobSpec) -> DryRun:
+        check_nothing_to_fetch(job_spec.folder, job_spec.launch - 1)
         storage = self._root.uri(f"runs/{job_spec.run}")
         parts = self._mode.request_parts(job_spec, storage)
         if folds := [self._fold_prefix(fold).location for fold in job_spec.folds]:
             parts["InputDataConfig"] += fold_channels(folds)
-        request = build_request(job_spec, self._image, self._data.location, storage, parts)
+        request = build_request(
+            job_spec, self._image, self._encryption, self._data.location, storage, parts
+        )
+        refuse(list(self._quotas.volume_exceeded(request)))
         client = self._account.client("sagemaker", self._account.region)
         check_limits(request, client.meta.service_model)
         manifest, hosts = job_spec.dataset.manifest, job_spec.cluster.instances
@@ -137,6 +159,7 @@ class SageMakerLauncher(Launcher):
         local_folds = [fold for fold in job_spec.folds if fold.storage.local_path]
         upload = self._to_upload + sum(s.bytes for f in local_folds for s in f.manifest.shards)
         facts = {
+            "Mode": str(self._choice),
             "Image": self._image.uri,
             "Upload": text.size(upload) if upload else "nothing",
             "Time limit": text.duration(self._runtime),
@@ -153,6 +176,7 @@ class SageMakerLauncher(Launcher):
             rows=job_spec.trained_rows,
             features=manifest.encoding.feature_count + padded,
             padded=padded,
+            has_true_scores=not (is_builtin and manifest.task == "ranking"),
             feature_names=job_spec.feature_names,
             model_attributes=job_spec.model_attributes,
             watched=job_spec.training.params["eval_metric"][-1]
@@ -160,6 +184,8 @@ class SageMakerLauncher(Launcher):
             else None,
         )
         notices = [*self._defaults.notices, *self._notices, *self._mode.notices(job_spec)]
+        if self._choice.reason and not (is_builtin or job_spec.search):
+            notices.append(f"This job runs in script mode, as {self._choice.reason}.")
         resources = resources_of(
             job_spec.cluster, job_spec.training, self._kind.name, hosts, context.usd_per_hour
         )

@@ -10,6 +10,7 @@ from ...config.spec import ClusterSpec
 from ...datasets.transfer import training_prefix
 from ...jobs.spec import JobSpec
 from ...worker.sagemaker import fold_channel
+from .account.encryption import Encryption
 from .account.instances import InstanceType
 from .images import Image
 
@@ -21,7 +22,12 @@ _VOLUME_SPARE_GB, _VOLUME_MARGIN, _MAX_VOLUME_GB = 5, 1.25, 16_384
 
 
 def build_request(
-    job_spec: JobSpec, image: Image, data: str, storage: str, parts: dict[str, Any]
+    job_spec: JobSpec,
+    image: Image,
+    encryption: Encryption,
+    data: str,
+    storage: str,
+    parts: dict[str, Any],
 ) -> dict[str, Any]:
     """`data` and `storage` are the Dataset's and the run's URIs. `parts` come from the mode."""
     cluster = job_spec.cluster
@@ -40,7 +46,9 @@ def build_request(
         )
     suffix = f"-{job_spec.launch}" if job_spec.launch > 1 else ""
     name, tags = JOB_PREFIX + job_spec.run + suffix, {"gbdtlaunch:dataset": job_spec.dataset.id}
-    request = base_request(name, cluster, image, storage, _volume_gb(job_spec, kind), tags)
+    request = base_request(
+        name, cluster, image, encryption, storage, _volume_gb(job_spec, kind), tags
+    )
     return request | parts | {"InputDataConfig": channels + parts.get("InputDataConfig", [])}
 
 
@@ -48,6 +56,7 @@ def base_request(
     name: str,
     cluster: ClusterSpec,
     image: Image,
+    encryption: Encryption,
     storage: str,
     volume_gb: int,
     tags: Mapping[str, str],
@@ -78,8 +87,10 @@ def base_request(
         request["CheckpointConfig"] = {"S3Uri": f"{storage}/checkpoints/"}
     if cluster.kms_key:
         request["OutputDataConfig"]["KmsKeyId"] = cluster.kms_key
-        if not kind.has_fixed_disk:
-            request["ResourceConfig"]["VolumeKmsKeyId"] = cluster.kms_key
+    if encryption.volume_key:
+        request["ResourceConfig"]["VolumeKmsKeyId"] = encryption.volume_key
+    if encryption.between_hosts:
+        request["EnableInterContainerTrafficEncryption"] = True
     return request | network_settings(cluster)
 
 

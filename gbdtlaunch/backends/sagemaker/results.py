@@ -5,9 +5,10 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ...common.aws import Account, AwsError
+from ...common.errors import Error, Refused
 from ...jobs.record import RunRecord
 from ...jobs.status import Status, WorkerUse, metrics_at
 from ...storage.records import Record
@@ -41,10 +42,38 @@ class Result(Record):
     launch: int = 1
     thresholds_checked: bool = False  # the first release kept a built-in model as it came
     load_includes_pull: bool = True  # the first release counted the image pull as load time
+    is_unfetched: bool = False  # the job succeeded, and its model is still only on S3
+
+    @classmethod
+    def of_launch(cls, folder: Path, launch: int) -> Self | None:
+        path = folder / RESULT
+        if not path.exists() or (result := cls.load(path)).launch != launch:
+            return None
+        status = result.status
+        if status.state == "completed" and not (status.model or status.artifact):
+            status = _unfetched(status, "it could not be read")  # as earlier releases stored it
+            return result.model_copy(update={"status": status, "is_unfetched": True})
+        return result
 
     @property
     def is_fresh(self) -> bool:
-        return self.final or time.time() < self.collected + RECOLLECT_SECONDS
+        is_recent = time.time() < self.collected + RECOLLECT_SECONDS
+        return not self.is_unfetched and (self.final or is_recent)
+
+
+def check_nothing_to_fetch(folder: Path, launch: int) -> None:
+    """Refuse to pay for a second job while the model of the last one waits on S3."""
+    if (result := Result.of_launch(folder, launch)) and result.is_unfetched:
+        remedy = f"Fix that, and resume again. `gbdtlaunch replay {folder.name}` trains anew."
+        raise Refused(result.status.reason or "", folder.name, remedy)
+
+
+def _unfetched(status: Status, cause: str) -> Status:
+    reason = (
+        f"the job finished, but its model was not fetched ({cause}). It stays on S3, and "
+        "`status` or `resume` fetches it without another job"
+    )
+    return replace(status, state="failed", reason=reason)
 
 
 class ResultCollector:
@@ -52,9 +81,7 @@ class ResultCollector:
         self._folder, self._record, self._account, self._logs = folder, record, account, logs
 
     def stored(self) -> Result | None:
-        path = self._folder / RESULT
-        result = Result.load(path) if path.exists() else None
-        return result if result and result.launch == self._record.launches else None
+        return Result.of_launch(self._folder, self._record.launches)
 
     def with_paths(self, result: Result) -> Status:
         status = result.status
@@ -91,7 +118,7 @@ class ResultCollector:
     def collect(self, job: dict[str, Any], earlier: Result | None) -> Result:
         ended = ended_at(job) or 0.0
         status = self._with_utilisation(self.status(job), job["CreationTime"], ended)
-        fetched = None
+        fetched, is_unfetched = None, False
         if status.state == "completed":
             try:
                 fetched = self._fetch_model(job, earlier)
@@ -100,8 +127,10 @@ class ResultCollector:
                 status = replace(
                     status, state="failed", reason=f"SageMaker reports success, but {fault}"
                 )
-            except AwsError as error:
-                status.notices.append(_unreadable("The model", error) + _LOOKS_AGAIN)
+            except Error as error:
+                if isinstance(error, AwsError) and error.needs_sign_in:
+                    raise
+                status, is_unfetched = _unfetched(status, f"{error.place}: {error.cause}"), True
         final = time.time() > ended + LATE_DATA_SECONDS and not any(
             "could not be read" in notice for notice in status.notices
         )
@@ -116,6 +145,7 @@ class ResultCollector:
             launch=self._record.launches,
             thresholds_checked=bool(fetched and fetched.thresholds_checked),
             load_includes_pull=False,
+            is_unfetched=is_unfetched,
         )
         result.save(self._folder / RESULT)
         return result
@@ -167,7 +197,7 @@ class ResultCollector:
 
 
 def _unreadable(what: str, error: AwsError) -> str:
-    """The error as a notice. Expired credentials raise, or a run would complete with no model."""
+    """The error as a notice. Expired credentials raise, so that they are renewed."""
     if error.needs_sign_in:
         raise error
     return f"{what} could not be read: {error.cause}"

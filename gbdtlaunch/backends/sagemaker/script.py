@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import worker
-from ...common.errors import Refused, refuse
+from ...common.errors import Problem
 from ...config.spec import ClusterSpec
-from ...datasets.dataset import Dataset
 from ...jobs.notices import varying_model
 from ...jobs.params import TrainParams
 from ...jobs.spec import JobSpec
@@ -22,7 +21,6 @@ from ...worker.run_directory import RunDirectory
 from ...worker.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE
 from ..base import Capabilities
 from .account.instances import InstanceType
-from .images import Image
 from .libraries import SHIPPED_SAMPLER, search_libraries
 from .request import channel
 from .resources import STARTUP_SECONDS
@@ -47,28 +45,28 @@ class Script:
         {"scheduler": ("SageMaker has no use for this", "Add --backend dask.")}
     )
 
-    def __init__(
-        self, cluster: ClusterSpec, training: TrainParams, image: Image, kind: InstanceType
-    ) -> None:
-        self._image, self._kind, place = image, kind, f"--instance-type {kind.name}"
-        if image.version < "3":
-            cause = f"our worker needs XGBoost 3, and the image is {image.version}"
-            raise Refused(cause, "--image-version", "Use 3.2-0 or 3.0-5, or --mode builtin.")
-        if image.version < "3.1" and training.parent and training.parent.has_several_intercepts:
-            cause = f"the parent has an intercept for each output, which {image.version} would lose"
-            raise Refused(cause, "--image-version", "Use 3.2-0.")
+    def __init__(self, version: str, kind: InstanceType) -> None:
+        self._version, self._kind = version, kind
+
+    def problems(self, cluster: ClusterSpec, training: TrainParams) -> Iterator[Problem]:
+        """All follow from the options, as our worker trains on any Dataset."""
+        version, kind, place = self._version, self._kind, f"--instance-type {self._kind.name}"
+        if version < "3":
+            cause = f"our worker needs XGBoost 3, and the image is {version}"
+            yield Problem(cause, "--image-version", "For script mode, use image 3.2-0 or 3.0-5.")
+        elif version < "3.1" and training.parent and training.parent.has_several_intercepts:
+            cause = f"the parent has an intercept for each output, which {version} would lose"
+            yield Problem(cause, "--image-version", "Use 3.2-0.")
         if training.wants_gpu and not kind.has_accelerator:
             cause = "device=cuda needs a GPU, and this type has none"
-            raise Refused(cause, place, "Use a type such as ml.g5.xlarge, or device=cpu.")
-        if kind.has_accelerator and not kind.has_one_gpu:
+            yield Problem(cause, place, "Use a type such as ml.g5.xlarge, or device=cpu.")
+        elif kind.has_accelerator and not kind.has_one_gpu:
             cause = "a worker uses one NVIDIA GPU on each instance; the rest would idle"
-            raise Refused(cause, place, "Use several instances of a type such as ml.g5.xlarge.")
-        if kind.has_accelerator and not training.wants_gpu:
-            raise Refused("the GPU would idle", place, "Add -p device=cuda, or use a CPU type.")
-        refuse(self.capabilities.problems(cluster))
-
-    def accept(self, dataset: Dataset) -> None:
-        """Our worker trains on any Dataset."""
+            yield Problem(cause, place, "Use several instances of a type such as ml.g5.xlarge.")
+        elif kind.has_accelerator and not training.wants_gpu:
+            cause = "without device=cuda, our worker would leave the GPU idle"
+            yield Problem(cause, place, "Add -p device=cuda, or use a CPU type.")
+        yield from self.capabilities.problems(cluster)
 
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         return training.approximate_metrics
@@ -94,7 +92,7 @@ class Script:
         root.write(f"runs/{job_spec.run}/code/{_ARCHIVE}", content)
 
     def notices(self, job_spec: JobSpec) -> Iterator[str]:
-        major, minor = self._image.version.partition("-")[0].split(".")
+        major, minor = self._version.partition("-")[0].split(".")
         return varying_model(_job(job_spec), (int(major), int(minor)))
 
 

@@ -46,6 +46,7 @@ def _estimator(request: dict[str, Any], session: Any) -> tuple[Any, dict[str, An
         subnets=vpc.get("Subnets"),
         security_group_ids=vpc.get("SecurityGroupIds"),
         enable_network_isolation=request.get("EnableNetworkIsolation", False),
+        encrypt_inter_container_traffic=request.get("EnableInterContainerTrafficEncryption", False),
         environment=request.get("Environment"),
         tags=request["Tags"],
         disable_profiler=True,
@@ -81,6 +82,9 @@ def _model_trainer(request: dict[str, Any], session: Any) -> Any:
         networking=configs.Networking(
             **fields.get("vpc_config", {}),
             enable_network_isolation=fields.get("enable_network_isolation"),
+            enable_inter_container_traffic_encryption=fields.get(
+                "enable_inter_container_traffic_encryption"
+            ),
         ),
         input_data_config=[configs.Channel(**channel) for channel in fields["input_data_config"]],
         output_data_config=configs.OutputDataConfig(**fields["output_data_config"]),

@@ -40,6 +40,7 @@ class JobContext(Frozen):
     model_attributes: dict[str, str]
     watched: str | None = None  # the metric of early stopping
     padded: bool = False  # the last of the features is the constant of libsvm shards
+    has_true_scores: bool = True  # the built-in algorithm's ranking metrics depend on row order
 
 
 def status_of(
@@ -58,12 +59,12 @@ def status_of(
         reason=reason,
         rounds=parsed.rounds,
         best_round=best_round,
-        metrics=_metrics(job, parsed, record, best_round),
+        metrics=_metrics(job, parsed, record, best_round) if context.has_true_scores else {},
         seconds=_seconds(job, parsed, record),
         workers=[use_of(rank, report) for rank, report in enumerate(parsed.reports)]
         or [WorkerUse(rank, parsed.rows.get(rank)) for rank in range(hosts)],
         model=None,
-        history=parsed.history,
+        history=parsed.history if context.has_true_scores else {},
         rows_verified=len(parsed.rows) == hosts and not _data_mismatch(parsed, context, hosts),
         phase=job.get("SecondaryStatus"),
         billable_seconds=billable,

@@ -53,6 +53,12 @@ class Aws:
     def put(self, key, body=b"1,2\n"):
         self.s3.put_object(Bucket=self.bucket, Key=key, Body=body)
 
+    def key_named(self, alias):
+        """Make a KMS key with this alias, and give its ARN."""
+        arn = self.clients["kms"].create_key()["KeyMetadata"]["Arn"]
+        self.clients["kms"].create_alias(AliasName=alias, TargetKeyId=arn)
+        return arn
+
     def writes(self):
         return [(name, arguments) for _, name, arguments in self.calls if name.startswith(WRITES)]
 

@@ -18,7 +18,7 @@ from tests.sparse import as_dense, as_libsvm, learnable, plain, stored
 from tests.support import refusal, shard_lines, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Text file input")
-BUILT_IN = {"backend": "sagemaker", "stack": STACK}
+BUILT_IN = {"backend": "sagemaker", "stack": STACK, "mode": "builtin"}
 
 
 def converted(dataset):
@@ -64,8 +64,18 @@ def test_what_it_would_misread_in_ranking_is_refused(aws):
     assert refusal(gbdtlaunch.plan, write(lines.format(":2")), **options).place == "--weight"
     table = write(lines.format(""), "plain.svm")
     assert refusal(gbdtlaunch.plan, table, factor=2, **options).place == "--factor"
+    stopping = {"validation": 0.5, "params": {"early_stopping_rounds": 2}}
+    assert "break ties" in refusal(gbdtlaunch.plan, table, **stopping, **options).cause
     [channel] = gbdtlaunch.plan(table, **options).request["InputDataConfig"]
     assert channel["ContentType"] == "text/libsvm"
+
+
+@pytest.mark.slow
+def test_its_ranking_scores_which_follow_the_order_of_the_rows_are_not_reported(aws):
+    best_first = write("".join(f"{2 - n % 3} qid:{n // 3} 0:1\n" for n in range(12)))
+    run = gbdtlaunch.train(best_first, shards=1, rounds=1, yes=True, **BUILT_IN)
+    assert "train-ndcg:1.00000" in run.logs()
+    assert (run.state, run.metrics, run.status().history) == ("completed", {}, {})
 
 
 @pytest.mark.slow

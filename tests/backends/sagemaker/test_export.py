@@ -73,7 +73,8 @@ def test_the_command_takes_a_run_and_prints_the_request(workspace):
 
 
 def test_the_options_reach_the_request():
-    options = {"subnets": ["subnet-1"], "security_groups": ["sg-1"], "network_isolation": True}
+    subnets = ["subnet-1", "subnet-2"]
+    options = {"subnets": subnets, "security_groups": ["sg-1"], "network_isolation": True}
     write(f"cluster: {{role: '{ROLE}', region: eu-west-1}}", "gbdtlaunch.yaml")
     request = export(MODEL, "model.tar.gz", tags={"team": "risk"}, **options).request
     assert_valid(request)
@@ -90,10 +91,28 @@ def test_the_options_reach_the_request():
             },
         },
         "ExecutionRoleArn": ROLE,
-        "VpcConfig": {"SecurityGroupIds": ["sg-1"], "Subnets": ["subnet-1"]},
+        "VpcConfig": {"SecurityGroupIds": ["sg-1"], "Subnets": subnets},
         "EnableNetworkIsolation": True,
         "Tags": [{"Key": "team", "Value": "risk"}],
     }
+
+
+def test_a_vpc_whose_subnets_are_all_in_one_zone_is_refused(aws):
+    ec2 = aws.clients["ec2"]
+    vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
+    made = [
+        ec2.create_subnet(
+            VpcId=vpc, CidrBlock=f"10.0.{n}.0/24", AvailabilityZone=f"us-east-1{zone}"
+        )
+        for n, zone in enumerate("aab")
+    ]
+    first, same_zone, other_zone = (each["Subnet"]["SubnetId"] for each in made)
+    out, options = f"{aws.root}/runs/m/", {"stack": STACK, "security_groups": ["sg-1"]}
+    for subnets in ([first], [first, first], [first, same_zone]):
+        error = refusal(export, MODEL, out, subnets=subnets, **options)
+        assert "two availability zones" in error.cause
+    assert not aws.writes()
+    assert not export(MODEL, out, subnets=[first, other_zone], **options).notices
 
 
 def test_a_local_archive_needs_no_account(monkeypatch):

@@ -1,7 +1,11 @@
+import json
+
 import pytest
 
 from gbdtlaunch import Refused, plan, sweep
 from gbdtlaunch.backends.sagemaker.account.instances import InstanceType
+from gbdtlaunch.cli.main import run
+from tests.backends.sagemaker.fake.service import VOLUME_QUOTA
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import cli, cli_json, dataset_for, learnable, refusal, write, write_table
 
@@ -70,7 +74,7 @@ def test_the_dry_run_prints_the_request_and_a_launch_needs_consent(aws):
     ],
 )
 def test_metrics_are_kept_exact_and_early_stopping_on(aws, options, metric, validation):
-    request = planned(**options).request
+    request = planned(mode="builtin", **options).request
     assert request["HyperParameters"].get("eval_metric") == metric
     assert distributions(request) == ["ShardedByS3Key", validation]
 
@@ -120,7 +124,8 @@ def test_metrics_are_kept_exact_and_early_stopping_on(aws, options, metric, vali
     ],
 )
 def test_what_would_fail_or_mislead_on_sagemaker_is_refused(aws, options, words):
-    assert words in str(refusal(planned, **options))
+    mode = {} if "backend" in options else {"mode": "builtin"}
+    assert words in str(refusal(planned, **options | mode))
     assert not aws.writes()
 
 
@@ -148,8 +153,8 @@ def test_an_offset_needs_script_mode(aws, source):
     offset = "o" if source[1] == "a.csv" else "weight"
     options = {"backend": "sagemaker", "stack": STACK, "offset": offset, "shards": 1}
     with pytest.raises(Refused, match=r"(?s)--offset.*--mode script"):
-        plan(write(*source), **options)
-    assert plan(source[1], mode="script", **options).dataset.manifest.encoding.offset == offset
+        plan(write(*source), mode="builtin", **options)
+    assert plan(source[1], **options).dataset.manifest.encoding.offset == offset
 
 
 def test_spot_vpc_encryption_and_isolation_reach_the_service(aws):
@@ -158,6 +163,7 @@ def test_spot_vpc_encryption_and_isolation_reach_the_service(aws):
         "security_groups": ["sg-1"],
         "network_isolation": True,
     }
+    key = aws.key_named("alias/k")
     result = planned(spot=True, kms_key="alias/k", max_runtime="1h30m", rounds=1, **network)
     assert any("starts again from round 0" in notice for notice in result.notices)
     result.submit(yes=True)
@@ -171,7 +177,8 @@ def test_spot_vpc_encryption_and_isolation_reach_the_service(aws):
         "SecurityGroupIds": ["sg-1"],
         "Subnets": ["subnet-1", "subnet-2"],
     }
-    assert request["ResourceConfig"]["VolumeKmsKeyId"] == request["OutputDataConfig"]["KmsKeyId"]
+    assert request["ResourceConfig"]["VolumeKmsKeyId"] == key
+    assert request["OutputDataConfig"]["KmsKeyId"] == "alias/k"
     assert request["EnableNetworkIsolation"] is request["EnableManagedSpotTraining"] is True
 
 
@@ -190,6 +197,24 @@ def test_the_volume_follows_each_hosts_share_of_the_data(aws):
         205,
     ]
     assert "GB of disk" in refusal(volume, factor=1000).cause
+    over_quota = refusal(volume, factor=30)
+    assert VOLUME_QUOTA in over_quota.place
+    assert "quota is 1024, and the job needs 1505 GB" in over_quota.cause
+
+
+@pytest.mark.parametrize("key", ["alias/absent", "arn:aws:kms:us-east-1:123456789012:alias/absent"])
+def test_an_alias_whose_key_is_not_found_is_refused(aws, key):
+    assert "id or ARN" in refusal(planned, kms_key=key).remedy
+
+
+def test_a_quota_without_a_value_is_unknown_and_not_its_default_of_0(aws, capsys):
+    own = "ml.m5.xlarge for training job usage"
+    aws.fake.valueless_quotas = {own, "ml.c5.xlarge for training job usage"}
+    [notice] = [each for each in planned().notices if "quota" in each]
+    assert own in notice
+    assert "Longest run time" in refusal(planned, max_runtime="6d").place
+    assert run(["doctor", "--stack", STACK, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["checks"][-1]["result"] == "unknown"
 
 
 def test_prices_come_from_the_option_the_api_or_the_table_or_are_unknown(aws):

@@ -11,7 +11,7 @@ from tests.support import dataset_for, eventually, refusal
 
 HAS_SDK = importlib.util.find_spec("sagemaker") is not None
 with_sdk = pytest.mark.skipif(not HAS_SDK, reason="needs the sagemaker extra")
-EVERYTHING = {"spot": True, "kms_key": "alias/k", "subnets": ["subnet-1"], "tags": {"a": "b"},
+EVERYTHING = {"spot": True, "kms_key": "key-id", "subnets": ["subnet-1"], "tags": {"a": "b"},
               "security_groups": ["sg-1"], "network_isolation": True}  # fmt: skip
 
 

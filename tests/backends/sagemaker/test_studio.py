@@ -150,12 +150,6 @@ def test_the_sdks_config_comes_first_and_the_users_overrides_the_sites(studio, m
         assert output_of(result) == "s3://team-sagemaker/ada/gbdtlaunch"
 
 
-def test_job_settings_of_the_sdks_config_are_not_dropped_silently(studio, monkeypatch):
-    monkeypatch.setenv("SAGEMAKER_USER_CONFIG_OVERRIDE", "config.yaml")
-    write("SageMaker: {TrainingJob: {VpcConfig: {Subnets: [subnet-1]}}}", "config.yaml")
-    assert "not applied" in notice(planned(), "VpcConfig")
-
-
 @pytest.mark.parametrize("content", [None, "a: [", "- 1", "SageMaker: {TrainingJob: {RoleArn: 1}}"])
 def test_a_bad_sdk_config_is_refused_by_name(studio, monkeypatch, content):
     monkeypatch.setenv("SAGEMAKER_USER_CONFIG_OVERRIDE", "config.yaml")

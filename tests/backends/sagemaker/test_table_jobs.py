@@ -7,13 +7,16 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import dask.config
 import pytest
+from distributed import Client, Security
 
 import gbdtlaunch
+from gbdtlaunch.api import table_host
 from gbdtlaunch.api.chaining import sharded_first
 from gbdtlaunch.api.launching import settings_of
 from gbdtlaunch.backends.sagemaker.monitor import SageMakerMonitor
-from gbdtlaunch.backends.sagemaker.tables import entry, shipping
+from gbdtlaunch.backends.sagemaker.tables import entry, shipping, tls
 from gbdtlaunch.backends.sagemaker.tables.launcher import TableJobLauncher
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import AwsError
@@ -22,7 +25,7 @@ from gbdtlaunch.readers.files import File
 from gbdtlaunch.runs.table_job import TableJob
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import grants, role_policy
-from tests.support import eventually, learnable, refusal, write_table
+from tests.support import eventually, learnable, refusal, write, write_table
 
 ON = {"on": "sagemaker", "stack": STACK}
 
@@ -78,6 +81,43 @@ def test_the_archive_has_the_package_and_the_call(aws, shard):
         options = json.load(archive.extractfile("task.json"))["options"]
     asked = {"label": "label", "instances": [2, 5], "validation": 0.2, "to": aws.root}
     assert asked.items() <= options.items()
+
+
+def key_of(aws, job):
+    stored = aws.s3.get_object(Bucket=aws.bucket, Key=f"runs/{job['run']}/code/{entry.ARCHIVE}")
+    with tarfile.open(fileobj=io.BytesIO(stored["Body"].read())) as archive:
+        return archive.extractfile(tls.KEY_FILE).read()
+
+
+def test_each_job_has_a_key_of_its_own_which_is_in_no_request_or_record(aws, shard, workspace):
+    keys = [key_of(aws, shard("--detach", "--yes")) for _ in range(2)]
+    assert keys[0] != keys[1]
+    kept = [path.read_bytes() for path in workspace.rglob("*") if path.is_file()]
+    kept += [json.dumps(job.request).encode() for job in aws.fake.jobs.values()]
+    assert not [each for each in kept if b"PRIVATE KEY" in each or keys[0].split()[3] in each]
+
+
+def test_a_hosts_scheduler_admits_only_those_with_the_jobs_key():
+    ours, other = (str(Path(write(tls.new_key(name), name)).absolute()) for name in ("a", "b"))
+    with dask.config.set(tls.dask_settings(ours)):
+        arguments = ["--port=0", "--scheduler-file=scheduler.json"]
+        with table_host._dask("scheduler", "127.0.0.1", *arguments):
+            with Client(scheduler_file="scheduler.json", set_as_default=False) as client:
+                address = client.scheduler.address
+            assert address.startswith("tls://127.0.0.1:")
+            strangers = [
+                (address, Security(tls_client_cert=other, tls_client_key=other)),
+                (address.replace("tls", "tcp"), Security(require_encryption=False)),
+            ]
+            for place, security in strangers:
+                with pytest.raises(OSError, match=r"(?i)timed out|closed|tls|ssl"):
+                    Client(place, security=security, timeout=0.5, set_as_default=False)
+
+
+def test_a_volume_above_the_accounts_quota_is_refused(aws, table):
+    aws.fake.volume_quota = 30
+    assert "EBS volume" in refusal(gbdtlaunch.shard, table, **ON, yes=True).place
+    assert not aws.writes()
 
 
 def test_a_job_is_listed_kept_from_clean_stopped_and_then_cleaned(aws, shard, command):

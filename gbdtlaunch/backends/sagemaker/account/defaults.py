@@ -1,11 +1,18 @@
-"""The role and the place in S3 where no option names them: the stack's, or else Studio's."""
+"""Defaults for what no option names: the stack's, or else those of the SageMaker SDK in Studio."""
 
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 from ....common.aws import Account, AwsError, bucket_owner, calling
 from ....common.console import announce
 from ....common.errors import Refused
-from ....storage.s3 import S3Prefix
+from ....config.options import flag
+from ....config.spec import ClusterSpec
+from ....storage.s3 import S3Prefix, is_s3
+from .encryption import Encryption, key_for_volume
+from .instances import InstanceType
+from .sdk_config import MODEL, TRAINING_JOB
 from .stack import Stack, StackDenied, read_stack
 from .studio import Studio, in_studio
 
@@ -19,6 +26,7 @@ NEEDS_ROLE = (
     "--role",
     "Give --role its ARN, or --stack with a stack from `gbdtlaunch setup`.",
 )
+_OUTPUT_KEY = f"{TRAINING_JOB}.OutputDataConfig.KmsKeyId"
 
 
 class NoSuchBucket(Refused):
@@ -69,12 +77,69 @@ class Defaults:
             raise self._denial or Refused(*NEEDS_ROLE)
         role, origin = found
         self.notices.append(f"In SageMaker Studio, using {role}, {origin}. --role names another.")
-        if ignored := self._studio.ignored_settings():
-            self.notices.append(
-                f"The SageMaker SDK's config also sets {', '.join(ignored)} for training jobs. "
-                "These are not applied; give them as options."
-            )
         return role
+
+    def for_training_job(self, given: ClusterSpec) -> ClusterSpec:
+        """The options, over the VPC, isolation, key and tags that the SDK's config sets."""
+        if self._studio and self._studio.config.get(f"{TRAINING_JOB}.Environment", dict):
+            self.notices.append(
+                "The Environment of the SageMaker SDK's config is not applied, as a run's record "
+                "keeps its request, and variables can hold secrets."
+            )
+        return self._with_sdk_config(given, [TRAINING_JOB])
+
+    def for_model(self, given: ClusterSpec) -> ClusterSpec:
+        """As in the SDK, a model takes from training what the config does not set for models."""
+        cluster = self._with_sdk_config(given, [MODEL, TRAINING_JOB])
+        if self._studio and not (given.role or self.stack):
+            role = self._studio.config.get(f"{MODEL}.ExecutionRoleArn")
+            return cluster.model_copy(update={"role": role})
+        return cluster
+
+    def upload_key(self, given: ClusterSpec, location: str | None) -> str | None:
+        """The KMS key for what is written to S3. The SDK uses that of a job's output."""
+        if given.kms_key or not (self._studio and is_s3(location)):
+            return given.kms_key
+        key: str | None = self._studio.config.get(_OUTPUT_KEY)
+        if key:
+            announce([f"In SageMaker Studio, encrypting with {key}, from the SDK's config."])
+        return key
+
+    def encryption(self, cluster: ClusterSpec, kind: InstanceType) -> Encryption:
+        """--kms-key covers volumes too, but the SDK's config has a key of its own for them."""
+        key, between_hosts = cluster.kms_key, False
+        if self._studio:
+            config = self._studio.config
+            between_hosts = config.get(
+                f"{TRAINING_JOB}.EnableInterContainerTrafficEncryption", bool
+            )
+            if key == config.get(_OUTPUT_KEY):
+                key = config.get(f"{TRAINING_JOB}.ResourceConfig.VolumeKmsKeyId")
+        volume_key = key_for_volume(self._account, key) if key and not kind.has_fixed_disk else None
+        return Encryption(volume_key, bool(between_hosts))
+
+    def _with_sdk_config(self, given: ClusterSpec, sections: Sequence[str]) -> ClusterSpec:
+        if not self._studio:
+            return given
+        config = self._studio.config
+
+        def first(read: Callable[[str], Any], key: str) -> Any:
+            values = (read(f"{section}.{key}") for section in sections)
+            return next((value for value in values if value not in (None, {})), None)
+
+        offered = {
+            "subnets": first(config.names, "VpcConfig.Subnets"),
+            "security_groups": first(config.names, "VpcConfig.SecurityGroupIds"),
+            "network_isolation": first(partial(config.get, kind=bool), "EnableNetworkIsolation"),
+            "kms_key": config.get(_OUTPUT_KEY),
+        }
+        taken = {k: value for k, value in offered.items() if value and getattr(given, k) is None}
+        if tags := first(config.tags, "Tags"):
+            taken["tags"] = tags | (given.tags or {})
+        if taken:
+            flags = ", ".join(map(flag, taken))
+            self.notices.append(f"In SageMaker Studio, the SageMaker SDK's config gives {flags}.")
+        return given.model_copy(update=taken)
 
     def root(self) -> str:
         if self.stack:

@@ -13,6 +13,8 @@ from .defaults import Defaults
 from .instances import DEFAULT_INSTANCE_TYPE, check_instance_type
 from .quotas import read_quotas
 
+_LAUNCH_CHECKS = "This check was skipped. SageMaker makes it when a job is launched."
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -20,6 +22,10 @@ class Finding:
     result: Literal["ok", "failed", "unknown"]
     detail: str
     remedy: str | None = None
+
+
+class _Unknown(Error):
+    """A check could not be made, which does not keep a job from running."""
 
 
 class Checkup:
@@ -68,6 +74,10 @@ class Checkup:
         check_instance_type(self._account, kind := cluster.instance_type or DEFAULT_INSTANCE_TYPE)
         quotas = read_quotas(self._account, kind, bool(cluster.spot))
         refuse(list(quotas.exceeded(cluster.instances, runtime_seconds=1)))
+        if quotas.instances_at_once is None and quotas.shared[0] in quotas.values:
+            raise _Unknown(
+                "AWS gave no value for it", f"quota {quotas.shared[0]!r}", _LAUNCH_CHECKS
+            )
         if quotas.instances_at_once is None:
             raise Refused(f"no quota is listed for {kind}", kind, "Check that the region has it.")
         return f"{quotas.instances_at_once} x {kind} at once"
@@ -88,6 +98,8 @@ def _examine(check: Callable[[], str]) -> Finding:
     name = check.__name__.lstrip("_")
     try:
         return Finding(name, "ok", check())
+    except _Unknown as error:
+        return Finding(name, "unknown", f"{error.place}: {error.cause}", error.remedy)
     except Error as error:
         # Not being allowed to read a role or a quota does not keep a job from using it.
         detail = f"{error.place}: {error.cause}"

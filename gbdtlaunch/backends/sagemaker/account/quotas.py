@@ -1,20 +1,24 @@
 """The account's limits on training jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ....common.aws import Account, calling
 from ....common.errors import Problem
+from .instances import InstanceType
 
 _PER_JOB = "Maximum number of instances per {}training job"
 _LONGEST = "Longest run time for a training job"
+_VOLUME = "Size of EBS volume for a training job instance"
+_ASK_FOR_MORE = "Ask for more in the Service Quotas console, under Amazon SageMaker."
 
 
 @dataclass(frozen=True)
 class Quotas:
     """Each quota by its name, as their codes differ between instance types."""
 
-    values: dict[str, float]
+    values: dict[str, float | None]  # None where AWS lists a quota, and cannot give its value
     instance_type: str
     spot: bool
 
@@ -27,37 +31,57 @@ class Quotas:
         ]
 
     @property
+    def _per_job(self) -> str:
+        return _PER_JOB.format("spot " if self.spot else "")
+
+    @property
+    def relevant(self) -> list[str]:
+        return [*self.shared, self._per_job, _LONGEST, _VOLUME]
+
+    @property
     def instances_at_once(self) -> int | None:
-        """None if the type's own quota is not listed."""
-        if self.shared[0] not in self.values:
-            return None
-        return int(min(self.values[name] for name in self.shared if name in self.values))
+        """None if the type's own quota is not known."""
+        own, overall = map(self.values.get, self.shared)
+        return None if own is None else int(own if overall is None else min(own, overall))
+
+    def notices(self) -> Iterator[str]:
+        for name in self.relevant:
+            if name in self.values and self.values[name] is None:
+                yield f"The quota {name!r} was not checked, as AWS gave no value for it."
 
     def exceeded(self, instances: int, runtime_seconds: int) -> Iterator[Problem]:
-        per_job = _PER_JOB.format("spot " if self.spot else "")
-        needs = dict.fromkeys([*self.shared, per_job], instances) | {_LONGEST: runtime_seconds}
-        for name, needed in needs.items():
-            if needed > (allowed := self.values.get(name, needed)):
-                yield Problem(
-                    f"the account's quota is {allowed:g}, and the job needs {needed}",
-                    f"quota {name!r}",
-                    "Ask for more in the Service Quotas console, under Amazon SageMaker.",
-                )
+        for name in (*self.shared, self._per_job):
+            yield from self._exceeded(name, instances)
+        yield from self._exceeded(_LONGEST, runtime_seconds)
+
+    def volume_exceeded(self, request: Mapping[str, Any]) -> Iterator[Problem]:
+        """A type with a disk of its own gets no EBS volume."""
+        if not InstanceType(self.instance_type).has_fixed_disk:
+            needed = request["ResourceConfig"]["VolumeSizeInGB"]
+            remedy = f"Use more instances, so that each holds less. {_ASK_FOR_MORE}"
+            yield from self._exceeded(_VOLUME, needed, " GB of disk", remedy)
+
+    def _exceeded(
+        self, name: str, needed: int, unit: str = "", remedy: str = _ASK_FOR_MORE
+    ) -> Iterator[Problem]:
+        if (allowed := self.values.get(name)) is not None and needed > allowed:
+            cause = f"the account's quota is {allowed:g}, and the job needs {needed}{unit}"
+            yield Problem(cause, f"quota {name!r}", remedy)
 
 
 def read_quotas(account: Account, instance_type: str, spot: bool) -> Quotas:
     """A quota that was never set for the account is listed only among the defaults."""
 
-    def listed(operation: str) -> dict[str, float]:
+    def listed(operation: str) -> dict[str, float | None]:
         client = account.client("service-quotas", account.region, optional=True)
         pages = client.get_paginator(operation).paginate(
             ServiceCode="sagemaker", PaginationConfig={"PageSize": 100}
         )
-        return {quota["QuotaName"]: quota["Value"] for quota in pages.search("Quotas")}
+        return {quota["QuotaName"]: quota.get("Value") for quota in pages.search("Quotas")}
 
     with calling("Service Quotas"):
         quotas = Quotas(listed("list_service_quotas"), instance_type, spot)
-        if not all(name in quotas.values for name in quotas.shared):
+        if not all(name in quotas.values for name in quotas.relevant):
             defaults = listed("list_aws_default_service_quotas")
             quotas = Quotas(defaults | quotas.values, instance_type, spot)
     return quotas

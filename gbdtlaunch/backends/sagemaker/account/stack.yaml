@@ -175,10 +175,12 @@ Resources:
           - Effect: Allow
             Action: cloudformation:DescribeStacks
             Resource: !Ref AWS::StackId
-          # These cannot be narrowed to a resource.
+          # These only read, and their resources are not known in advance.
           - Effect: Allow
             Action:
               - cloudwatch:GetMetricData
+              - ec2:DescribeSubnets
+              - kms:DescribeKey
               - pricing:GetProducts
               - sagemaker:ListTrainingJobs
               - servicequotas:ListAWSDefaultServiceQuotas

@@ -18,13 +18,14 @@ from ....storage.s3 import S3Prefix, is_s3
 from .. import budget
 from ..account.defaults import NEEDS_ROOT, Defaults
 from ..account.instances import DEFAULT_INSTANCE_TYPE, InstanceType, check_instance_type
+from ..account.network import check_vpc
 from ..account.prices import find_price
 from ..account.quotas import read_quotas
 from ..api import TrainingJob
 from ..images import image_for
 from ..limits import check_limits
 from ..request import JOB_PREFIX, base_request, channel, checked_volume
-from . import shipping
+from . import shipping, tls
 from .record import MODEL, TASK, TableJobRecord, Task, Verb
 
 _IMAGE = "3.2-0"  # it has Python 3.12; 3.0-5 has 3.10
@@ -49,9 +50,12 @@ class TableJobLauncher:
         self._kind = kind = InstanceType(given.instance_type or DEFAULT_INSTANCE_TYPE)
         self._image = image_for(given.image_version, account.region)
         check_instance_type(account, kind.name)
-        refuse(list(self._problems(given)))
-
         self._defaults = defaults = Defaults(account, given.stack)
+        asked, given = given, defaults.for_training_job(given)
+        refuse(list(self._problems(given, asked)))
+        check_vpc(given)
+        self._encryption = defaults.encryption(given, kind)
+
         role, root = given.role or self._default_role(given), to or defaults.root()
         if not is_s3(root):
             raise Refused(*NEEDS_ROOT)
@@ -64,12 +68,13 @@ class TableJobLauncher:
         cluster = cluster.model_copy(update={"max_runtime": runtime})
         self.max_cost_usd = budget.worst_case(self._price, hosts, runtime)
 
+        name = workspace.new_id(verb)
+        request = self._request(name, cluster, _volume_gb(files, hosts, kind.vcpus, shards))
         notices = [
             *budget.price_notices(cluster, self._price, why_unpriced),
-            *self._checked_account(cluster, runtime, output),
+            *self._checked_account(cluster, runtime, request),
             *self._notices(given, runtime, files, scores),
         ]
-        name = workspace.new_id(verb)
         self._table_bytes = sum(file.size for file in files)
         self.record = TableJobRecord(
             id=name,
@@ -78,11 +83,12 @@ class TableJobLauncher:
             storage=self.root.uri(f"runs/{name}"),
             output=output,
             usd_per_hour=self._price and self._price.usd_per_hour,
-            request=self._request(name, cluster, _volume_gb(files, hosts, kind.vcpus, shards)),
+            request=request,
             notices=defaults.notices + notices,
         )
 
-    def _problems(self, cluster: ClusterSpec) -> Iterator[Problem]:
+    def _problems(self, cluster: ClusterSpec, asked: ClusterSpec) -> Iterator[Problem]:
+        """`asked` has the user's options alone, without those of the SageMaker SDK's config."""
         if self._image.version != _IMAGE:
             cause = "the image's Python is too old for gbdtlaunch, which needs 3.11 or newer"
             yield Problem(cause, f"--image-version {cluster.image_version}", f"Use {_IMAGE}.")
@@ -92,11 +98,13 @@ class TableJobLauncher:
         if cluster.network_isolation:
             cause = "the hosts read and write S3 themselves, which isolation forbids"
             remedy = "Use --subnets with an S3 endpoint, and no route to the internet."
-            yield Problem(cause, "--network-isolation", remedy)
+            place = "--network-isolation"
+            if not asked.network_isolation:
+                place = "EnableNetworkIsolation in the SageMaker SDK's config"
+                remedy = "Use --on local or --on dask, or set it to false in your own config."
+            yield Problem(cause, place, remedy)
         if cluster.scheduler:
             yield Problem("the job starts its own scheduler", "--scheduler", "Use --on dask.")
-        if bool(cluster.subnets) != bool(cluster.security_groups):
-            yield Problem("a VPC needs subnets and security groups", "--subnets", "Give both.")
 
     def _default_role(self, cluster: ClusterSpec) -> str:
         if not (stack := self._defaults.stack):
@@ -107,11 +115,14 @@ class TableJobLauncher:
             raise Refused("the stack has no role that may shard or score", place, remedy)
         return stack.table_role
 
-    def _checked_account(self, cluster: ClusterSpec, runtime: int, output: str) -> Iterator[str]:
+    def _checked_account(
+        self, cluster: ClusterSpec, runtime: int, request: Mapping[str, Any]
+    ) -> Iterator[str]:
         """Refuses a quota or a bucket that cannot work, and tells what could not be checked."""
         try:
             quotas = read_quotas(self._account, self._kind.name, spot=False)
-            refuse(list(quotas.exceeded(cluster.instances, runtime)))
+            refuse([*quotas.exceeded(cluster.instances, runtime), *quotas.volume_exceeded(request)])
+            yield from quotas.notices()
         except AwsError as error:
             yield f"The account's quotas were not checked: {error.cause}"
         try:
@@ -148,7 +159,9 @@ class TableJobLauncher:
 
     def _request(self, name: str, cluster: ClusterSpec, volume_gb: int) -> dict[str, Any]:
         storage, volume_gb = self.root.uri(f"runs/{name}"), checked_volume(volume_gb, self._kind)
-        request = base_request(JOB_PREFIX + name, cluster, self._image, storage, volume_gb, {})
+        request = base_request(
+            JOB_PREFIX + name, cluster, self._image, self._encryption, storage, volume_gb, {}
+        )
         # This replaces the image's wrapper, which would run pip and hide why a job failed.
         entry_point = ["python3", "/opt/ml/input/data/code/entry.py"]
         request["AlgorithmSpecification"]["ContainerEntrypoint"] = entry_point
@@ -185,7 +198,8 @@ class TableJobLauncher:
         )
         self._defaults.create_bucket()
         shipping.upload_wheels(self.root.within(shipping.wheels_name()))
-        files = {TASK: task.dump()} | ({MODEL: model} if model else {})
+        files = {TASK: task.dump(), tls.KEY_FILE: tls.new_key(record.id)}
+        files |= {MODEL: model} if model else {}
         shipping.upload_code(self.root.within(f"runs/{record.id}/code"), files)
 
     def submit(self) -> None:

@@ -1,4 +1,4 @@
-"""What the image lacks: gbdtlaunch as this machine has it, and wheels of two dependencies."""
+"""What the image lacks: gbdtlaunch as this machine has it, and wheels of its dependencies."""
 
 import hashlib
 import subprocess
@@ -21,7 +21,7 @@ _PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{n}_x86_64" for n in range
 
 def requirements() -> list[str]:
     """At this machine's versions, so that the job reads a table as this machine would."""
-    return [f"{name}=={version(name)}" for name in ("polars", "pydantic")]
+    return [f"{name}=={version(name)}" for name in ("chardet", "polars", "pydantic")]
 
 
 def wheels_name() -> str:
@@ -45,7 +45,7 @@ def upload_wheels(target: Storage) -> None:
     listed = (target.read(entry.WHEEL_LIST) or b"").decode().split()
     if listed and all(name in present for name in listed):
         return
-    log.info("Fetching %s for the image, once for this bucket.", " and ".join(requirements()))
+    log.info("Fetching %s for the image, once for this bucket.", ", ".join(requirements()))
     with workspace.temporary() as folder:
         download_wheels(folder)
         wheels = sorted(folder.glob("*.whl"))

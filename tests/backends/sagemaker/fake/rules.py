@@ -24,6 +24,7 @@ def violations(request) -> Iterator[str]:
         "instance count": resources["InstanceCount"] >= 1,
         "volume": 1 <= resources["VolumeSizeInGB"] <= 16_384,
         "volume key": not ("VolumeKmsKeyId" in resources and family in ("g4dn", "g5")),
+        "volume key is no alias": "alias/" not in resources.get("VolumeKmsKeyId", ""),
         "runtime": runtime <= 28 * 86_400,
         "spot wait": wait > runtime if spot else not wait,
         "spot checkpoint": wait <= 3600 or "CheckpointConfig" in request,

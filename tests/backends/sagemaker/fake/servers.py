@@ -19,7 +19,7 @@ def serving():
     moto.start()
     url = f"http://127.0.0.1:{moto.get_host_and_port()[1]}"
     session = boto3.Session("testing", "testing", region_name="us-east-1")
-    services = ("s3", "logs", "cloudwatch", "cloudformation", "iam")
+    services = ("s3", "logs", "cloudwatch", "cloudformation", "iam", "kms", "ec2")
     clients = {service: session.client(service, endpoint_url=url) for service in services}
     fake = FakeAws(url, clients)
     endpoints = {f"AWS_ENDPOINT_URL_{service}": fake.url for service in FAKED}

@@ -16,6 +16,7 @@ from .rules import violations
 
 PAGE = 2
 LOG_PAGE = 50
+VOLUME_QUOTA = "Size of EBS volume for a training job instance"
 
 
 class ApiError(Exception):
@@ -52,6 +53,8 @@ class FakeAws:
         self.lost_answers = 0  # creates that land, and answer 500
         self.prices = {"ml.m5.xlarge": "0.2500000000"}
         self.quota, self.used_by_others, self.most_used = 20, 0, 0
+        self.volume_quota = 1024
+        self.valueless_quotas = set()  # names that are listed with an error in place of a value
         self.refused_counts = set()
         self.studio_roles = {}  # by the name of a notebook instance, user profile or domain
 
@@ -88,6 +91,14 @@ class FakeAws:
                 f"The account-level service limit 'ml.m5.xlarge for training job usage' is "
                 f"{self.quota} Instances, with current utilization of {used} Instances and a "
                 f"request delta of {count} Instances.",
+            )
+        resources = request["ResourceConfig"]
+        has_own_disk = resources["InstanceType"].split(".")[1] in ("g4dn", "g5")
+        if resources["VolumeSizeInGB"] > self.volume_quota and not has_own_disk:
+            raise ApiError(
+                "ResourceLimitExceeded",
+                f"The account-level service limit '{VOLUME_QUOTA}' is {self.volume_quota} GBs, "
+                f"with total requested utilization of {resources['VolumeSizeInGB']} GBs.",
             )
         if name in self.jobs:
             raise ApiError("ResourceInUse", "Training job names must be unique within an account")
@@ -161,9 +172,15 @@ class FakeAws:
     def ListServiceQuotas(self, request):
         kinds = ("ml.c5.xlarge", "ml.g5.xlarge", "ml.m5.xlarge", "ml.m6i.xlarge")
         names = [f"{kind} for {spot}training job usage" for kind in kinds for spot in ("", "spot ")]
-        return page_of(
-            [{"QuotaName": name, "Value": self.quota} for name in names], request, "Quotas"
-        )
+        return self._quotas(dict.fromkeys(names, self.quota), request)
+
+    def _quotas(self, values, request):
+        error = {"ErrorReason": {"ErrorCode": "SERVICE_QUOTA_NOT_AVAILABLE_ERROR"}}
+        quotas = [
+            {"QuotaName": name} | (error if name in self.valueless_quotas else {"Value": value})
+            for name, value in values.items()
+        ]
+        return page_of(quotas, request, "Quotas")
 
     def ListAWSDefaultServiceQuotas(self, request):
         defaults = {
@@ -171,9 +188,9 @@ class FakeAws:
             "ml.r5.xlarge for training job usage": 0,
             "Number of instances across all training jobs": 30,
             "Longest run time for a training job": 432_000,
+            VOLUME_QUOTA: self.volume_quota,
         }
-        quotas = [{"QuotaName": name, "Value": value} for name, value in defaults.items()]
-        return page_of(quotas, request, "Quotas")
+        return self._quotas(defaults, request)
 
     def DescribeLogStreams(self, request, ask):
         return ask(request | {"limit": PAGE})
