@@ -48,7 +48,7 @@ class Strategy:
 
     def workload(self, manifest: Manifest, params: TrainParams, cluster: ClusterSpec) -> Workload:
         spec, params = self.applied_to(Spec(cluster=cluster), params)
-        return workload_of(manifest, params, spec.cluster, params.approximate_metrics)
+        return workload_of(manifest, params, spec.cluster, [])
 
 
 def strategies(

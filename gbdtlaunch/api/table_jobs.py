@@ -113,6 +113,7 @@ def plan_predict(
     from ..models.loading import open_model  # these load XGBoost and polars
     from ..models.parts import PartFolder, names_folder
     from ..models.results import Results
+    from ..preprocess.prepared import check_prepared
     from ..worker.stored_answers import saved_by, with_answers
 
     _check_has_no_steps(spec.data)
@@ -122,6 +123,7 @@ def plan_predict(
     account = Account(spec.cluster.profile, spec.cluster.region)
     with refusing():
         results = Results.of(open_model(find_model(model), expert), **asked)
+        check_prepared(results.predictor.about.encoding, spec.data)
         content = with_answers(results.predictor.saved())
         # From 3.3 on, XGBoost stores dart's weights where the image's 3.2 does not look.
         if b"\x0bweight_drop" in content and saved_by(content) >= (3, 3):
@@ -156,8 +158,15 @@ def dataset_of(job: TableJob) -> Dataset:
     return Dataset.at(job.wait()["dataset"], job.monitor.account)
 
 
-def predictions_of(job: TableJob, carried: int) -> Predictions:
+def predictions_of(job: TableJob, carried: int, has_text_classes: bool = False) -> Predictions:
     result = job.wait()
     parts = open_storage(result["out"], job.monitor.account)
     scores = result["scores"] or {}
-    return Predictions(parts, result["rows"], scores, result["notices"], carried=carried)
+    return Predictions(
+        parts,
+        result["rows"],
+        scores,
+        result["notices"],
+        carried=carried,
+        has_text_classes=has_text_classes,
+    )

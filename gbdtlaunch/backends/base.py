@@ -105,7 +105,7 @@ class Launcher(ABC):
 
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         """The metrics that are averaged over instances instead of computed on all rows."""
-        return training.approximate_metrics
+        return []
 
     @abstractmethod
     def dry_run(self, job_spec: JobSpec) -> DryRun: ...

@@ -1,6 +1,6 @@
 """Check a whole spec once, for all the Plans that come of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -59,10 +59,12 @@ class ResolvedConfig:
         )
 
 
-def resolve_config(spec: Spec, made: Dataset | None = None) -> ResolvedConfig:
+def resolve_config(
+    spec: Spec, made: Dataset | None = None, made_folds: Sequence[Dataset] = ()
+) -> ResolvedConfig:
     """What needs no data is refused first. Then the table is sharded, if there is one.
 
-    `made` is the Dataset that the same data options have just given.
+    `made` is the Dataset that the same data options have just given, and `made_folds` its folds.
     """
     account = Account(spec.cluster.profile, spec.cluster.region)
     spec, parent = with_parent(spec)
@@ -94,7 +96,8 @@ def resolve_config(spec: Spec, made: Dataset | None = None) -> ResolvedConfig:
             spec.provenance,
             account,
             lambda data: obtain_dataset(like(data), *arguments),
-            lambda data: obtain_folds(like(data), count, *arguments),
+            lambda data: obtain_folds(like(data), count, *arguments, with_whole=True),
+            made_folds,
         )
     else:
         dataset, folds = obtain_dataset(like(data), *arguments), []
@@ -109,7 +112,7 @@ def resolve_config(spec: Spec, made: Dataset | None = None) -> ResolvedConfig:
     launcher.fit(dataset, training)
     dataset = readable_as(dataset, launcher.shard_formats, root)
     saved = spec.provenance
-    notices = list(changes_since(saved, dataset, spec.instance_counts)) if saved else []
+    notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
     notices += constraint_notices(training.given_constraints, training.params, encoding)
     notices += parent.notices if parent else []

@@ -69,7 +69,7 @@ class Script:
         yield from self.capabilities.problems(cluster)
 
     def inexact_metrics(self, training: TrainParams) -> list[str]:
-        return training.approximate_metrics
+        return []
 
     def request_parts(self, job_spec: JobSpec, storage: str) -> dict[str, Any]:
         """The settings travel in the archive, as the image would rewrite hyperparameters."""

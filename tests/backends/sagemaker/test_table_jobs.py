@@ -207,14 +207,15 @@ def test_a_plan_starts_no_job_to_shard():
     ("verb", "options", "place"),
     [
         (gbdtlaunch.train, {}, "yes"),
+        (gbdtlaunch.train, {"group": "x"}, "yes"),  # script mode will follow
         (gbdtlaunch.train, {"yes": True, "params": {"max_dept": 3}}, "max_dept"),
         (gbdtlaunch.sweep, {"yes": True, "instances": 1, "vary": {"seed": [1, 2]}}, "--vary seed"),
         (gbdtlaunch.tune, {"yes": True}, "--validation"),
         (gbdtlaunch.tune, {"yes": True, "folds": 3}, "--folds"),
         (gbdtlaunch.train, {"yes": True, "params": {"early_stopping_rounds": 5}}, "--validation"),
-        (gbdtlaunch.train, {"yes": True, "offset": "x"}, "--offset"),
-        (gbdtlaunch.train, {"yes": True, "group": "x"}, "--group"),
-        (gbdtlaunch.train, {"yes": True, "shard_format": "binary"}, "--shard-format"),
+        (gbdtlaunch.train, {"yes": True, "mode": "builtin", "offset": "x"}, "--offset"),
+        (gbdtlaunch.train, {"yes": True, "image_version": "1.7-1", "group": "x"}, "--group"),
+        (gbdtlaunch.train, {"yes": True, "mode": "builtin", "shard_format": "binary"}, "--shard-"),
         (gbdtlaunch.train, {"yes": True, "split_by": "x"}, "--split-by"),
         (
             gbdtlaunch.train,
@@ -309,7 +310,8 @@ def test_wheels_come_through_pip_once_for_a_bucket(aws, table, shard, monkeypatc
     assert "PIP_FIND_LINKS" in shard("--yes", status=2)["error"]["remedy"]
     assert not aws.fake.jobs
 
-    for name in ("polars", "pydantic"):
+    names = ("chardet", "polars", "pydantic", "tzdata")
+    for name in names:
         with zipfile.ZipFile(
             links / f"{name}-0.1-cp312-cp312-manylinux_2_28_x86_64.whl", "w"
         ) as wheel:
@@ -318,7 +320,7 @@ def test_wheels_come_through_pip_once_for_a_bucket(aws, table, shard, monkeypatc
             wheel.writestr(f"{name}-0.1.dist-info/METADATA", metadata)
     shard("--yes", "--detach")
     shard("--yes", "--detach")
-    assert sum(call.get("Key", "").endswith(".whl") for _, call in aws.writes()) == 2
+    assert sum(call.get("Key", "").endswith(".whl") for _, call in aws.writes()) == len(names)
 
 
 def test_a_host_with_another_python_says_so(monkeypatch, tmp_path):
