@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import xgboost
 
 
@@ -14,7 +13,7 @@ def require_device(wanted: str) -> None:
     """XGBoost only warns when it falls back to the CPU, or to another GPU than the one named."""
     if wanted == "cpu":
         return
-    booster = xgboost.Booster({"device": wanted}, [xgboost.DMatrix(np.zeros((1, 1)))])
+    booster = xgboost.Booster({"device": wanted, "num_feature": 1})
     used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
     if wanted in (used, used.partition(":")[0]):
         return
