@@ -195,7 +195,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
     # A repeated metric keeps its last place, since early stopping watches the last.
     params["eval_metric"] = [name for n, name in enumerate(names) if name not in names[n + 1 :]]
     label = manifest.label
-    coded = LabelRange(0, len(label.classes) - 1, has_zero=True) if label.classes else None
+    coded = label.classes and LabelRange(0, len(label.classes) - 1, has_zero=True, integers=True)
     found = coded or LabelRange(label.low, label.high, label.has_zero, label.integers)
     if manifest.task == "ranking" and not GRADES.holds(found):
         params.setdefault("ndcg_exp_gain", False)  # XGBoost has 2^grade only for grades to 31

@@ -15,6 +15,7 @@ from .loading import load
 from .reporter import Reporter
 from .run_directory import RunDirectory
 from .search import run_search
+from .splitless import require_splits
 from .stored_answers import with_answers
 from .trainers import BaseTrainer, ClassParallelTrainer, ExpertTrainer, Trainer
 
@@ -48,6 +49,7 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         # Saving configures the model, which may be collective, so every rank does it.
         content = trainer.final_model()
     if rank == 0:
+        require_splits(content, trainer.best_round or trainer.rounds, trainer.labels, job)
         write_atomically(directory.model, with_answers(content), durable=True)
 
 

@@ -178,7 +178,7 @@ def test_validation_is_divided_only_when_that_is_exact():
         return plan(dataset, instances=4, params=params).request["validation"]["assignment"]
 
     assert assignment() == [[0], [1], [2], [3]]
-    assert assignment(eval_metric="auc") == [[0, 1, 2, 3]] * 4
+    assert assignment(eval_metric="auc") == [[0], [1], [2], [3]]
     assert assignment(rows=20) == [[0, 1]] * 4
 
 
