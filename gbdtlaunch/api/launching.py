@@ -175,5 +175,4 @@ def settings_of(
     tune: bool = False,
 ) -> Layer:
     source = data.location if isinstance(data, Dataset) else data
-    is_absent = isinstance(source, list | tuple) and not source
-    return gather({**options, "source": None if is_absent else source}, sweep, tune)
+    return gather({**options, "source": source}, sweep, tune)

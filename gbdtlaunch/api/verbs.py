@@ -98,10 +98,11 @@ def shard_here(spec: Spec) -> Dataset:
     """Led by this process, though Dask's workers may do the work."""
     account = Account(spec.cluster.profile, spec.cluster.region)
     with refusing():
-        to = spec.data.to
+        to, defaults = spec.data.to, Defaults(account, spec.cluster.stack)
         if spec.cluster.stack and not to:
-            to = Defaults(account, spec.cluster.stack).ready_root()
-        root = open_storage(to or str(workspace.home()), account, spec.cluster.kms_key)
+            to = defaults.ready_root()
+        key = defaults.upload_key(spec.cluster, to)
+        root = open_storage(to or str(workspace.home()), account, key)
         check_placement(spec.cluster)
         executor = partial(open_executor, spec.cluster)
         data = with_template(spec.data, account)
@@ -433,7 +434,7 @@ def predict(
         >>> table = gbdtlaunch.predict(run, "test.csv").to_pandas()
     """
     machine.require_xgboost()
-    from ..models.loading import open_model  # these load XGBoost and polars
+    from ..models.loading import open_booster, open_model  # these load XGBoost and polars
     from ..models.results import Results, as_columns
     from ..models.scoring import predict_table
 
@@ -443,7 +444,8 @@ def predict(
     if table_jobs.is_job(spec):
         asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
         job = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked).submit(yes)
-        return table_jobs.predictions_of(job, carried=len(as_columns(carry)))
+        _, about = open_booster(find_model(model))
+        return table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
     check_placement(spec.cluster)
     executor = partial(open_executor, spec.cluster)
     with refusing():

@@ -112,6 +112,6 @@ def _beside(config: Path, value: Any) -> Any:
     """A relative path starts at the file that names it."""
     if isinstance(value, list):
         return [_beside(config, each) for each in value]
-    if not isinstance(value, str) or re.fullmatch(r"-|\w+://.*|~.*|\d*\.\d+|[\d.]+%", value):
+    if not isinstance(value, str) or re.fullmatch(r"\s*|-|\w+://.*|~.*|\d*\.\d+|[\d.]+%", value):
         return value
     return os.path.normpath(config.parent / value)

@@ -42,13 +42,17 @@ def _as_table(value: object) -> object:
         raise ValueError(
             "it should be a path, a DataFrame or an Arrow stream, or (sparse matrix, labels)"
         )
+    if isinstance(value, str) and not value.strip():  # as an unset shell variable is
+        raise ValueError("it should name a table, and is empty; the current folder is '.'")
     return _as_text(value)
 
 
 def _as_tables(value: object) -> object:
     several = value if isinstance(value, list | tuple) and not _is_labelled(value) else [value]
+    if not several:  # as when a glob has matched nothing
+        raise ValueError("it should name a table, and is an empty list")
     tables = list(map(_as_table, several))
-    return tables[0] if len(tables) == 1 else tables or None
+    return tables[0] if len(tables) == 1 else tables
 
 
 def _as_reference(value: object) -> object:
@@ -94,7 +98,7 @@ def _fraction_or_file(value: object) -> object:
     try:
         fraction = float(str(value).replace("%", "e-2"))
     except ValueError:
-        return value
+        return _as_table(value)
     if not 0 < fraction < 1:
         raise ValueError("a fraction should be between 0 and 1, such as 0.2")
     return fraction

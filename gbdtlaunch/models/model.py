@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import xgboost
 
@@ -19,8 +20,10 @@ from ..common.console import announce
 from ..common.errors import Refused
 from ..common.executor import Threads
 from ..config.options import build_spec
+from ..config.values import is_sparse
 from ..preprocess.features import FeatureReader, category_notices
 from ..preprocess.prepared import check_prepared
+from ..preprocess.schema import Schema
 from ..readers.frames import index_of
 from ..readers.sources import SourceResolver
 from .categories import saved_with_categories
@@ -109,7 +112,7 @@ class Model(text.ShownAsFacts):
         Example:
             >>> [answer] = model.predict({"age": 41, "town": "Oslo"}).to_dicts()
         """
-        rows = _as_rows(table)
+        rows = _as_rows(table, self._predictor.about.encoding)
         is_small = rows is not None and len(rows) <= _ROWS_OF_ONE_THREAD
         predictor = self._on_one_thread if is_small else self._predictor
         results = Results.of(predictor, carry, threshold, contributions)
@@ -135,7 +138,7 @@ class Model(text.ShownAsFacts):
         """
         import pandas as pd
 
-        if (rows := _as_rows(table)) is None:
+        if (rows := _as_rows(table, self._predictor.about.encoding)) is None:
             with self._reading(table, Results(self._predictor), steps, prepared) as (
                 reader,
                 notices,
@@ -207,9 +210,15 @@ class Model(text.ShownAsFacts):
         return f"<Model of {self._predictor.about.run}>"
 
 
-def _as_rows(table: Any) -> Sequence[Row] | None:
+def _as_rows(table: Any, schema: Schema) -> Sequence[Row] | None:
     if table is None:
         raise Refused("there is no table", "DATA", "Give a path, a frame or dicts.")
+    first = table[0] if isinstance(table, list | tuple) and table else None
+    if is_sparse(table) or is_sparse(first):  # scipy's DOK matrix is a dict too
+        return None
+    is_dense = isinstance(first, list) or (isinstance(table, np.ndarray) and table.ndim == 2)
+    if is_dense and [column.kind for column in schema.required] == ["vector"]:
+        return [{schema.required[0].name: row} for row in table]
     if isinstance(table, Mapping):
         return [table]
     pandas = sys.modules.get("pandas")  # without importing it

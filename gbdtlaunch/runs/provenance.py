@@ -89,11 +89,11 @@ def may_exist(name: str) -> bool:
 
 
 def changes_since(
-    saved: Provenance, dataset: Dataset, instances: Sequence[int], account: Account | None = None
+    saved: Provenance, dataset: Dataset, instances: Sequence[int], account: Account
 ) -> Iterator[str]:
     if dataset.id != saved.dataset:
         yield f"The data is not what it was: the Dataset is {dataset.id}, and was {saved.dataset}."
-    for change in source_changes(dataset.manifest, account or Account()):
+    for change in source_changes(dataset.manifest, account):
         yield f"{change} This trains on the rows of before; give DATA to train on today's."
     if list(instances) != saved.instances:
         now, then = (", ".join(map(str, counts)) for counts in (instances, saved.instances))

@@ -1,6 +1,7 @@
 from hashlib import sha256
 from pathlib import Path
 
+from gbdtlaunch.common.aws import Account
 from gbdtlaunch.runs.provenance import changes_since, provenance_of
 from tests.support import dataset_for, write
 
@@ -22,6 +23,6 @@ def test_a_large_source_that_was_hashed_whole_has_not_changed(monkeypatch):
     saved = provenance_of(dataset, [1], [])
     monkeypatch.setattr("gbdtlaunch.readers.files.HASHED_BYTES", 1000)
 
-    assert list(changes_since(saved, dataset, [1])) == []
+    assert list(changes_since(saved, dataset, [1], Account())) == []
     write("1,2\n")
-    assert "has changed" in next(changes_since(saved, dataset, [1]))
+    assert "has changed" in next(changes_since(saved, dataset, [1], Account()))

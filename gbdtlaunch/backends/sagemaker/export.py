@@ -16,6 +16,7 @@ from ...storage import open_storage, workspace
 from ...storage.overwriting import check_output, check_unowned
 from ...storage.s3 import S3Prefix, is_s3
 from .account.defaults import Defaults, check_bucket
+from .account.network import check_hosting_vpc
 from .images import VERSIONS, Image, image_for
 from .limits import check_limits
 from .request import JOB_PREFIX, network_settings
@@ -65,8 +66,6 @@ def export_model(model_file: Path, out: str, spec: Spec) -> Export:
         remedy = "Apply them in the client, and export with prepared=True."
         raise Refused("an endpoint cannot run Python steps", "steps", remedy)
     cluster = spec.cluster
-    if bool(cluster.subnets) != bool(cluster.security_groups):
-        raise Refused("a VPC needs subnets and security groups", "--subnets", "Give both.")
     target, notices = _target(out, model_file), list[str]()
     predictor = open_model(model_file)
     check_prepared(
@@ -76,6 +75,9 @@ def export_model(model_file: Path, out: str, spec: Spec) -> Export:
     )
     content = archive.model_content(model_file, predictor)
     account = _account(cluster, target, notices)
+    defaults = Defaults(account, cluster.stack)
+    cluster = defaults.for_model(cluster)
+    notices += check_hosting_vpc(cluster, account if is_s3(target) else None)
     image = image_for(cluster.image_version, account.region)
     _check_image(image, saved_by(content), notices)
 
@@ -92,8 +94,9 @@ def export_model(model_file: Path, out: str, spec: Spec) -> Export:
         },
         **network_settings(cluster),
     }
-    if role := _role(cluster, account, target, notices):
+    if role := cluster.role or _default_role(defaults, target, notices):
         request["ExecutionRoleArn"] = role
+    notices += defaults.notices
     if cluster.tags:
         request["Tags"] = [{"Key": key, "Value": value} for key, value in cluster.tags.items()]
     check_limits(request, get_session().get_service_model("sagemaker"), "CreateModel")
@@ -188,10 +191,7 @@ def _dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
-def _role(cluster: ClusterSpec, account: Account, target: str, notices: list[str]) -> str | None:
-    if cluster.role:
-        return cluster.role
-    defaults = Defaults(account, cluster.stack)
+def _default_role(defaults: Defaults, target: str, notices: list[str]) -> str | None:
     if (stack := defaults.stack) and is_s3(target) and not target.startswith(f"{stack.root}/runs/"):
         remedy = f"Put the archive under {stack.root}/runs/, or give a --role that can read it."
         raise Refused("the stack's role cannot read models here", target, remedy)
@@ -200,5 +200,3 @@ def _role(cluster: ClusterSpec, account: Account, target: str, notices: list[str
     except Refused:
         notices.append("The request lacks ExecutionRoleArn: add it, or give --role or --stack.")
         return None
-    finally:
-        notices += defaults.notices
