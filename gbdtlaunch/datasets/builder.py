@@ -144,11 +144,12 @@ class DatasetBuilder:
             validation=validation,
             id_tables=self._write_id_tables(stage),
             training_rows=self._sketch(written, train),
-            id_rows=self._encodings.id_rows,
         )
 
-    def _sketch(self, written: Storage, train: list[Shard]) -> str:
+    def _sketch(self, written: Storage, train: list[Shard]) -> str | None:
         """A table without target encodings is spared a pass, and its shards are sampled."""
+        if self._encodings.ids.cross_fit:
+            return None
         if whole := self._encodings.training_rows:
             return whole.shrunk(SMALL_SIZE).pack()
         steps = self._prepared.steps

@@ -1,15 +1,18 @@
 """Keep a training row's own label out of its target encoding, which comes from the other folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..preprocess.encoder import Block, Lookup
+from ..preprocess.decoder import Decoder
+from ..preprocess.encoder import Block, Encoder, Lookup
 from ..preprocess.ids import IdTables, Keys
+from ..preprocess.schema import Schema
 from ..worker.hashing import Stream, hash64
 from .holdout import TRAIN
 from .id_sums import FOLDS, NO_FOLD
+from .row_sketch import row_hashes
 from .split_keys import MISSING
 
 if TYPE_CHECKING:
@@ -21,6 +24,8 @@ class FoldAssigner:
     seed: int
     by_entity: bool  # whether the rows' keys are those of --split-group
     group_numbers: Keys | None = None  # of each ranking group, among those that are trained on
+    # If a step added rows, which may be copies: the schema, so that equal rows share a fold.
+    copied: Schema | None = None
 
     def folds(self, rows: "Rows") -> Keys:
         """Each row's fold, from its number among those trained on and never from its label.
@@ -30,11 +35,21 @@ class FoldAssigner:
         """
         earlier = rows.before[TRAIN].sum() - rows.weightless
         units = (earlier + rows.trained.cumsum()).astype(np.uint64)
+        if self.copied:
+            units = _feature_hashes(self.copied, rows.decoder)
         if rows.groups is not None and self.group_numbers is not None:
             units = self.group_numbers[np.where(rows.trained, rows.groups, 0)]
         if self.by_entity:
             units = np.where(rows.keys == MISSING, units, rows.keys)
         return np.where(rows.trained, hash64(self.seed, Stream.CROSS_FIT, units) % FOLDS, NO_FOLD)
+
+
+def _feature_hashes(schema: Schema, decoder: Decoder) -> Keys:
+    hashes = hash64(*(decoder.id_keys(each.name) for each in schema.inputs if each.is_id))
+    if others := [each for each in schema.inputs if not each.is_id]:
+        schema = replace(schema, inputs=others)
+        hashes = hash64(hashes, row_hashes(schema, 0, Encoder(schema).matrix(decoder)))
+    return hashes
 
 
 @dataclass(frozen=True)

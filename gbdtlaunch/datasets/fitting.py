@@ -8,12 +8,12 @@ from ..common.executor import Executor
 from ..common.text import listed
 from ..config.spec import DataSpec
 from ..preprocess.fitting import Fitted
-from ..preprocess.ids import pack
+from ..preprocess.ids import are_equal
 from ..preprocess.template import Template
 from .dictionaries import fit_dictionaries
 from .division import Division
 from .id_fitting import FittedIds, fit_ids
-from .leaks import check_rows_are_new, fitted_rows, target_columns
+from .leaks import check_rows_are_new, fitted_rows, target_columns, with_fitted_rows
 from .preparing import Prepared
 from .row_sketch import RowSketch
 from .sketching import sketch_table
@@ -25,9 +25,7 @@ class Encodings:
     fitted: Fitted  # with its final categories, and its tables of ids
     ids: FittedIds
     notices: list[str]
-    # With target encodings: the sketches of the training rows, and of the rows that were fitted on.
-    training_rows: RowSketch | None = None
-    id_rows: str | None = None  # packed
+    training_rows: RowSketch | None = None  # if they have been sketched for a check
 
 
 def fit_encodings(
@@ -44,22 +42,22 @@ def fit_encodings(
     inputs = [replace(each, size=size) if each.kind == "target" else each for each in schema.inputs]
     fitted = replace(prepared.fitted, schema=replace(schema, inputs=inputs))
 
-    if not (columns := [each for each in inputs if each.is_id]):
+    if not any(each.is_id for each in inputs):
         return Encodings(fitted, FittedIds({}, division.portions), notices)
 
-    fit = partial(fit_ids, prepared, columns, division, spec, executor)
+    fit = partial(fit_ids, prepared, fitted.schema, division, spec, executor)
     sketch = partial(sketch_table, division=division, steps=prepared.steps, executor=executor)
     ids = _earlier_ids(fitted, division, spec.template, fit) if spec.template else fit()
     fitted, notices = replace(fitted, id_tables=ids.tables), notices + ids.notices
     if not target_columns(fitted.schema):
         return Encodings(fitted, ids, notices)
     if ids.cross_fit:
-        training, _ = sketch(fitted)
-        return Encodings(fitted, ids, notices, training, training.pack())
+        tables = with_fitted_rows(ids.tables, fitted.schema, sketch(fitted)[0])
+        return Encodings(replace(fitted, id_tables=tables), ids, notices)
     earlier = fitted_rows(spec.template)
     training, validation = sketch(fitted, with_ids=earlier is None or earlier.has_ids)
     notices += check_rows_are_new(spec.template, {"training": training, "validation": validation})
-    return Encodings(fitted, ids, notices, training, spec.template.id_rows)
+    return Encodings(fitted, ids, notices, training)
 
 
 def _earlier_ids(
@@ -67,13 +65,13 @@ def _earlier_ids(
 ) -> FittedIds:
     """The template's tables. The very rows that gave them are cross-fitted, as they were then."""
     earlier, rows = fitted_rows(template), int(division.strata["train"].sum())
+    tables = fitted.id_tables or {}
     # A sketch does not count rows of weight 0.
     may_be_same = earlier is None or fitted.schema.weight is not None or earlier.table_rows == rows
     if target_columns(fitted.schema) and may_be_same:
         refitted = fit()
-        if pack(refitted.tables).decode() == template.id_tables:
+        if are_equal(refitted.tables, tables):
             return refitted
-    tables = fitted.id_tables or {}
     notice = (
         f"Read by the earlier tables of ids, which these rows do not change: {listed([*tables])}."
     )

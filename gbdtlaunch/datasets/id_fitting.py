@@ -13,7 +13,7 @@ from ..common.executor import Executor
 from ..common.text import count
 from ..config.spec import DataSpec
 from ..preprocess.ids import IdTable, IdTables
-from ..preprocess.schema import Column
+from ..preprocess.schema import Column, Schema
 from ..readers import arrays
 from ..readers.arrays import Integers
 from ..readers.batch import MAX_FAULTS, RowFault
@@ -60,8 +60,9 @@ class _Task:
 
     def __call__(self, portions: Sequence[Portion]) -> tuple[dict[str, IdSums], list[RowFault]]:
         sums, faults = self.empty_sums(), list[RowFault]()
+        read = self.assigner.copied.inputs if self.assigner.copied else self.columns
         for portion in portions:
-            for rows in self.reader.batches(portion, list(sums)):
+            for rows in self.reader.batches(portion, [each.name for each in read]):
                 for column in self.columns:
                     self._add(sums[column.name], column, rows)
                 faults += rows.decoder.faults[: MAX_FAULTS + 1 - len(faults)]
@@ -93,15 +94,19 @@ class _Extent:
 
 def fit_ids(
     prepared: Prepared,
-    columns: Sequence[Column],
+    schema: Schema,
     division: Division,
     spec: DataSpec,
     executor: Executor,
 ) -> FittedIds:
+    columns = [each for each in schema.inputs if each.is_id]
     reader, has_targets = division.reader, any(each.kind == "target" for each in columns)
     scale = _FixedPoint(int(division.strata["train"].sum()))
-    assigner = FoldAssigner(spec.seed, spec.split_group is not None)
-    if has_targets and (prepared.fitted.schema.weight is not None or not reader.codes):
+    has_grown = has_targets and any(step.rows_out > step.rows_in for step in prepared.steps)
+    assigner = FoldAssigner(
+        spec.seed, spec.split_group is not None, copied=schema if has_grown else None
+    )
+    if has_targets and (schema.weight is not None or not reader.codes):
         measure = partial(_measure, reader)
         extents = list(executor.map(measure, division.training_portions, "Measuring labels"))
         scale = _scaled(scale.rows, extents, bool(reader.codes))
@@ -143,10 +148,10 @@ def fit_ids(
         )
         if not encoding.repeated:
             notices.append(f"No id of {name!r} occurs in two folds, so the column tells nothing.")
-    if has_targets and any(step.rows_out > step.rows_in for step in prepared.steps):
+    if has_grown and not (assigner.by_entity or schema.group):
         notices.append(
-            "A step added rows. If they are copies, a target encoding shows each its own label; "
-            "use --weight instead."
+            "A step added rows, so rows with equal features share a fold of the target encoding. "
+            "If it makes varied rows of one record, name the record's column in --split-group."
         )
     cross_fit = CrossFit(assigner, by_fold) if by_fold else None
     return FittedIds(tables, division.portions, cross_fit, notices)

@@ -5,9 +5,11 @@ new rows, while the validation score improves.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ..common.errors import RESTORE_IT, Refused
 from ..common.text import listed
+from ..preprocess.ids import IdTables
 from ..preprocess.schema import Schema
 from ..preprocess.template import Template
 from .dataset import Dataset
@@ -23,10 +25,17 @@ def target_columns(schema: Schema) -> list[str]:
     return [each.name for each in schema.inputs if each.kind == "target"]
 
 
+def with_fitted_rows(tables: IdTables, schema: Schema, sketch: RowSketch) -> IdTables:
+    """The tables with the sketch, which then goes wherever they do: to models and their children."""
+    first = target_columns(schema)[0]
+    return {**tables, first: replace(tables[first], rows=sketch.pack())}
+
+
 def fitted_rows(template: Template) -> RowSketch | None:
     """The sketch of the rows that the template's target encodings were fitted on, if it has one."""
+    packed = (table.rows for table in template.unpacked_id_tables().values() if table.rows)
     try:
-        return RowSketch.unpack(template.id_rows) if template.id_rows else None
+        return next(map(RowSketch.unpack, packed), None)
     except ValueError:
         cause = "the file is damaged (its sketch of training rows cannot be read)"
         raise Refused(cause, template.place, RESTORE_IT) from None

@@ -109,10 +109,8 @@ class Manifest(Record):
     train: list[Shard]
     validation: list[Shard]
     id_tables: IdTablesFile | None = None
-    # Packed sketches (see `row_sketch`): of the training rows, and of the rows that the target
-    # encodings were fitted on, which with --like are another table's.
+    # A packed `RowSketch`. None if these rows fitted target encodings, whose tables then have it.
     training_rows: str | None = None
-    id_rows: str | None = None
 
     @property
     def features(self) -> list[str]:

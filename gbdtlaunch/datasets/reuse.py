@@ -40,7 +40,12 @@ class Shortcut:
         listed_at: int,
     ) -> None:
         """`options` are any others that shape the Dataset, and `listed_at` is in nanoseconds."""
-        every = [(channel, file) for channel, each in files.items() for file in each]
+        every = [
+            (channel, file)
+            for channel, tables in files.items()
+            for table in tables
+            for file in (table, *table.side_files.values())
+        ]
         self._root = root
         self._is_safe = not spec.steps and all(_is_settled(file, listed_at) for _, file in every)
         sources = [(c, f.name, f.origin, f.stamp, dict(f.partition)) for c, f in every]

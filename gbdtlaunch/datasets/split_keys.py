@@ -34,7 +34,8 @@ class TimeKey:
 
     def __call__(self, decoder: Decoder) -> Keys:
         if self.column.kind == "date":
-            days, seconds = arrow_types.days_and_seconds(decoder.moment(self.column.name))
+            moments = decoder.moment(self.column.name, in_utc=True)  # a local hour can repeat
+            days, seconds = arrow_types.days_and_seconds(moments)
             values = arrays.floats(days) * _DAY + np.rint(arrays.floats(seconds) * 1e6)
         else:
             values = arrays.floats(decoder.number(self.column.name)) + 0.0  # -0.0 becomes 0.0
@@ -47,7 +48,9 @@ class TimeKey:
         if self.column.kind != "date":
             return np.format_float_positional(value, trim="-")
         moment = str(np.datetime64(int(value), "us")).removesuffix(".000000")
-        return moment.replace("T", " ") if self.column.has_time else moment.partition("T")[0]
+        if not self.column.has_time:
+            return moment.partition("T")[0]
+        return moment.replace("T", " ") + (" UTC" if self.column.timezone else "")
 
 
 @dataclass(frozen=True)
@@ -69,15 +72,17 @@ class ConditionKey:
 
     sql: str
     columns: Mapping[str, tuple[Column, Profile]]
+    timezone: str | None
 
     def __call__(self, decoder: Decoder) -> Keys:
         import polars as pl
 
-        from ..preprocess.staging import typed
         from ..preprocess.steps import meets
+        from ..preprocess.typed_frames import typed
 
         frame = pl.DataFrame({name: typed(decoder, *each) for name, each in self.columns.items()})
-        return np.array(meets(self.sql, frame, "--validation-where", by_row=True), np.uint64)
+        is_met = meets(self.sql, frame, "--validation-where", by_row=True, timezone=self.timezone)
+        return np.array(is_met, np.uint64)
 
 
 def split_key(fitted: Fitted, spec: DataSpec) -> SplitKey | None:
@@ -88,5 +93,5 @@ def split_key(fitted: Fitted, spec: DataSpec) -> SplitKey | None:
         return EntityKey(columns[0].name, spec.seed)
     if spec.validation_where is not None:
         read = {each.name: (each, profiles[each.name]) for each in columns}
-        return ConditionKey(spec.validation_where, read)
+        return ConditionKey(spec.validation_where, read, spec.timezone)
     return None

@@ -10,8 +10,9 @@ from ..common.errors import Problem, refuse
 from ..common.text import count
 from ..config.hyperparameters import read_params
 from ..config.layers import merged
+from ..config.relevance import without_unused
 from ..config.spec import Spec
-from ..datasets.manifest import Manifest
+from ..datasets.dataset import Dataset
 from ..storage.records import Frozen
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ class Parent:
 
     def as_defaults(self, spec: Spec) -> Spec:
         """The spec, with the parent's hyperparameters wherever it sets none."""
-        ours = {name: value for name, value in self.params.items() if name not in _NOT_INHERITED}
+        inherited = without_unused(self.params)
+        ours = {name: value for name, value in inherited.items() if name not in _NOT_INHERITED}
         given = spec.model.params
         params = merged({"model": {"params": ours}}, {"model": {"params": given}})["model"]
         refuse(list(self._problems(spec, read_params(params["params"]))))
@@ -67,19 +69,22 @@ class Parent:
         if "dart" in (self.params.get("booster"), params.get("booster")):
             cause = "dart would drop and reweight the parent's trees"
             yield Problem(cause, "-p booster=dart", "Use --like in place of --from, to train anew.")
-        ours = read_params(self.params)
+        ours = read_params(without_unused(self.params))
         for name, default in _FIXED.items():
             value, old = params.get(name, default), ours.get(name, default)
             if value != old:
                 cause = f"the parent's trees were grown for {old or 'another value'}"
                 yield Problem(cause, f"-p {name}={value}", "Leave it out, to keep the parent's.")
 
-    def difference(self, manifest: Manifest) -> str | None:
+    def difference(self, dataset: Dataset) -> str | None:
         """Why the parent's trees would mean something else on a Dataset, if they would."""
-        ours, tables = self.template, manifest.id_tables
+        from ..preprocess import ids  # loads Arrow
+
+        ours, manifest = self.template, dataset.manifest
         if manifest.label.classes != ours.classes:
             return "its classes are other ones, or in another order"
-        if tables and ours.id_tables and tables.crc32 != ours.id_tables_crc32:
+        tables = ours.id_tables and dataset.id_tables()
+        if tables and not ids.are_equal(ids.unpack(tables), ours.unpacked_id_tables()):
             return "it encodes ids by other tables"
         return ours.difference(manifest.encoding)
 

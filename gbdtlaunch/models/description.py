@@ -32,10 +32,8 @@ class Description:
     features: list[str]  # stored empty for a sparse table, which may have millions
     encoding: Schema
     params: dict[str, Any] | None = None  # the defaults of a run that adds rounds
-    # Packed sketches, as in a manifest: of the rows that the trees were grown on, with one for each
-    # Dataset of its parents too, and of the rows that the target encodings were fitted on.
+    # The packed sketches of its Dataset's and its parents' training rows, as manifests have them.
     training_rows: list[str] | None = None
-    id_rows: str | None = None
 
     @classmethod
     def of(cls, attribute: str | None, place: str) -> "Description":

@@ -47,7 +47,6 @@ def attributes(
         encoding=manifest.encoding,
         params=None if is_search else params,
         training_rows=list(dict.fromkeys(filter(None, sketches))),
-        id_rows=manifest.id_rows or (parent.template.id_rows if parent else None),
     )
     return {ATTRIBUTE: described.to_json()}
 

@@ -63,8 +63,7 @@ def _template(booster: xgboost.Booster, about: Description, path: Path, place: s
     datasets = [str(root / "datasets" / about.dataset) for root in roots]
     if found := find_run(path, about.run):
         datasets.append(found[1].dataset)
-    encodings = about.encoding, about.task, about.classes, id_tables
-    return Template(*encodings, place, about.id_rows, datasets)
+    return Template(about.encoding, about.task, about.classes, id_tables, place, datasets)
 
 
 def _configured_params(path: Path, about: Description) -> dict[str, Any] | None:

@@ -35,6 +35,8 @@ _FEW_CELLS, _FEW_KEYS = 8, 1_000
 class IdTable:
     keys: Keys  # ascending
     values: NDArray[np.float32]  # a row for each key, then one for any other id
+    # In the first target encoding of a table: a packed sketch of the rows that they were fitted on.
+    rows: str | None = None
 
     def look_up(self, wanted: Keys) -> NDArray[np.float32]:
         return self.values.take(self.places(wanted), axis=0)
@@ -63,6 +65,7 @@ def pack(tables: IdTables) -> bytes:
 
     stored = {
         name: {"keys": text(table.keys, "<u8"), "values": text(table.values, "<f4")}
+        | ({"rows": table.rows} if table.rows else {})
         for name, table in tables.items()
     }
     return json.dumps(stored).encode()
@@ -75,10 +78,19 @@ def unpack(packed: bytes | str) -> IdTables:
         for name, stored in json.loads(packed).items():
             found = np.frombuffer(base64.b64decode(stored["keys"]), "<u8")
             values = np.frombuffer(base64.b64decode(stored["values"]), "<f4")
-            tables[name] = IdTable(found, values.reshape(len(found) + 1, -1))
+            tables[name] = IdTable(found, values.reshape(len(found) + 1, -1), stored.get("rows"))
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"these are no tables of ids: {error!r}") from None
     return tables
+
+
+def are_equal(ours: IdTables, theirs: IdTables) -> bool:
+    """Whether the tables encode every id alike."""
+    return ours.keys() == theirs.keys() and all(
+        np.array_equal(table.keys, theirs[name].keys)
+        and np.array_equal(table.values, theirs[name].values)
+        for name, table in ours.items()
+    )
 
 
 def keys(cells: Array, markers: Markers) -> Keys:

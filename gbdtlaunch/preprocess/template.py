@@ -28,7 +28,6 @@ class Template:
     classes: list[int | float | str] | None
     id_tables: str | None  # packed
     place: str  # the option that names it
-    id_rows: str | None = None  # the packed sketch of the rows that its target encodings have seen
     datasets: Sequence[str] = ()  # where the Dataset that it comes from may be
 
     @cached_property
@@ -42,7 +41,7 @@ class Template:
     @property
     def facts(self) -> list[object]:
         """What identifies it when a Dataset is reused. Its file may be replaced under one name."""
-        return [repr(self.schema), self.task, self.classes, self.id_tables_crc32, self.id_rows]
+        return [repr(self.schema), self.task, self.classes, self.id_tables_crc32]
 
     def applied_to(self, spec: DataSpec) -> DataSpec:
         """The options, with the template's missing-value markers, and its roles as defaults."""
@@ -57,6 +56,9 @@ class Template:
             raise self.conflict(f"its task is {self.task}", "task")
         ours = {role: getattr(self.schema, role) for role in _ROLES if getattr(spec, role) is None}
         changes = {role: name for role, name in ours.items() if name is not None}
+        zones = (each.timezone for each in self.schema.inputs if each.timezone)
+        if spec.timezone is None and (zone := next(zones, None)):
+            changes["timezone"] = zone
         for option in ("missing", "not_missing"):
             if markers := getattr(self.schema, option):
                 changes[option] = tuple(dict.fromkeys([*markers, *(getattr(spec, option) or ())]))
@@ -105,6 +107,10 @@ class Template:
         return replace(roles, drop=set(others), keep={*roles.keep, *inputs}), notices
 
     def unpacked_id_tables(self) -> ids.IdTables:
+        return self._id_tables
+
+    @cached_property
+    def _id_tables(self) -> ids.IdTables:
         if not any(column.is_id for column in self.schema.inputs):
             return {}
         try:
@@ -117,6 +123,9 @@ class Template:
     def with_formats(self, column: Column) -> Column:
         """The column with all that the earlier table settled about how its cells are read."""
         ours = self.inputs.get(column.name, column)
+        if "" in (ours.categories or ()) and column.categories is not None:
+            # A quoted empty string must pass through the steps as the category that it was.
+            column = replace(column, categories=[*dict.fromkeys([*column.categories, ""])])
         kept = "decimal", "date_order", "zoned", "timezone", "stored_zeros"
         return replace(column, **{name: getattr(ours, name) for name in kept})
 
@@ -168,6 +177,11 @@ class Template:
         if self.schema.steps and self.schema.steps.rewritten and not later.steps:
             return "it was made without the Python steps that rewrote the parent's columns"
         for old, new in zip(self.schema.inputs, later.inputs, strict=True):
+            if old.zoned is not None and new.zoned is not None and old.clock != new.clock:
+                return (
+                    f"its times in {old.name!r} are in another zone, or only one of the two has a "
+                    "zone (see --timezone)"
+                )
             first = new.categories
             if old.categories is not None and old.rare is None:
                 first = (first or [])[: len(old.categories)]

@@ -20,6 +20,7 @@ from ..worker.run_directory import RunDirectory
 from .run import find_model
 
 if TYPE_CHECKING:
+    from ..datasets.row_sketch import RowSketch
     from ..preprocess.template import Template
 
 
@@ -44,7 +45,7 @@ def with_template(data: DataSpec, account: Account, parent: Parent | None = None
         template, data = parent.template, data.model_copy(update={"like": parent.record.model})
     else:
         template = _open_template(str(data.like), account)
-    return _with_id_rows(template, account).applied_to(data)
+    return _with_sketch(template, account).applied_to(data)
 
 
 def implied_by(spec: Spec, parent: Parent | None) -> Parent | None:
@@ -60,40 +61,51 @@ def _open_template(name: str, account: Account) -> "Template":
         dataset = Dataset.at(name, account)
         tables = (dataset.id_tables() or b"").decode() or None
         manifest = dataset.manifest
-        encodings = manifest.encoding, manifest.task, manifest.label.classes, tables
-        return Template(*encodings, place, manifest.id_rows, [dataset.location])
+        classes = manifest.label.classes
+        return Template(
+            manifest.encoding, manifest.task, classes, tables, place, [dataset.location]
+        )
     machine.require_xgboost()
     from ..models.parent import read_template  # loads XGBoost
 
     return read_template(find_model(name), place)
 
 
-def _with_id_rows(
-    template: "Template", account: Account, seen: Set[str] = frozenset()
-) -> "Template":
-    """Earlier releases kept no sketch of the rows behind a target encoding, so one is made.
+def _with_sketch(template: "Template", account: Account) -> "Template":
+    """Earlier releases kept no sketch of the rows behind a target encoding, so one is made."""
+    from ..datasets.leaks import fitted_rows, target_columns, with_fitted_rows  # these load Arrow
+    from ..preprocess.ids import pack
 
-    It comes from the Dataset that fitted the encoding, if that can still be found. `seen` has the
-    ids of those that were passed on the way there.
-    """
-    from ..datasets.leaks import sketch_of, target_columns  # loads numpy and Arrow
-
-    if template.id_rows or not target_columns(template.schema):
+    if not target_columns(template.schema) or fitted_rows(template):
         return template
+    if not (sketch := _sketch_from_datasets(template, account)):
+        return template
+    tables = with_fitted_rows(template.unpacked_id_tables(), template.schema, sketch)
+    return replace(template, id_tables=pack(tables).decode())
+
+
+def _sketch_from_datasets(
+    template: "Template", account: Account, passed: Set[str] = frozenset()
+) -> "RowSketch | None":
+    """From the Dataset that fitted the encodings, which is found by following each `--like` back.
+
+    `passed` has the ids of the Datasets on the way so far.
+    """
+    from ..datasets.leaks import sketch_of
+
     for location in template.datasets:
         with suppress(Error, OSError, ValueError):
             dataset = Dataset.at(location, account)
             if (like := dataset.manifest.command.get("like")) is None:
-                return replace(template, id_rows=sketch_of(dataset).pack())
+                return sketch_of(dataset)
             earlier = _open_template(like, account)
-            if dataset.id not in seen and earlier.id_tables == template.id_tables:
-                found = _with_id_rows(earlier, account, {*seen, dataset.id})
-                return replace(template, id_rows=found.id_rows)
-    return template
+            if dataset.id not in passed and earlier.id_tables == template.id_tables:
+                return _sketch_from_datasets(earlier, account, {*passed, dataset.id})
+    return None
 
 
 def check_continues(parent: Parent, dataset: Dataset) -> None:
-    if why := parent.difference(dataset.manifest):
+    if why := parent.difference(dataset):
         cause = f"the parent's trees would misread this Dataset: {why}"
         again = shard_command(dataset, {"like": parent.record.model})
         raise Refused(cause, dataset.location, f"Give the table in its place, or run: {again}")
@@ -107,7 +119,7 @@ def _check_released_dataset(parent: Parent, dataset: Dataset) -> None:
 
     if target_columns(parent.template.schema):
         here = [location for location in parent.template.datasets if "://" not in location]
-        template = _with_id_rows(replace(parent.template, id_rows=None, datasets=here), Account())
+        template = _with_sketch(replace(parent.template, datasets=here), Account())
         channels = {"training": sketch_of(dataset), "validation": sketch_of(dataset, "validation")}
         announce(check_rows_are_new(template, channels))
 

@@ -203,7 +203,9 @@ def test_an_id_has_no_other_part(option):
 def test_the_manifest_does_not_grow_with_the_ids_and_damage_to_their_file_is_found():
     dataset = in_order(clicks(5_000, 100_000), **TARGET)
     assert Path(dataset.location, "manifest.json").stat().st_size < 4_000
-    assert dataset.manifest.id_tables.bytes < 17 * len(table_of(dataset).keys)
+    table = table_of(dataset)
+    assert dataset.manifest.id_tables.bytes - len(table.rows) < 17 * len(table.keys)
+    assert len(table.rows) < 50_000
     path = Path(dataset.location, "id-tables.json")
     path.write_bytes(path.read_bytes().swapcase())
     assert refusal(dataset.verify).place == refusal(dataset.id_tables).place == str(path)
