@@ -26,7 +26,7 @@ def target_columns(schema: Schema) -> list[str]:
 
 
 def with_fitted_rows(tables: IdTables, schema: Schema, sketch: RowSketch) -> IdTables:
-    """The tables with the sketch, which then goes wherever they do: to models and their children."""
+    """The tables with the sketch, which then follows them to models and their children."""
     first = target_columns(schema)[0]
     return {**tables, first: replace(tables[first], rows=sketch.pack())}
 

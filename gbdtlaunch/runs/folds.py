@@ -6,7 +6,6 @@ from ..common.aws import Account
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.spec import DataSpec, Provenance
-from ..datasets.counts import for_all_rows as for_all_rows
 from ..datasets.dataset import Dataset, is_dataset
 from .provenance import may_exist, recipe_of
 
@@ -40,9 +39,6 @@ def with_folds(
             announce([f"The folds take the place of the validation rows of {given.id}."])
         data = DataSpec.model_validate({k: v for k, v in recipe.items() if k not in _HOLDING_OUT})
     *folds, whole = folds_of(data)
-    if len(folds) < count:
-        fields = {name: getattr(data, name) for name in data.model_fields_set}
-        return dataset_of(DataSpec.model_validate(for_all_rows(fields))), [*folds, whole]
     return whole, folds
 
 

@@ -98,7 +98,8 @@ def plan_search(requested: Spec) -> SearchPlan:
     if may_divide and not cluster.ignore_memory and (shortage := _shortage(config)):
         notices = [f"{shortage}, so each trial is a distributed run on all the instances."]
         divided = _with_cluster(spec, instances=cluster.instances, distribution="sharded")
-        config = resolve_config(divided, None if requested.tune.folds else config.dataset)
+        assert config.search
+        config = resolve_config(divided, config.dataset, config.search.folds)
     plan = Plan(config, config.launcher.cluster)
     for notice in notices:
         plan.add_notice(notice)
