@@ -33,12 +33,12 @@ def check_readable(uri: str, region: str | None, profile: str | None) -> None:
 @lru_cache(maxsize=1)
 def _client(region: str | None, profile: str | None) -> Any:
     """The launcher's profile applies on the workers that have one of that name."""
-    from botocore.session import Session
+    from boto3 import Session
 
     session = Session()
     if profile in session.available_profiles:
-        session = Session(profile=profile)
-    return session.create_client("s3", region_name=region or "us-east-1")
+        session = Session(profile_name=profile)
+    return session.client("s3", region_name=region or "us-east-1")
 
 
 @contextmanager
