@@ -61,8 +61,9 @@ class Results:
         check_prepared(about.encoding, spec)
         open_reader = FeatureReader
         if spec.steps:
-            from ..preprocess.stepping import SteppedReader as open_reader  # loads polars
+            from ..preprocess.stepping import SteppedReader  # loads polars
 
+            open_reader = SteppedReader
         reader = open_reader(
             files, spec, about.encoding, about.has_text_classes, executor, tables, self.carry
         )

@@ -22,7 +22,7 @@ _EXACT_DIGITS = 15  # of a 64-bit float
 
 def residue_of(decoder: Decoder, column: Column, typed: pl.Series) -> Residue | None:
     """None where the typed values are all that the cells held."""
-    cells = decoder.batch.verbatim.get(column.name, decoder.batch.column(column.name))
+    cells: Array = decoder.batch.verbatim.get(column.name, decoder.batch.column(column.name))
     if column.kind == "date":
         return _unless_zero(_nanoseconds(cells))
     if column.kind == "vector" and not _is_list_of_floats(cells.type):
