@@ -75,7 +75,7 @@ def fit(
         _check_special(kinds, profiles, roles)
         profiles |= {name: Profile(0) for name in template.inputs.keys() - profiles.keys()}
         features = template.extended(profiles)
-        said += template.notices(features.values(), profiles, spec.min_count)
+        said += template.notices(features.values(), profiles)
     else:
         chosen, said = _choose(table, kinds, profiles, roles, counters - roles.keep, spec.min_count)
         kinds |= roles.ids
