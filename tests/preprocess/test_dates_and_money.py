@@ -94,7 +94,7 @@ def test_digits_may_have_a_time_of_day():
 
 
 @pytest.mark.parametrize(
-    "cells", [[20160101, 20160230], [20160101, 42370], pa.array([20160101, 20160102], "float32")]
+    "cells", [[20160101, 20160230], [20160101, 42370], pa.array([20160102.0] * 2, "float32")]
 )
 def test_digits_that_are_no_date_are_refused(cells):
     assert "not a date" in str(refusal(in_order, parquet({"a": cells}), types={"a": "date"}))
