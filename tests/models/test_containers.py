@@ -112,7 +112,7 @@ def test_a_quoted_empty_string_keeps_its_category_and_a_bare_cell_is_missing():
     rows = [{"note": note, "n": "1"} for note in ("", None, "a")]
     assert_read_everywhere_as(model, rows, [[0, 1], [NAN, 1], [1, 1]])
     padded = write('n, note\n1, ""\n1,\n', "padded.csv")
-    np.testing.assert_array_equal(model.transform(padded)["note"], [0, NAN])
+    np.testing.assert_array_equal(model.transform(padded).to_numpy()[:, 0], [0, NAN])
 
 
 @pytest.mark.parametrize("options", [{}, {"where": "y >= 0"}])
