@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -35,15 +36,19 @@ class UnsupportedType(Refused):
 class MediaType:
     name: str
     charset: str | None = None
-    has_header: bool = True  # RFC 4180's parameter
+    header: str | None = None  # RFC 4180's parameter: present or absent
+
+    @property
+    def has_header(self) -> bool:
+        return self.header != "absent"
 
     @classmethod
     def parse(cls, text: str) -> "MediaType":
         message = Message()
         message["Content-Type"] = text
         name = text.partition(";")[0].strip().lower()
-        has_header = str(message.get_param("header")).lower() != "absent"
-        return cls(_ALIASES.get(name, name), message.get_content_charset(), has_header)
+        header = str(message.get_param("header", "")).lower() or None
+        return cls(_ALIASES.get(name, name), message.get_content_charset(), header)
 
 
 @dataclass
@@ -63,7 +68,9 @@ def read(body: bytes | str, content_type: str | None, schema: Schema) -> Request
     if not text.strip():
         raise Refused("it is empty", _BODY, "Send one row or more.")
     if kind.name == CSV:
-        return _read_csv(text, kind.has_header, schema)
+        # SageMaker sets this in a transform job, whose content type may not take parameters.
+        is_cut_from_a_file = os.environ.get("SAGEMAKER_BATCH") == "true" and not kind.header
+        return _read_csv(text, kind.has_header, schema, is_cut_from_a_file)
     return _read_json(text, schema) if kind.name == JSON else _read_json_lines(text, schema)
 
 
@@ -119,10 +126,12 @@ def _parsed(text: str, first_line: int, remedy: str) -> Any:
         raise Refused(cause, f"line {line}", remedy) from None
 
 
-def _read_csv(text: str, has_header: bool, schema: Schema) -> Request:
+def _read_csv(text: str, has_header: bool, schema: Schema, is_cut_from_a_file: bool) -> Request:
     delimiter = _delimiter(text, schema)
     records = list(_records(text, delimiter))
     first = [cell.strip(SPACES) for cell in records[0][1]] if records else []
+    if is_cut_from_a_file and len(first) in map(len, _layouts(schema)):
+        has_header = False  # only the file's first request can have one
     if has_header and (schema.header or set(_needed(schema)) <= set(first)):
         names = _by_name(first, schema)
     else:
@@ -223,9 +232,10 @@ def _by_position(first: list[str], schema: Schema) -> tuple[list[str], bool]:
         raise Refused(cause, "the first row", remedy)
     found = [cell.casefold() for cell in unique_names(first)]
     is_header = 2 * len(set(found) & {name.casefold() for name in names}) > len(names)
+    is_header |= {name.casefold() for name in _needed(schema)} <= set(found)
     for cell, name in zip(found, names, strict=True):
         if is_header and cell != name.casefold():
-            remedy = "Put the columns in training's order, or leave out `header=absent`."
+            remedy = "Put the columns in training's order, or send them as `header=present`."
             raise Refused(f"{cell!r} stands in the place of {name!r}", "the header", remedy)
     return names, is_header
 
@@ -239,7 +249,7 @@ def negotiate(accept: str | None) -> MediaType:
     """The first of the accepted types that can be written."""
     for kind in map(MediaType.parse, (accept or "").split(",")):
         if (name := _ANY.get(kind.name, kind.name)) in (CSV, JSON, JSON_LINES):
-            return MediaType(name, has_header=kind.has_header)
+            return MediaType(name, header=kind.header)
     raise UnsupportedType(f"{accept!r} cannot be written", "Accept", _CHOOSE)
 
 
