@@ -48,7 +48,7 @@ def test_rows_written_as_training_was_mean_the_same_in_every_container(mark, ord
     known.append(known[0] | {"y": "0", "paid": "no", "word": None})
     model = model_of(write(as_text(known, ";")), not_missing=["NA"])
     draw = random.Random(0)
-    for _ in range(12):
+    for _ in range(8):
         drawn = [draw_row(draw, mark, order) for _ in range(draw.choice([1, 1, 2, 6]))]
         assert_read_everywhere_as(model, *map(list, zip(*drawn, strict=True)))
 

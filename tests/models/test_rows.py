@@ -183,7 +183,12 @@ def test_a_description_is_read_back_whole_or_refused():
     about = describe(Column("a", "text", ["é"]), Column("b", "date", date_order="mdy"))
     assert Description.of(about.to_json(), "m") == about
     stored = json.loads(about.to_json())
-    assert "newer" in refusal(Description.of, json.dumps(stored | {"version": stored["version"] + 1}), "m").cause
+    assert (
+        "newer"
+        in refusal(
+            Description.of, json.dumps(stored | {"version": stored["version"] + 1}), "m"
+        ).cause
+    )
     for damage in ({"task": "other"}, {"features": [1]}, {"encoding": {}}, {"version": "2"}):
         assert "damaged" in refusal(Description.of, json.dumps(stored | damage), "m").cause
 
