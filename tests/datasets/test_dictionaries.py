@@ -99,7 +99,7 @@ def test_rows_of_weight_0_change_no_encoding(options, small_splits):
     clean, padded = (
         in_order(write(each.write_csv()), **options) for each in (table.filter(~is_junk), table)
     )
-    assert categories(clean, "shop") == categories(padded, "shop")
+    assert categories(clean) == categories(padded)
     assert ids.are_equal(*(ids.unpack(each.id_tables()) for each in (clean, padded)))
     kept = floats(padded)[floats(padded)[:, 1] > 0]
     np.testing.assert_array_equal(kept[:, -3:], floats(clean)[:, -3:])

@@ -46,13 +46,14 @@ def test_a_search_of_a_stream_gives_its_final_model_the_features_of_its_folds():
     search = gbdtlaunch.tune(table.to_arrow().to_reader(), **options)
     features = [gbdtlaunch.Dataset(each).features for each in _datasets()]
     assert features == [["time", "time_time", "shop"]] * 3
-    assert gbdtlaunch.load(search.best).label == "sales"
+    assert gbdtlaunch.Dataset(search.best.to_dict()["dataset"]).label == "sales"
 
 
 def test_the_best_run_of_such_a_search_makes_its_dataset_again():
     times = [f"2024-01-{1 + n % 28:02}" for n in range(60)]
     pl.DataFrame({"time": times, "sales": np.arange(60) % 7 / 2}).write_parquet("data.parquet")
-    best = gbdtlaunch.tune("data.parquet", split_by="time", folds=2, trials=1, rounds=2).best
+    options = {"split_by": "time", "folds": 2, "shards": 2, "trials": 1, "rounds": 2}
+    best = gbdtlaunch.tune("data.parquet", **options).best
     shutil.rmtree(location := best.to_dict()["dataset"])
     assert gbdtlaunch.plan(config=best.folder / "config.yaml").dataset.location == location
 

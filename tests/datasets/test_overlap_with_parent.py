@@ -62,7 +62,7 @@ def test_a_row_has_one_hash_dense_or_sparse_and_in_every_release():
     dense = np.array([[1.5, np.nan], [np.nan, np.nan], [2, 3]], np.float32)
     hashes = row_hashes(schema, [0, 1, 1], dense)
     assert (hashes == row_hashes(schema, [0, 1, 1], csr_matrix(np.nan_to_num(dense)))).all()
-    assert hashes[2] == 0
+    assert hashes[2] == 12897584309682279648
 
 
 @pytest.mark.parametrize("steps", [{}, {"where": "x >= 0"}])
