@@ -65,6 +65,17 @@ def test_a_last_row_that_may_be_data_is_a_bad_row(table, last):
     )
 
 
+@pytest.mark.parametrize("rows", [12, 3000])
+@pytest.mark.parametrize("note", ["", "\nSource: the shop\n"])
+def test_a_row_of_totals_is_skipped_and_a_company_called_total_is_not(rows, note):
+    table = "name,x,y\n" + "".join(f"{'ab'[n % 3 > 0]},{n % 7}.5,{n % 5}\n" for n in range(rows))
+    total = sum(n % 7 + 0.5 for n in range(rows))
+    dataset = read(f'{table}Total,"{total:,}",\n{note}')
+    assert content(dataset) == content(read(table))
+    assert noted(dataset, "'Total,")
+    assert len(numbers(read(f"{table}Total,9.5,4\n{note}"))) == rows + 1
+
+
 def test_rows_that_only_resemble_notes_are_scored():
     dataset = read(WORDS)
     for last in ("New York,,\n", "Note: late,3,1\n", "*b,,\n*c,,\n"):

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+from collections import Counter
 from pathlib import Path
 
 import boto3
@@ -9,6 +10,7 @@ import pytest
 
 from gbdtlaunch import predict, shard, train
 from tests.preprocess.support import in_order, noted, read
+from tests.sparse import stored
 from tests.support import refusal, write
 
 ROWS = "2 1:0.5\n0 1:0.1 2:1\n# a comment\n\n1 2:3\n0\n1 1:4\n"
@@ -24,8 +26,8 @@ def ranked(name="rank.train", sizes="2\n3\n"):
     return write(ROWS, name)
 
 
-def group_sizes(dataset):
-    return [each.groups for each in dataset.manifest.train]
+def group_sizes(dataset, channel="train"):
+    return sorted(Counter(row[-2] for row in stored(dataset, channel)).values())
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -50,21 +52,22 @@ def test_side_files_give_the_shards_of_the_same_lines_written_in_full(small_spli
 def test_weights_reach_the_model():
     write("9\n1\n" * 50, "clicks.libsvm.weight")
     run = train(write("1 1:1\n0 1:1\n" * 50, "clicks.libsvm"), rounds=2)
-    assert predict(run, "clicks.libsvm").to_numpy() == pytest.approx(0.9, abs=0.01)
+    [row, *_] = predict(run, "clicks.libsvm").to_dicts()
+    assert row["prediction"] == pytest.approx(0.9, abs=0.01)
 
 
 @pytest.mark.parametrize("source", ["in", "in/*", "in/*.train", "shell"])
 def test_groups_of_different_files_stay_apart(source):
     ranked("in/a.train"), ranked("in/b.train", "5\n")
     dataset = in_order(sorted(map(str, Path("in").iterdir())) if source == "shell" else source)
-    assert group_sizes(dataset) == [3]
+    assert group_sizes(dataset) == [2, 3, 5]
     assert not noted(dataset, "not read")
 
 
 def test_validation_has_groups_of_its_own_and_needs_no_weights():
     write("1\n2\n", "rank.train.weight")
     dataset = in_order(ranked(), validation=ranked("rank.test", "1\n1\n3\n"))
-    assert [each.groups for each in dataset.manifest.validation] == [3]
+    assert group_sizes(dataset, "validation") == [1, 1, 3]
     assert noted(dataset, "have the weight 1")
     assert not noted(dataset, "also occur in training")
 
@@ -79,7 +82,7 @@ def test_side_files_are_found_beside_compressed_files_and_on_s3(aws, side):
         write(data, name)
         s3.put_object(Bucket="tables", Key=f"in/{name}", Body=data)
     for source in ("r.gz", "s3://tables/in/r.gz", "s3://tables/in/"):
-        assert group_sizes(in_order(source)) == [2]
+        assert group_sizes(in_order(source)) == [2, 3]
 
 
 def test_a_changed_side_file_gives_another_dataset(monkeypatch):

@@ -1,15 +1,16 @@
-"""The notes that reports put under a table: its source, a legend, a count of its rows.
+"""The notes that reports put under a table: its source, a legend, a row of totals.
 
 A row of data with one filled cell, or one that was cut short, looks much like a note. So a line
 is a note only if something also sets it apart from the rows above it.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..files import Content
-from ..spellings import SPACES, is_value, is_word
+from ..spellings import is_number, is_value, is_word
 from .dialect import Dialect, Row, rows_of
 from .records import record_start
 
@@ -19,6 +20,10 @@ _MARK = re.compile(
     r"|(\(\w\)|\[\w\]|\w\)) \w"
     r"|((data )?sources?|(foot)?notes?|quelle|fuente|fonte|bron|nota|hinweis|источник|примечание"
     r"|(数据|资料|資料)?[来來]源|[备備]?[注註]|出典|출처|자료|주)( ?\d)? ?[:\uff1a]"
+)
+_GROUPING = str.maketrans("", "", ", $€£¥")
+_TOTAL = re.compile(
+    r"(?i)((grand )?totals?|sum|summe|gesamt|totaal|totale|итого|[合总總][计計]|합계):?"
 )
 
 
@@ -44,12 +49,22 @@ def find_footnote(
     # Most files end in a row of data, and one line shows that.
     padding = b' "\r\t' + dialect.syntax.delimiter
     last = next(([line] for line in reversed(lines) if line.strip(padding)), [])
-    if not any(_may_be_note(row, dialect) for row in rows_of(decoded(last), dialect.syntax)):
+    ends_in_data = (
+        not (row.broken or _may_be_note(row, dialect) or _TOTAL.fullmatch(row.cells[0]))
+        for row in rows_of(decoded(last), dialect.syntax)
+    )
+    if all(ends_in_data):
         return None
     text = decoded(lines).replace(b"\r\n", b"\n")
     skipped = record_start(text, dialect.syntax) if start > dialect.data_start else 0
     rows = list(rows_of(text[skipped:], dialect.syntax, line=text.count(b"\n", 0, skipped)))
-    if not (first := _first_note(rows, dialect)):
+    if any(row.broken for row in rows):
+        return None
+    first = _first_note(rows, dialect)
+    above = rows[: rows.index(first)] if first else rows
+    if above and _is_totals(above[-1], above[:-1], dialect, is_whole=start == dialect.data_start):
+        first = above[-1]
+    if not first:
         return None
     start += sum(len(line) + 1 for line in lines[: first.line - 1])
     return Footnote(start, dialect.delimiter.join(first.cells).rstrip(dialect.delimiter))
@@ -59,7 +74,7 @@ def _first_note(rows: Sequence[Row], dialect: Dialect) -> Row | None:
     data = len(rows)
     while data and len(rows) - data < _MOST_NOTES and _may_be_note(rows[data - 1], dialect):
         data -= 1
-    if not data or any(row.broken for row in rows):
+    if not data:
         return None
     return next(
         (
@@ -69,6 +84,24 @@ def _first_note(rows: Sequence[Row], dialect: Dialect) -> Row | None:
         ),
         None,
     )
+
+
+def _is_totals(row: Row, above: Sequence[Row], dialect: Dialect, is_whole: bool) -> bool:
+    """A company may be called Total, so some cell must also be the sum of its column.
+
+    Unless `is_whole`, `above` has only the last rows, and the cell must exceed their sum.
+    """
+    if not _TOTAL.fullmatch(row.cells[0]) or any(r.cells[0] == row.cells[0] for r in above):
+        return False
+    marks = str.maketrans(",", ".", ". $€£¥") if dialect.delimiter == ";" else _GROUPING
+    for position, cell in enumerate(row.cells):
+        written = [cell, *(each.cells[position] for each in above if len(each.cells) > position)]
+        if is_number(cell.translate(marks)):
+            total, *parts = (float(w) for c in written if is_number(w := c.translate(marks)))
+            is_sum = math.isclose(total, sum(parts), rel_tol=1e-4)
+            if sum(map(bool, parts)) > 2 and (is_sum if is_whole else total > sum(map(abs, parts))):
+                return True
+    return False
 
 
 def _may_be_note(row: Row, dialect: Dialect) -> bool:
@@ -83,7 +116,7 @@ def _may_be_note(row: Row, dialect: Dialect) -> bool:
 
 
 def _stands_apart(row: Row, above: Sequence[Row], width: int) -> bool:
-    first = row.cells[0].strip(SPACES)
+    first = row.cells[0]
     is_marked = bool(_MARK.match(first)) and not any(_MARK.match(r.cells[0]) for r in above)
     is_under_values = not any(is_word(each.cells[0]) for each in above)
     if width == 1:  # any line could be a row, and a blank one a missing value
