@@ -36,9 +36,7 @@ class Assembly:
         `code_page` is a model's encoding for files that are not Unicode; by default a template's.
         """
         self._spec, self._notices = spec, list[str]()
-        self._code_page = code_page or (
-            spec.template and getattr(spec.template.schema, "code_page", None)
-        )
+        self._code_page = code_page or (spec.template and spec.template.schema.code_page)
         self.opened: list[Opened] = []
         self._channels: list[Channel] = []
         self._headers: list[tuple[str, ...] | None] = []

@@ -44,7 +44,6 @@ class Batch:
     # By column, the matrices of features that need no decoding. `columns` may lack those.
     floats: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     verbatim: dict[str, Array] = field(default_factory=dict)  # see `Request.verbatim`
-    recoded: bool = False  # whether some line was not UTF-8
     faults: list[RowFault] = field(default_factory=list)  # rows that are not among the keys
     skipped: Counter[str] = field(default_factory=Counter)  # lines that are no rows, by kind
     # The cells of a text file, which are cut into columns only when those are asked for.

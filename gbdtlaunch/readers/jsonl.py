@@ -21,6 +21,7 @@ from .unpacking import line_end
 # A comment above the objects is a bad row of JSON lines, and no sign of CSV.
 START = re.compile(rb'(\xef\xbb\xbf)?(?:(?://|```).*\n)*\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"')
+_DATE = f"^(?:{spellings.DATE}|{spellings.MONTH_AND_YEAR})$"
 _ONE_A_LINE = "Write one whole object on each line."
 
 
@@ -130,6 +131,6 @@ def _flattened(table: Any) -> Iterator[tuple[Any, arrays.Array]]:
     for field, chunks in zip(table.schema, table.columns, strict=True):
         column = chunks.combine_chunks()
         is_dates = pa.types.is_string(field.type) and (
-            arrays.matches(column, f"^{spellings.DATE}$").sum() == len(column) - column.null_count
+            arrays.matches(column, _DATE).sum() == len(column) - column.null_count
         )
         yield field.with_metadata({UNTYPED: b""}) if is_dates else field, column

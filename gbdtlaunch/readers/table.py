@@ -1,5 +1,6 @@
 """Several files as one table: columns matched by name, and rows in splits."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -142,7 +143,10 @@ class Table:
         """A folder named region=NA is a region."""
         pairs = {pair for part in self.parts for pair in part.file.partition.items()}
         declared = {key for part in self.parts for key in part.file.words}
-        return declared | {key for key, value in pairs if value and spellings.is_word(value)}
+        words = ((key, value) for key, value in pairs if value and spellings.is_word(value))
+        return declared | {
+            k for k, word in words if not re.fullmatch(spellings.MONTH_AND_YEAR, word)
+        }
 
     @cached_property
     def leaves(self) -> list[tuple[str, Leaf]]:
