@@ -45,7 +45,6 @@ class SourceResolver:
 
     def resolve(self, sources: Sequence[Any]) -> list[File]:
         """In the order given, and each file once."""
-        refuse_empty(sources)
         files: dict[object, File] = {}
         for source in self._without_markers(sources):
             for file in self._files_of(source, among_others=len(sources) > 1):
@@ -185,13 +184,6 @@ class SourceResolver:
             more = f" and {len(others) - 5:,} more" if len(others) > 5 else ""
             self.notices.append(f"In {place}, these are not read: {', '.join(others[:5])}{more}.")
         return sorted(tables, key=_natural_order)
-
-
-def refuse_empty(sources: Sequence[Any], place: str = "DATA") -> None:
-    """An unset shell variable gives an empty name, which as a path is the current folder."""
-    if not sources or any(isinstance(each, str) and not each.strip() for each in sources):
-        cause = "the name of the table is empty" if sources else "the list of files is empty"
-        raise Refused(cause, place, "Name a file or a folder. The current folder is `.`.")
 
 
 def _with_side_files(file: File) -> File:

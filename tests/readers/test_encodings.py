@@ -4,15 +4,19 @@ import gzip
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from gbdtlaunch import predict, train
 from tests.preprocess.support import (
     categories,
     content,
+    features,
     in_order,
     noted,
     read,
+    replayed,
     with_column,
 )
 from tests.support import refusal, write
@@ -119,3 +123,29 @@ def test_validation_rows_are_in_the_encoding_of_training():
     assert [notice for notice in dataset.notices if "read as" in notice] == [
         "The text is read as gb18030; --encoding sets another."
     ]
+
+
+def test_a_model_reads_later_files_in_the_encoding_of_its_training():
+    words = ["男", "是", *WORDS["gb18030"].split()]
+    run = train(write(with_column(words * 20).encode("gbk")), rounds=3)
+    text = with_column(["男", "是"] * 5)
+    later, twin = write(text.encode("gbk"), "later.csv"), write(text, "twin.csv")
+    assert predict(run, later).to_dicts() == predict(run, twin).to_dicts()
+    assert content(in_order(later, like=run)) == content(in_order(twin, like=run))
+    assert in_order(twin, like=run).manifest.encoding.text_encoding == "gb18030"
+
+
+def test_a_model_of_utf8_files_detects_the_encoding_of_later_ones():
+    text = with_column(WORDS["cp949"].split() * 20)
+    run = train(write(text), rounds=3)
+    later = write(text.encode("cp949"), "later.csv")
+    assert predict(run, later).to_dicts() == predict(run, "data.csv").to_dicts()
+
+
+def test_a_released_model_reads_windows_1252_whatever_the_file_resembles():
+    """Before rules 3, a model of Russian files learned their words as Windows-1252 spells them."""
+    text = with_column(WORDS["windows-1251"].split() * 3).encode("cp1251")
+    dataset = read(text, encoding="cp1252")
+    released = replace(dataset.manifest.encoding, rules=2, text_encoding=None)
+    dataset.manifest = dataset.manifest.model_copy(update={"encoding": released})
+    assert replayed(dataset, "data.csv")[0] == features(dataset)

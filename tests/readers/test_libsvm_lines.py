@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbdtlaunch.readers import libsvm
-from gbdtlaunch.readers.base import Request
+from gbdtlaunch.readers.base import Expected, Request
 from gbdtlaunch.readers.files import Content
 
 PIECES = ["1", "0", "+1", "-2.5", "1e3", ".5", "5.", "nan", "-inf", "1e99", "007", "0x1", "red"]
@@ -15,7 +15,7 @@ PIECES += [" ", " ", " 3:", " 4:1", ":", " qid:", "\t", ",", "\0", "\r", " # not
 
 def read(folder, text):
     (path := folder / "rows.svm").write_text(text, newline="")
-    reader = libsvm.open_libsvm(Content(path, "rows.svm"), folder)
+    reader = libsvm.open_libsvm(Content(path, "rows.svm"), {}, folder, Expected())
     request = Request({name: position for position, name in enumerate(reader.names)})
     batches = list(reader.read([(reader, each) for each in reader.ranges(0)], request))
     rows = {

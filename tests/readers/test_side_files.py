@@ -53,7 +53,7 @@ def test_weights_reach_the_model():
     write("9\n1\n" * 50, "clicks.libsvm.weight")
     run = train(write("1 1:1\n0 1:1\n" * 50, "clicks.libsvm"), rounds=2)
     [row, *_] = predict(run, "clicks.libsvm").to_dicts()
-    assert row["prediction"] == pytest.approx(0.9, abs=0.01)
+    assert list(row.values())[-1] == pytest.approx(0.9, abs=0.01)
 
 
 @pytest.mark.parametrize("source", ["in", "in/*", "in/*.train", "shell"])
@@ -76,6 +76,7 @@ def test_validation_has_groups_of_its_own_and_needs_no_weights():
 def test_side_files_are_found_beside_compressed_files_and_on_s3(aws, side):
     files = {"r.gz": gzip.compress(ROWS.encode())}
     files[side] = gzip.compress(b"2\n3\n") if side.endswith("gz") else b"2\n3\n"
+    aws.beyond_the_stack = True
     s3 = boto3.client("s3")
     s3.create_bucket(Bucket="tables")
     for name, data in files.items():
