@@ -80,7 +80,7 @@ def test_a_cloud_run_calibrates_cloud_times_without_the_network(aws):
 def test_the_curve_turns_upward_where_traffic_dominates_and_fewer_bins_are_suggested(workspace):
     advise(wide(), rounds=5)
     fix_probe_times(workspace)
-    advice = advise(instance_type="ml.m5.xlarge", rounds=5)
+    advice = advise(distribution="sharded", instance_type="ml.m5.xlarge", rounds=5)
     times = [option["train_seconds"] for option in advice.options]
     assert times == sorted(times)
     assert advice.recommendation["why"].startswith("One machine is best")
@@ -154,11 +154,11 @@ def test_counts_follow_the_shards_and_the_tree_method():
 @pytest.mark.slow
 def test_a_job_that_cannot_fit_is_refused_with_what_would_unless_overruled(aws):
     dataset = shard(write_table(*learnable(rows=20_000, features=100)), shards=8)
-    job = {**CLOUD, "factor": 1000}
+    job = {**CLOUD, "factor": 1000, "mode": "builtin"}
     remedy = refusal(plan, dataset, **job).remedy
     assert remedy.startswith("2 instances or 1 x ml.m5.2xlarge would fit. --mode script")
     assert plan(dataset, ignore_memory=True, **job).peak_memory_bytes > 16 * 2 * 10**9
-    assert plan(dataset, mode="script", **job).peak_memory_bytes < 16 * 2 * 10**9 / 4
+    assert plan(dataset, **job | {"mode": "auto"}).peak_memory_bytes < 16 * 2 * 10**9 / 4
 
 
 def test_the_manifest_knows_missing_cells_and_about_how_many_values_each_feature_has():

@@ -131,8 +131,8 @@ def test_another_objective_is_refused_and_before_any_reading_if_it_is_named():
 
 def test_the_builtin_algorithm_is_refused_and_script_mode_gets_every_shard(dataset, aws):
     job = {"backend": "sagemaker", "stack": STACK, "instances": 3, "distribution": "classes"}
-    assert "--mode script" in refusal(plan, dataset, **job).remedy
-    channels = plan(dataset, mode="script", **job).request["InputDataConfig"]
+    assert "--mode script" in refusal(plan, dataset, mode="builtin", **job).remedy
+    channels = plan(dataset, **job).request["InputDataConfig"]
     kinds = {each["DataSource"]["S3DataSource"]["S3DataDistributionType"] for each in channels}
     assert kinds == {"FullyReplicated"}
 

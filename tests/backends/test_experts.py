@@ -213,7 +213,7 @@ def test_ranking_is_refused():
 
 @pytest.mark.usefixtures("aws")
 def test_the_builtin_algorithm_is_refused():
-    options = {"backend": "sagemaker", "stack": STACK, "experts": 2}
+    options = {"backend": "sagemaker", "stack": STACK, "mode": "builtin", "experts": 2}
     assert "--mode script" in refusal(plan, dataset_for(), **options).remedy
 
 

@@ -153,6 +153,7 @@ def test_a_bucket_that_is_not_there_is_refused_before_the_table_is_read(aws):
 
 def test_a_kms_key_encrypts_shards_and_no_record_holds_credentials(aws, workspace):
     write_table(*learnable())
+    aws.key_named("alias/k")
     plan("data.csv", backend="sagemaker", stack=STACK, kms_key="alias/k", rounds=1).submit(
         yes=True
     ).wait()

@@ -14,7 +14,7 @@ from tests.backends.sagemaker.fixtures import STACK
 from tests.support import cli, refusal, write
 
 FEATURES = ["when", "when_time", "colour", "age", "price"]
-BUILT_IN = {"backend": "sagemaker", "stack": STACK}
+BUILT_IN = {"backend": "sagemaker", "stack": STACK, "mode": "builtin"}
 
 
 def orders(rows=600):
@@ -171,5 +171,5 @@ def test_the_built_in_algorithm_gets_positions_and_its_model_obeys(aws, dataset)
 
     groups = {"interaction_constraints": "[[age,price]]"}
     assert "--mode script" in refusal(plan, dataset, params=groups, **BUILT_IN).remedy
-    script = plan(dataset, params=groups, mode="script", **BUILT_IN)
+    script = plan(dataset, params=groups, **BUILT_IN | {"mode": "script"})
     assert script.params["interaction_constraints"] == [[3, 4]]

@@ -9,7 +9,7 @@ from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import dataset_for, learnable, predict, refusal
 
-BUILTIN = {"backend": "sagemaker", "stack": STACK}
+BUILTIN = {"backend": "sagemaker", "stack": STACK, "mode": "builtin"}
 SCRIPT = {**BUILTIN, "mode": "script"}
 
 
