@@ -23,12 +23,10 @@ class Scorer:
         self,
         about: Description,
         threshold: float | None = None,
-        quantiles: Sequence[float] = (),
         params: Mapping[str, Any] | None = None,
     ) -> None:
         """`params` are the model's hyperparameters, as `Predictor.params` has them."""
-        given = {"quantile_alpha": list(quantiles)} if quantiles else {}
-        params = {**(params or about.params or given), "objective": about.objective}
+        params = {**(params or {}), "objective": about.objective}
         self._names = score_names(params)
         self._tallies = list(_tallies(self._names, params, len(about.classes or ()), threshold))
         self._needed = ["label"] + ["weight"] * (about.encoding.weight is not None)

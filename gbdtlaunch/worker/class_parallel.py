@@ -23,6 +23,8 @@ _NOT_FOR_TREES = ("num_class", "eval_metric")
 # A grower's objective is never evaluated, but `approx` bins anew only if its hessian can vary.
 _ANY_OBJECTIVE = {"objective": "binary:logistic", "base_score": 0.5}
 _MIN_HESSIAN = np.float32(1e-16)
+# XGBoost 3.5 changed two of softmax's formulas, which `_Softmax.gradients` must follow.
+_IS_3_5_OR_LATER = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 5)
 
 
 class ClassParallelBooster:
@@ -43,6 +45,7 @@ class ClassParallelBooster:
         workers = collectively(xgboost.collective.get_world_size)
         bounds = [params["num_class"] * rank // workers for rank in range(workers + 1)]
         self._classes = range(bounds[self._rank], bounds[self._rank + 1])
+        model.reset()  # XGBoost 3.5 predicts from a booster with no trees only after this
         self._margins = {
             channel: model.predict(matrix, output_margin=True)
             for channel, matrix in matrices.items()
@@ -104,7 +107,7 @@ class _Grower:
         seed = derived_seed(params.get("seed", 0), classes[0])
         own = {"num_target": len(classes), "seed": seed, **_ANY_OBJECTIVE}
         shared = {name: value for name, value in params.items() if name not in _NOT_FOR_TREES}
-        self._booster = xgboost.Booster(shared | own, list(matrices.values()))
+        self._booster = xgboost.Booster(shared | own, list(matrices.values())).reset()
         for channel, matrix in matrices.items():
             matrix.set_base_margin(margins[channel][:, _columns(classes)])
         self.margins("train")  # fills the prediction cache, which growing a tree only adds to
@@ -126,11 +129,11 @@ class _Softmax:
         self._matrices = {channel: _without_features(m) for channel, m in matrices.items()}
         empty = {"base_score": 1, "nthread": params["nthread"]}
         scoring = {name: params[name] for name in ("objective", "num_class", "eval_metric")}
-        self._scorer = xgboost.Booster(empty | scoring, list(self._matrices.values()))
+        self._scorer = xgboost.Booster(empty | scoring, list(self._matrices.values())).reset()
         # Poisson's link gives us XGBoost's exp. numpy's differs in the last bit, which is enough
         # to change a split, and with it every later tree.
         poisson = {"objective": "count:poisson", "num_target": params["num_class"]}
-        self._exp = xgboost.Booster(empty | poisson, [self._matrices["train"]])
+        self._exp = xgboost.Booster(empty | poisson, [self._matrices["train"]]).reset()
         self._labels = matrices["train"].get_label()[:, None]
         weights = matrices["train"].get_weight()
         self._weights = weights[:, None] if len(weights) else np.float32(1)
@@ -138,13 +141,15 @@ class _Softmax:
     def gradients(self, margins: Margins, classes: range) -> tuple[Margins, Margins]:
         """XGBoost's formulas, in its order of operations and its precision."""
         rows = self._matrices["train"]
-        # XGBoost starts its maximum at the smallest positive float, not at the first margin.
-        rows.set_base_margin(margins - margins.max(axis=1, keepdims=True, initial=0))
+        # Before 3.5, XGBoost starts its maximum at the smallest positive float.
+        floor = -np.inf if _IS_3_5_OR_LATER else 0
+        rows.set_base_margin(margins - margins.max(axis=1, keepdims=True, initial=floor))
         powers = self._exp.predict(rows)
         totals = powers.sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
         p = powers[:, _columns(classes)] / totals
-        gradient = (p - (self._labels == np.array(classes, np.float32))) * self._weights
-        return gradient, np.maximum(2 * p * (1 - p) * self._weights, _MIN_HESSIAN)
+        error = p - (self._labels == np.array(classes, np.float32))
+        hessian = np.abs(error) if _IS_3_5_OR_LATER else 2 * p * (1 - p)
+        return error * self._weights, np.maximum(hessian * self._weights, _MIN_HESSIAN)
 
     def evaluate(self, margins: dict[str, Margins], iteration: int) -> str:
         for channel, matrix in self._matrices.items():

@@ -138,7 +138,8 @@ class _MarginScorer:
         no_features = np.full((len(rows.labels), 1), np.nan, np.float32)
         self._matrix = xgboost.DMatrix(no_features, rows.labels, weight=rows.weights, nthread=1)
         kept = {name: value for name, value in params.items() if name not in _NOT_FOR_SCORING}
-        self._booster = xgboost.Booster(for_booster(kept), [self._matrix])
+        # XGBoost 3.5 predicts from a booster with no trees only after a reset.
+        self._booster = xgboost.Booster(for_booster(kept), [self._matrix]).reset()
         self._evaluator = Evaluator(kept, self._matrix)
 
     def evaluate(self, margins: NDArray[Any]) -> list[float]:

@@ -97,7 +97,8 @@ class Groups:
         """
         bits = (np.asarray(scores, np.float32) + np.float32(0)).view(np.int32)  # -0 becomes 0
         ascending = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # a negative float's bits run backwards
-        return np.repeat(np.arange(len(self.sizes), dtype=np.int64) << 32, self.sizes) - ascending
+        of_groups = np.arange(len(self.sizes), dtype=np.int64) << 32
+        return np.asarray(np.repeat(of_groups, self.sizes) - ascending)
 
 
 class Ranking:

@@ -144,7 +144,10 @@ def test_a_run_of_the_release_gets_the_plots_of_its_task(released, case, plots):
     assert (list(report.figures())[1:], report.notices) == (plots, [])
     if case == "ranking":
         at_every_depth = report.figures()["ndcg"].axes[0].lines[0].get_ydata()[-1]
-        assert at_every_depth == pytest.approx(released[case]["metrics"]["validation-ndcg"])
+        assert f"|ndcg|{at_every_depth:.5f}|" in words(report)
+        # The release left tied rows in the order of the file, where they are now averaged.
+        recorded = released[case]["metrics"]["validation-ndcg"]
+        assert at_every_depth == pytest.approx(recorded, abs=0.002)
 
 
 @pytest.mark.slow

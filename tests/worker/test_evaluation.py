@@ -27,7 +27,7 @@ def by_xgboost(name, labels, scores, size):
     rows = xgboost.DMatrix(np.zeros((len(labels), 1)), labels, base_margin=scores, nthread=1)
     rows.set_group([size] * (len(labels) // size))
     params = {"objective": "rank:pairwise", "eval_metric": name, "base_score": 0, "nthread": 1}
-    return float(xgboost.Booster(params, [rows]).eval(rows).rpartition(":")[2])
+    return float(xgboost.Booster(params, [rows]).reset().eval(rows).rpartition(":")[2])
 
 
 @pytest.mark.parametrize("name", RANKING_METRICS)
