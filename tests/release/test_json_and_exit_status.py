@@ -9,6 +9,7 @@ import pytest
 
 from gbdtlaunch.backends.sagemaker.tables import shipping
 from tests.backends.sagemaker.fixtures import STACK
+from tests.handler import IMAGE
 from tests.release.support import assert_kept, command, walk
 from tests.support import COMMAND, learnable, write, write_table
 
@@ -51,7 +52,7 @@ def test_a_run_and_the_commands_that_take_one(table):
     check("replay --dry-run", "replay", run, table, "--dry-run")
     again = check("train", "replay", run, "--rounds", 1)["run"]
     check("diff", "diff", run, again)
-    check("export", "export", run, "--out", "model.tar.gz")
+    check("export", "export", run, "--out", "model.tar.gz", "--image-version", IMAGE or "3.2-0")
     check("runs", "runs")
     check("clean", "clean", "--dry-run")
     assert check("clean", "clean", "-y")["deleted"]

@@ -17,7 +17,7 @@ import gbdtlaunch
 from gbdtlaunch import Dataset, Run, Search, Study
 from gbdtlaunch.advisor.probe import Probe
 from gbdtlaunch.datasets.reuse import ReuseRecord
-from tests.handler import handler
+from tests.handler import XGBOOST_VERSION, handler
 from tests.release.restored import assert_same_values, restore, trees
 from tests.release.samples import table_named
 from tests.release.samples_4f1ee39 import (
@@ -29,6 +29,7 @@ from tests.release.samples_4f1ee39 import (
     table_to_predict,
 )
 from tests.release.support import command
+from tests.support import REPOSITORY
 
 STORED = json.loads((SAMPLES / "documents.json").read_text())
 # Training these again gives another model than the release's, on purpose.
@@ -74,14 +75,13 @@ def assert_answers_as_before(answers, name):
     answers = pd.DataFrame(answers)
     if name == "quantiles":
         expected[:] = np.sort(expected, axis=1)  # the release let quantiles cross
-        answers[:] = np.sort(answers, axis=1)
     pd.testing.assert_frame_equal(answers, expected, check_dtype=False, rtol=1e-5, atol=1e-6)
 
 
 def assert_trained_as_before(run, name):
     assert run.state == "completed"
     assert gbdtlaunch.load(run).classes == gbdtlaunch.load(model_file(name)).classes
-    is_newer = not xgboost.__version__.startswith("3.2.")
+    is_newer = XGBOOST_VERSION > (3, 2)
     if name in TRAINED_OTHERWISE_TODAY or (is_newer and name in TRAINED_OTHERWISE_BY_NEWER_XGBOOST):
         assert run.to_dict()["rounds"] == ROUNDS
     else:
@@ -187,7 +187,11 @@ def test_a_stopped_search_keeps_its_trials_and_ends_as_the_whole_one_did(documen
 
 @pytest.mark.slow
 def test_a_stopped_job_in_script_mode_goes_on_from_its_checkpoint_on_s3(documents, aws):
-    aws.beyond_the_stack = True  # the samples name a bucket and a role of their own
+    aws.beyond_the_stack = True  # the samples name a stack, a bucket and a role of their own
+    template = (REPOSITORY / "infra/gbdtlaunch.yaml").read_text()
+    aws.clients["cloudformation"].create_stack(
+        StackName="example", TemplateBody=template, Capabilities=["CAPABILITY_IAM"]
+    )
     [bucket] = Path("bucket").iterdir()
     aws.s3.create_bucket(Bucket=bucket.name)
     for path in filter(Path.is_file, bucket.rglob("*")):

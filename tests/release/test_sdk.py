@@ -8,6 +8,7 @@ from inspect import Parameter
 import pytest
 
 import gbdtlaunch
+from tests.handler import IMAGE
 from tests.release.support import assert_kept, offered
 from tests.support import dataset_for, learnable, refusal, write_table
 
@@ -130,7 +131,7 @@ def test_a_search_and_the_verbs_that_take_its_model():
         "Search": search,
         "Model": call("load", search.best),
         "Report": call("report", search.best),
-        "export": call("export", search.best, "model.tar.gz"),
+        "export": call("export", search.best, "model.tar.gz", image_version=IMAGE),
     }
     assert_members_kept(results)
 

@@ -11,7 +11,6 @@ from tests.support import REPOSITORY, dataset_for, learnable, refusal, write, wr
 
 SCHEMA = json.loads((REPOSITORY / "docs/config.schema.json").read_text())
 SECTIONS = ("data", "model", "cluster", "sweep", "tune")
-REFUSED_BY_THE_RELEASE = ("cluster.on", "cluster.workers")  # though its schema listed them
 
 
 def allowed(node, path=""):
@@ -40,7 +39,7 @@ def test_the_schema_allows_what_it_did():
 
 def test_a_config_may_name_every_key():
     config = {section: {} for section in SECTIONS}
-    for fact in offered("config", "schema").keys() - REFUSED_BY_THE_RELEASE:
+    for fact in offered("config", "schema"):
         section, *keys = fact.split(".")
         if section in SECTIONS and len(keys) == 1 and " " not in fact:
             config[section][keys[0]] = None
