@@ -17,9 +17,8 @@ from ..worker.objectives import (
     LabelRange,
     objective_of,
 )
-from ..worker.objectives import OBJECTIVES as OBJECTIVES
 
-# XGBoost averages these over the workers, which is not their value on all the rows.
+# XGBoost averages these over its workers, as the built-in algorithm then reports them.
 APPROXIMATE_METRICS = frozenset({"auc", "aucpr"})
 
 _METRIC_LABELS = {

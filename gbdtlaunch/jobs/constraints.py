@@ -11,7 +11,6 @@ from typing import Any, Self
 from ..common.errors import Problem, Refused, did_you_mean
 from ..common.text import count
 from ..preprocess.schema import Schema
-from ..worker.objectives import objective_of
 
 MONOTONE, INTERACTION = "monotone_constraints", "interaction_constraints"
 
@@ -179,11 +178,6 @@ def constraint_notices(
             yield f"The constraint on {column.name!r} holds from day to day; {time!r} stays free."
     if monotone and "num_class" in params:
         yield "Monotone constraints bind every class's margin alike, and not its probability."
-    if monotone and objective_of(params).refits_leaves:
-        yield (
-            f"With {params['objective']} XGBoost refits the leaves of each tree, which can break "
-            "monotone constraints."
-        )
 
 
 def _given_positions(given: Mapping[str, Any]) -> dict[str, list[int]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..common import machine
 from ..common.errors import Problem, Refused, refuse
 from ..config.hyperparameters import UPDATERS, read_params
 from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
@@ -50,10 +51,6 @@ class TrainParams:
         return objective_of(self.params).task if "objective" in self.params else None
 
     @property
-    def approximate_metrics(self) -> list[str]:
-        return []
-
-    @property
     def wants_gpu(self) -> bool:
         return bool(self.params.get("device", "cpu") != "cpu")
 
@@ -72,6 +69,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         _conflicts(params, 1 if by_class or experts or spec.trials_run_apart else instances)
     )
     problems += unused_problems(params)
+    problems += _monotone_problems(params, spec.cluster.backend == "sagemaker")
     problems += expert_option_problems(spec, params)
     if by_class:
         problems += class_parallel_problems(params, instances)
@@ -153,6 +151,20 @@ def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
     if params.get("sampling_method") == "gradient_based" and params.get("device", "cpu") == "cpu":
         cause = "gradient-based sampling needs a GPU in some supported versions of XGBoost"
         yield Problem(cause, "-p sampling_method=gradient_based", "Use uniform, or device=cuda.")
+
+
+def _monotone_problems(params: dict[str, Any], on_aws_image: bool) -> Iterator[Problem]:
+    """The XGBoost of AWS's images is older than 3.4, which keeps such leaves within bounds."""
+    directions = params.get("monotone_constraints", [])
+    is_constrained = any(directions.values() if isinstance(directions, dict) else directions)
+    refits_leaves = "objective" in params and objective_of(params).refits_leaves
+    if is_constrained and refits_leaves and (on_aws_image or machine.xgboost_version() < (3, 4)):
+        cause = (
+            f"before version 3.4, XGBoost refits the leaves of {params['objective']} without "
+            "regard to monotone constraints, so the model would break them"
+        )
+        remedy = "Use another objective, such as reg:pseudohubererror, or train with XGBoost 3.4."
+        yield Problem(cause, "-p monotone_constraints", remedy)
 
 
 def _offset_problems(params: dict[str, Any]) -> Iterator[Problem]:

@@ -13,8 +13,10 @@ import xgboost
 
 import gbdtlaunch
 from gbdtlaunch.api.launching import plan_tuning
+from gbdtlaunch.common import machine
 from gbdtlaunch.config.hyperparameters import ALIASES, READERS
 from gbdtlaunch.worker.objectives import OBJECTIVES
+from tests.support import refusal
 from tests.worker.in_process import run_in_process
 
 ROWS, TRAINING_ROWS, ROUNDS, GROUP_ROWS = 900, 600, 8, 15
@@ -135,7 +137,10 @@ class Comparison:
         return model, losses[model.num_boosted_rounds() - 1], {n: plan.params[n] for n in names}
 
     def plain(self, params):
-        params = {"nthread": 1, "seed_per_iteration": True} | params
+        # XGBoost 3.5 has other defaults for these two, and we keep the earlier ones.
+        step = 0.7 if params["objective"] == "count:poisson" else 0
+        kept = {"max_cat_to_onehot": 4, "max_delta_step": step}
+        params = {"nthread": 1, "seed_per_iteration": True} | kept | params
         rounds, patience = params.pop("num_round", ROUNDS), params.pop("early_stopping_rounds", 0)
         if "interaction_constraints" in params:
             params["interaction_constraints"] = json.dumps(params["interaction_constraints"])
@@ -240,3 +245,16 @@ def test_each_trial_starts_from_the_intercept_of_its_own_class_weight(folds):
         start = positive / (positive + 1 - share)
         expected = -share * np.log(start) - (1 - share) * np.log(1 - start)
         assert trial["value"] == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("objective", ["reg:absoluteerror", "reg:quantileerror"])
+def test_refitted_leaves_keep_a_monotone_constraint_or_are_refused(comparisons, objective):
+    params = {"objective": objective, "monotone_constraints": "b:1", "num_round": 30}
+    params |= {"quantile_alpha": 0.9, "eval_metric": "quantile"}
+    if machine.xgboost_version() < (3, 4):
+        assert "would break" in refusal(comparisons["regression"].ours, params).cause
+    else:
+        rows = np.zeros((40, 4))
+        rows[:, 1], rows[:, 2] = np.linspace(-3, 3, 40), -1
+        model = comparisons["regression"].ours(params)[0]
+        assert np.diff(model.inplace_predict(rows, validate_features=False)).min() >= 0

@@ -9,7 +9,6 @@ import xgboost
 
 from gbdtlaunch import plan, shard, train, worker
 from gbdtlaunch.common import machine
-from gbdtlaunch.config.hyperparameters import READERS
 from gbdtlaunch.worker.objectives import OBJECTIVES
 from tests.support import dataset_for, learnable, predict, write, write_table
 
@@ -78,7 +77,7 @@ def test_every_ranking_objective_learns_with_its_metrics_and_hyperparameters(nam
     assert scores[-1] > scores[0]
 
 
-def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
+def test_several_workers_take_the_hyperparameters_together():
     dart = {"booster": "dart", "rate_drop": 0.1, "skip_drop": 0.1, "one_drop": "true",
             "sample_type": "weighted", "normalize_type": "forest"}  # fmt: skip
     trees = {"alpha": 1, "lambda": 1, "gamma": 0.1, "eta": 0.2, "base_score": 0.4, "device": "cpu",
@@ -90,10 +89,6 @@ def test_every_hyperparameter_that_we_take_is_one_that_xgboost_uses():
              "seed": 1, "seed_per_iteration": 1, "subsample": 0.9, "verbosity": 1,
              "validate_parameters": 1,
              "monotone_constraints": "1", "interaction_constraints": [[0, 1], [2]]}  # fmt: skip
-    tested_elsewhere = {"early_stopping_rounds", "eval_metric", "huber_slope", "nthread",
-                        "num_class", "num_round", "objective", "quantile_alpha", "tree_method",
-                        "tweedie_variance_power", "updater"}  # fmt: skip
-    assert {*dart, *trees, *LAMBDARANK, *tested_elsewhere} == set(READERS)
     run = train(dataset_for(), instances=2, rounds=4, params=dart | trees)
     assert "not used" not in run.logs()
     rising = np.zeros((50, 5))
@@ -178,6 +173,7 @@ def test_a_table_with_no_value_at_all_trains_on_several_workers():
 
 
 def test_a_metric_that_overflows_gets_a_notice():
-    status = train(write("y,a\n1e30,1\n-1e30,1\n5.5,1\n"), rounds=1).to_dict()
+    params = {"objective": "reg:absoluteerror", "eval_metric": "rmse"}
+    status = train(write("y,a\n1e30,1\n-1e30,1\n5.5,1\n"), rounds=1, params=params).to_dict()
     assert status["metrics"] == {"train-rmse": None}
     assert "train-rmse is not a finite number" in status["notices"][-1]

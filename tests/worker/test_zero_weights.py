@@ -1,12 +1,20 @@
 """A row of weight 0 is as if it were not in the table, whatever else it holds."""
 
+from dataclasses import replace
+from unittest.mock import MagicMock
+
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 
 import gbdtlaunch
+from gbdtlaunch.worker.job import Job
+from gbdtlaunch.worker.run_directory import RunDirectory
+from gbdtlaunch.worker.training import run_worker
 from tests.sparse import as_csr, as_libsvm
 from tests.support import predict, write
+from tests.worker.in_process import run_in_process
 
 ROWS, JUNK = 600, 200
 RANDOM = np.random.default_rng(0)
@@ -35,9 +43,10 @@ def table(rows, **columns):
 )
 def test_they_do_not_change_the_model(params, options):
     options = {"weight": "w", "rounds": 4, "params": PARAMS | params} | options
-    clean, padded = (gbdtlaunch.train(table(rows), **options) for rows in (ROWS, len(X)))
-    np.testing.assert_allclose(predict(padded, X), predict(clean, X), rtol=1e-5)
-    assert padded.to_dict()["workers"][0]["rows"] == len(X)
+    plans = (gbdtlaunch.plan(table(rows), threads=1, **options) for rows in (ROWS, len(X)))
+    (_, clean), (report, padded) = map(run_in_process, plans)
+    np.testing.assert_allclose(padded.inplace_predict(X), clean.inplace_predict(X), rtol=1e-5)
+    assert report.rows == len(X)
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "reg:absoluteerror"])
@@ -67,3 +76,18 @@ def test_they_do_not_change_a_model_of_sparse_rows():
         run = gbdtlaunch.train(file, instances=instances, rounds=4, params=PARAMS)
         answers.append(predict(run, matrix.toarray()))
     np.testing.assert_allclose(*answers, rtol=1e-5)
+
+
+def test_a_checkpoint_whose_bins_counted_them_goes_on_with_those_bins():
+    job = Job.from_dict(gbdtlaunch.plan(table(len(X)), weight="w", rounds=6, params=PARAMS).request)
+    job, store = replace(job, checkpoint_seconds=0), RunDirectory(job.storage)
+    store.folder.mkdir(parents=True)
+    answers = []
+    for launches in ([(6, True)], [(3, True), (6, False)], [(6, False)]):
+        store.checkpoint.unlink(missing_ok=True)
+        for rounds, keeps in launches:
+            run_worker(replace(job, rounds=rounds, keeps_zero_weights=keeps), 0, store, MagicMock())
+        answers.append(xgboost.Booster(model_file=store.model).inplace_predict(X))
+    earlier, resumed, new = answers
+    np.testing.assert_allclose(resumed, earlier, rtol=1e-5)
+    assert not np.allclose(new, earlier, rtol=1e-3)
