@@ -23,7 +23,13 @@ from .division import Division
 from .encoding import HoldOutReader, Portion
 from .id_sums import check_size
 from .preparing import Prepared
-from .variants import alike_spellings, files_by_word, merge_notices, merged_spellings
+from .variants import (
+    alike_spellings,
+    files_by_word,
+    merge_notices,
+    merged_spellings,
+    varies_by_file,
+)
 
 _RARE = "(rare)"
 
@@ -54,11 +60,12 @@ def fit_dictionaries(
     }
     # Without these, every row is trained on, and only the files' spellings can need a pass.
     needs_count = least or "validation" in division.strata or schema.weight is not None
-    has_files = len(prepared.table.parts) > 1
     names = [
         name
         for name, found in new.items()
-        if least or (found and needs_count) or (has_files and alike_spellings(found))
+        if least
+        or (found and needs_count)
+        or (varies_by_file(prepared.table, name) and alike_spellings(found))
     ]
     counted = _training_words(prepared, division, names, executor) if names else {}
 
@@ -102,10 +109,9 @@ def _training_words(
         _add(counts, more)
 
     alike: dict[str, set[str]] = {}
-    if sum(part.channel == "train" for part in prepared.table.parts) > 1:
-        for name in names:
-            if spellings := {word for each in alike_spellings(counts[name]) for word in each}:
-                alike[name] = spellings
+    for name in filter(partial(varies_by_file, prepared.table), names):
+        if spellings := {word for each in alike_spellings(counts[name]) for word in each}:
+            alike[name] = spellings
     occurrences: set[tuple[str, str, int]] = set()
     if alike:
         locate = partial(_locate_words, reader, alike)

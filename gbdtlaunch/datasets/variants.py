@@ -31,6 +31,12 @@ def alike_spellings(spellings: Iterable[str]) -> list[list[str]]:
     return [alike for alike in by_value.values() if len(alike) > 1]
 
 
+def varies_by_file(table: Table, name: str) -> bool:
+    """Whether files can spell a column differently. No file has two values of a partition."""
+    parts = table.source.parts
+    return len(parts) > 1 and not any(name in part.file.partition for part in parts)
+
+
 def files_by_word(
     decoder: Decoder, name: str, used: Mask, wanted: Set[str]
 ) -> Iterator[tuple[str, int]]:
@@ -72,7 +78,7 @@ def merge_notices(name: str, merged: Mapping[str, str]) -> list[str]:
 
 def with_merged_groups(table: Table, fitted: Fitted, executor: Executor) -> Fitted:
     """The fitted table, with one ranking group for the spellings that are one value."""
-    if (name := fitted.schema.group) is None or len(table.parts) == 1:
+    if (name := fitted.schema.group) is None or not varies_by_file(table, name):
         return fitted
     if not (alike := {word for each in alike_spellings(fitted.groups) for word in each}):
         return fitted

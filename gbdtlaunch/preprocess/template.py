@@ -154,12 +154,7 @@ class Template:
         is_nested = profile.counts["vectors"] or not profile.counts["rows"]
         return self.schema.rules == 1 and bool(is_nested or "binary" in profile.types)
 
-    def notices(
-        self,
-        inputs: Collection[Column],
-        profiles: Mapping[str, Profile],
-        min_count: int | None = None,
-    ) -> Iterator[str]:
+    def notices(self, inputs: Collection[Column], profiles: Mapping[str, Profile]) -> Iterator[str]:
         for new in inputs:
             if new.categories and self._is_printed(profiles[new.name]):
                 yield f"Column {new.name!r} keeps its categories, and any new value is missing."
