@@ -15,6 +15,7 @@ from . import collective, ubjson
 from .categories import forest_of
 from .hashing import derived_seed
 from .job import is_sampled
+from .seeds import seed_from_round
 
 Margins = NDArray[np.float32]  # rows by classes
 Matrices = dict[str, xgboost.DMatrix]  # by channel
@@ -58,7 +59,7 @@ class ClassParallelBooster:
         gradient, hessian = self._softmax.gradients(self._margins["train"], self._classes)
         trees: list[bytes] = []
         margins = {channel: np.zeros_like(known) for channel, known in self._margins.items()}
-        for grower in self._growers():
+        for grower in self._growers(iteration):
             columns = _columns(grower.classes, self._classes[0])
             grown = grower.grow(iteration, gradient[:, columns], hessian[:, columns])
             trees += self._forest.numbered(grown, grower.classes[0])
@@ -70,13 +71,14 @@ class ClassParallelBooster:
         }
         self._forest.add_round(self._collectively(collective.allgather_bytes, b"".join(trees)))
 
-    def _growers(self) -> Iterator["_Grower"]:
+    def _growers(self, iteration: int) -> Iterator["_Grower"]:
         """One booster for all our classes is fastest, as it keeps its buffers between trees.
 
         But its trees draw from one random stream, so a class's samples would depend on which
         classes share its worker. With sampling, each class gets a new booster every round.
         """
-        given = self._params, self._matrices, self._margins
+        seed = seed_from_round(self._params.get("seed", 0), iteration)
+        given = self._params | {"seed": seed}, self._matrices, self._margins
         if is_sampled(self._params):
             yield from (_Grower(range(each, each + 1), *given) for each in self._classes)
         else:

@@ -21,6 +21,7 @@ from .job import Job, is_maximised
 from .loading import LoadedData
 from .metric_params import store_metric_params
 from .parent import ParentModel
+from .seeds import seed_from_round
 
 # The probabilities that the training rows' AUC tells apart on several workers, which exchange
 # them every round. Past this, the nearest count as tied, which changes about the seventh digit.
@@ -203,6 +204,8 @@ class ExpertTrainer(BaseTrainer):
 def _new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:
     start = {} if resumed else {"base_score": loaded.base_score}
     model, params = resumed.model if resumed else None, for_booster(_booster_params(job))
+    if loaded.parent:
+        params["seed"] = seed_from_round(params.get("seed", 0), loaded.parent.rounds)
     return xgboost.Booster(start | params, list(loaded.matrices.values()), model)
 
 
