@@ -36,7 +36,8 @@ class ScaleTally:
         if weights is None:
             weights = np.ones(len(labels))
         else:
-            keys, labels, weights = (each[weights > 0] for each in (keys, labels, weights))
+            counts = weights > 0
+            keys, labels, weights = keys[counts], labels[counts], weights[counts]
         if not len(labels):
             return cls()
         weight, shifted = float(weights.sum()), labels - labels[0]  # so that equal labels give 0
