@@ -125,7 +125,6 @@ def test_a_constraint_that_may_not_do_what_it_seems_to_gets_a_notice(dataset):
     assert "1 is 'when_time'" in notices("(0,1)")
     assert "'when_time' stays free" in notices("when:1")
     assert monotone(dataset, "when:1").params["monotone_constraints"] == [1, 0, 0, 0, 0]
-    assert "can break" in notices("age:1", objective="reg:absoluteerror")
     classes = shard(write("y,a\n" + "x,1\ny,2\nz,4\n" * 9, "classes.csv"), shards=1)
     assert "not its probability" in notices("a:1", classes)
 

@@ -77,7 +77,7 @@ def test_a_plain_numeric_table_goes_to_the_built_in_algorithm_sharded_by_key(aws
         ([], {"params": {"eval_metric": "auc"}}, "train-auc"),
         ([], {"params": {"max_cached_hist_node": 5}}, "max_cached_hist_node"),
         ([], {"params": {"device": "cuda"}, "instance_type": "ml.g5.xlarge"}, "GPU"),
-        (["amount"], {"label": "amount", "params": {"objective": "reg:squaredlogerror"}}, "far"),
+        (["amount"], {"label": "amount", "params": {"objective": "reg:pseudohubererror"}}, "far"),
     ],
 )
 def test_what_it_refuses_or_does_worse_goes_to_our_worker_and_the_plan_says_why(

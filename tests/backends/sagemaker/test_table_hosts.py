@@ -94,9 +94,9 @@ def test_a_job_prepares_a_table_like_a_model_that_is_sent_with_it(aws, table):
 
 
 def test_train_shards_a_raw_table_first_under_the_one_cap(aws, table):
-    options = {"backend": "sagemaker", "mode": "script", "rounds": 2, "validation": 0.2}
+    options = {"backend": "sagemaker", "rounds": 2, "validation": 0.2}
     trained = gbdtlaunch.train(table, **ON, **options)
-    assert trained.state == "completed"
+    assert (trained.state, trained.record.cluster.mode) == ("completed", "script")  # categories
     assert trained.record.dataset_id == gbdtlaunch.shard("tables", validation=0.2).id
 
     sharding, _ = (job.describe() for job in aws.fake.jobs.values())
