@@ -81,6 +81,8 @@ def test_rows_that_only_resemble_notes_are_scored():
     for last in ("New York,,\n", "Note: late,3,1\n", "*b,,\n*c,,\n"):
         rows, _ = replayed(dataset, write(WORDS.replace("a,", "*a,") + last, "new.csv"))
         assert len(rows) == 12 + last.count("\n")
+    rows, _ = replayed(dataset, write(WORDS + "a,,\nb,4,1\n*b,,\na,,\n", "new.csv"))
+    assert len(rows) == 16
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -71,19 +71,12 @@ def find_footnote(
 
 
 def _first_note(rows: Sequence[Row], dialect: Dialect) -> Row | None:
-    data = len(rows)
-    while data and len(rows) - data < _MOST_NOTES and _may_be_note(rows[data - 1], dialect):
-        data -= 1
-    if not data:
-        return None
-    return next(
-        (
-            rows[number]
-            for number in range(data, len(rows))
-            if _stands_apart(rows[number], rows[:number], dialect.width)
-        ),
-        None,
-    )
+    """Of the run of notes that ends the file. If rows of data look like them, they are data."""
+    alike = [_may_be_note(row, dialect) for row in rows]
+    first = alike.index(True) if any(alike) else 0
+    if first and all(alike[first:]) and _stands_apart(rows[first], rows[:first], dialect.width):
+        return rows[first] if len(rows) - first <= _MOST_NOTES else None
+    return None
 
 
 def _is_totals(row: Row, above: Sequence[Row], dialect: Dialect, is_whole: bool) -> bool:
@@ -117,8 +110,9 @@ def _may_be_note(row: Row, dialect: Dialect) -> bool:
 
 def _stands_apart(row: Row, above: Sequence[Row], width: int) -> bool:
     first = row.cells[0]
-    is_marked = bool(_MARK.match(first)) and not any(_MARK.match(r.cells[0]) for r in above)
-    is_under_values = not any(is_word(each.cells[0]) for each in above)
+    is_marked = bool(_MARK.match(first)) and not any(_MARK.match(each.cells[0]) for each in above)
+    column = [each.cells[0] for each in above]
+    is_under_values = any(map(is_value, column)) and not any(map(is_word, column))
     if width == 1:  # any line could be a row, and a blank one a missing value
         return is_marked and is_under_values
     if len(row.cells) == width and row.filled > 1:
