@@ -1,4 +1,4 @@
-"""From profiles to how columns are read: their kinds, decimal marks and orders of dates."""
+"""From profiles to how columns are read: their kinds, decimal marks, date orders and zones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -79,8 +79,8 @@ FIRST_DAYS = {
     f"({_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-1",
 }
 MONTH_AND_YEAR = f"(?:{'|'.join(FIRST_DAYS)})"
-# What has the shape of a month of a year without being one: the season 2012-13, or 1/250.
-LIKE_A_MONTH = f"(?:[0-9]+[-/][0-9]+|[0-9]{{1,2}}-{_MONTH_NAME})"
+# What has the shape of a month of a year without being one: the season 2012-13, 1/250, or Jan-5.
+LIKE_A_MONTH = f"(?:[0-9]+[-/][0-9]+|[0-9]{{1,2}}-{_MONTH_NAME}|{_MONTH_NAME}-[1-9])"
 # Dates that are taken for numbers unless the column is known to hold dates, and their DATE.
 # The .0 is how pandas writes the integers of a column with gaps.
 _DIGITS_OF_A_DAY = "([12][0-9]{3})([0-9]{2})([0-9]{2})"

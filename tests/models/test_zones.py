@@ -1,7 +1,11 @@
 """Times with a zone and times without one meet only through --timezone."""
 
 import datetime
+import json
 import random
+import subprocess
+import sys
+import tarfile
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -159,3 +163,21 @@ def test_a_step_sees_the_same_hours_in_training_and_in_predict():
         model = model_of(table("zoned"), steps=[hour], **options)
         for given in (table("zoned"), rows("zoned")):
             np.testing.assert_array_equal(model.transform(given, steps=[hour]), expected)
+
+
+WITHOUT_ZONES = """
+import json, sys, zoneinfo
+sys.modules["tzdata"] = None
+zoneinfo.reset_tzpath([])
+sys.path.insert(0, "served/code")
+import inference
+print(inference.model_fn("served").encode(json.loads(sys.argv[1])).matrix.tolist())
+"""
+
+
+def test_an_exported_model_needs_no_database_of_zones():
+    model = model_of(table("naive"), timezone=DENVER)
+    with tarfile.open(gbdtlaunch.export(model, "model.tar.gz").archive) as archive:
+        archive.extractall("served", filter="data")
+    command = [sys.executable, "-I", "-c", WITHOUT_ZONES, json.dumps(rows("zoned"))]
+    assert json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout) == LOCAL

@@ -43,6 +43,7 @@ def test_a_month_of_a_year_is_its_first_day(cells):
     "cells",
     [
         [f"{year}-{(year + 1) % 100:02}" for year in range(2000, 2013)] * 3,  # seasons
+        ["Jan-14", "Jan-15", "Feb-1"],
         ["1/2000", "1/2000", "1/250"],
         ["Market 2014", "Decade 2010"],
         ["1234-05", "4321-06"],
