@@ -38,6 +38,9 @@ def of_kinds(
         for each in inputs
         if each.sparse
     ]
+    for zone in dict.fromkeys(each.clock for each in inputs if each.clock):
+        names = [each.name for each in inputs if each.clock == zone]
+        said.append(f"Days and hours in {listed(names)} are those of {zone}; --timezone sets that.")
     for column in inputs:
         name, profile = column.name, profiles[column.name]
         if name in index:
@@ -105,9 +108,6 @@ def of_spellings(
                 "month" if name in f.month_first else "day" for f in distinct
             ):
                 sentences.append(f"Dates in {{}} have the {first} first; --date-order sets it.")
-        if column.has_time and column.clock and (column.timezone or column.zoned):
-            sentences.append(f"Days and times of day in {{}} are those of {column.clock}.")
-            sentences[-1] += "" if column.timezone else " --timezone sets another zone."
         for sentence in sentences:
             found.setdefault(sentence, []).append(name)
     return [sentence.format(listed(names)) for sentence, names in found.items()]

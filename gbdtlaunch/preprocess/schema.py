@@ -38,6 +38,15 @@ class Column:
         """The zone of the hours among its features, if there are any and that is known."""
         return (self.timezone or (UTC if self.zoned else None)) if self.has_time else None
 
+    def shares_clock_with(self, later: "Column") -> bool:
+        """Whether a later table's hours mean what these do, as far as that was recorded.
+
+        A later --timezone names the zone of times that had none here.
+        """
+        if self.zoned is None or later.zoned is None or (later.timezone and not self.clock):
+            return True
+        return self.clock == later.clock
+
     def clock_for(self, timezone: str | None = None) -> Clock:
         """How to read its times. Any `timezone` is that of the times which have none."""
         if self.timezone:

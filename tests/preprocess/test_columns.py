@@ -114,9 +114,9 @@ def test_an_option_finds_a_column_in_another_case_unless_two_fit():
 
 def test_one_dictionary_serves_training_and_validation():
     dataset = read("y,a\n1,pear\n0,apple\n", validation=write("a,y\nfig,1\npear,0\n", "v.csv"))
-    assert categories(dataset) == {"a": ["apple", "fig", "pear"]}
-    assert numbers(dataset) == [[1, 2], [0, 0]]
-    assert numbers(dataset, "validation") == [[1, 1], [0, 2]]
+    assert categories(dataset) == {"a": ["apple", "pear"]}
+    assert numbers(dataset) == [[1, 1], [0, 0]]
+    assert numbers(dataset, "validation") == [[1, None], [0, 1]]
 
 
 def beside_a_feature(name, cells):
