@@ -151,7 +151,7 @@ class DatasetBuilder:
         if self._encodings.ids.cross_fit:
             return None
         if whole := self._encodings.training_rows:
-            return whole.shrunk(SMALL_SIZE).pack()
+            return replace(whole, timed=None, time_column=None).shrunk(SMALL_SIZE).pack()
         steps = self._prepared.steps
         task = partial(sketch_shards, written, schema=self._schema, steps=steps, size=SMALL_SIZE)
         [sketch] = self._executor.map(task, [train], "Sketching rows")

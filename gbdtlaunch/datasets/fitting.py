@@ -54,8 +54,7 @@ def fit_encodings(
     if ids.cross_fit:
         tables = with_fitted_rows(ids.tables, fitted.schema, sketch(fitted)[0])
         return Encodings(replace(fitted, id_tables=tables), ids, notices)
-    earlier = fitted_rows(spec.template)
-    training, validation = sketch(fitted, with_ids=earlier is None or earlier.has_ids)
+    training, validation = sketch(fitted, like=fitted_rows(spec.template))
     notices += check_rows_are_new(spec.template, {"training": training, "validation": validation})
     return Encodings(fitted, ids, notices, training)
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..preprocess.ids import Keys
-from ..preprocess.schema import Schema
+from ..preprocess.schema import Kind, Schema
 from ..readers.arrays import Integers
 from ..worker.hashing import hash64
 
@@ -58,6 +58,9 @@ class RowSketch:
     sampled: float = 1.0  # the share of the table that those are
     deduplicated: float = 0.0  # the share of the table that --dedup had removed
     has_ids: bool = False  # whether the hashes cover the ids that are encoded by target
+    # The rows hashed along with their times (see `event_times`), and that column's name and kind.
+    timed: "RowSketch | None" = None
+    time_column: tuple[str, Kind] | None = None
 
     @classmethod
     def of(cls, hashes: Keys, size: int) -> Self:
@@ -106,6 +109,8 @@ class RowSketch:
         Tables with few distinct rows have many in common without sharing any record. How often a
         table repeats its own rows tells how often that happens.
         """
+        if self.timed and other.timed:
+            return self.timed.share_of(other.timed)
         _, ours, theirs = self._aligned(other)
         ours, theirs = ours[ours <= _COMMON], theirs[ours <= _COMMON]
         if not (ours.any() and theirs.any()):
@@ -121,6 +126,7 @@ class RowSketch:
     def pack(self) -> str:
         """As ASCII, since a manifest and a model's attributes are text."""
         stored = {each.name: getattr(self, each.name) for each in fields(self)}
+        stored["timed"] = self.timed and self.timed.pack()
         stored["hashes"] = base64.b64encode(self.hashes.astype("<u8").data).decode()
         counts = np.minimum(self.counts, _LARGEST_COUNT).astype(np.uint8)
         return json.dumps(stored | {"counts": base64.b64encode(counts.data).decode()})
@@ -132,6 +138,7 @@ class RowSketch:
             stored = json.loads(packed)
             hashes = np.frombuffer(base64.b64decode(stored.pop("hashes")), "<u8")
             counts = np.frombuffer(base64.b64decode(stored.pop("counts")), np.uint8)
+            stored["timed"] = stored["timed"] and cls.unpack(stored["timed"])
             return cls(hashes, counts.astype(np.int64).reshape(hashes.shape), **stored)
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"this is no sketch of rows: {error!r}") from None

@@ -124,3 +124,22 @@ def test_copies_that_a_step_makes_share_a_fold():
     dataset = in_order(table, steps=[lambda rows: pl.concat([rows] * 3)], **TARGET)
     assert len(set(floats(dataset)[:, 1])) == 1
     assert len(ids.unpack(dataset.id_tables())["user"].keys) == 300
+
+
+@pytest.mark.parametrize("split", [{}, {"split_by": "at", "validation": 0.1}])
+def test_a_time_that_is_no_feature_tells_rows_that_recur_from_rows_that_are_old(split):
+    start = np.datetime64("2024-03-01T00:00", "ms")
+    monday, tuesday = (
+        events(400).with_columns(at=start + (24 * 60 * day + np.arange(400)) * 60_000)
+        for day in (0, 1)
+    )
+    parent = shard(write(monday.write_csv()), drop="at", **split, **TARGET)
+    assert shard(tuesday, like=parent).rows == 400
+    assert "overlap" in refusal(shard, pl.concat([monday[200:], tuesday]), like=parent).cause
+    assert "overlap" in refusal(shard, monday[200:].drop("at"), like=parent).cause
+
+
+def test_the_time_of_an_export_does_not_make_old_rows_new():
+    parent = shard(events(400).with_columns(at=pl.date(2024, 3, 1)), drop="at", **TARGET)
+    again = events(400)[100:].with_columns(at=pl.date(2024, 3, 2))
+    assert "overlap" in refusal(shard, again, like=parent).cause
