@@ -10,7 +10,7 @@ from typing import Any
 
 from ..common.errors import Problem, Refused
 from ..worker.defaults import DART_DEFAULTS
-from ..worker.objectives import OBJECTIVES, objective_of
+from ..worker.objectives import DEFAULT_OBJECTIVES, OBJECTIVES, objective_of
 from .hyperparameters import read_params
 
 OBJECTIVE_DEFAULTS: dict[str, Any] = {
@@ -49,10 +49,10 @@ def unused_problems(params: Mapping[str, Any]) -> Iterator[Problem]:
             yield Problem(why[0], f"-p {name}={value}", why[1])
 
 
-def without_unused(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Stored hyperparameters, less those that earlier releases accepted and that mean nothing."""
+def without_unused(given: Mapping[str, Any], objective: str | None = None) -> dict[str, Any]:
+    """Hyperparameters less those that mean nothing. `objective` applies if they name none."""
 
-    context = {name: given[name] for name in _DECIDING if name in given}
+    context = {"objective": objective} | {name: given[name] for name in _DECIDING if name in given}
 
     def is_unused(name: str) -> bool:
         with suppress(Refused):  # planning refuses it again, along with any other fault
@@ -70,6 +70,13 @@ def drop_unused_settings(layer: dict[str, Any]) -> None:
     params, space = layer.get("model", {}).get("params"), layer.get("tune", {}).get("space")
     if "provenance" not in layer or not isinstance(params, dict):
         return
-    layer["model"]["params"] = without_unused(params)
+    varied = {str(key).rpartition(".")[2] for key in layer.get("sweep", {}).get("vary") or ()}
+    if varied & {*_DECIDING, "task"}:  # each variant decides for itself
+        return
+    # A study whose keys vary saves the parameters as they were given, without the objective.
+    recipe = layer["provenance"].get("recipe")
+    task = recipe.get("task") if isinstance(recipe, dict) else None
+    default = next((name for key, name in DEFAULT_OBJECTIVES.items() if key == task), None)
+    layer["model"]["params"] = without_unused(params, default)
     if isinstance(space, dict) and str(params.get("objective")) in OBJECTIVES:
         space |= {name: str(_DEFAULTS[name]) for name in space if why_unused(name, params)}

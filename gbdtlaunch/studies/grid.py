@@ -1,13 +1,14 @@
 """Expanding a sweep into variants: a spec for each combination of the keys that vary."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from ..common.errors import Refused
 from ..config.layers import Layer, full_key, layer_of, merged
 from ..config.options import spec_of
+from ..config.relevance import without_unused
 from ..config.spec import Spec
 
 MAX_RUNS = 1000
@@ -37,9 +38,22 @@ def variants(layer: Layer) -> dict[str, Spec]:
     choices = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
     if cap := spec.cluster.max_cost:
         layer = merged(layer, {"cluster": {"max_cost": cap / len(choices)}})
-    return {
-        _name(each): spec_of(merged(layer, layer_of(each.items(), "--vary"))) for each in choices
-    }
+    layers = {_name(each): merged(layer, layer_of(each.items(), "--vary")) for each in choices}
+    shared = layer.get("model", {}).get("params") or {}
+    _keep_where_used([name for name in shared if f"model.params.{name}" not in axes], layers)
+    return {name: spec_of(each) for name, each in layers.items()}
+
+
+def _keep_where_used(shared: Sequence[str], layers: Mapping[str, Layer]) -> None:
+    """Give a shared parameter only to the variants that use it, as `rate_drop` to dart's.
+
+    One that no variant uses stays, to be refused.
+    """
+    models = [layer["model"] for layer in layers.values()] if shared else []
+    used = [without_unused(model["params"]) for model in models]
+    for model, own in zip(models, used, strict=True):
+        for_others = {name for name in shared if any(name in each for each in used)} - own.keys()
+        model["params"] = {k: v for k, v in model["params"].items() if k not in for_others}
 
 
 def _name(choice: Mapping[str, Any]) -> str:

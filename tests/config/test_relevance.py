@@ -8,7 +8,10 @@ import yaml
 import gbdtlaunch
 from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.config.file import save_config
+from gbdtlaunch.config.relevance import drop_unused_settings
 from gbdtlaunch.config.spec import TuneSpec
+from gbdtlaunch.jobs.params import resolve_params
+from gbdtlaunch.studies.grid import variants
 from gbdtlaunch.worker.defaults import with_defaults
 from tests.support import dataset_for, refusal
 
@@ -83,6 +86,26 @@ def test_a_saved_search_of_one_still_plans():
     config = saved_with(spec, "tune", "space", {"scale_pos_weight": "2:9"})
     space = plan_tuning(None, None, {"config": config}).request["search"]["space"]
     assert space["scale_pos_weight"] == {"choices": [1]}
+
+
+def test_a_sweep_gives_a_shared_one_to_the_variants_that_use_it():
+    def planned(**vary):
+        layer = {"model": {"params": {"rate_drop": 0.3}}, "sweep": {"vary": vary}}
+        return [resolve_params(spec).params.get("rate_drop") for spec in variants(layer).values()]
+
+    assert planned(booster=["gbtree", "dart"]) == [None, 0.3]
+    assert "booster=dart" in refusal(planned, eta=[0.1, 0.2]).cause
+
+
+@pytest.mark.parametrize(("vary", "kept"), [("eta", set()), ("objective", {"huber_slope"})])
+def test_a_saved_study_keeps_one_only_if_a_variant_may_use_it(vary, kept):
+    layer = {
+        "model": {"params": {"huber_slope": 3}},
+        "sweep": {"vary": {vary: []}},
+        "provenance": {"recipe": {"task": "regression"}},
+    }
+    drop_unused_settings(layer)
+    assert layer["model"]["params"].keys() == kept
 
 
 def test_a_worker_leaves_no_promise_to_xgboosts_defaults():

@@ -141,7 +141,7 @@ def test_the_model_keeps_the_original_names_and_classes():
     assert model.feature_names == ["age_y__5_0", "age_y__5", "_2", "q_", "b", "b.1"]
     described = json.loads(model.attr("gbdtlaunch"))
     assert described["features"] == ["age[y]<5", "age_y__5", "", 'q"', "b", "b.1"]
-    assert (described["version"], described["classes"]) == (2, [-5, 5])
+    assert (described["version"], described["classes"]) == (3, [-5, 5])
 
 
 def test_extreme_numbers_reach_the_model():
