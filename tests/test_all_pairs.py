@@ -1,0 +1,320 @@
+"""Every pair of features, used together, is refused when planning or gives one consistent model.
+
+A new feature joins by adding a factor or a level to FACTORS, and any refusals to REFUSALS.
+"""
+
+import random
+from datetime import datetime, timedelta
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import gbdtlaunch
+from gbdtlaunch.worker.objectives import OBJECTIVES
+from tests.handler import IMAGE, XGBOOST_VERSION, handler
+from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
+from tests.support import refusal
+
+SEED, ROWS = 0, 360
+FIRST_SERIAL = (
+    10_000  # no other cell is this large, so a row is recognised in a shard of any format
+)
+
+
+def rewrite_size(batch):
+    return batch.with_columns(size=pl.col("size") * -3 + 50)
+
+
+def objective(name, label, **params):
+    return {"label": label, "params": {"objective": name, **params}}
+
+
+def ranking(name, label):
+    return objective(name, label) | {"group": "query"}
+
+
+# {factor: {level: the options that it adds}}. The table has the columns that any level names.
+FACTORS = {
+    "objective": {
+        "logistic": objective("binary:logistic", "outcome"),
+        "softprob": objective("multi:softprob", "kind"),
+        "squared": objective("reg:squarederror", "amount"),
+        "poisson": objective("count:poisson", "events"),
+        "tweedie": objective("reg:tweedie", "claim"),
+        "quantiles": objective("reg:quantileerror", "amount", quantile_alpha=[0.4, 0.5, 0.6]),
+        "ndcg": ranking("rank:ndcg", "grade"),
+        "cox": objective("survival:cox", "survival"),
+    },
+    "weights": {"unweighted": {}, "weighted": {"weight": "weight"}},
+    "offset": {"no offset": {}, "offset": {"offset": "offset"}},
+    "ids": {
+        "no ids": {},
+        "target": {"types": {"user": "target"}},
+        "count": {"types": {"user": "count"}},
+        "rare": {"categorical": ["user"], "min_count": 8},
+    },
+    "sparse": {"dense": {}, "sparse": {}},
+    "split": {
+        "random": {"validation": 0.25},
+        "by time": {"validation": 0.25, "split_by": "time"},
+        "by entity": {"validation": 0.25, "split_group": "entity"},
+        "by condition": {"validation_where": "entity < 4"},
+        "second file": {"validation": "validation.parquet"},
+    },
+    "steps": {
+        "no steps": {},
+        "filters": {"where": "size > -1.2", "sample": 0.9, "dedup": True},
+        "python": {"steps": [rewrite_size]},
+    },
+    "parent": {"no parent": {}, "parent": {}},
+    "division": {
+        "rows": {"distribution": "sharded"},
+        # Two replicas count each row twice, which changes nothing if nothing regularises the sums.
+        "replicated": {
+            "distribution": "replicated",
+            "params": {"lambda": 0, "min_child_weight": 0},
+        },
+        "classes": {"distribution": "classes"},
+        "learned experts": {"experts": 2},
+        "uniform experts": {"experts": 2, "gate": "uniform"},
+    },
+    "format": {"csv": {"shard_format": "csv"}, "binary": {"shard_format": "binary"}},
+    "tuning": {
+        "untuned": {},
+        # Both choices are tried whichever worker is quicker, so the search does not depend on time.
+        "tuned": {"trials": 2, "space": {"eta": [0.3, 0.5]}},
+        "folds": {"trials": 2, "space": {"eta": [0.3, 0.5]}, "folds": 2},
+    },
+}
+# A level costs six cases, so each remaining objective repeats one case of the level most like it.
+OTHER_OBJECTIVES = {
+    "logitraw": ("logistic", objective("binary:logitraw", "outcome")),
+    "hinge": ("logistic", objective("binary:hinge", "outcome")),
+    "softmax": ("softprob", objective("multi:softmax", "kind")),
+    "squared log": ("squared", objective("reg:squaredlogerror", "amount")),
+    "huber": ("squared", objective("reg:pseudohubererror", "amount", huber_slope=2)),
+    "share": ("squared", objective("reg:logistic", "share")),
+    "absolute": ("squared", objective("reg:absoluteerror", "amount")),
+    "gamma": ("tweedie", objective("reg:gamma", "amount")),
+    "pairwise": ("ndcg", ranking("rank:pairwise", "grade")),
+    "map": ("ndcg", ranking("rank:map", "relevant")),
+}
+COMMON = {"rounds": 4, "threads": 1, "shards": 2, "params": {"max_depth": 3}}
+
+EXPERTS, SEARCHES = ["learned experts", "uniform experts"], ["tuned", "folds"]
+# Levels of one factor, the levels of another that they are refused with, and a word of the refusal.
+REFUSALS = [
+    (["offset"], ["softprob", "quantiles"], "offset"),
+    (["classes"], [name for name in FACTORS["objective"] if name != "softprob"], "classes"),
+    (["classes"], SEARCHES, "classes"),
+    (EXPERTS, ["ndcg", "cox", "sparse", "parent", *SEARCHES], "experts"),
+    (["sparse"], ["csv"], "--shard-format"),
+    (["parent"], SEARCHES, "--from"),
+    (["folds"], ["by condition", "second file"], "--folds"),
+]
+
+FACTOR_OF = {level: factor for factor, levels in FACTORS.items() for level in levels}
+REFUSED = {
+    frozenset((FACTOR_OF[level], level) for level in levels): word
+    for first, second, word in REFUSALS
+    for levels in product(first, second)
+}
+RUNNING, REFUSING = choose_cases(FACTORS, set(REFUSED), SEED)
+REPEATS = [
+    random.Random(name).choice([case for case in RUNNING if case["objective"] == like])
+    | {"objective": name}
+    for name, (like, _) in OTHER_OBJECTIVES.items()
+]
+OPTIONS_OF_LEVEL = {level: added for levels in FACTORS.values() for level, added in levels.items()}
+OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in OTHER_OBJECTIVES.items()}
+
+
+def make_table(seed):
+    """Every label follows the same signal. A query's rows share a weight, a time and an entity."""
+    draw = np.random.default_rng([SEED, seed])
+    query = draw.permutation(ROWS) // 6
+    size, colour = draw.normal(size=ROWS).round(2), draw.integers(0, 4, ROWS)
+    user, offset = draw.geometric(0.06, ROWS), draw.normal(0, 0.3, ROWS).round(2)
+    cells = np.where(draw.random((ROWS, 4)) < 0.6, draw.integers(0, 3, (ROWS, 4)), np.nan)
+    signal = size + (colour == 2) + user % 3 - 1 + (cells[:, 0] == 0) + draw.normal(0, 0.5, ROWS)
+    events = draw.poisson(np.exp(signal / 3 + offset))
+    survival = draw.exponential(np.exp(-signal / 2)) * draw.choice([1, 1, -1], ROWS)
+    stored = [np.flatnonzero(~np.isnan(row)) for row in cells]
+    return pa.table(
+        {
+            "outcome": np.where(signal > 1.8, "churned", "stayed"),
+            "kind": np.array(["low", "middle", "high"])[np.digitize(signal, [-0.3, 1])],
+            "amount": (np.exp(signal / 3)).round(3),
+            "share": (1 / (1 + np.exp(-signal))).round(3),
+            "relevant": (signal > 0.8).astype(int),
+            "events": events,
+            "claim": (events * draw.gamma(2, size=ROWS)).round(3),
+            "grade": np.digitize(signal, [-0.3, 0.8, 1.8]),
+            "survival": survival,  # a negative time is censored
+            "weight": query * 7 % 11 / 4,  # some are 0
+            "offset": offset,
+            "query": query + 100 * seed,
+            "entity": query // 4,
+            "time": [datetime(2024, 1, 1) + timedelta(hours=int(each)) for each in query],
+            "serial": FIRST_SERIAL + ROWS * seed + draw.permutation(ROWS),
+            "size": size,
+            "gaps": pa.array(cells[:, 1], from_pandas=True),
+            "colour": np.array(["red", "green", "blue", "grey"])[colour],
+            "user": [f"user-{each}" for each in user],
+            "cells": [  # as Spark stores a sparse vector
+                {"type": 0, "size": 4, "indices": at.tolist(), "values": row[at].tolist()}
+                for row, at in zip(cells, stored, strict=True)
+            ],
+        }
+    )
+
+
+TABLES = {name: make_table(seed) for seed, name in enumerate(["train", "validation", "earlier"])}
+
+
+def options_of(case):
+    options = {}
+    for added in [COMMON, *(OPTIONS_OF_LEVEL[level] for level in case.values())]:
+        options |= added | {"params": options.get("params", {}) | added.get("params", {})}
+    if "folds" in options and options.get("validation") == 0.25:
+        del options["validation"]  # folds take its place
+    if options["label"] == "outcome" and "offset" in options:
+        options["positive"] = "churned"  # an offset is refused unless the rare class is named
+    if options["label"] == "events":
+        options["task"] = "regression"
+    used = {"serial", "size", "gaps", "colour"}
+    used |= {options.get(role) for role in ("label", "weight", "offset", "group")}
+    used |= {"user"} if case["ids"] != "no ids" else set()
+    used |= {"cells"} if case["sparse"] == "sparse" else set()
+    unused = [name for name in TABLES["train"].column_names if name not in used]
+    return options | {"drop": unused, "keep": ["serial"]}
+
+
+def prepare(case):
+    """Write the tables and train any parent, on rows of its own. Returns the case's options."""
+    for name, table in TABLES.items():
+        parquet.write_table(table, f"{name}.parquet")
+    if case["parent"] == "no parent":
+        return options_of(case)
+    plain = {"division": "rows", "tuning": "untuned", "split": "random"}
+    return options_of(case) | {
+        "from_": gbdtlaunch.train("earlier.parquet", **options_of(case | plain))
+    }
+
+
+def fit(options, instances):
+    if "trials" in options:
+        return gbdtlaunch.tune("train.parquet", instances=instances, **options).best
+    return gbdtlaunch.train("train.parquet", instances=instances, **options)
+
+
+def rows_of(run, channel):
+    """The raw rows that went into one channel of the run's Dataset."""
+    serials = []
+    for shard in gbdtlaunch.Dataset(run.to_dict()["dataset"]).to_dict()[channel]:
+        path = Path(shard["uri"])
+        cells = (
+            np.loadtxt(path, delimiter=",") if path.suffix == ".csv" else np.fromfile(path, "<f4")
+        )
+        serials += (found := cells[cells >= FIRST_SERIAL].astype(int).tolist())
+        assert len(found) == shard["rows"]
+    table = pa.concat_tables(TABLES.values())
+    return table.filter(np.isin(table["serial"], serials))
+
+
+def as_dicts(table, steps):
+    """Single rows, which are sent prepared, and hold a sparse vector as {index: value}."""
+    frame = pl.from_arrow(table)
+    for step in steps:
+        frame = step(frame)
+    return [
+        row | {"cells": dict(zip(row["cells"]["indices"], row["cells"]["values"], strict=True))}
+        for row in frame.to_dicts()
+    ]
+
+
+def assert_same_answers(found, expected):
+    pd.testing.assert_frame_equal(pd.DataFrame(found), pd.DataFrame(expected), rtol=1e-5, atol=1e-5)
+
+
+def name_of(case):
+    return ", ".join(case.values())
+
+
+@pytest.fixture(scope="module")
+def exported_handler():
+    with handler() as answer:
+        yield answer
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=name_of(case), marks=[] if n % 20 == 0 else pytest.mark.slow)
+        for n, case in enumerate(RUNNING + REPEATS)
+    ],
+)
+def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler):
+    options = prepare(case)
+    steps = options.get("steps", [])
+    run = fit(options, instances=1)
+
+    # After folds, the final model has no validation rows.
+    channel = "train" if case["tuning"] == "folds" else "validation"
+    table = rows_of(run, channel)
+    predicted = gbdtlaunch.predict(run, table, steps=steps)
+    answers = predicted.to_dicts()
+    assert len({tuple(answer.values()) for answer in answers}) > 1, "the model has learned nothing"
+
+    # A training row's target encoding leaves out its own fold, so `predict` encodes it otherwise.
+    if (channel, case["ids"]) != ("train", "target"):
+        [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
+        assert predicted.scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
+
+    rows = as_dicts(table, steps)
+    assert_same_answers(gbdtlaunch.load(run).predict(rows, prepared=True).to_dicts(), answers)
+    archive = gbdtlaunch.export(run, "model.tar.gz", image_version=IMAGE, prepared=True).archive
+    assert_same_answers(exported_handler(archive, rows), answers)
+
+    # Cox's rows cannot be divided, so only a search's trials can go to two workers.
+    divides_trials = case["tuning"] != "untuned" and case["division"] == "replicated"
+    if case["objective"] == "cox" and not divides_trials:
+        assert "survival:cox" in str(refusal(fit, options, instances=2))
+        return
+    on_two = fit(options, instances=2)
+    if (
+        case["objective"] in ("quantiles", "absolute")
+        and case["division"] == "rows"
+        and XGBOOST_VERSION < (3, 4)
+    ):
+        pytest.xfail("before 3.4, XGBoost averages the workers' quantiles to set a leaf")
+    assert_same_answers(gbdtlaunch.predict(on_two, table, steps=steps).to_dicts(), answers)
+    assert on_two.metrics == pytest.approx(run.metrics, rel=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", REFUSING, ids=name_of)
+def test_a_case_that_cannot_work_is_refused_before_a_run_starts(case, workspace):
+    options = prepare(case)
+    runs = set(workspace.glob("runs/*"))
+    message = str(refusal(fit, options, instances=2))
+    assert any(REFUSED[pair] in message for pair in pairs_in(case) & REFUSED.keys()), message
+    assert set(workspace.glob("runs/*")) == runs
+
+
+def test_every_pair_is_covered_and_by_a_case_that_runs_wherever_one_can():
+    assert len(FACTOR_OF) == sum(map(len, FACTORS.values())), "levels need distinct names"
+    run, refused = (set().union(*map(pairs_in, cases)) for cases in (RUNNING, REFUSING))
+    assert run == runnable_pairs(FACTORS, set(REFUSED))
+    assert run | refused == set(all_pairs(FACTORS))
+
+
+def test_every_objective_is_in_a_case_that_runs():
+    used = {options_of(case)["params"]["objective"] for case in RUNNING + REPEATS}
+    assert used == set(OBJECTIVES)
