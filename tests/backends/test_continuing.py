@@ -13,6 +13,9 @@ from scipy.special import gammaln
 import gbdtlaunch
 from gbdtlaunch import plan, replay, resume, shard, train
 from gbdtlaunch.cli.main import run as command
+from gbdtlaunch.worker import ubjson
+from gbdtlaunch.worker.categories import add_categories
+from gbdtlaunch.worker.defaults import with_defaults
 from tests.backends.conftest import options_of
 from tests.release.samples import SAMPLES
 from tests.support import eventually, refusal, write
@@ -60,9 +63,11 @@ def continued_by_xgboost(parent, child, rounds):
         codes, LATER["label"], feature_types=["q", "c"], enable_categorical=True
     )
     matrix.feature_names = ["x", "town"]
-    start = xgboost.Booster(model_file=child.model)[:4]  # a slice has no `cats`, and takes arrays
+    document = ubjson.loads(xgboost.Booster(model_file=child.model)[:4].save_raw())
+    add_categories(document, [0, 1], names=None)  # a model with their names trains only on frames
+    start = xgboost.Booster(model_file=bytearray(ubjson.dumps(document)))
     np.testing.assert_array_equal(start.predict(matrix, output_margin=True), margins(parent))
-    params = PARAMS | {"objective": "multi:softprob", "num_class": 3, "nthread": 1}
+    params = with_defaults(PARAMS | {"objective": "multi:softprob", "num_class": 3, "nthread": 1})
     return xgboost.train(params, matrix, rounds, xgb_model=start).predict(
         matrix, output_margin=True
     )

@@ -33,7 +33,12 @@ def go_on(store, rounds):
         weighted=True,
         grouped=False,
         categories=[0],
-        params={"objective": "reg:squarederror", "tree_method": "hist", "max_bin": 8},
+        params={
+            "objective": "reg:squarederror",
+            "tree_method": "hist",
+            "max_bin": 8,
+            "eval_metric": ["rmse"],
+        },
         rounds=rounds,
         early_stopping_rounds=None,
         feature_names=None,

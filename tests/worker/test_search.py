@@ -74,13 +74,14 @@ def test_hopeless_trials_are_pruned_and_the_data_is_loaded_once(metric, best_of,
 
 
 def test_a_trial_that_diverges_is_recorded_and_the_search_goes_on():
-    spikes = np.arange(800) % 200 == 0
-    pl.DataFrame({"y": spikes * 1000 + np.arange(800) % 3 / 10, "x": spikes}).write_csv("data.csv")
-    params = {"objective": "count:poisson", "eta": 1}
-    options = {"validation": "data.csv", "space": {"max_delta_step": 0}, "rounds": 3, "shards": 1}
+    """A huge alpha leaves the predictions at -100, whose logarithm is no number."""
+    x = np.arange(800) % 2
+    pl.DataFrame({"y": x * 1000 + np.arange(800) % 3 + 5.5, "x": x}).write_csv("data.csv")
+    params = {"eta": 1, "base_score": -100, "eval_metric": "rmsle"}
+    options = {"validation": "data.csv", "space": {"alpha": 1e9}, "rounds": 3, "shards": 1}
     report, _ = run(job_of("data.csv", trials=3, params=params, **options))
     assert [trial["state"] for trial in report.trials] == ["completed", "failed", "failed"]
-    assert report.trials[1]["reason"] == "validation-poisson-nloglik is not a finite number"
+    assert report.trials[1]["reason"] == "validation-rmsle is not a finite number"
 
 
 def test_a_trial_that_xgboost_refuses_is_recorded_and_a_search_of_only_those_fails():

@@ -24,6 +24,7 @@ from pyarrow import parquet
 
 import gbdtlaunch
 from gbdtlaunch.worker import ubjson
+from tests.handler import IMAGE
 from tests.release.samples import CASES, SAMPLES
 from tests.support import REPOSITORY, write
 
@@ -67,7 +68,8 @@ def serve(tmp_path_factory):
 
         def endpoint(model):
             folder = root / str(next(numbers))
-            with tarfile.open(gbdtlaunch.export(model, f"{folder}.tar.gz").archive) as archive:
+            exported = gbdtlaunch.export(model, f"{folder}.tar.gz", image_version=IMAGE)
+            with tarfile.open(exported.archive) as archive:
                 archive.extractall(folder, filter="data")
             return Endpoint(model, folder, host)
 
