@@ -9,6 +9,7 @@ import pytest
 
 import gbdtlaunch
 from gbdtlaunch.preprocess.step_effects import effect_of
+from tests.handler import IMAGE
 from tests.support import cli, refusal
 
 
@@ -55,7 +56,7 @@ def test_raw_rows_are_refused_on_every_path_after_a_step_rewrote_a_column():
     ):
         assert "'price'" in error.cause
         assert "--prepared" in error.remedy
-    assert gbdtlaunch.export(run, "model.tar.gz", prepared=True).archive
+    assert gbdtlaunch.export(run, "model.tar.gz", prepared=True, image_version=IMAGE).archive
     assert "Python steps" in refusal(gbdtlaunch.export, run, "m.tar.gz", steps=[log_price]).cause
 
 
