@@ -213,7 +213,8 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
         params.setdefault("ndcg_exp_gain", False)  # XGBoost has 2^grade only for grades to 31
     problems = [*unused_problems(asked), *misfits(params, found)]
     problems += rounding_problems(label)
-    problems += positive_class_problems(params, label)
+    if not training.parent:  # a parent has settled which class is positive
+        problems += positive_class_problems(params, label)
     if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
         cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
         problems.append(Problem(cause, "-p eval_metric", "Use another metric, or more validation."))
