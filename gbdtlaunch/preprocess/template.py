@@ -172,7 +172,7 @@ class Template:
         if self.schema.steps and self.schema.steps.rewritten and not later.steps:
             return "it was made without the Python steps that rewrote the parent's columns"
         for old, new in zip(self.schema.inputs, later.inputs, strict=True):
-            if old.zoned is not None and new.zoned is not None and old.clock != new.clock:
+            if not old.shares_clock_with(new):
                 return (
                     f"its times in {old.name!r} are in another zone, or only one of the two has a "
                     "zone (see --timezone)"
