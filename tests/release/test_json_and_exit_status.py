@@ -134,6 +134,7 @@ def test_the_account_and_table_jobs(aws):
 
 @pytest.mark.slow
 def test_sagemaker(table, aws):
+    aws.key_named("alias/a")
     everything = [
         *("--spot", "--subnets", "subnet-0a", "--security-groups", "sg-0a", "--tag", "team=a"),
         *("--kms-key", "alias/a", "--max-cost", 5, "--instances", 2),
