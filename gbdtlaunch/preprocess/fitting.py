@@ -75,6 +75,7 @@ def fit(
         _check_special(kinds, profiles, roles)
         profiles |= {name: Profile(0) for name in template.inputs.keys() - profiles.keys()}
         features = template.extended(profiles)
+        features = {name: _with_timezone(each, spec.timezone) for name, each in features.items()}
         said += template.notices(features.values(), profiles)
     else:
         chosen, said = _choose(table, kinds, profiles, roles, counters - roles.keep, spec.min_count)
@@ -141,6 +142,12 @@ def fit(
     return Fitted(
         schema, formats, roles, is_text, groups, scan, labels, has_faults, said, split, tables
     )
+
+
+def _with_timezone(column: Column, timezone: str | None) -> Column:
+    """A later --timezone names the zone of an earlier table's times, if those had none."""
+    is_unknown = column.zoned is False and not column.timezone
+    return replace(column, timezone=timezone) if is_unknown else column
 
 
 def _check_special(

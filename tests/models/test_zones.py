@@ -96,6 +96,15 @@ def test_files_of_both_forms_need_a_timezone(first, second, steps):
     assert features(in_order(second, like=earlier, timezone=DENVER, **steps)) == features(earlier)
 
 
+@pytest.mark.slow
+def test_a_child_keeps_the_timezone_that_it_was_given():
+    parent = gbdtlaunch.train(table("naive"), rounds=1, threads=1)
+    assert "--timezone" in refusal(gbdtlaunch.train, table("zoned"), from_=parent).remedy
+    assert "--timezone" in refusal(gbdtlaunch.train, in_order(table("zoned")), from_=parent).cause
+    child = gbdtlaunch.train(table("zoned"), from_=parent, timezone=DENVER, rounds=1, threads=1)
+    np.testing.assert_array_equal(gbdtlaunch.load(child).transform(rows("zoned")), LOCAL)
+
+
 def test_a_released_model_takes_every_time_in_utc_as_it_did():
     model = model_of(table("naive"), released=True)
     assert_read_everywhere_as(model, rows("naive"), LOCAL)
