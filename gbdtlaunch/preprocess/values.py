@@ -159,7 +159,8 @@ def _written_moments(cells: Array, month_first: bool) -> Array:
     is_short = ~year_first & matches(parts["c"], "^[0-9]{2}$")
     year = np.where(year_first, a, c) + is_short * np.where(c < 69, 2000, 1900)
     months = (12 * (year - 1970) + month - 1).astype(np.int64).astype("M8[M]")
-    first, following = ((months + ahead).astype("M8[D]").astype(np.int64) for ahead in (0, 1))
+    starts = months, months + np.timedelta64(1, "M")
+    first, following = (start.astype("M8[D]").astype(np.int64) for start in starts)
     valid = year_first | is_short | matches(parts["c"], "^[0-9]{4}$")
     valid &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
 

@@ -16,6 +16,7 @@ import pytest
 
 import gbdtlaunch
 from gbdtlaunch.preprocess.zones import Clock
+from tests.handler import IMAGE
 from tests.models.containers import CONTAINERS, assert_read_everywhere_as, model_of
 from tests.preprocess.support import features, in_order, numbers, replayed, with_column
 from tests.support import refusal, write
@@ -186,7 +187,8 @@ print(inference.model_fn("served").encode(json.loads(sys.argv[1])).matrix.tolist
 
 def test_an_exported_model_needs_no_database_of_zones():
     model = model_of(table("naive"), timezone=DENVER)
-    with tarfile.open(gbdtlaunch.export(model, "model.tar.gz").archive) as archive:
+    exported = gbdtlaunch.export(model, "model.tar.gz", image_version=IMAGE)
+    with tarfile.open(exported.archive) as archive:
         archive.extractall("served", filter="data")
     command = [sys.executable, "-I", "-c", WITHOUT_ZONES, json.dumps(rows("zoned"))]
     assert json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout) == LOCAL
