@@ -37,8 +37,17 @@ TRAINED_OTHERWISE_TODAY = {
     "fraud-weighted": "the intercept takes scale_pos_weight into account",
     "weighted-ranking": "the weights of groups are scaled alike on every worker",
 }
-# Their trees also depend on the version of XGBoost, which was 3.2.0.
-TRAINED_OTHERWISE_BY_NEWER_XGBOOST = ("quantiles", "dart")
+# XGBoost 3.2.0 trained the samples. Later versions changed the leaves of quantiles, dart, and the
+# hessians of Poisson and softmax. The stored models still predict as they did.
+TRAINED_OTHERWISE_BY_NEWER_XGBOOST = {
+    "quantiles",
+    "dart",
+    "offset",
+    "ids",
+    "classes",
+    "child",
+    "script",
+}
 
 
 @pytest.fixture
