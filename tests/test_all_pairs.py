@@ -202,7 +202,7 @@ def prepare(case):
         parquet.write_table(table, f"{name}.parquet")
     if case["parent"] == "no parent":
         return options_of(case)
-    plain = {"division": "rows", "tuning": "untuned", "split": "random"}
+    plain = {"division": "rows", "tuning": "untuned", "split": "random", "format": "binary"}
     return options_of(case) | {
         "from_": gbdtlaunch.train("earlier.parquet", **options_of(case | plain))
     }
