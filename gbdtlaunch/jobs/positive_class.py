@@ -12,14 +12,15 @@ def positive_class_problems(params: Mapping[str, Any], label: Label) -> Iterator
     if not label.positive_by_rarity:
         return
     directions = params.get("monotone_constraints", [])
+    middle = 0 if params.get("objective") == "binary:logitraw" else 0.5  # of the model's output
     is_one_sided = {
         "scale_pos_weight": params.get("scale_pos_weight", 1) != 1,
-        "base_score": params.get("base_score", 0.5) != 0.5,
+        "base_score": params.get("base_score", middle) != middle,
         "monotone_constraints": any(
             directions.values() if isinstance(directions, Mapping) else directions
         ),
         "eval_metric": any(
-            metric.startswith("error@") and float(metric.removeprefix("error@")) != 0.5
+            metric.startswith("error@") and float(metric.removeprefix("error@")) != middle
             for metric in params.get("eval_metric", [])
         ),
     }

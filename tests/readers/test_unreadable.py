@@ -13,7 +13,7 @@ ARFF = "% Iris\n\n@RELATION iris\n@attribute a numeric\n@attribute y {0,1}\n@dat
 
 
 @pytest.mark.parametrize(
-    "text", [ARFF.encode(), gzip.compress(ARFF.encode()), ARFF.encode("utf-16")]
+    "text", [ARFF.encode(), gzip.compress(ARFF.encode(), mtime=0), ARFF.encode("utf-16")]
 )
 def test_arff_is_refused_by_name(text):
     write(text, "in/iris.arff")
