@@ -30,8 +30,8 @@ from hosts import HUB_IP, Host, dask_cluster, enter_hub, hosts
 from sabotage import MARK, PHASES, frozen_during, marked_workers
 
 import gbdtlaunch
-from gbdtlaunch.backends.sagemaker.monitor import SageMakerMonitor
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
+from gbdtlaunch.runtime.job import Job
 
 sys.path.append(str(HERE.parent))
 from tests.backends.sagemaker.fake.servers import serving

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from gbdtlaunch.worker.run_directory import RunDirectory
+from gbdtlaunch.runtime.run_directory import RunDirectory
 
 MARK = "FAULT_CAMPAIGN"  # a variable that only the campaign's own processes inherit
 PHASES = ("start-up", "loading", "training", "checkpoint")

@@ -8,7 +8,7 @@ The names below are the whole public interface. Each loads on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from .common.version import __version__ as __version__
 
 __all__ = [
     "Advice",
@@ -56,28 +56,28 @@ if TYPE_CHECKING:
         tune,
     )
     from .common.errors import Error, Refused
-    from .datasets.dataset import Dataset
+    from .data.datasets.dataset import Dataset
     from .models.model import Model
-    from .models.predictions import Predictions
+    from .models.predicting.predictions import Predictions
     from .reports.report import Report
     from .runs.plan import Plan
     from .runs.run import Run, RunFailed
-    from .studies.search import Search
-    from .studies.study import Study
+    from .studies.search.search import Search
+    from .studies.sweep.study import Study
 else:
     _HOMES = {
         "Advice": ".advisor.advice",
-        "Dataset": ".datasets.dataset",
+        "Dataset": ".data.datasets.dataset",
         "Error": ".common.errors",
         "Model": ".models.model",
         "Plan": ".runs.plan",
-        "Predictions": ".models.predictions",
+        "Predictions": ".models.predicting.predictions",
         "Refused": ".common.errors",
         "Report": ".reports.report",
         "Run": ".runs.run",
         "RunFailed": ".runs.run",
-        "Search": ".studies.search",
-        "Study": ".studies.study",
+        "Search": ".studies.search.search",
+        "Study": ".studies.sweep.study",
     }
 
     def __getattr__(name: str) -> object:

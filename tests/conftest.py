@@ -45,5 +45,5 @@ def workspace(tmp_path, monkeypatch):
 @pytest.fixture
 def small_splits(monkeypatch):
     """A table of a few thousand rows is then read in several splits and batches."""
-    monkeypatch.setattr("gbdtlaunch.readers.base.SPLIT_BYTES", 500)
-    monkeypatch.setattr("gbdtlaunch.readers.base.batch_rows", lambda columns: 300)
+    monkeypatch.setattr("gbdtlaunch.data.readers.base.SPLIT_BYTES", 500)
+    monkeypatch.setattr("gbdtlaunch.data.readers.base.batch_rows", lambda columns: 300)

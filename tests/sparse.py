@@ -6,7 +6,7 @@ import numpy as np
 import xgboost
 from scipy import sparse
 
-from gbdtlaunch.worker.sparse import parser
+from gbdtlaunch.runtime.shards.sparse import parser
 
 
 def as_csr(dense):

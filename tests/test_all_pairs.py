@@ -16,7 +16,7 @@ import pytest
 from pyarrow import parquet
 
 import gbdtlaunch
-from gbdtlaunch.worker.objectives import OBJECTIVES
+from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from tests.handler import IMAGE, XGBOOST_VERSION, handler
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
 from tests.support import refusal

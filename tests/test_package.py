@@ -28,7 +28,7 @@ def test_the_wheel_installs_and_trains_outside_the_checkout(tmp_path):
     template = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(site)})
     assert template == (REPOSITORY / "infra/gbdtlaunch.yaml").read_bytes()
 
-    (site / "gbdtlaunch/worker/__init__.py").write_text("print('the installed copy')")
+    (site / "gbdtlaunch/runtime/__init__.py").write_text("print('the installed copy')")
     command = [site / "bin/gbdtlaunch", "train", write("1,5\n0,6\n"), "--instances", "2"]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(site)})
     [log] = Path(".gbdtlaunch").glob("runs/*/workers/1.log")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..common import text
 from ..config.spec import ClusterSpec
-from ..datasets.dataset import Dataset
-from ..storage import workspace
-from ..worker.files import write_atomically
+from ..data.datasets.dataset import Dataset
+from ..runtime.util.files import write_atomically
+from ..store import workspace
 from .recommendation import Option, pareto_front
 from .strategies import Strategy
 

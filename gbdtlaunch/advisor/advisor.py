@@ -10,16 +10,16 @@ from ..common import text
 from ..common.aws import Account
 from ..common.errors import Refused
 from ..config.spec import ClusterSpec, DataSpec, Spec
-from ..datasets.dataset import Dataset, is_dataset
-from ..datasets.inputs import obtain_dataset, shard_command
+from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.inputs import obtain_dataset, shard_command
 from ..jobs.class_parallel import class_parallel_problems
 from ..jobs.params import TrainParams, fit_params, resolve_params
 from ..jobs.parent import Parent
 from ..jobs.workload import Resources, Workload, bins_of
 from ..runs.lineage import implied_by, with_parent, with_template
 from ..runs.provenance import data_for
-from ..storage import open_storage, workspace
-from ..storage.folder import Folder
+from ..store import open_storage, workspace
+from ..store.folder import Folder
 from .advice import Advice
 from .calibration import Calibration
 from .cost_model import forecast

@@ -12,7 +12,7 @@ from ..jobs.record import RUN_RECORD, RunRecord
 from ..jobs.status import Status
 from ..jobs.workload import Resources, Workload
 from ..runs.run import Run
-from ..storage import workspace
+from ..store import workspace
 from .cost_model import forecast
 from .probe import Probe, stored_probe
 

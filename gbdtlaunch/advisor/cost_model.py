@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from ..jobs.workload import Resources, Workload
-from ..worker.job import Job
+from ..runtime.job import Job
 from .probe import Probe, Timing
 
 _BIN_BYTES = 16  # sums of gradients and of hessians, as doubles

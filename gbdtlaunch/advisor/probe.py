@@ -19,14 +19,14 @@ from ..common import machine
 from ..common.console import log
 from ..common.errors import Error, Refused
 from ..config.spec import ClusterSpec
-from ..datasets.dataset import Dataset
+from ..data.datasets.dataset import Dataset
 from ..jobs.memory import likely_histograms
 from ..jobs.params import TrainParams
 from ..jobs.spec import JobSpec
 from ..jobs.workload import Resources, Workload
-from ..storage import workspace
-from ..storage.records import Frozen, Record
-from ..worker.job import Channel, ShardFile
+from ..runtime.job import Channel, ShardFile
+from ..store import workspace
+from ..store.records import Frozen, Record
 
 _LARGE_CELLS, _LARGE_ROWS, _MIN_ROWS = 12_000_000, 250_000, 200
 # A histogram is cheaper while its bins are mostly empty. The cost model would take that for a cost
@@ -129,7 +129,7 @@ def probe(dataset: Dataset, params: TrainParams, work: Workload) -> Probe:
 def _sample_jobs(
     dataset: Dataset, params: TrainParams, work: Workload, folder: Path
 ) -> dict[str, Any]:
-    from ..datasets.sampling import sample_lines  # loads numpy and Arrow
+    from ..data.datasets.shards.sampling import sample_lines  # loads numpy and Arrow
 
     manifest, storage = dataset.manifest, dataset.storage
     cells = math.ceil(work.row_cells)

@@ -7,13 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ..worker.startup import skip_scikit_learn
+from ..runtime.util.startup import skip_scikit_learn
 
 
 def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
-    from ..worker.job import Job
-    from ..worker.loading import load
-    from ..worker.trainers import Trainer
+    from ..runtime.job import Job
+    from ..runtime.training.loading.matrices import load
+    from ..runtime.training.trainers import Trainer
 
     job, began = Job.from_dict(fields), time.perf_counter()
     trainer = Trainer(job, load(job, 0))
@@ -47,7 +47,8 @@ def _histograms(tree: str, max_depth: int) -> int:
 def main(jobs_file: Path) -> None:
     began = time.perf_counter()
     skip_scikit_learn()
-    from ..worker import training, usage  # noqa: F401
+    from ..runtime.training import worker as training  # noqa: F401
+    from ..runtime.util import usage
 
     imports = {
         "import_seconds": time.perf_counter() - began,

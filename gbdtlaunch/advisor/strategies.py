@@ -8,7 +8,7 @@ from ..backends import capabilities
 from ..common.errors import Problem, Refused, refuse
 from ..common.text import count
 from ..config.spec import ClusterSpec, Distribution, Spec, SweepSpec
-from ..datasets.manifest import Manifest
+from ..data.datasets.manifest import Manifest
 from ..jobs.class_parallel import class_parallel_problems
 from ..jobs.params import TrainParams, resolve_params
 from ..jobs.workload import Workload, workload_of

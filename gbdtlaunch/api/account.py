@@ -5,7 +5,7 @@ from typing import Any
 
 from ..backends.sagemaker.account.deployment import DEFAULT_STACK, Deployment, template
 from ..backends.sagemaker.account.doctor import Checkup
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..config.options import build_spec
 
@@ -20,5 +20,5 @@ def check_account(options: Mapping[str, Any]) -> Checkup:
 
 def plan_deployment(options: Mapping[str, Any]) -> Deployment:
     cluster = build_spec(options).cluster
-    with refusing():
+    with aws_errors_as_refused():
         return Deployment(Account(cluster.profile, cluster.region), cluster.stack or DEFAULT_STACK)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from ..backends import launcher_for, our_worker
 from ..backends.sagemaker.account.instances import InstanceType
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.layers import Layer, full_key
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, DataSpec, Spec, SweepSpec
-from ..datasets.dataset import is_dataset
-from ..datasets.inputs import with_task
+from ..data.datasets.dataset import is_dataset
+from ..data.datasets.inputs import with_task
 from ..jobs.params import TrainParams, resolve_params
 from ..jobs.search import with_search_defaults
 from ..runs.lineage import implied_by, with_parent, with_template
@@ -28,7 +28,7 @@ def sharded_first(layer: Layer, approve: Callable[[TableJobPlan], bool]) -> Laye
         spec = with_search_defaults(spec, our_worker(spec.cluster))
     cluster, data = spec.cluster, spec.data
     account = Account(cluster.profile, cluster.region)
-    with refusing():
+    with aws_errors_as_refused():
         if not is_job(spec) or data.source is None or is_dataset(data.source, account):
             return layer
         spec, parent = with_parent(spec)

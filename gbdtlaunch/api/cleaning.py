@@ -9,18 +9,18 @@ from ..backends.sagemaker.account.defaults import check_bucket
 from ..backends.sagemaker.account.stack import root_of
 from ..backends.sagemaker.api import locations_in_use
 from ..common import text
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Error, as_error, as_notice
-from ..datasets.manifest import MANIFEST, Manifest
-from ..datasets.reuse import prune_reuse_records
+from ..data.datasets.manifest import MANIFEST, Manifest
+from ..data.datasets.reuse import prune_reuse_records
 from ..jobs.record import LAUNCH_LOCK
 from ..jobs.status import ENDED
 from ..runs.run import Run
-from ..storage import Storage, open_storage, workspace
-from ..storage.layout import owner_of
-from ..storage.locks import is_held
-from ..studies.study import Study
+from ..store import Storage, open_storage, workspace
+from ..store.layout import owner_of
+from ..store.locks import is_held
+from ..studies.sweep.study import Study
 from . import inventory
 
 
@@ -153,7 +153,7 @@ class Cleaning:
         """Delete what was listed, except what has come into use or has changed since."""
         folders = [self._root.local_path] if self._root.local_path else []
         with workspace.cleaning(*folders):
-            with refusing():
+            with aws_errors_as_refused():
                 in_use, now = _in_use(self._root, self._account), _files_by_owner(self._root)
             changed = {owner for owner, files in self._files.items() if now.get(owner) != files}
             in_use.names |= changed & now.keys()
@@ -203,7 +203,7 @@ def plan_cleaning(
     to: str | None, stack: str | None, profile: str | None, region: str | None
 ) -> Cleaning:
     account = Account(profile, region)
-    with refusing():
+    with aws_errors_as_refused():
         root = open_storage(root_of(account, to, stack) or str(workspace.home()), account)
         if root.served_by_prefix:
             check_bucket(account, root.location)  # jobs are listed only in its own region

@@ -12,8 +12,8 @@ from ..config.hyperparameters import read_params
 from ..config.options import gather, spec_of
 from ..jobs.record import CONFIG
 from ..runs.run import Run
-from ..studies.search import Search
-from ..studies.study import Study
+from ..studies.search.search import Search
+from ..studies.sweep.study import Study
 from .inventory import open_run_or_study
 
 Subject = Run | Study | Search | str | os.PathLike[str]

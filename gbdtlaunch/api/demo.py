@@ -9,9 +9,9 @@ from pyarrow import csv
 
 from ..common.console import log
 from ..common.errors import Refused
-from ..storage import workspace
-from ..studies.study import Study
-from ..worker.files import write_atomically
+from ..runtime.util.files import write_atomically
+from ..store import workspace
+from ..studies.sweep.study import Study
 from . import verbs
 
 ROWS, FEATURES = 400_000, 20

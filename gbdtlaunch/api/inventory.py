@@ -9,16 +9,16 @@ from typing import Any, Generic, TypeVar
 from ..common import text
 from ..common.console import announce
 from ..common.errors import Error, as_error, as_notice
-from ..datasets.dataset import Dataset
-from ..datasets.manifest import MANIFEST
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import RUN_RECORD
 from ..runs.run import Run
 from ..runs.table_job import TableJob
-from ..storage import workspace
-from ..storage.layout import SEARCH_RECORD, TABLE_JOB_RECORD
-from ..studies.record import STUDY_RECORD
-from ..studies.search import Search
-from ..studies.study import Study
+from ..store import workspace
+from ..store.layout import SEARCH_RECORD, TABLE_JOB_RECORD
+from ..studies.search.search import Search
+from ..studies.sweep.record import STUDY_RECORD
+from ..studies.sweep.study import Study
 
 T = TypeVar("T")
 

@@ -8,23 +8,23 @@ from typing import Any, Protocol, TypeAlias
 from ..advisor import advisor
 from ..advisor.slowdown import slowdown_notice
 from ..backends.executors import writes_in_place
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.file import read_layers
 from ..config.layers import Layer
 from ..config.options import gather, spec_of
 from ..config.spec import Spec
-from ..datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_dataset
 from ..runs.lineage import own_copy_of_parent
 from ..runs.plan import Plan, plan_resume
 from ..runs.resolved import resolve_config
 from ..runs.run import Run
-from ..storage.s3 import is_s3
-from ..studies.search import Search
-from ..studies.search_plan import SearchPlan, plan_search
-from ..studies.study import Study
-from ..studies.sweep import NewSweep, SweepPlan, plan_remaining
+from ..store.s3 import is_s3
+from ..studies.search.plan import SearchPlan, plan_search
+from ..studies.search.search import Search
+from ..studies.sweep.plan import NewSweep, SweepPlan, plan_remaining
+from ..studies.sweep.study import Study
 from .comparing import Subject, config_of, find
 
 
@@ -52,7 +52,7 @@ def plan_run(
 ) -> Plan:
     layer = settings_of(data, {**options, "instances": instances})
     spec = spec_of(_prepared(layer, dry_run, prepare))
-    with refusing():
+    with aws_errors_as_refused():
         if spec.cluster.auto_instances:
             spec, why = advisor.resolve_auto_instances(spec)
             announce([why])
@@ -75,7 +75,7 @@ def plan_sweep(
     if given.get("factors") is not None and given.get("factor") is not None:
         raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
     layer = _prepared(settings_of(data, options, grid), dry_run, prepare)
-    with refusing():
+    with aws_errors_as_refused():
         return NewSweep(layer)
 
 
@@ -88,7 +88,7 @@ def plan_tuning(
 ) -> SearchPlan:
     layer = settings_of(data, {**options, "instances": instances}, tune=True)
     spec = spec_of(_prepared(layer, dry_run, prepare))
-    with refusing():
+    with aws_errors_as_refused():
         return plan_search(spec)
 
 
@@ -99,7 +99,7 @@ def _prepared(layer: Layer, dry_run: bool, prepare: Prepare) -> Layer:
     """
     if not dry_run:
         return prepare(layer)
-    with refusing():
+    with aws_errors_as_refused():
         _check_writes_nothing(spec_of(layer))
     return layer
 
@@ -116,7 +116,7 @@ def _check_writes_nothing(spec: Spec) -> None:
 
 def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Planned:
     """Return the Run or the Search itself if it needs no new launch."""
-    with refusing():
+    with aws_errors_as_refused():
         if isinstance(found := find(subject), Study):
             return plan_remaining(found, dict(options))
         found = Run(found) if isinstance(found, Path) else found

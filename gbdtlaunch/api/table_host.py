@@ -23,7 +23,7 @@ from ..common.aws import Account
 from ..common.console import log
 from ..common.errors import Error, as_error
 from ..common.machine import cores
-from ..storage import open_storage
+from ..store import open_storage
 
 _PORT = 8786
 _SLOW_START_SECONDS = 15 * 60  # what AWS's own container allows for a host's name to resolve

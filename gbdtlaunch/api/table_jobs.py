@@ -7,21 +7,21 @@ from typing import Any
 from ..backends.sagemaker.tables.launcher import TableJobLauncher
 from ..backends.sagemaker.tables.record import MODEL
 from ..common import machine
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.options import flag, spec_of
 from ..config.spec import DataSpec, Spec
-from ..datasets import counts
-from ..datasets.dataset import Dataset, is_dataset
-from ..models.predictions import Predictions
-from ..readers.files import File
-from ..readers.sources import SourceResolver
+from ..data.datasets import counts
+from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.sources.files import File
+from ..data.sources.resolver import SourceResolver
+from ..models.predicting.predictions import Predictions
 from ..runs.lineage import with_template
 from ..runs.run import Run, find_model
 from ..runs.table_job import TableJob, TableJobPlan
-from ..storage import open_storage, workspace
-from ..storage.s3 import is_s3
+from ..store import open_storage, workspace
+from ..store.s3 import is_s3
 from .launching import Counts, Data, settings_of
 
 _PLACE = "--on sagemaker"
@@ -67,7 +67,7 @@ def plan_shard(spec: Spec) -> TableJobPlan:
     _check_has_no_steps(data)
     counts.check_divides(data.shards, spec.instance_counts)
     counts.hold_out_option(data, None)  # refuse a bad --like before anything is billed
-    with refusing():
+    with aws_errors_as_refused():
         files = _listed(data.sources, account)
         if is_dataset(data.source, account):
             raise Refused("this is a Dataset already", data.source, "Name the raw table.")
@@ -110,18 +110,18 @@ def plan_predict(
 ) -> TableJobPlan:
     """`asked` has the options that decide the result's columns."""
     machine.require_xgboost()
+    from ..data.preprocess.steps.prepared import check_prepared
     from ..models.loading import open_model  # these load XGBoost and polars
-    from ..models.parts import PartFolder, names_folder
-    from ..models.results import Results
-    from ..preprocess.prepared import check_prepared
-    from ..worker.stored_answers import saved_by, with_answers
+    from ..models.predicting.parts import PartFolder, names_folder
+    from ..models.predicting.results import Results
+    from ..runtime.model_file.stored_answers import saved_by, with_answers
 
     _check_has_no_steps(spec.data)
     if not (out and is_s3(out) and names_folder(out)):
         remedy = "Give --out a prefix, such as s3://bucket/scores/june/."
         raise Refused("a job writes its predictions as parts in S3", _PLACE, remedy)
     account = Account(spec.cluster.profile, spec.cluster.region)
-    with refusing():
+    with aws_errors_as_refused():
         results = Results.of(open_model(find_model(model), expert), **asked)
         check_prepared(results.predictor.about.encoding, spec.data)
         content = with_answers(results.predictor.saved())

@@ -11,24 +11,24 @@ from ..advisor.advice import Advice
 from ..backends import implied_backend
 from ..backends.executors import check_placement, open_executor
 from ..backends.sagemaker.account.defaults import Defaults
-from ..backends.sagemaker.export import Export, export_model
+from ..backends.sagemaker.serving.export import Export, export_model
 from ..common import machine
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.options import build_spec, spec_of
 from ..config.spec import Spec, SweepSpec
-from ..datasets.dataset import Dataset
-from ..datasets.inputs import obtain_dataset
-from ..datasets.transfer import publish
-from ..models.predictions import Predictions
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.inputs import obtain_dataset
+from ..data.datasets.transfer import publish
+from ..models.predicting.predictions import Predictions
 from ..reports.report import Report
 from ..runs.lineage import with_template
 from ..runs.plan import Plan
 from ..runs.run import Run, find_model
-from ..storage import open_storage, workspace
-from ..studies.search import Search
-from ..studies.study import Study
+from ..store import open_storage, workspace
+from ..studies.search.search import Search
+from ..studies.sweep.study import Study
 from . import table_jobs
 from .chaining import sharded_first
 from .comparing import Difference, Subject
@@ -97,7 +97,7 @@ def shard(
 def shard_here(spec: Spec) -> Dataset:
     """Led by this process, though Dask's workers may do the work."""
     account = Account(spec.cluster.profile, spec.cluster.region)
-    with refusing():
+    with aws_errors_as_refused():
         to, defaults = spec.data.to, Defaults(account, spec.cluster.stack)
         if spec.cluster.stack and not to:
             to = defaults.ready_root()
@@ -271,7 +271,7 @@ def advise(
         announce([notice])
     if factors := layer["sweep"].get("factors"):
         cluster.setdefault("factor", max(SweepSpec(factors=factors).factors or [1]))
-    with refusing():
+    with aws_errors_as_refused():
         advice = advisor.advise(spec_of(layer))
     announce(advice.notices)
     return advice
@@ -435,8 +435,8 @@ def predict(
     """
     machine.require_xgboost()
     from ..models.loading import open_booster, open_model  # these load XGBoost and polars
-    from ..models.results import Results, as_columns
-    from ..models.scoring import predict_table
+    from ..models.predicting.results import Results, as_columns
+    from ..models.predicting.scoring import predict_table
 
     if isinstance(data[0] if isinstance(data, list) and data else data, Mapping):
         raise Refused("dicts are no table", "DATA", "Call gbdtlaunch.load(model).predict(rows).")
@@ -448,7 +448,7 @@ def predict(
         return table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
     check_placement(spec.cluster)
     executor = partial(open_executor, spec.cluster)
-    with refusing():
+    with aws_errors_as_refused():
         path = find_model(model)
         results = Results.of(open_model(path, expert), carry, threshold, contributions)
         return predict_table(path, results, spec, target, overwrite, executor)
@@ -473,7 +473,7 @@ def load(model: Run | str | os.PathLike[str]) -> "Model":
     machine.require_xgboost()
     from ..models.model import Model  # loads XGBoost
 
-    with refusing():
+    with aws_errors_as_refused():
         return Model(find_model(model))
 
 
@@ -502,5 +502,5 @@ def export(
     """
     machine.require_xgboost()
     spec = build_spec(options)
-    with refusing():
+    with aws_errors_as_refused():
         return export_model(find_model(model), os.fspath(out), spec)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..common.aws import Account
 from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, Spec
-from ..datasets.dataset import Dataset
+from ..data.datasets.dataset import Dataset
 from ..jobs.params import TrainParams
 from ..jobs.record import RunRecord
 from ..jobs.workload import Resources
@@ -16,7 +16,10 @@ from .base import Capabilities, JobMonitor, Launcher
 _BACKENDS: dict[BackendName, tuple[str, str]] = {
     "local": ("local:LocalLauncher", "supervised:SupervisedMonitor"),
     "dask": ("dask.launcher:DaskLauncher", "supervised:SupervisedMonitor"),
-    "sagemaker": ("sagemaker.launcher:SageMakerLauncher", "sagemaker.monitor:SageMakerMonitor"),
+    "sagemaker": (
+        "sagemaker.launcher:SageMakerLauncher",
+        "sagemaker.monitoring.monitor:SageMakerMonitor",
+    ),
 }
 
 

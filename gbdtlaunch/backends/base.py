@@ -10,13 +10,13 @@ from ..common.aws import Account
 from ..common.errors import Problem, Refused
 from ..config.options import flag
 from ..config.spec import ClusterSpec, Distribution, ShardFormat, Spec
-from ..datasets.dataset import Dataset
+from ..data.datasets.dataset import Dataset
 from ..jobs.params import TrainParams
 from ..jobs.record import RunRecord
 from ..jobs.spec import JobSpec
 from ..jobs.status import Status
 from ..jobs.workload import Resources
-from ..worker.run_directory import RunDirectory
+from ..runtime.run_directory import RunDirectory
 
 
 class Busy(Refused):

@@ -7,9 +7,9 @@ from pathlib import Path
 from ..common.errors import Refused
 from ..common.executor import Executor
 from ..config.spec import ClusterSpec
-from ..datasets.sharding import on_this_machine
-from ..readers.files import File
-from ..storage import Storage
+from ..data.datasets.sharding import on_this_machine
+from ..data.sources.files import File
+from ..store import Storage
 
 
 def check_placement(cluster: ClusterSpec) -> None:

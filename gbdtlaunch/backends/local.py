@@ -9,15 +9,15 @@ from ..common.aws import Account
 from ..common.errors import Problem, refuse
 from ..common.text import count
 from ..config.spec import ClusterSpec, Spec
-from ..datasets.dataset import Dataset
-from ..datasets.transfer import download
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.transfer import download
 from ..jobs.notices import varying_model
 from ..jobs.params import TrainParams
 from ..jobs.record import RunRecord
 from ..jobs.spec import JobSpec
 from ..jobs.workload import Resources
-from ..storage import workspace
-from ..worker import supervisor
+from ..runtime.supervise import supervisor
+from ..store import workspace
 from . import supervised
 from .base import Capabilities, DryRun, Launcher
 

@@ -11,10 +11,10 @@ from ..config.spec import ClusterSpec, SageMakerSpec
 from ..jobs.record import LAUNCH_LOCK, RunRecord
 from ..jobs.status import ENDED, Status, status_from_reports
 from ..jobs.workload import Resources
-from ..storage.locks import holding, is_held
-from ..worker import memory
-from ..worker.files import write_atomically
-from ..worker.run_directory import Outcome, RunDirectory, write_json
+from ..runtime.run_directory import Outcome, RunDirectory, write_json
+from ..runtime.util import memory
+from ..runtime.util.files import write_atomically
+from ..store.locks import file_lock, is_held
 from .base import JobMonitor
 
 _LOCK = "supervisor.lock"  # held by the supervisor for as long as it lives
@@ -47,7 +47,7 @@ def start_supervisor(
     module: str, folder: Path, record: RunRecord, environment: Mapping[str, str] | None = None
 ) -> None:
     directory = RunDirectory(folder)
-    with holding(folder / _LOCK) as lock, (folder / "supervisor.log").open("a") as log:
+    with file_lock(folder / _LOCK) as lock, (folder / "supervisor.log").open("a") as log:
         write_json(directory.job, record.request)
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, directory.job],

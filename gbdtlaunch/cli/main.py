@@ -10,31 +10,31 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from .. import __version__
 from ..common.console import log
 from ..common.errors import Error, Refused, as_error
-from ..worker.startup import skip_scikit_learn
-from .advise import advise
+from ..common.version import __version__
+from ..runtime.util.startup import skip_scikit_learn
 from .arguments import Debug
-from .clean import clean
-from .demo import demo
-from .diff import diff
-from .doctor import doctor
-from .export import export
-from .logs import logs
+from .commands.advise import advise
+from .commands.clean import clean
+from .commands.demo import demo
+from .commands.diff import diff
+from .commands.doctor import doctor
+from .commands.export import export
+from .commands.logs import logs
+from .commands.predict import predict
+from .commands.replay import replay
+from .commands.report import report
+from .commands.resume import resume
+from .commands.runs import runs
+from .commands.setup import setup
+from .commands.shard import shard
+from .commands.status import status
+from .commands.stop import stop
+from .commands.sweep import sweep
+from .commands.train import train
+from .commands.tune import tune
 from .output import echo, print_json
-from .predict import predict
-from .replay import replay
-from .report import report
-from .resume import resume
-from .runs import runs
-from .setup import setup
-from .shard import shard
-from .status import status
-from .stop import stop
-from .sweep import sweep
-from .train import train
-from .tune import tune
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 _EPILOG = "Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances 1,2,4"

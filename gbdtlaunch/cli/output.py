@@ -12,8 +12,8 @@ from ..common.text import printable, worst_case
 if TYPE_CHECKING:
     from ..runs.plan import Plan
     from ..runs.table_job import TableJobPlan
-    from ..studies.search_plan import SearchPlan
-    from ..studies.sweep import SweepPlan
+    from ..studies.search.plan import SearchPlan
+    from ..studies.sweep.plan import SweepPlan
 
 
 class Result(Protocol):
@@ -42,7 +42,7 @@ def show(result: Result, as_json: bool) -> None:
 
 
 def show_dry_run(whole: "Plan | SweepPlan | SearchPlan | TableJobPlan", as_json: bool) -> None:
-    from ..studies.sweep import SweepPlan
+    from ..studies.sweep.plan import SweepPlan
 
     if not as_json:  # the plan comes last, so that it stays on the screen
         for plan in whole.plans if isinstance(whole, SweepPlan) else [whole]:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
-from .. import __version__
 from .errors import Error, Refused
+from .version import __version__
 
 TRANSFER_THREADS = 8
 
@@ -69,7 +69,7 @@ class Account:
 
     @property
     def session(self) -> Any:
-        with self._lock, calling("--profile"):
+        with self._lock, translate_aws_errors("--profile"):
             if self._session is None:
                 region = self._region or os.environ.get("AWS_REGION")  # boto3 alone ignores this
                 self._session = _new_session(self.profile, region)
@@ -84,7 +84,7 @@ class Account:
     @cached_property
     def identity(self) -> dict[str, str]:
         """The caller's `Account` and `Arn`."""
-        with calling("credentials"):
+        with translate_aws_errors("credentials"):
             return dict(self.client("sts", optional=True).get_caller_identity())
 
     def renewing(self, action: Callable[[], T]) -> T:
@@ -103,7 +103,7 @@ class Account:
         """Throttling and transient faults are retried. An `optional` client gives up sooner."""
         from botocore.config import Config
 
-        with self._lock, calling("--region"):
+        with self._lock, translate_aws_errors("--region"):
             if (service, region, optional) not in self._clients:
                 client = self.session.client(
                     service,
@@ -164,7 +164,7 @@ def _expect_owner(params: dict[str, Any], model: Any, **_: Any) -> None:
 
 
 @contextmanager
-def calling(place: str) -> Iterator[None]:
+def translate_aws_errors(place: str) -> Iterator[None]:
     """Turn botocore's exceptions into AwsError."""
     from botocore import exceptions
 
@@ -187,7 +187,7 @@ def calling(place: str) -> Iterator[None]:
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
+def aws_errors_as_refused() -> Iterator[None]:
     """Turn AwsError into Refused, for calls that are made before anything has started."""
     try:
         yield

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from ..worker.files import reuse_freed_memory
+from ..runtime.util.files import reuse_freed_memory
 from .console import progress
 from .machine import cores, on_all_cores
 
@@ -54,7 +54,7 @@ class Executor(Protocol):
     ) -> Iterator[tuple[Sequence[T], R]]:
         """Runs of consecutive items, each with one result. The executor chooses their lengths."""
 
-    def beside(
+    def map_async(
         self, function: Callable[[T], R], items: Sequence[T]
     ) -> AbstractContextManager[Callable[[], list[R]]]:
         """A map that goes on during the block. Call what it gives to wait for the results."""
@@ -85,7 +85,7 @@ class Threads:
         return zip(runs, self.map(function, runs, description), strict=True)
 
     @contextmanager
-    def beside(
+    def map_async(
         self, function: Callable[[T], R], items: Sequence[T]
     ) -> Iterator[Callable[[], list[R]]]:
         pool = ThreadPoolExecutor(max(1, cores() // 2))

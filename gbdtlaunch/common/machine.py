@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..worker.memory import machine_bytes
-from ..worker.parallel import R, T, ordered_map
+from ..runtime.util.memory import machine_bytes
+from ..runtime.util.parallel import R, T, ordered_map
 from . import text
 from .errors import Refused
 

@@ -10,7 +10,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..worker.files import write_atomically
+from ..runtime.util.files import write_atomically
 
 if TYPE_CHECKING:
     from .plotting import Plot

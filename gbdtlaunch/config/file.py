@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from ..common.errors import Refused
-from ..storage import workspace
-from ..worker.files import write_atomically
+from ..runtime.util.files import write_atomically
+from ..store import workspace
 from .layers import Layer, check_keys, with_saved_mode
 from .relevance import drop_unused_settings
 from .spec import Spec

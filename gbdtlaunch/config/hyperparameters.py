@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from ..common.errors import Problem, did_you_mean, refuse
-from ..worker.objectives import OBJECTIVES
+from ..runtime.objectives.objective import OBJECTIVES
 
 # Takes a Python value or its spelling on the command line; raises ValueError(what it must be).
 Reader = Callable[[Any], Any]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..common.errors import Problem, did_you_mean
-from ..worker.objectives import (
+from ..runtime.objectives.objective import (
     ABOVE_MINUS_ONE,
     ANY,
     GRADES,

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..common.errors import Problem, Refused
-from ..worker.defaults import DART_DEFAULTS
-from ..worker.objectives import DEFAULT_OBJECTIVES, OBJECTIVES, objective_of
+from ..runtime.objectives.defaults import DART_DEFAULTS
+from ..runtime.objectives.objective import DEFAULT_OBJECTIVES, OBJECTIVES, objective_of
 from .hyperparameters import read_params
 
 OBJECTIVE_DEFAULTS: dict[str, Any] = {

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..common.errors import Problem, did_you_mean, refuse
-from ..worker.defaults import DART_DEFAULTS, TREE_DEFAULTS, with_defaults
-from ..worker.objectives import objective_of
+from ..runtime.objectives.defaults import DART_DEFAULTS, TREE_DEFAULTS, with_defaults
+from ..runtime.objectives.objective import objective_of
 from .hyperparameters import ALIASES, READERS
 from .relevance import OBJECTIVE_DEFAULTS, why_unused
 

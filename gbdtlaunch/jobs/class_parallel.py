@@ -5,7 +5,7 @@ from typing import Any
 
 from ..common.errors import Problem
 from ..common.text import count
-from ..worker.objectives import objective_of
+from ..runtime.objectives.objective import objective_of
 
 _USE_ROWS = "--distribution sharded, which divides the rows"
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from ..common.errors import Problem, Refused, did_you_mean
 from ..common.text import count
-from ..preprocess.schema import Schema
+from ..data.preprocess.schema import Schema
 
 MONOTONE, INTERACTION = "monotone_constraints", "interaction_constraints"
 

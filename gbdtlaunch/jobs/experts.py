@@ -7,8 +7,8 @@ from typing import Any
 from ..common.errors import Problem
 from ..common.text import count
 from ..config.spec import Spec
-from ..datasets.manifest import Manifest
-from ..worker.objectives import objective_of
+from ..data.datasets.manifest import Manifest
+from ..runtime.objectives.objective import objective_of
 
 _LEAVE_OUT = "Leave out one of the two."
 _BALANCED = 1.25  # the largest share over the mean

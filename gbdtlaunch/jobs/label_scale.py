@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ..common.errors import Problem
-from ..datasets.manifest import Label
+from ..data.datasets.manifest import Label
 
 _FLOAT32_BITS = 24
 # Of the labels' standard deviation. A model whose error is a twentieth of that then has its RMSE

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..config.spec import ClusterSpec
-from ..worker.job import Job
-from ..worker.objectives import objective_of
+from ..runtime.job import Job
+from ..runtime.objectives.objective import objective_of
 
 COPIES = (
     "A scale factor trains on copies of the same rows. They add work but no information, "

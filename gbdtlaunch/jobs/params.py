@@ -13,9 +13,9 @@ from ..config.hyperparameters import UPDATERS, read_params
 from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ..config.relevance import unused_problems
 from ..config.spec import Gate, Spec, Task
-from ..datasets.manifest import Manifest
-from ..worker.objectives import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
-from ..worker.scale import TreeSums
+from ..data.datasets.manifest import Manifest
+from ..runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
+from ..runtime.objectives.scale import TreeSums
 from .class_parallel import class_parallel_problems
 from .constraints import resolve_constraints
 from .experts import expert_data_problems, expert_option_problems

@@ -12,11 +12,11 @@ from ..config.hyperparameters import read_params
 from ..config.layers import merged
 from ..config.relevance import without_unused
 from ..config.spec import Spec
-from ..datasets.dataset import Dataset
-from ..storage.records import Frozen
+from ..data.datasets.dataset import Dataset
+from ..store.records import Frozen
 
 if TYPE_CHECKING:
-    from ..preprocess.template import Template
+    from ..data.preprocess.template import Template
 
 # Hyperparameters that belong to one launch, and not to the model.
 _NOT_INHERITED = ("early_stopping_rounds", "device")
@@ -78,7 +78,7 @@ class Parent:
 
     def difference(self, dataset: Dataset) -> str | None:
         """Why the parent's trees would mean something else on a Dataset, if they would."""
-        from ..preprocess import ids  # loads Arrow
+        from ..data.preprocess import ids  # loads Arrow
 
         ours, manifest = self.template, dataset.manifest
         if manifest.label.classes != ours.classes:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..common.errors import Problem
-from ..datasets.manifest import Label, unnamed_positive_class
+from ..data.datasets.manifest import Label, unnamed_positive_class
 
 
 def positive_class_problems(params: Mapping[str, Any], label: Label) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from ..common.text import count
 from ..config.spec import ClusterSpec
-from ..storage.records import Record
+from ..store.records import Record
 from .parent import ParentRecord
 from .workload import Resources, Workload
 

@@ -18,11 +18,11 @@ from ..config.space import (
     spelled,
 )
 from ..config.spec import ClusterSpec, ModelSpec, Spec, TuneSpec
-from ..datasets.dataset import Dataset
-from ..datasets.manifest import Manifest
-from ..storage.records import Frozen
-from ..worker.job import Fold, SearchSettings, is_maximised, watched_metric
-from ..worker.scale import PENALTIES
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.manifest import Manifest
+from ..runtime.job import Fold, SearchSettings, is_maximised, watched_metric
+from ..runtime.objectives.scale import PENALTIES
+from ..store.records import Frozen
 from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
 from .workload import Workload, workload_of
 

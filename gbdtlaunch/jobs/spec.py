@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..config.spec import ClusterSpec
-from ..datasets.dataset import Dataset
-from ..datasets.manifest import Shard
-from ..worker.job import Channel, Fold, Job, ShardFile
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.manifest import Shard
+from ..runtime.job import Channel, Fold, Job, ShardFile
 from .params import TrainParams
 from .search import SearchSpec
 

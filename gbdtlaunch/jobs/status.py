@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..common.text import size
-from ..worker.job import Job
-from ..worker.memory import machine_bytes
-from ..worker.run_directory import Event, Outcome, Report, RunDirectory
+from ..runtime.job import Job
+from ..runtime.run_directory import Event, Outcome, Report, RunDirectory
+from ..runtime.util.memory import machine_bytes
 from .experts import ExpertStatus, expert_notices
 from .memory import peak_memory
 from .record import RunRecord

@@ -5,10 +5,10 @@ import json
 import math
 
 from ..config.spec import ClusterSpec
-from ..datasets.manifest import Manifest
-from ..storage.records import Frozen
-from ..worker.job import is_sampled
-from ..worker.objectives import objective_of
+from ..data.datasets.manifest import Manifest
+from ..runtime.job import is_sampled
+from ..runtime.objectives.objective import objective_of
+from ..store.records import Frozen
 from .params import TrainParams
 
 _DEEPEST = 24  # stands for no limit on depth

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..common import machine
 from ..common.text import listed
-from ..preprocess.schema import Schema
+from ..data.preprocess.schema import Schema
 
 if TYPE_CHECKING:
     import xgboost
@@ -30,7 +30,7 @@ def category_names(schema: Schema) -> list[list[str] | list[int]] | None:
 
 def saved_with_categories(booster: "xgboost.Booster", schema: Schema) -> bytearray:
     """The model's file, with the types and categories of its features."""
-    from ..worker.categories import save_with_categories  # loads XGBoost
+    from ..runtime.model_file.categories import save_with_categories  # loads XGBoost
 
     return save_with_categories(booster, schema.category_counts, category_names(schema))
 

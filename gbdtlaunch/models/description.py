@@ -11,8 +11,8 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ..common.errors import RESTORE_IT, Refused
-from ..preprocess import ids
-from ..preprocess.schema import Schema
+from ..data.preprocess import ids
+from ..data.preprocess.schema import Schema
 
 ATTRIBUTE = "gbdtlaunch"
 ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"

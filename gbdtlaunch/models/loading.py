@@ -7,13 +7,13 @@ import xgboost
 
 from ..common.errors import Refused
 from ..jobs.record import RUN_RECORD, RunRecord
-from ..storage import workspace
-from ..storage.records import damaged
-from ..worker.grafting import Mixture, extract_expert
-from ..worker.stored_answers import MisreadModel, check_answers
+from ..runtime.model_file.grafting import Mixture, extract_expert
+from ..runtime.model_file.stored_answers import MisreadModel, check_answers
+from ..store import workspace
+from ..store.records import damaged
 from .description import ATTRIBUTE, Description
 from .metadata import is_too_new
-from .predictor import Predictor
+from .predicting.predictor import Predictor
 from .thresholds import correct_thresholds
 
 

@@ -3,7 +3,7 @@
 import re
 
 from ..common import machine
-from ..datasets.manifest import Manifest
+from ..data.datasets.manifest import Manifest
 from ..jobs.params import TrainParams
 from .description import ATTRIBUTE, Description
 

@@ -15,24 +15,24 @@ import pyarrow as pa
 import xgboost
 
 from ..common import text
-from ..common.aws import Account, refusing
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
 from ..common.executor import Threads
 from ..config.options import build_spec
 from ..config.values import is_sparse
-from ..preprocess.features import FeatureReader, category_notices
-from ..preprocess.prepared import check_prepared
-from ..preprocess.schema import Schema
-from ..readers.frames import index_of
-from ..readers.sources import SourceResolver
+from ..data.preprocess.features import FeatureReader, category_notices
+from ..data.preprocess.schema import Schema
+from ..data.preprocess.steps.prepared import check_prepared
+from ..data.readers.formats.frames import index_of
+from ..data.sources.resolver import SourceResolver
 from .categories import saved_with_categories
 from .description import ID_TABLES_ATTRIBUTE
 from .loading import open_model
-from .predictions import Predictions
-from .predictor import Encoded, Predictor
-from .results import Results
-from .rows import Row
+from .predicting.predictions import Predictions
+from .predicting.predictor import Encoded, Predictor
+from .predicting.results import Results
+from .predicting.rows import Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -174,7 +174,7 @@ class Model(text.ShownAsFacts):
         check_prepared(schema, spec, {name for row in rows for name in row})
         if not spec.steps:
             return rows
-        from .stepped_rows import stepped_rows  # loads polars
+        from .predicting.stepped_rows import stepped_rows  # loads polars
 
         return stepped_rows(rows, schema, spec.steps)
 
@@ -185,7 +185,7 @@ class Model(text.ShownAsFacts):
         """The notices are filled in at the end. A service may have no workspace to write to."""
         options = {"source": table, "steps": steps, "prepared": prepared, "config": []}
         spec, notices = build_spec(options).data, list[str]()
-        with refusing(), tempfile.TemporaryDirectory(prefix="gbdtlaunch-") as scratch:
+        with aws_errors_as_refused(), tempfile.TemporaryDirectory(prefix="gbdtlaunch-") as scratch:
             resolver = SourceResolver(Path(scratch), Account())
             reader = results.open(resolver.resolve(spec.sources), spec, Threads(Path(scratch)))
             yield reader, notices

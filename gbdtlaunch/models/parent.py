@@ -8,14 +8,15 @@ import xgboost
 
 from ..common.errors import Refused
 from ..config.file import read_layers
+from ..data.preprocess.template import Template
 from ..jobs.parent import Parent, ParentRecord, sha256_of
 from ..jobs.record import CONFIG
-from ..preprocess.template import Template
-from ..storage import workspace
-from ..worker import stored_answers, ubjson
-from ..worker.categories import forest_of
-from ..worker.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
-from ..worker.run_directory import RunDirectory
+from ..runtime.model_file import stored_answers
+from ..runtime.model_file.categories import forest_of
+from ..runtime.model_file.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
+from ..runtime.run_directory import RunDirectory
+from ..runtime.util import ubjson
+from ..store import workspace
 from .description import ID_TABLES_ATTRIBUTE, Description
 from .loading import find_run, open_booster
 

@@ -12,8 +12,8 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ..worker import ubjson
-from ..worker.categories import forest_of
+from ..runtime.model_file.categories import forest_of
+from ..runtime.util import ubjson
 
 Floats = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..common.text import count
-from ..preprocess.schema import Column, Schema
+from ..data.preprocess.schema import Column, Schema
 
 _MOST_NAMED = 40
 _KINDS = {

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..common.plotting import Plot
 from ..common.text import UNKNOWN, count
-from ..models.metrics import Scorer
-from ..models.predictor import Predictor
-from ..worker.auc import ThresholdCurve
-from ..worker.objectives import Objective
-from ..worker.ranking_metrics import Ranking, RankingMetric
+from ..models.evaluation.metrics import Scorer
+from ..models.predicting.predictor import Predictor
+from ..runtime.objectives.auc import ThresholdCurve
+from ..runtime.objectives.objective import Objective
+from ..runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from . import curves, plots
 from .curves import Floats
 from .validation import ScoredRows

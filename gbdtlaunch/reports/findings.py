@@ -7,13 +7,13 @@ from typing import Any
 from ..common.aws import Account
 from ..common.errors import Error, Refused, as_error, as_notice
 from ..config.file import read_layers
-from ..datasets.dataset import Dataset
+from ..data.datasets.dataset import Dataset
+from ..data.preprocess.schema import Schema
 from ..jobs.record import CONFIG, RunRecord
 from ..models.loading import open_model
-from ..models.predictor import Predictor
-from ..preprocess.schema import Schema
+from ..models.predicting.predictor import Predictor
 from ..runs.run import Run, find_model
-from ..storage import workspace
+from ..store import workspace
 from .evaluation import Evaluation, evaluate
 from .plots import learning_curves
 from .validation import ScoredRows, score_validation

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..common.plotting import Plot, can_draw, escape_math, new_plot, series_style
-from ..worker.auc import ThresholdCurve
-from ..worker.ranking_metrics import Ranking, RankingMetric
+from ..runtime.objectives.auc import ThresholdCurve
+from ..runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from . import curves
 from .curves import Floats
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ..common import text
 from ..common.page import Page
-from ..preprocess.schema import Step
+from ..data.preprocess.schema import Step
 from .columns import column_facts, some_of
 from .findings import Findings
 from .plots import CAPTIONS

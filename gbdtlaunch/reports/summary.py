@@ -6,7 +6,7 @@ from typing import Any
 from ..common import text
 from ..jobs.status import ENDED
 from ..runs.run import activity
-from ..worker.job import is_maximised
+from ..runtime.job import is_maximised
 from .findings import Findings
 
 _TASKS = {

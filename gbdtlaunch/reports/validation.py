@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.errors import Refused
-from ..datasets.dataset import Dataset
-from ..datasets.manifest import Shard
-from ..datasets.sampling import rows_between
-from ..models.predictor import Matrix, Predictor
-from ..preprocess.schema import Schema
-from ..worker import sparse
-from ..worker.parallel import ordered_map
-from ..worker.shards import Table, parser
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.manifest import Shard
+from ..data.datasets.shards.sampling import rows_between
+from ..data.preprocess.schema import Schema
+from ..models.predicting.predictor import Matrix, Predictor
+from ..runtime.shards import sparse
+from ..runtime.shards.reading import Table, parser
+from ..runtime.util.parallel import ordered_map
 from .curves import Floats
 
 MOST_ROWS = 250_000

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from ..config.file import read_layers, save_config
 from ..config.options import spec_of
-from ..datasets.counts import for_all_rows
+from ..data.datasets.counts import for_all_rows
 from ..jobs.search import Trial, best_of, is_distributed
 from ..jobs.status import Status
-from ..worker.job import watched_metric
+from ..runtime.job import watched_metric
 
 
 def save_best_config(path: Path, status: Status) -> None:

@@ -6,7 +6,7 @@ from ..common.aws import Account
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.spec import DataSpec, Provenance
-from ..datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_dataset
 from .provenance import may_exist, recipe_of
 
 _HOLDING_OUT = ("validation", "validation_where")

@@ -11,17 +11,17 @@ from ..common.aws import Account
 from ..common.console import announce
 from ..common.errors import Error, Refused
 from ..config.spec import DataSpec, Spec
-from ..datasets.dataset import Dataset, is_dataset
-from ..datasets.inputs import shard_command
-from ..datasets.manifest import MANIFEST
+from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.inputs import shard_command
+from ..data.datasets.manifest import MANIFEST
 from ..jobs.parent import Parent, sha256_of
 from ..jobs.record import RUN_RECORD, RunRecord
-from ..worker.run_directory import RunDirectory
+from ..runtime.run_directory import RunDirectory
 from .run import find_model
 
 if TYPE_CHECKING:
-    from ..datasets.row_sketch import RowSketch
-    from ..preprocess.template import Template
+    from ..data.datasets.lineage.row_sketch import RowSketch
+    from ..data.preprocess.template import Template
 
 
 def with_parent(spec: Spec) -> tuple[Spec, Parent | None]:
@@ -54,7 +54,7 @@ def implied_by(spec: Spec, parent: Parent | None) -> Parent | None:
 
 
 def _open_template(name: str, account: Account) -> "Template":
-    from ..preprocess.template import Template  # loads Arrow
+    from ..data.preprocess.template import Template  # loads Arrow
 
     place = f"--like {name}"
     if is_dataset(name, account):
@@ -73,8 +73,12 @@ def _open_template(name: str, account: Account) -> "Template":
 
 def _with_sketch(template: "Template", account: Account) -> "Template":
     """Earlier releases kept no sketch of the rows behind a target encoding, so one is made."""
-    from ..datasets.leaks import fitted_rows, target_columns, with_fitted_rows  # these load Arrow
-    from ..preprocess.ids import pack
+    from ..data.datasets.lineage.leaks import (  # these load Arrow
+        fitted_rows,
+        target_columns,
+        with_fitted_rows,
+    )
+    from ..data.preprocess.ids import pack
 
     if not target_columns(template.schema) or fitted_rows(template):
         return template
@@ -91,7 +95,7 @@ def _sketch_from_datasets(
 
     `passed` has the ids of the Datasets on the way so far.
     """
-    from ..datasets.leaks import sketch_of
+    from ..data.datasets.lineage.leaks import sketch_of
 
     for location in template.datasets:
         with suppress(Error, OSError, ValueError):
@@ -115,7 +119,7 @@ def check_continues(parent: Parent, dataset: Dataset) -> None:
 
 def _check_released_dataset(parent: Parent, dataset: Dataset) -> None:
     """Earlier releases applied a target encoding to any rows, without looking for its own."""
-    from ..datasets.leaks import check_rows_are_new, sketch_of, target_columns
+    from ..data.datasets.lineage.leaks import check_rows_are_new, sketch_of, target_columns
 
     if target_columns(parent.template.schema):
         here = [location for location in parent.template.datasets if "://" not in location]

@@ -12,15 +12,15 @@ from typing import Any
 from ..backends import candidate_resources
 from ..backends.sagemaker.sdk import sdk_objects
 from ..common import text
-from ..common.aws import refusing
+from ..common.aws import aws_errors_as_refused
 from ..common.errors import Refused
 from ..config.file import save_config
 from ..config.layers import Layer, merged
 from ..config.objectives import reported_name
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec
-from ..datasets.dataset import Dataset
-from ..datasets.manifest import MANIFEST
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.manifest import MANIFEST
 from ..jobs.constraints import ConstrainedFeatures
 from ..jobs.estimate import Estimate
 from ..jobs.memory import check_memory, peak_memory
@@ -30,11 +30,11 @@ from ..jobs.spec import JobSpec
 from ..jobs.workload import Resources, workload_of
 from ..models import metadata
 from ..models.categories import category_names, non_ascii_notices
-from ..storage import workspace
-from ..storage.locks import holding
-from ..worker.files import write_atomically
-from ..worker.objectives import objective_of
-from ..worker.run_directory import Outcome, RunDirectory, write_json
+from ..runtime.objectives.objective import objective_of
+from ..runtime.run_directory import Outcome, RunDirectory, write_json
+from ..runtime.util.files import write_atomically
+from ..store import workspace
+from ..store.locks import file_lock
 from .lineage import own_copy_of_parent
 from .resolved import ResolvedConfig, check_consent, resolve_config
 from .run import Run, stop_on_interrupt
@@ -164,7 +164,7 @@ class Plan(text.ShownAsFacts):
 
     def upload(self) -> None:
         """Put the data where the request expects it, and check it there. `submit()` does too."""
-        with refusing():
+        with aws_errors_as_refused():
             self.config.launcher.stage(self._job_spec)
 
     def submit(self, *, yes: bool = False) -> Run:
@@ -177,7 +177,7 @@ class Plan(text.ShownAsFacts):
             with workspace.launching(self.config.launcher.folder):
                 self._check_dataset_exists()
                 self.upload()
-                with holding(self.folder / LAUNCH_LOCK):
+                with file_lock(self.folder / LAUNCH_LOCK):
                     if self._was_launched_elsewhere():
                         self.run = Run(self.folder)
                     else:
@@ -188,7 +188,7 @@ class Plan(text.ShownAsFacts):
     def _check_dataset_exists(self) -> None:
         """`clean` may have deleted the Dataset since planning. `stage` checks an upload."""
         is_read_in_place = self.record.dataset == self.dataset.location
-        with refusing():
+        with aws_errors_as_refused():
             if is_read_in_place and self.dataset.storage.read(MANIFEST) is None:
                 cause = "the Dataset has been deleted since the plan was made"
                 remedy = "Make it again with `gbdtlaunch shard`."
@@ -203,7 +203,7 @@ class Plan(text.ShownAsFacts):
         return path.exists() and RunRecord.load(path).launches >= self.record.launches
 
     def _start(self) -> None:
-        with refusing():
+        with aws_errors_as_refused():
             if id_tables := self.dataset.id_tables():  # the Dataset may be gone when the run ends
                 write_atomically(RunDirectory(self.folder).id_tables, id_tables)
         self.run = self._store()  # first, so that whatever happens the run can be found

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import Any
 
-from .. import __version__
 from ..common import machine
 from ..common.aws import Account
 from ..common.errors import Refused
 from ..common.text import listed
+from ..common.version import __version__
 from ..config.spec import DataSpec, Provenance, Spec
-from ..datasets.dataset import Dataset, is_dataset
-from ..datasets.staleness import source_changes
-from ..storage import workspace
+from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.staleness import source_changes
+from ..store import workspace
 
 
 def versions() -> dict[str, str]:

@@ -11,14 +11,14 @@ from ..common.aws import Account
 from ..common.errors import Refused, refuse
 from ..common.text import worst_case
 from ..config.spec import ClusterSpec, DataSpec, ModelSpec, Spec, SweepSpec
-from ..datasets.dataset import Dataset, is_dataset
-from ..datasets.inputs import obtain_dataset, obtain_folds, readable_as
+from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
 from ..jobs.class_parallel import class_parallel_problems
 from ..jobs.constraints import constraint_notices
 from ..jobs.params import TrainParams, fit_params, resolve_params
 from ..jobs.search import SearchSpec, fit_search
-from ..storage import Storage, open_storage
-from ..storage.folder import Folder
+from ..store import Storage, open_storage
+from ..store.folder import Folder
 from .folds import with_folds
 from .lineage import check_continues, implied_by, with_parent, with_template
 from .provenance import changes_since, data_for, provenance_of

@@ -16,8 +16,8 @@ from ..common.errors import Error, Refused
 from ..jobs.experts import ExpertStatus
 from ..jobs.record import CONFIG, RUN_RECORD, RunRecord
 from ..jobs.status import ENDED, State, Status, WorkerUse
-from ..storage import workspace
-from ..storage.records import damaged
+from ..store import workspace
+from ..store.records import damaged
 from .best import save_best_config
 
 OUTAGE_SECONDS = 900.0

@@ -7,19 +7,19 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
-from ..backends.sagemaker.monitor import SageMakerMonitor
+from ..backends.sagemaker.monitoring.monitor import SageMakerMonitor
 from ..backends.sagemaker.tables.launcher import TableJobLauncher
 from ..backends.sagemaker.tables.monitor import TableJobMonitor
 from ..backends.sagemaker.tables.record import Outcome, TableJobRecord
 from ..common import text
-from ..common.aws import AwsError, refusing
+from ..common.aws import AwsError, aws_errors_as_refused
 from ..common.console import announce, log, progress
 from ..common.errors import Error, Problem, Refused
 from ..jobs.record import LAUNCH_LOCK
 from ..jobs.status import ENDED
-from ..storage import workspace
-from ..storage.layout import TABLE_JOB_RECORD
-from ..storage.locks import holding
+from ..store import workspace
+from ..store.layout import TABLE_JOB_RECORD
+from ..store.locks import file_lock
 from .resolved import check_consent
 from .run import OUTAGE_SECONDS
 
@@ -172,9 +172,9 @@ class TableJobPlan(text.ShownAsFacts):
         check_consent(self.billed, yes or self.record.cluster.max_cost, self.max_cost_usd)
         folder = workspace.home() / "runs" / self.id
         with workspace.launching():
-            with refusing():
+            with aws_errors_as_refused():
                 self._launcher.stage(*self._task)
-            with holding(folder / LAUNCH_LOCK):
+            with file_lock(folder / LAUNCH_LOCK):
                 # The record comes first, so that whatever happens the job can be found.
                 record = self.record.model_copy(update={"submitted": time.time()})
                 record.save(folder / TABLE_JOB_RECORD)

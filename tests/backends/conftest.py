@@ -8,7 +8,7 @@ import pytest
 
 from experiments.hosts import Host, dask_cluster
 from gbdtlaunch import Run
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
 from tests.backends.sagemaker.fake import script_host
 from tests.backends.sagemaker.fixtures import STACK
 

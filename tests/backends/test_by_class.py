@@ -11,8 +11,8 @@ import xgboost
 from gbdtlaunch import RunFailed, plan, resume, shard, train
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.test_our_worker import workers_at
+from tests.runtime.test_class_parallel import five_classes
 from tests.support import dataset_for, eventually, is_alive, refusal
-from tests.worker.test_class_parallel import five_classes
 
 BY_CLASS = {"distribution": "classes", "yes": True}
 SAMPLED = {"rounds": 10, "params": {"subsample": 0.8, "colsample_bynode": 0.5, "max_depth": 3}}

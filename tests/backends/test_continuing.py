@@ -13,9 +13,9 @@ from scipy.special import gammaln
 import gbdtlaunch
 from gbdtlaunch import plan, replay, resume, shard, train
 from gbdtlaunch.cli.main import run as command
-from gbdtlaunch.worker import ubjson
-from gbdtlaunch.worker.categories import add_categories
-from gbdtlaunch.worker.defaults import with_defaults
+from gbdtlaunch.runtime.model_file.categories import add_categories
+from gbdtlaunch.runtime.objectives.defaults import with_defaults
+from gbdtlaunch.runtime.util import ubjson
 from tests.backends.conftest import options_of
 from tests.release.samples import SAMPLES
 from tests.support import eventually, refusal, write

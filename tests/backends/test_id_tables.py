@@ -9,7 +9,7 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from tests.preprocess.support import floats
+from tests.data.preprocess.support import floats
 from tests.support import refusal, write
 
 IDS = {"types": {"user": "target", "device": "count"}, "min_count": 5}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gbdtlaunch import plan, train
-from gbdtlaunch.worker.run_directory import RunDirectory
+from gbdtlaunch.runtime.run_directory import RunDirectory
 from tests.support import cli, dataset_for, learnable, predict, refusal, write_table
 
 X = learnable(seed=5)[1]

@@ -6,13 +6,13 @@ import pytest
 import xgboost
 
 from gbdtlaunch import Refused, load, plan, predict, shard
-from gbdtlaunch.models.predictor import Predictor
+from gbdtlaunch.models.predicting.predictor import Predictor
 from gbdtlaunch.reports.validation import score_validation
-from gbdtlaunch.worker.checkpoint import Checkpoint
-from gbdtlaunch.worker.job import Job
-from gbdtlaunch.worker.loading import load as load_shards
-from gbdtlaunch.worker.trainers import Trainer
-from tests.preprocess.support import floats
+from gbdtlaunch.runtime.job import Job
+from gbdtlaunch.runtime.training.checkpoint import Checkpoint
+from gbdtlaunch.runtime.training.loading.matrices import load as load_shards
+from gbdtlaunch.runtime.training.trainers import Trainer
+from tests.data.preprocess.support import floats
 from tests.support import write
 
 ROUNDS = 6

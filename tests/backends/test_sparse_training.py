@@ -10,11 +10,11 @@ import xgboost
 
 import gbdtlaunch
 from gbdtlaunch.jobs.memory import peak_memory
-from gbdtlaunch.models.compact import CompactModel
-from gbdtlaunch.worker.job import Job
-from gbdtlaunch.worker.loading import load
-from gbdtlaunch.worker.shards import DamagedShard
-from tests.preprocess.support import noted
+from gbdtlaunch.models.predicting.compact import CompactModel
+from gbdtlaunch.runtime.job import Job
+from gbdtlaunch.runtime.shards.reading import DamagedShard
+from gbdtlaunch.runtime.training.loading.matrices import load
+from tests.data.preprocess.support import noted
 from tests.sparse import as_csr, as_dense, as_libsvm, learnable, plain
 from tests.support import write
 

@@ -9,12 +9,12 @@ import pytest
 
 from gbdtlaunch import RunFailed, plan, resume, train
 from gbdtlaunch.common import machine
-from gbdtlaunch.worker import usage
-from gbdtlaunch.worker.job import Job
-from gbdtlaunch.worker.process import gpu_environment
-from gbdtlaunch.worker.remote import RemoteWorker
-from gbdtlaunch.worker.run_directory import Report, RunDirectory
-from gbdtlaunch.worker.supervisor import Watchdog, supervise
+from gbdtlaunch.runtime.job import Job
+from gbdtlaunch.runtime.run_directory import Report, RunDirectory
+from gbdtlaunch.runtime.supervise.process import gpu_environment
+from gbdtlaunch.runtime.supervise.remote import RemoteWorker
+from gbdtlaunch.runtime.supervise.supervisor import Watchdog, supervise
+from gbdtlaunch.runtime.util import usage
 from tests.support import dataset_for, eventually, learnable, predict
 
 X = learnable(seed=5)[1]

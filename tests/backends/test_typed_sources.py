@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from gbdtlaunch import predict, shard, train
-from tests.preprocess.support import content, in_order, noted
+from tests.data.preprocess.support import content, in_order, noted
 from tests.support import refusal
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import Dataset, Plan, Run, plan, resume, shard, sweep, train
-from gbdtlaunch.cli import clean, main
-from gbdtlaunch.datasets import reuse
-from gbdtlaunch.storage.locks import holding
+from gbdtlaunch.cli import main
+from gbdtlaunch.cli.commands import clean
+from gbdtlaunch.data.datasets import reuse
+from gbdtlaunch.store.locks import file_lock
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import dataset_for, eventually, refusal, write
@@ -64,7 +65,7 @@ def test_a_study_between_two_points_keeps_everything(cleaned, workspace):
     dataset = dataset_for()
     study = sweep(dataset, instances=[1], rounds=1)
     with ExitStack() as launcher:
-        lock = holding(workspace / "studies" / study.id / "launch.lock")
+        lock = file_lock(workspace / "studies" / study.id / "launch.lock")
         document = cleaned(meanwhile=lambda: launcher.enter_context(lock))
     assert (len(document["in_use"]), document["items"]) == (3, [])
     assert study.state == "completed"
@@ -97,7 +98,7 @@ def test_a_run_that_is_resumed_and_ends_while_clean_asks_is_kept_whole(cleaned, 
 
 def test_a_study_whose_record_is_not_yet_written_keeps_its_dataset(cleaned, workspace):
     dataset = dataset_for()
-    with holding(workspace / "studies/study-20260101-000000-abcdef/launch.lock"):
+    with file_lock(workspace / "studies/study-20260101-000000-abcdef/launch.lock"):
         assert cleaned()["items"] == []
     dataset.verify()
 

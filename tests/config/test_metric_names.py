@@ -5,7 +5,7 @@ import pytest
 import xgboost
 
 from gbdtlaunch import plan, train
-from gbdtlaunch.worker.objectives import OBJECTIVES
+from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import dataset_for, refusal, write
 

@@ -11,8 +11,8 @@ from gbdtlaunch.config.file import save_config
 from gbdtlaunch.config.relevance import drop_unused_settings
 from gbdtlaunch.config.spec import TuneSpec
 from gbdtlaunch.jobs.params import resolve_params
-from gbdtlaunch.studies.grid import variants
-from gbdtlaunch.worker.defaults import with_defaults
+from gbdtlaunch.runtime.objectives.defaults import with_defaults
+from gbdtlaunch.studies.sweep.grid import variants
 from tests.support import dataset_for, refusal
 
 

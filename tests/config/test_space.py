@@ -10,7 +10,7 @@ from gbdtlaunch.config.space import (
     read_space,
     spelled,
 )
-from gbdtlaunch.worker.objectives import OBJECTIVES
+from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from tests.support import refusal
 
 

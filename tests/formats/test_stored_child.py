@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from gbdtlaunch import Run, plan, predict
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
 
 
 def test_it_opens_whole_and_can_be_a_parent_in_turn(workspace):

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from gbdtlaunch import Run, plan, predict
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
 from tests.support import dataset_for
 
 

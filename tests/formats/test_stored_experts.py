@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from gbdtlaunch import Run, predict
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
 
 RUNS = Path(__file__).with_name("experts") / "runs"
 TABLE = pl.DataFrame({"colour": ["red", "grey"], "size": [1, 5]})

@@ -12,7 +12,7 @@ import gbdtlaunch
 from gbdtlaunch import Dataset, Run, Study, train
 from gbdtlaunch.advisor.probe import Probe
 from gbdtlaunch.config.options import build_spec
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
 
 
 @pytest.fixture(autouse=True)

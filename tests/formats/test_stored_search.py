@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 from gbdtlaunch import Search, predict
-from gbdtlaunch.worker.coordinator import Coordinator
-from gbdtlaunch.worker.job import Job
-from gbdtlaunch.worker.reporter import Reporter
-from gbdtlaunch.worker.run_directory import RunDirectory
+from gbdtlaunch.runtime.job import Job
+from gbdtlaunch.runtime.run_directory import RunDirectory
+from gbdtlaunch.runtime.supervise.reporter import Reporter
+from gbdtlaunch.runtime.training.search.coordinator import Coordinator
 from tests.support import refusal
 
 SAMPLE = Path(__file__).with_name("search")

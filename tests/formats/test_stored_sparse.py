@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gbdtlaunch
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
 from tests.sparse import stored
 
 SAMPLE = Path(__file__).with_name("sparse")

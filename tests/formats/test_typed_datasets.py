@@ -13,7 +13,7 @@ import pytest
 import xgboost
 
 from gbdtlaunch import Dataset, predict, train
-from gbdtlaunch.datasets.reuse import ReuseRecord
+from gbdtlaunch.data.datasets.reuse import ReuseRecord
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import xgboost
 
-from gbdtlaunch.worker import checkpoint
-from gbdtlaunch.worker.job import Channel, Job, ShardFile
-from gbdtlaunch.worker.run_directory import RunDirectory
-from gbdtlaunch.worker.training import run_worker
+from gbdtlaunch.runtime.job import Channel, Job, ShardFile
+from gbdtlaunch.runtime.run_directory import RunDirectory
+from gbdtlaunch.runtime.training import checkpoint
+from gbdtlaunch.runtime.training.worker import run_worker
 
 X = np.arange(400.0)
 LABELS, WEIGHTS = X * X // 7 % 50 + X, 1 + (X // 40) ** 3

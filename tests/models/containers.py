@@ -12,9 +12,9 @@ import xgboost
 
 import gbdtlaunch
 from gbdtlaunch.models.description import ATTRIBUTE, Description
-from gbdtlaunch.models.predictor import Predictor
+from gbdtlaunch.models.predicting.predictor import Predictor
 from gbdtlaunch.models.serving import handler, payloads
-from tests.preprocess.support import in_order
+from tests.data.preprocess.support import in_order
 from tests.support import write
 
 _numbers = count()

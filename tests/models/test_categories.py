@@ -9,9 +9,9 @@ import pytest
 import xgboost
 
 import gbdtlaunch
+from gbdtlaunch.data.preprocess.schema import Column, Schema
 from gbdtlaunch.models.categories import category_names, non_ascii_notices, saved_with_categories
 from gbdtlaunch.models.description import ATTRIBUTE, Description
-from gbdtlaunch.preprocess.schema import Column, Schema
 from tests.release.samples import SAMPLES
 
 FLOORS = ["-1", "2", "10", "300"]

@@ -10,9 +10,9 @@ import pytest
 from scipy import sparse
 
 import gbdtlaunch
-from gbdtlaunch.preprocess.words import Dictionary
+from gbdtlaunch.data.preprocess.cells.words import Dictionary
+from tests.data.preprocess.support import categories, features, in_order, parquet
 from tests.models.containers import CONTAINERS, as_text, assert_read_everywhere_as, model_of
-from tests.preprocess.support import categories, features, in_order, parquet
 from tests.support import refusal, write
 
 NAN = float("nan")

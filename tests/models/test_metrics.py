@@ -7,10 +7,10 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from gbdtlaunch.models.metrics import Scorer
-from gbdtlaunch.preprocess.schema import Column
-from gbdtlaunch.worker.auc import Histogram
-from gbdtlaunch.worker.objectives import DEFAULT_OBJECTIVES
+from gbdtlaunch.data.preprocess.schema import Column
+from gbdtlaunch.models.evaluation.metrics import Scorer
+from gbdtlaunch.runtime.objectives.auc import Histogram
+from gbdtlaunch.runtime.objectives.objective import DEFAULT_OBJECTIVES
 from tests.models.test_rows import describe
 
 ROWS = 3000
@@ -163,7 +163,7 @@ def test_a_group_counts_by_its_weight():
 
 
 def test_the_auc_of_many_probabilities_takes_bounded_memory_and_no_division_shows(monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.worker.auc.MOST_DISTINCT", 200)
+    monkeypatch.setattr("gbdtlaunch.runtime.objectives.auc.MOST_DISTINCT", 200)
     scores, labels = classified(2, decimals=9)
     one, five = (scored("binary", scores, labels, tasks=n, classes=2) for n in (1, 5))
     assert one == five

@@ -21,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 from gbdtlaunch import load, predict, report, train
 from gbdtlaunch.common import machine
 from gbdtlaunch.models.description import ATTRIBUTE
-from tests.preprocess.support import noted
+from tests.data.preprocess.support import noted
 from tests.release.samples import CASES, SAMPLES
 from tests.release.support import command
 from tests.support import refusal, write

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gbdtlaunch
-from gbdtlaunch.models.parts import PartFolder
+from gbdtlaunch.models.predicting.parts import PartFolder
 from tests.support import refusal
 
 CLASSES = ["01", "02", "1.10"]

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from gbdtlaunch import predict, train
-from gbdtlaunch.models import parts
+from gbdtlaunch.models.predicting import parts
 from tests.support import cli_json, refusal, write
 
 TOWNS = ["Oslo", "Rome", "Bern"]
@@ -30,7 +30,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def small_splits(small_splits, monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.readers.delimited.reader._MOST_RANGES_IN_ONE", 1)
+    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.reader._MOST_RANGES_IN_ONE", 1)
 
 
 def names(folder):
@@ -55,7 +55,7 @@ def test_the_parts_in_order_of_name_are_the_single_file(model, small_splits, suf
 
 
 def test_one_large_split_makes_several_parts(model, monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.models.results._SCORES_OF_A_BATCH", 100)
+    monkeypatch.setattr("gbdtlaunch.models.predicting.results._SCORES_OF_A_BATCH", 100)
     monkeypatch.setattr(parts, "_PART_BYTES", 1500)
     write(gzip.compress(table(400).encode()), "data.csv.gz")
     result = predict(model, "data.csv.gz", out="scores.parquet/")

@@ -14,8 +14,8 @@ import xgboost
 
 from gbdtlaunch import predict, train
 from gbdtlaunch.common import machine
-from gbdtlaunch.models import output
-from tests.preprocess.support import noted
+from gbdtlaunch.models.predicting import output
+from tests.data.preprocess.support import noted
 from tests.support import cli_json, refusal, write
 
 AGE = "age[y]<5"

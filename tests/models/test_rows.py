@@ -13,11 +13,11 @@ import pandas as pd
 import pytest
 import xgboost
 
+from gbdtlaunch.data.preprocess.cells.decoder import Decoder
+from gbdtlaunch.data.preprocess.schema import Column, Schema
 from gbdtlaunch.models.description import ATTRIBUTE, Description
-from gbdtlaunch.models.predictor import Predictor
-from gbdtlaunch.models.rows import batches
-from gbdtlaunch.preprocess.decoder import Decoder
-from gbdtlaunch.preprocess.schema import Column, Schema
+from gbdtlaunch.models.predicting.predictor import Predictor
+from gbdtlaunch.models.predicting.rows import batches
 from tests.support import refusal
 
 NAN = float("nan")
@@ -195,5 +195,7 @@ def test_a_description_is_read_back_whole_or_refused():
 
 def test_the_predictor_needs_nothing_that_the_serving_image_lacks():
     blocked = dict.fromkeys(["polars", "pydantic", "rich", "typer", "boto3", "sklearn"])
-    code = f"import sys; sys.modules.update({blocked}); import gbdtlaunch.models.predictor"
+    code = (
+        f"import sys; sys.modules.update({blocked}); import gbdtlaunch.models.predicting.predictor"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import gbdtlaunch
-from gbdtlaunch.preprocess.step_effects import effect_of
+from gbdtlaunch.data.preprocess.steps.effects import effect_of
 from tests.handler import IMAGE
 from tests.support import cli, refusal
 

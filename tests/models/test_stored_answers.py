@@ -7,9 +7,9 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from gbdtlaunch.worker import ubjson
-from gbdtlaunch.worker.categories import forest_of
-from gbdtlaunch.worker.stored_answers import ATTRIBUTE
+from gbdtlaunch.runtime.model_file.categories import forest_of
+from gbdtlaunch.runtime.model_file.stored_answers import ATTRIBUTE
+from gbdtlaunch.runtime.util import ubjson
 from tests.support import learnable, refusal, write_table
 
 

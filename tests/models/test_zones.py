@@ -15,10 +15,10 @@ import pyarrow as pa
 import pytest
 
 import gbdtlaunch
-from gbdtlaunch.preprocess.zones import Clock
+from gbdtlaunch.data.preprocess.cells.zones import Clock
+from tests.data.preprocess.support import features, in_order, numbers, replayed, with_column
 from tests.handler import IMAGE
 from tests.models.containers import CONTAINERS, assert_read_everywhere_as, model_of
-from tests.preprocess.support import features, in_order, numbers, replayed, with_column
 from tests.support import refusal, write
 
 DENVER, HOUR = "America/Denver", 3600

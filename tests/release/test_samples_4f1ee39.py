@@ -16,7 +16,7 @@ from pyarrow import parquet
 import gbdtlaunch
 from gbdtlaunch import Dataset, Run, Search, Study
 from gbdtlaunch.advisor.probe import Probe
-from gbdtlaunch.datasets.reuse import ReuseRecord
+from gbdtlaunch.data.datasets.reuse import ReuseRecord
 from tests.handler import XGBOOST_VERSION, handler
 from tests.release.restored import assert_same_values, restore, trees
 from tests.release.samples import table_named

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from gbdtlaunch.reports import curves
 from gbdtlaunch.reports.summary import overfitting
-from gbdtlaunch.worker.auc import ThresholdCurve
+from gbdtlaunch.runtime.objectives.auc import ThresholdCurve
 
 RANDOM = np.random.default_rng(0)
 SCORES = RANDOM.random(500).round(2)  # with many ties

@@ -10,7 +10,7 @@ import xgboost
 import gbdtlaunch
 from gbdtlaunch.jobs.params import TrainParams
 from gbdtlaunch.models.metadata import attributes
-from gbdtlaunch.models.predictor import Predictor
+from gbdtlaunch.models.predicting.predictor import Predictor
 from gbdtlaunch.reports import validation
 from gbdtlaunch.reports.evaluation import evaluate
 from gbdtlaunch.reports.validation import score_validation

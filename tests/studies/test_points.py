@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from gbdtlaunch.common.plotting import series_style
-from gbdtlaunch.studies import plots, table
-from gbdtlaunch.studies.points import Point, with_repeats_merged, with_speedups
-from gbdtlaunch.studies.recommendation import recommend
+from gbdtlaunch.studies.sweep import plots, table
+from gbdtlaunch.studies.sweep.points import Point, with_repeats_merged, with_speedups
+from gbdtlaunch.studies.sweep.recommendation import recommend
 
 
 def point(instances, seconds, factor=1, shared=False, resumed=False):

@@ -16,8 +16,8 @@ from gbdtlaunch.api.cleaning import plan_cleaning
 from gbdtlaunch.api.inventory import Overview
 from gbdtlaunch.api.launching import plan_replay, plan_run, plan_tuning
 from gbdtlaunch.jobs.memory import peak_memory
-from gbdtlaunch.worker import memory
-from gbdtlaunch.worker.job import Job
+from gbdtlaunch.runtime.job import Job
+from gbdtlaunch.runtime.util import memory
 from tests.support import (
     cli,
     dataset_for,

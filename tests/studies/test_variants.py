@@ -6,11 +6,11 @@ import pytest
 
 from gbdtlaunch import Study
 from gbdtlaunch.api.launching import plan_sweep
-from gbdtlaunch.storage.layout import owner_of
-from gbdtlaunch.studies import plots, table
-from gbdtlaunch.studies.points import Point
-from gbdtlaunch.studies.recommendation import recommend
-from gbdtlaunch.studies.scoring import Scoring
+from gbdtlaunch.store.layout import owner_of
+from gbdtlaunch.studies.sweep import plots, table
+from gbdtlaunch.studies.sweep.points import Point
+from gbdtlaunch.studies.sweep.recommendation import recommend
+from gbdtlaunch.studies.sweep.scoring import Scoring
 from tests.support import cli_json, dataset_for, learnable, write_table
 
 

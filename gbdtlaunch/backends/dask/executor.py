@@ -19,8 +19,8 @@ from ...common.errors import Error, Problem, Refused, as_notice, refuse
 from ...common.executor import R, Shared, T
 from ...common.text import count
 from ...config.spec import ClusterSpec
-from ...readers.files import Content, File, content_of, stored
-from ...storage import Storage
+from ...data.sources.files import Content, File, content_of, stored
+from ...store import Storage
 from . import cluster, own_cluster, table_tasks
 
 _TASKS_OF_A_THREAD = 12  # in a pass, so that threads end together
@@ -55,7 +55,7 @@ class DaskExecutor:
         return zip(runs, self._results(function, [[run] for run in runs], description), strict=True)
 
     @contextmanager
-    def beside(
+    def map_async(
         self, function: Callable[[T], R], items: Sequence[T]
     ) -> Iterator[Callable[[], list[R]]]:
         futures = list(self._submitted(function, self._runs(items)))
@@ -141,7 +141,7 @@ class DaskExecutor:
         """Dask itself would wait for a worker without end."""
         from distributed import wait
 
-        manned_at = time.monotonic()
+        last_saw_workers = time.monotonic()
         while not future.done():
             with suppress(TimeoutError):
                 wait(future, _POLL_SECONDS)
@@ -149,8 +149,8 @@ class DaskExecutor:
             # Unlike `all_workers`, this does not raise if the scheduler is lost during the call.
             workers = self._client.scheduler_info(n_workers=-1)["workers"]
             if any(not self._allowed or each in self._allowed for each in workers):
-                manned_at = time.monotonic()
-            elif time.monotonic() - manned_at > WORKERLESS_SECONDS:
+                last_saw_workers = time.monotonic()
+            elif time.monotonic() - last_saw_workers > WORKERLESS_SECONDS:
                 remedy = "Start workers with `dask worker`, and try again."
                 raise Error("the cluster has lost all the workers", "--scheduler", remedy)
 

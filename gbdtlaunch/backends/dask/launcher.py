@@ -9,14 +9,14 @@ from ...common import machine, text
 from ...common.aws import Account
 from ...common.errors import Problem, Refused, refuse
 from ...config.spec import ClusterSpec, Spec
-from ...datasets import transfer
-from ...datasets.dataset import Dataset
+from ...data.datasets import transfer
+from ...data.datasets.dataset import Dataset
 from ...jobs.notices import varying_model
 from ...jobs.params import TrainParams
 from ...jobs.record import RunRecord
 from ...jobs.spec import JobSpec
 from ...jobs.workload import Resources
-from ...storage import open_storage, workspace
+from ...store import open_storage, workspace
 from .. import supervised
 from ..base import Capabilities, DryRun, Launcher
 from . import cluster, security, tasks

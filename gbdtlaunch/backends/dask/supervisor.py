@@ -15,12 +15,12 @@ from typing import Any
 from ...common.aws import Account
 from ...common.errors import Error, Refused
 from ...jobs.record import RUN_RECORD, RunRecord
-from ...storage import open_storage
-from ...worker import agent
-from ...worker.job import Job
-from ...worker.remote import RemoteWorker
-from ...worker.run_directory import RunDirectory
-from ...worker.supervisor import CannotStart, WorkerHandle, serve
+from ...runtime.job import Job
+from ...runtime.run_directory import RunDirectory
+from ...runtime.supervise import agent
+from ...runtime.supervise.remote import RemoteWorker
+from ...runtime.supervise.supervisor import CannotStart, WorkerHandle, serve
+from ...store import open_storage
 from . import cluster, tasks
 
 

@@ -12,11 +12,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ... import __version__
 from ...common.aws import AwsError
 from ...common.errors import Error, Refused, as_error
-from ...readers.files import stored
-from ...worker.files import reuse_freed_memory
+from ...common.version import __version__
+from ...data.sources.files import stored
+from ...runtime.util.files import reuse_freed_memory
 
 SAME_VERSIONS = (
     "Install the same versions of Python, gbdtlaunch and its dependencies here and on every worker."

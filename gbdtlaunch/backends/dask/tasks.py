@@ -7,10 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ... import __version__, worker
+from ... import runtime
 from ...common import machine
-from ...worker import agent, memory
-from ...worker.agent import Message, exchange
+from ...common.version import __version__
+from ...runtime.supervise import agent
+from ...runtime.supervise.agent import Message, exchange
+from ...runtime.util import memory
 
 __all__ = ["describe", "exchange", "host", "unreadable"]
 
@@ -19,7 +21,7 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 def versions() -> dict[str, str]:
     """With a digest of the worker's source, which can change while the version does not."""
-    sources = sorted(Path(worker.__file__).parent.glob("*.py"))
+    sources = sorted(Path(runtime.__file__).parent.rglob("*.py"))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
     return {"gbdtlaunch": f"{__version__} ({digest})", "xgboost": machine.xgboost_release()}
 
@@ -42,7 +44,7 @@ def describe() -> dict[str, Any]:
 
 
 def unreadable(uris: list[str], region: str | None, profile: str | None) -> str | None:
-    from ...worker.shards import check_readable
+    from ...runtime.shards.reading import check_readable
 
     for uri in uris:
         try:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ...common.aws import Account, AwsError, calling
+from ...common.aws import Account, AwsError, translate_aws_errors
 from ...common.errors import Refused
 from ..base import Busy
 from .request import JOB_PREFIX
@@ -21,7 +21,7 @@ class TrainingJob:
 
     def _call(self, operation: str, **arguments: Any) -> Any:
         def call() -> Any:
-            with calling(self.name):
+            with translate_aws_errors(self.name):
                 client = self._account.client("sagemaker", self._account.region)
                 return getattr(client, operation)(**{"TrainingJobName": self.name, **arguments})
 
@@ -73,7 +73,7 @@ def _refusal(error: AwsError) -> Refused:
 
 def locations_in_use(account: Account) -> list[str]:
     """What our unfinished jobs in this region read and write, whoever launched them."""
-    with calling("SageMaker"):
+    with translate_aws_errors("SageMaker"):
         paginator = account.client("sagemaker", account.region).get_paginator("list_training_jobs")
         pages = paginator.paginate(NameContains=JOB_PREFIX, PaginationConfig={"PageSize": 100})
         unfinished = [

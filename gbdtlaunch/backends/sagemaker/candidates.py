@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...common.errors import Refused, did_you_mean
 from ...config.spec import Spec
-from ...datasets.dataset import Dataset
+from ...data.datasets.dataset import Dataset
 from ...jobs.params import TrainParams
 from ...jobs.workload import Resources
 from .account.catalogue import CATALOGUE

@@ -8,13 +8,13 @@ from ...common import text
 from ...common.aws import Account, AwsError
 from ...common.errors import Refused, refuse
 from ...config.spec import ClusterSpec, ShardFormat, Spec
-from ...datasets import transfer
-from ...datasets.dataset import Dataset
+from ...data.datasets import transfer
+from ...data.datasets.dataset import Dataset
 from ...jobs.params import TrainParams
 from ...jobs.record import RunRecord
 from ...jobs.spec import JobSpec
-from ...storage import workspace
-from ...storage.s3 import S3Prefix, is_s3
+from ...store import workspace
+from ...store.s3 import S3Prefix, is_s3
 from ..base import Capabilities, DryRun, Launcher
 from . import budget
 from .account.defaults import NEEDS_ROOT, Defaults
@@ -27,10 +27,10 @@ from .candidates import candidate_resources
 from .images import image_for
 from .limits import check_limits
 from .modes import MODES, ModeChooser
+from .monitoring.results import check_nothing_to_fetch
+from .monitoring.status import JobContext
 from .request import build_request, fold_channels
 from .resources import resources_of
-from .results import check_nothing_to_fetch
-from .status import JobContext
 
 
 class SageMakerLauncher(Launcher):

@@ -8,12 +8,12 @@ from typing import Literal
 from ...common import text
 from ...common.errors import Problem
 from ...config.spec import Spec
-from ...datasets.dataset import Dataset
+from ...data.datasets.dataset import Dataset
 from ...jobs.memory import peak_memory
 from ...jobs.params import TrainParams
 from ...jobs.workload import Workload, workload_of
 from .account.instances import InstanceType
-from .builtin import BuiltIn
+from .builtin.algorithm import BuiltIn
 from .images import version_of
 from .resources import resources_of
 from .script import Script

@@ -7,9 +7,9 @@ from typing import Any
 
 from ...common.errors import Refused
 from ...config.spec import ClusterSpec
-from ...datasets.transfer import training_prefix
+from ...data.datasets.transfer import training_prefix
 from ...jobs.spec import JobSpec
-from ...worker.sagemaker import fold_channel
+from ...runtime.supervise.sagemaker import fold_channel
 from .account.encryption import Encryption
 from .account.instances import InstanceType
 from .images import Image

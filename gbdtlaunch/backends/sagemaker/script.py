@@ -9,16 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ... import worker
+from ... import runtime
 from ...common.errors import Problem
 from ...config.spec import ClusterSpec
 from ...jobs.notices import varying_model
 from ...jobs.params import TrainParams
 from ...jobs.spec import JobSpec
-from ...storage.s3 import S3Prefix
-from ...worker.job import Job
-from ...worker.run_directory import RunDirectory
-from ...worker.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE
+from ...runtime.job import Job
+from ...runtime.run_directory import RunDirectory
+from ...runtime.supervise.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE
+from ...store.s3 import S3Prefix
 from ..base import Capabilities
 from .account.instances import InstanceType
 from .libraries import SHIPPED_SAMPLER, search_libraries
@@ -28,7 +28,7 @@ from .resources import STARTUP_SECONDS
 _ARCHIVE, _PACKAGE = "sourcedir.tar.gz", "gbdtlaunch_worker"
 _ENTRY = f"""from pathlib import Path
 
-from {_PACKAGE}.sagemaker import main
+from {_PACKAGE}.supervise.sagemaker import main
 
 main(Path(__file__).resolve().with_name("job.json"))
 """
@@ -126,8 +126,9 @@ def _job(job_spec: JobSpec) -> Job:
 
 def archive(job: Job, parent: bytes | None = None) -> bytes:
     files = {"entry.py": _ENTRY.encode(), "job.json": json.dumps(job.to_dict()).encode()}
-    for source in sorted(Path(worker.__file__).parent.glob("*.py")):
-        files[f"{_PACKAGE}/{source.name}"] = source.read_bytes()
+    folder = Path(runtime.__file__).parent
+    for source in sorted(folder.rglob("*.py")):
+        files[f"{_PACKAGE}/{source.relative_to(folder).as_posix()}"] = source.read_bytes()
     if job.search:
         files[LIBRARIES] = search_libraries()
     if parent:

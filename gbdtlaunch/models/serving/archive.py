@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 
-from ..predictor import Predictor
+from ..predicting.predictor import Predictor
 from ..thresholds import CORRECTED
 from . import checks, handler
 

@@ -9,9 +9,9 @@ import numpy as np
 import xgboost
 
 from ...common.errors import Refused
-from ...preprocess.schema import Column
-from ...worker.stored_answers import are_close
-from ..predictor import Predictor
+from ...data.preprocess.schema import Column
+from ...runtime.model_file.stored_answers import are_close
+from ..predicting.predictor import Predictor
 
 CHECKS_FILE = "code/checks.json"
 

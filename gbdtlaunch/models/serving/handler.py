@@ -9,9 +9,9 @@ from typing import Any
 import xgboost
 
 from ...common.errors import Refused
-from ...preprocess.encoder import unseen_notices
-from ..predictor import Predictor
-from ..row_formats import respelled
+from ...data.preprocess.encoder import unseen_notices
+from ..predicting.predictor import Predictor
+from ..predicting.row_formats import respelled
 from . import checks, payloads
 
 MODEL_FILE = "xgboost-model"

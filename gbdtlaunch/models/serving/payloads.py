@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from ...common.errors import Refused, did_you_mean
 from ...common.text import as_csv, count, escape_formula, listed
-from ...preprocess.schema import Schema
-from ...readers.spellings import SPACES, is_utf8, unique_names
+from ...data.preprocess.schema import Schema
+from ...data.readers.spellings import SPACES, is_utf8, unique_names
 
 CSV, JSON, JSON_LINES = "text/csv", "application/json", "application/jsonlines"
 _ALIASES = {"application/jsonl": JSON_LINES, "application/x-ndjson": JSON_LINES}

@@ -5,7 +5,7 @@ from botocore.signers import RequestSigner
 
 import gbdtlaunch
 from gbdtlaunch.backends.dask import tasks
-from gbdtlaunch.worker import s3
+from gbdtlaunch.runtime.shards import s3
 from tests.support import dataset_for, write
 
 PROFILES = """[profile keys]

@@ -24,8 +24,8 @@ import gbdtlaunch
 from experiments.hosts import Host, dask_cluster
 from gbdtlaunch.api.launching import plan_run, plan_sweep
 from gbdtlaunch.backends.dask import executor, table_tasks
-from gbdtlaunch.readers.files import RemoteContent
-from gbdtlaunch.storage.s3 import S3Prefix
+from gbdtlaunch.data.sources.files import RemoteContent
+from gbdtlaunch.store.s3 import S3Prefix
 from tests.sparse import as_libsvm, learnable
 from tests.support import cli_json, eventually, refusal, write
 
@@ -134,9 +134,9 @@ def made_locally(source, **options):
     ],
 )
 def test_every_file_is_that_of_a_local_run(on_dask, kind, options, monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.preprocess.shuffle._BUFFER_BYTES", 1000)
-    monkeypatch.setattr("gbdtlaunch.preprocess.duplicates._ROWS_OF_A_BUCKET", 200)
-    monkeypatch.setattr("gbdtlaunch.readers.files.HASHED_BYTES", 4000)
+    monkeypatch.setattr("gbdtlaunch.data.preprocess.shuffle._BUFFER_BYTES", 1000)
+    monkeypatch.setattr("gbdtlaunch.data.preprocess.steps.duplicates._ROWS_OF_A_BUCKET", 200)
+    monkeypatch.setattr("gbdtlaunch.data.sources.files.HASHED_BYTES", 4000)
 
     gbdtlaunch.shard(table(kind), to="there", **on_dask | options)
 
@@ -170,7 +170,7 @@ def test_tasks_that_run_twice_change_nothing(on_dask, monkeypatch):
     "kind", ["csv", *(pytest.param(k, marks=pytest.mark.slow) for k in ("parquet", "gzip"))]
 )
 def test_only_workers_read_and_write_rows_in_s3(on_dask, aws, kind, monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.readers.base.SPLIT_BYTES", 4000)
+    monkeypatch.setattr("gbdtlaunch.data.readers.base.SPLIT_BYTES", 4000)
     for name, content in SOURCES[kind]().items():
         aws.put(f"datasets/raw/{name}", content)
     source, options = f"{aws.root}/datasets/raw/", {"dedup": True, "validation": 0.2, "shards": 2}

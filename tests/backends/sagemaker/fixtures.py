@@ -7,8 +7,8 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from gbdtlaunch.backends.sagemaker.monitor import SageMakerMonitor
-from gbdtlaunch.studies import queue
+from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
+from gbdtlaunch.studies.sweep import queue
 from tests.backends.sagemaker.fake.servers import serving
 from tests.backends.sagemaker.fake.service import FakeAws
 from tests.backends.sagemaker.policy import grants, needs

@@ -8,12 +8,12 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from gbdtlaunch.datasets.conversion import LibsvmConversion
-from gbdtlaunch.datasets.sharding import build
-from gbdtlaunch.storage.folder import Folder
+from gbdtlaunch.data.datasets.sharding import build
+from gbdtlaunch.data.datasets.shards.conversion import LibsvmConversion
+from gbdtlaunch.store.folder import Folder
 from tests.backends.sagemaker.fake import container
 from tests.backends.sagemaker.fixtures import STACK
-from tests.preprocess.support import in_order
+from tests.data.preprocess.support import in_order
 from tests.sparse import as_dense, as_libsvm, learnable, plain, stored
 from tests.support import refusal, shard_lines, write
 

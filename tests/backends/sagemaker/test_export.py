@@ -15,7 +15,7 @@ from botocore.validate import validate_parameters
 
 from gbdtlaunch import export
 from gbdtlaunch.backends.sagemaker.limits import check_limits
-from gbdtlaunch.worker import ubjson
+from gbdtlaunch.runtime.util import ubjson
 from tests.backends.sagemaker.fixtures import STACK
 from tests.release.samples import SAMPLES
 from tests.support import REPOSITORY, cli, refusal, write
@@ -47,7 +47,7 @@ def test_the_archive_has_the_model_and_our_own_source_files():
     assert all(name.startswith("code/") for name in found)  # so that algorithm mode serves it too
     del found["code/inference.py"], found["code/checks.json"]
     shipped = {name.split("/", 2)[2]: source for name, source in found.items() if source}
-    assert {"preprocess/encoder.py", "models/predictor.py"} <= shipped.keys()
+    assert {"data/preprocess/encoder.py", "models/predicting/predictor.py"} <= shipped.keys()
     for name, source in shipped.items():
         assert source == (REPOSITORY / "gbdtlaunch" / name).read_bytes()
 

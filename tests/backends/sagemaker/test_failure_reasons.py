@@ -3,8 +3,8 @@
 import pytest
 
 from gbdtlaunch import Run
-from gbdtlaunch.backends.sagemaker import results
-from gbdtlaunch.backends.sagemaker.failures import failure_reason, last_error
+from gbdtlaunch.backends.sagemaker.monitoring import results
+from gbdtlaunch.backends.sagemaker.monitoring.failures import failure_reason, last_error
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.test_sagemaker_runs import failure
 

@@ -8,8 +8,8 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from gbdtlaunch.backends.sagemaker import artifact
-from gbdtlaunch.worker import ubjson
+from gbdtlaunch.backends.sagemaker.monitoring import artifact
+from gbdtlaunch.runtime.util import ubjson
 from tests.backends.sagemaker.fixtures import STACK
 
 TOWNS = ["Rome", "Oslo", "Bergen", "Alta"]

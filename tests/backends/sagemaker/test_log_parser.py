@@ -1,8 +1,8 @@
 import json
 
-from gbdtlaunch.backends.sagemaker.cloudwatch import Line
-from gbdtlaunch.backends.sagemaker.log_parser import STATUS_PREFIX, parse_logs
-from gbdtlaunch.worker.run_directory import TRIAL_PREFIX, Report
+from gbdtlaunch.backends.sagemaker.monitoring.cloudwatch import Line
+from gbdtlaunch.backends.sagemaker.monitoring.log_parser import STATUS_PREFIX, parse_logs
+from gbdtlaunch.runtime.run_directory import TRIAL_PREFIX, Report
 
 
 def test_a_report_that_lags_behind_the_log_takes_no_trial_away():

@@ -7,9 +7,9 @@ import pytest
 
 from gbdtlaunch import Run
 from gbdtlaunch.advisor.calibration import Calibration
-from gbdtlaunch.backends.sagemaker.cloudwatch import Line
-from gbdtlaunch.backends.sagemaker.log_parser import parse_logs
-from gbdtlaunch.backends.sagemaker.status import status_of
+from gbdtlaunch.backends.sagemaker.monitoring.cloudwatch import Line
+from gbdtlaunch.backends.sagemaker.monitoring.log_parser import parse_logs
+from gbdtlaunch.backends.sagemaker.monitoring.status import status_of
 from gbdtlaunch.jobs.status import Seconds
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.test_sagemaker_runs import trained

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import Error, Run, RunFailed, plan, sweep, train
-from gbdtlaunch.backends.sagemaker import monitor, results
 from gbdtlaunch.backends.sagemaker.api import TrainingJob
-from gbdtlaunch.backends.sagemaker.cloudwatch import Line
-from gbdtlaunch.backends.sagemaker.log_parser import parse_logs
+from gbdtlaunch.backends.sagemaker.monitoring import monitor, results
+from gbdtlaunch.backends.sagemaker.monitoring.cloudwatch import Line
+from gbdtlaunch.backends.sagemaker.monitoring.log_parser import parse_logs
 from gbdtlaunch.common import machine
 from gbdtlaunch.common.aws import AwsError
 from tests.backends.sagemaker.fake.job import Faults

@@ -10,7 +10,7 @@ import yaml
 from gbdtlaunch import plan, shard, train
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import AwsError
-from gbdtlaunch.storage import s3
+from gbdtlaunch.store import s3
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import grants, studio_policy
 from tests.support import dataset_for, refusal, write

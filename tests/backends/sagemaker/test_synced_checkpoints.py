@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import train
-from gbdtlaunch.worker.files import write_atomically
-from gbdtlaunch.worker.synced_directory import SyncedDirectory
+from gbdtlaunch.runtime.supervise.synced_directory import SyncedDirectory
+from gbdtlaunch.runtime.util.files import write_atomically
 from tests.backends.sagemaker.fake.checkpoint_sync import CheckpointSync
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK

@@ -15,13 +15,13 @@ import gbdtlaunch
 from gbdtlaunch.api import table_host
 from gbdtlaunch.api.chaining import sharded_first
 from gbdtlaunch.api.launching import settings_of
-from gbdtlaunch.backends.sagemaker.monitor import SageMakerMonitor
+from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
 from gbdtlaunch.backends.sagemaker.tables import entry, shipping, tls
 from gbdtlaunch.backends.sagemaker.tables.launcher import TableJobLauncher
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import AwsError
 from gbdtlaunch.config.spec import ClusterSpec
-from gbdtlaunch.readers.files import File
+from gbdtlaunch.data.sources.files import File
 from gbdtlaunch.runs.table_job import TableJob
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import grants, role_policy

@@ -23,7 +23,7 @@ import xgboost
 from pyarrow import parquet
 
 import gbdtlaunch
-from gbdtlaunch.worker import ubjson
+from gbdtlaunch.runtime.util import ubjson
 from tests.handler import IMAGE
 from tests.release.samples import CASES, SAMPLES
 from tests.support import REPOSITORY, write

@@ -2,8 +2,8 @@
 
 import pytest
 
+from gbdtlaunch.data.preprocess.schema import Column, Schema
 from gbdtlaunch.models.serving import payloads
-from gbdtlaunch.preprocess.schema import Column, Schema
 from tests.support import refusal
 
 SCHEMA = Schema(

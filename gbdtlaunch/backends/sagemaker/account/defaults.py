@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from ....common.aws import Account, AwsError, bucket_owner, calling
+from ....common.aws import Account, AwsError, bucket_owner, translate_aws_errors
 from ....common.console import announce
 from ....common.errors import Refused
 from ....config.options import flag
 from ....config.spec import ClusterSpec
-from ....storage.s3 import S3Prefix, is_s3
+from ....store.s3 import S3Prefix, is_s3
 from .encryption import Encryption, key_for_volume
 from .instances import InstanceType
 from .sdk_config import MODEL, TRAINING_JOB
@@ -37,7 +37,7 @@ def check_bucket(account: Account, location: str, use: str = "the job would run"
     """Raises AwsError if the bucket cannot be seen, and Refused if it cannot work."""
     bucket = S3Prefix(location, account).bucket
     try:
-        with calling(f"s3://{bucket}"):
+        with translate_aws_errors(f"s3://{bucket}"):
             answer = account.client("s3", optional=True).head_bucket(Bucket=bucket)
     except AwsError as error:
         if error.code in ("404", "NoSuchBucket"):
@@ -188,7 +188,9 @@ class Defaults:
         region = self._account.region
         placed = {"CreateBucketConfiguration": {"LocationConstraint": region}}
         try:
-            with calling(f"s3://{bucket}"):  # us-east-1 is the default, and may not be named
+            with translate_aws_errors(
+                f"s3://{bucket}"
+            ):  # us-east-1 is the default, and may not be named
                 arguments = {} if region == "us-east-1" else placed
                 self._account.client("s3").create_bucket(Bucket=bucket, **arguments)
         except AwsError as error:

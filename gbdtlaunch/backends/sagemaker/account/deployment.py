@@ -10,7 +10,7 @@ from typing import Any, Literal
 import yaml
 
 from ....common import text
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.console import announce
 from ....common.errors import Error, Refused
 from .stack import describe_stack, outputs_of
@@ -129,7 +129,7 @@ class Deployment:
         return failure
 
     def _call(self, operation: str, **arguments: Any) -> Any:
-        with calling(self._place):
+        with translate_aws_errors(self._place):
             client = self._account.client("cloudformation", self._region)
             return getattr(client, operation)(**arguments)
 

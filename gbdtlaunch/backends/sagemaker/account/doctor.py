@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.errors import Error, Refused, refuse
 from ....config.spec import Spec
 from ..images import image_for
@@ -60,7 +60,7 @@ class Checkup:
         return self._check_role(given or self._defaults.role())
 
     def _check_role(self, role: str) -> str:
-        with calling(role):
+        with translate_aws_errors(role):
             found = self._account.client("iam").get_role(RoleName=role.rpartition("/")[2])["Role"]
         if found["Arn"] != role:
             raise Refused(f"this account's role is {found['Arn']}", role, "Give --role that ARN.")

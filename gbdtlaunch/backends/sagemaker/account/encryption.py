@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.errors import Refused
 
 
@@ -17,7 +17,7 @@ def key_for_volume(account: Account, key: str) -> str:
     if not key.rpartition(":")[2].startswith("alias/"):
         return key
     try:
-        with calling(key):
+        with translate_aws_errors(key):
             client = account.client("kms", account.region)
             return str(client.describe_key(KeyId=key)["KeyMetadata"]["Arn"])
     except AwsError as error:

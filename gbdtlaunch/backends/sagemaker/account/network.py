@@ -1,6 +1,6 @@
 """What SageMaker demands of a VPC."""
 
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.errors import Refused
 from ....config.spec import ClusterSpec
 
@@ -26,7 +26,7 @@ def check_hosting_vpc(cluster: ClusterSpec, account: Account | None) -> list[str
     if account is None:
         return []
     try:
-        with calling(place):
+        with translate_aws_errors(place):
             client = account.client("ec2", account.region, optional=True)
             described = client.describe_subnets(SubnetIds=subnets)["Subnets"]
     except AwsError as error:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from .catalogue import CATALOGUE, PRICE_DATE, PRICE_REGION
 
 
@@ -39,7 +39,7 @@ def _estimate(account: Account, instance_type: str) -> Price | None:
 def _ask_pricing_api(account: Account, instance_type: str) -> float | None:
     terms = {"regionCode": account.region, "instanceName": instance_type}
     filters = [{"Type": "TERM_MATCH", "Field": key, "Value": value} for key, value in terms.items()]
-    with calling("the Pricing API"):
+    with translate_aws_errors("the Pricing API"):
         client = account.client("pricing", "us-east-1", optional=True)
         pages = client.get_paginator("get_products").paginate(
             ServiceCode="AmazonSageMaker", Filters=filters

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ....common.aws import Account, calling
+from ....common.aws import Account, translate_aws_errors
 from ....common.errors import Problem
 from .instances import InstanceType
 
@@ -79,7 +79,7 @@ def read_quotas(account: Account, instance_type: str, spot: bool) -> Quotas:
         )
         return {quota["QuotaName"]: quota.get("Value") for quota in pages.search("Quotas")}
 
-    with calling("Service Quotas"):
+    with translate_aws_errors("Service Quotas"):
         quotas = Quotas(listed("list_service_quotas"), instance_type, spot)
         if not all(name in quotas.values for name in quotas.relevant):
             defaults = listed("list_aws_default_service_quotas")

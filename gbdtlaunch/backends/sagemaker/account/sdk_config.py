@@ -10,7 +10,7 @@ import yaml
 
 from ....common.aws import Account
 from ....common.errors import Refused
-from ....storage.s3 import S3Prefix, is_s3
+from ....store.s3 import S3Prefix, is_s3
 
 TRAINING_JOB, MODEL = "SageMaker.TrainingJob", "SageMaker.Model"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.errors import Refused
 
 
@@ -21,7 +21,7 @@ class StackDenied(Refused):
 def describe_stack(account: Account, name: str, place: str) -> dict[str, Any] | None:
     """None if there is no such stack."""
     try:
-        with calling(place):
+        with translate_aws_errors(place):
             client = account.client("cloudformation", account.region)
             return dict(client.describe_stacks(StackName=name)["Stacks"][0])
     except AwsError as error:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ....common.aws import Account, AwsError, calling
+from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.errors import Refused
 from .sdk_config import TRAINING_JOB, SdkConfig
 
@@ -51,7 +51,7 @@ class Studio:
         if role := metadata.get("ExecutionRoleArn"):
             return str(role)
         # A call can be denied, and a shared space has no user profile to ask about.
-        with suppress(AwsError, KeyError), calling("SageMaker"):
+        with suppress(AwsError, KeyError), translate_aws_errors("SageMaker"):
             client = self._account.client("sagemaker", self._account.region, optional=True)
             if not (domain := metadata.get("DomainId")):
                 name = metadata["ResourceName"]
@@ -69,7 +69,7 @@ class Studio:
         if not (assumed := _ASSUMED_ROLE.fullmatch(self._account.identity["Arn"])):
             return None
         partition, account_id, name = assumed.groups()
-        with suppress(AwsError), calling(name):
+        with suppress(AwsError), translate_aws_errors(name):
             role = self._account.client("iam", optional=True).get_role(RoleName=name)["Role"]
             return role["Arn"], "the role of your credentials"
         # SageMaker's console makes roles of this name, under this path.

@@ -12,9 +12,9 @@ from ....common import text
 from ....common.aws import Account, AwsError
 from ....common.errors import Problem, Refused, refuse
 from ....config.spec import ClusterSpec
-from ....readers.files import File
-from ....storage import workspace
-from ....storage.s3 import S3Prefix, is_s3
+from ....data.sources.files import File
+from ....store import workspace
+from ....store.s3 import S3Prefix, is_s3
 from .. import budget
 from ..account.defaults import NEEDS_ROOT, Defaults
 from ..account.instances import DEFAULT_INSTANCE_TYPE, InstanceType, check_instance_type

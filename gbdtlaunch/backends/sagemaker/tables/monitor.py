@@ -8,12 +8,12 @@ from ....common.aws import Account
 from ....common.errors import Error
 from ....common.text import duration
 from ....jobs.record import LAUNCH_LOCK
-from ....storage.locks import holding
-from ....storage.s3 import S3Prefix
-from ....worker.files import write_atomically
+from ....runtime.util.files import write_atomically
+from ....store.locks import file_lock
+from ....store.s3 import S3Prefix
 from ..api import TrainingJob
-from ..cloudwatch import Logs
-from ..status import WAITING, ended_at
+from ..monitoring.cloudwatch import Logs
+from ..monitoring.status import WAITING, ended_at
 from .record import OUTCOME, Outcome, TableJobRecord
 
 _CREATE_SECONDS = 600  # how long a submitted job may be unknown to SageMaker
@@ -37,7 +37,7 @@ class TableJobMonitor:
     def stop(self, reason: str) -> None:
         if (self._folder / OUTCOME).exists():
             return
-        with holding(self._folder / LAUNCH_LOCK):  # waits for a job that is being created
+        with file_lock(self._folder / LAUNCH_LOCK):  # waits for a job that is being created
             if not self._job.stop():
                 self._check_account()
         write_atomically(self._stop_request, reason.encode())

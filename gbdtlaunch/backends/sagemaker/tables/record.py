@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from ....config.spec import ClusterSpec
-from ....storage.records import Record
+from ....store.records import Record
 
 Verb = Literal["shard", "predict"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ....common.console import log
 from ....common.errors import Refused
-from ....storage import Storage, workspace
+from ....store import Storage, workspace
 from ..script import packed
 from . import entry
 

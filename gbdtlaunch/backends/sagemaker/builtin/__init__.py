@@ -1,0 +1,1 @@
+"""AWS's built-in XGBoost algorithm."""

@@ -1,0 +1,1 @@
+"""Follows a job, and collects its logs, metrics and model."""

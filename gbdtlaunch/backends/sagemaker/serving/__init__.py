@@ -1,0 +1,1 @@
+"""Models for SageMaker's endpoints and transform jobs."""

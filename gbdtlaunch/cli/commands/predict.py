@@ -1,0 +1,54 @@
+from typing import Annotated, Any
+
+import typer
+
+from ..arguments import Detach, DryRun, Json, Yes
+from ..launch import launch_table_job, refuse_without_a_job
+from ..output import show
+
+
+def predict(
+    model: Annotated[str, typer.Argument(metavar="RUN|MODEL", help="A run's id or a model file.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA", help="A table, labelled or not.")],
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE|DIR/",
+            help="A CSV or .parquet file, or a folder/ for parts, here or in s3://.",
+        ),
+    ],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the predictions in that folder.")
+    ] = False,
+    carry: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLS", help="Columns to copy through, such as an id. Repeatable."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Predict the second of two classes from this probability."),
+    ] = None,
+    contributions: Annotated[
+        bool, typer.Option("--contributions", help="Add the SHAP values of each column.")
+    ] = False,
+    expert: Annotated[
+        int | None, typer.Option(metavar="K", help="Score with this one of the experts, from 0.")
+    ] = None,
+    detach: Detach = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Predict from a raw table, in its own labels. With labels present, print the score."""
+    from ...api import table_jobs, verbs
+
+    asked: dict[str, Any] = {"carry": ",".join(carry) if carry else None}
+    asked |= {"threshold": threshold, "contributions": contributions}
+    if table_jobs.is_job(spec := table_jobs.predict_spec(data, options)):
+        plan = table_jobs.plan_predict(model, spec, out, expert, overwrite, asked)
+        launch_table_job(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
+        return
+    refuse_without_a_job(dry_run=dry_run, detach=detach)
+    options |= asked | {"out": out, "overwrite": overwrite, "expert": expert}
+    show(verbs.predict(model, data, **options), as_json)

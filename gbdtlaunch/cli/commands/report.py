@@ -1,0 +1,9 @@
+from ..arguments import Id, Json
+from ..output import show
+
+
+def report(name: Id, as_json: Json = False) -> None:
+    """Write the HTML report of a run, or a study's again with all that has ended since."""
+    from ...api import verbs
+
+    show(verbs.report(name), as_json)

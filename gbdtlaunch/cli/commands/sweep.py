@@ -1,0 +1,25 @@
+from typing import Annotated, Any
+
+import typer
+
+from ..arguments import Data, DryRun, Json, Yes
+from ..launch import launch, sharding_first
+
+
+def sweep(
+    data: Data = None,
+    instances: Annotated[
+        str | None, typer.Option(metavar="1,2,4,8", help="The instance counts to try.")
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train at several instance counts, and compare time, loss, memory and cost."""
+    from ...api import launching
+
+    planned = launching.plan_sweep(
+        data, {"instances": instances}, options, dry_run, sharding_first(yes)
+    )
+    launch(planned, as_json=as_json, yes=yes, dry_run=dry_run)

@@ -1,9 +1,0 @@
-from .arguments import Json
-from .output import show
-
-
-def runs(as_json: Json = False) -> None:
-    """List this workspace's runs and studies."""
-    from ..api.inventory import Overview
-
-    show(Overview(), as_json)

@@ -1,0 +1,1 @@
+"""Tables: finding their files, reading them, encoding their cells, and writing Datasets."""

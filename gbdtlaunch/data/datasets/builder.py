@@ -1,0 +1,277 @@
+"""Everything that decides what a Dataset's shards will hold, and the writing of them."""
+
+import shutil
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ...common.executor import Executor
+from ...common.text import count, listed
+from ...config.spec import DataSpec
+from ...store import Stage, Storage
+from ...store.folder import Folder
+from ..preprocess import ids
+from ..preprocess.labels import LabelTally
+from ..sources.files import Channel
+from . import counts
+from .fitting.encodings import fit_encodings
+from .fitting.label_scale import ScaleTally
+from .fitting.target import Target, describe_classes
+from .holdout.splitter import TrainValidationSplit
+from .identity import dataset_id
+from .lineage.sketching import SMALL_SIZE, sketch_shards
+from .manifest import (
+    REJECTED,
+    IdTablesFile,
+    Label,
+    Manifest,
+    Options,
+    Shard,
+    StoredFormat,
+    shard_names,
+)
+from .preparing import Prepared
+from .shards.encoding import HoldOutReader, Piece, RowEncoder, SplitWithOffsets
+from .shards.formats import CODECS, Codec
+from .shards.grouping import GroupPartitioner, regroup
+from .shards.joining import Joiner, store_pieces
+from .shards.partitioning import ClassPartitioner, Partitioner
+from .shards.sampling import sampled_facts
+from .shards.writing import ShardWriter, held
+from .staleness import listed_in
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The last pass, over one split."""
+
+    reader: HoldOutReader
+    partitioners: Sequence[Partitioner]
+    format: Codec
+
+    def __call__(self, portion: SplitWithOffsets) -> Iterator[Piece]:
+        return self.reader.encoder.pieces(portion, self.reader, self.partitioners, self.format)
+
+
+class DatasetBuilder:
+    def __init__(
+        self,
+        prepared: Prepared,
+        target: Target,
+        spec: DataSpec,
+        instances: Sequence[int],
+        format: StoredFormat,
+        executor: Executor,
+        listing_notices: list[str],
+        division: TrainValidationSplit,
+        command: dict[str, Any],
+        required: Collection[str] = (),
+    ) -> None:
+        """`command` has the options that make this Dataset. `required` columns stay features."""
+        self._prepared, self._spec, self._executor = prepared, spec, executor
+        self._encodings = fit_encodings(prepared, target, division, spec, executor, required)
+        self._command = command
+        self._schema, tables = self._encodings.fitted.schema, self._encodings.fitted.id_tables
+        self._id_tables = ids.pack(tables) if tables else None
+        self._target, self._division, self._strata = target, division, division.strata
+        self.notices = listing_notices + prepared.notices + target.notices + division.notices
+        self.notices += self._encodings.notices
+        self._grouped, place = bool(prepared.group_rows), prepared.table.parts[0].file.name
+
+        unit = "group" if self._grouped else "row"
+        shards = counts.choose_shards(spec.shards, instances, self._units("train"), place, unit)
+        self._options = Options(
+            shards=shards,
+            order=spec.order,
+            seed=spec.seed,
+            validation_fraction=spec.validation if isinstance(spec.validation, float) else None,
+            format=format,
+        )
+        self._large: set[str] = set()
+        self._scale = ScaleTally()
+
+    def _units(self, channel: Channel) -> int:
+        """How many rows there are to partition, or groups."""
+        strata = self._strata[channel]
+        return int(np.count_nonzero(strata) if self._grouped else strata.sum())
+
+    def _partitioner(self, channel: Channel) -> Partitioner:
+        options, kind = self._options, GroupPartitioner if self._grouped else ClassPartitioner
+        shards = min(options.shards, self._units(channel))
+        return kind(self._strata[channel], shards, options.order, options.seed)
+
+    @property
+    def columns(self) -> list[str]:
+        return [each.name for each in self._schema.inputs]
+
+    @cached_property
+    def id(self) -> str:
+        table = self._prepared, self._target, self._division
+        return dataset_id(*table, self._encodings, self._id_tables, self._spec, self._options)
+
+    def write(self, stage: Stage) -> Manifest:
+        executor, folder = self._executor, stage.folder
+        written = Folder(folder) if executor.is_local else stage.for_workers()
+        prepared, shards = self._prepared, self._write_shards(stage)
+        prepared.rejects.close()
+        train, validation = shards[: self._options.shards], shards[self._options.shards :]
+        if prepared.rejects.path and prepared.rejects.path.stat().st_size:
+            shutil.copyfile(prepared.rejects.path, folder / REJECTED)
+
+        label = self._label()
+        notices = self._late_notices(written, label, {"train": train, "validation": validation})
+        sample = partial(sampled_facts, written, schema=self._schema)
+        [sampled] = executor.map(sample, [train], "Sampling shards")
+        return Manifest(
+            id=self.id,
+            task=self._target.task,
+            label=label,
+            encoding=self._schema,
+            **sampled,
+            options=self._options,
+            command=self._command,
+            sources=prepared.sources,
+            listed=listed_in(self._spec),
+            steps=prepared.steps + self._division.steps,
+            hold_out=self._division.hold_out,
+            notices=self.notices + notices,
+            late_notices=len(notices),
+            train=train,
+            validation=validation,
+            id_tables=self._write_id_tables(stage),
+            training_rows=self._sketch(written, train),
+        )
+
+    def _sketch(self, written: Storage, train: list[Shard]) -> str | None:
+        """A table without target encodings is spared a pass, and its shards are sampled."""
+        if self._encodings.ids.cross_fit:
+            return None
+        if whole := self._encodings.training_rows:
+            return replace(whole, timed=None, time_column=None).shrunk(SMALL_SIZE).pack()
+        steps = self._prepared.steps
+        task = partial(sketch_shards, written, schema=self._schema, steps=steps, size=SMALL_SIZE)
+        [sketch] = self._executor.map(task, [train], "Sketching rows")
+        return sketch.pack()
+
+    def _write_id_tables(self, stage: Stage) -> IdTablesFile | None:
+        if self._id_tables is None:
+            return None
+        size = (stage.folder / IdTablesFile.path).write_bytes(self._id_tables)
+        return IdTablesFile(bytes=size, crc32=zlib.crc32(self._id_tables))
+
+    def _write_shards(self, stage: Stage) -> list[Shard]:
+        format = self._options.format
+        partitioners = {channel: self._partitioner(channel) for channel in self._strata}
+        names = [
+            name
+            for channel, partitioner in partitioners.items()
+            for name in shard_names(channel, partitioner.shards, format)
+        ]
+        fitted, cross_fit = self._encodings.fitted, self._encodings.ids.cross_fit
+        encoder = RowEncoder(fitted, self._prepared.rejects.limit, cross_fit)
+        task = _Task(
+            replace(self._division.reader, encoder=encoder),
+            list(partitioners.values()),
+            CODECS[format],
+        )
+        write = self._append if self._executor.is_local else self._store_and_join
+        return write(task, self._encodings.ids.portions, names, stage, "Writing shards")
+
+    def _append(
+        self,
+        task: _Task,
+        items: list[SplitWithOffsets],
+        names: list[str],
+        stage: Stage,
+        description: str,
+    ) -> list[Shard]:
+        """Pieces come back to this process, which spares them a stay on disk."""
+        executor, rejects = self._executor, self._prepared.rejects
+        # A shard for ranking is sorted once it is whole, so none of it may be sent before.
+        writer = ShardWriter(
+            stage.folder, names, task.format, None if self._grouped else stage.grew
+        )
+        for pieces in executor.map(lambda i: held(task(i), executor.scratch), items, description):
+            for piece in pieces:
+                rejects.add(piece.faults)
+                self._large |= piece.large
+                self._scale.merge(piece.scale)
+                writer.add(piece)
+        shards = writer.flush()
+        if self._grouped:
+            rejects.close()
+            return [regroup(task.format, self._schema, stage.folder / s.path, s) for s in shards]
+        return shards
+
+    def _store_and_join(
+        self,
+        task: _Task,
+        items: list[SplitWithOffsets],
+        names: list[str],
+        stage: Stage,
+        description: str,
+    ) -> list[Shard]:
+        executor, rejects = self._executor, self._prepared.rejects
+        spills, rows = [], np.zeros(len(names), np.int64)
+        store = partial(store_pieces, task, executor.shared, len(names))
+        for _, stored in executor.map_runs(store, items, description):
+            rejects.add(stored.faults)
+            self._large |= stored.large
+            self._scale.merge(stored.scale)
+            spills += stored.spills
+            rows += stored.rows
+        rejects.close()
+        finish = partial(regroup, task.format, self._schema) if self._grouped else None
+        join = Joiner(spills, task.format, executor.shared, stage.for_workers(), finish)
+        shards = list(zip(range(len(names)), names, rows.tolist(), strict=True))
+        return list(executor.map(join, shards, "Joining shards"))
+
+    def _label(self) -> Label:
+        classes, whole = self._target.classes, LabelTally()
+        for tally in self._prepared.labels.values():
+            whole.merge(tally)
+        if self._prepared.fitted.label_is_text:
+            whole = LabelTally(low=0, high=len(classes or []) - 1, has_zero=True)
+        held_out = zip(classes or [], self._strata.get("validation", []), strict=False)
+        return Label(
+            low=whole.low,
+            high=whole.high,
+            has_zero=whole.has_zero,
+            integers=whole.integers,
+            classes=classes,
+            unvalidated_classes=[name for name, rows in held_out if not rows],
+            positive_by_rarity=self._target.positive_by_rarity,
+            scale=self._scale.scale(),
+        )
+
+    def _late_notices(
+        self, written: Storage, label: Label, shards: dict[Channel, list[Shard]]
+    ) -> list[str]:
+        said = []
+        for channel, its_shards in shards.items():
+            if missing := sum(shard.missing for shard in its_shards):
+                cells = count(missing, "empty or NA cell")
+                said.append(f"In the {channel} data: {cells} written as nan, a missing value.")
+        if large := [each.name for each in self._schema.inputs if each.name in self._large]:
+            cause = "XGBoost's 32-bit floats cannot tell apart all integers"
+            said.append(f"{cause} as large as in {listed(large)}.")
+        if label.unvalidated_classes:
+            said.append(
+                f"No validation row is of class {describe_classes(label.unvalidated_classes)}."
+            )
+        # A row that is in both channels has another target encoding in each.
+        if shards["validation"] and not self._encodings.ids.cross_fit:
+            from .holdout.overlap import shared_rows  # loads polars
+
+            format, columns = CODECS[self._options.format], self._schema.width
+            if shared := shared_rows(
+                written, shards["train"], shards["validation"], format, columns, self._executor
+            ):
+                said.append(
+                    f"{count(shared, 'validation row')} also in training, flattering its scores."
+                )
+        return said

@@ -1,0 +1,77 @@
+"""Fit what only the training rows may decide: the categories, and the tables of ids."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ....common.executor import Executor
+from ....common.text import listed
+from ....config.spec import DataSpec
+from ...preprocess.fitting.fit import Fitted
+from ...preprocess.ids import are_equal
+from ...preprocess.template import Template
+from ..holdout.splitter import TrainValidationSplit
+from ..lineage.leaks import check_rows_are_new, fitted_rows, target_columns, with_fitted_rows
+from ..lineage.row_sketch import RowSketch
+from ..lineage.sketching import sketch_table
+from ..preparing import Prepared
+from .dictionaries import fit_dictionaries
+from .id_fitting import FittedIds, fit_ids
+from .target import Target
+
+
+@dataclass(frozen=True)
+class Encodings:
+    fitted: Fitted  # with its final categories, and its tables of ids
+    ids: FittedIds
+    notices: list[str]
+    training_rows: RowSketch | None = None  # if they have been sketched for a check
+
+
+def fit_encodings(
+    prepared: Prepared,
+    target: Target,
+    division: TrainValidationSplit,
+    spec: DataSpec,
+    executor: Executor,
+    required: Collection[str] = (),
+) -> Encodings:
+    """The `required` columns stay features, even if these training rows give them no category."""
+    schema, notices = fit_dictionaries(prepared, division, spec, executor, required)
+    size = len(target.classes or []) if target.task == "multiclass" else None
+    inputs = [replace(each, size=size) if each.kind == "target" else each for each in schema.inputs]
+    fitted = replace(prepared.fitted, schema=replace(schema, inputs=inputs))
+
+    if not any(each.is_id for each in inputs):
+        return Encodings(fitted, FittedIds({}, division.portions), notices)
+
+    fit = partial(fit_ids, prepared, fitted.schema, division, spec, executor)
+    sketch = partial(sketch_table, division=division, steps=prepared.steps, executor=executor)
+    ids = _earlier_ids(fitted, division, spec.template, fit) if spec.template else fit()
+    fitted, notices = replace(fitted, id_tables=ids.tables), notices + ids.notices
+    if not target_columns(fitted.schema):
+        return Encodings(fitted, ids, notices)
+    if ids.cross_fit:
+        tables = with_fitted_rows(ids.tables, fitted.schema, sketch(fitted)[0])
+        return Encodings(replace(fitted, id_tables=tables), ids, notices)
+    training, validation = sketch(fitted, like=fitted_rows(spec.template))
+    notices += check_rows_are_new(spec.template, {"training": training, "validation": validation})
+    return Encodings(fitted, ids, notices, training)
+
+
+def _earlier_ids(
+    fitted: Fitted, division: TrainValidationSplit, template: Template, fit: Callable[[], FittedIds]
+) -> FittedIds:
+    """The template's tables. The very rows that gave them are cross-fitted, as they were then."""
+    earlier, rows = fitted_rows(template), int(division.strata["train"].sum())
+    tables = fitted.id_tables or {}
+    # A sketch does not count rows of weight 0.
+    may_be_same = earlier is None or fitted.schema.weight is not None or earlier.table_rows == rows
+    if target_columns(fitted.schema) and may_be_same:
+        refitted = fit()
+        if are_equal(refitted.tables, tables):
+            return refitted
+    notice = (
+        f"Read by the earlier tables of ids, which these rows do not change: {listed([*tables])}."
+    )
+    return FittedIds(tables, division.portions, notices=[notice])

@@ -1,0 +1,59 @@
+"""Where a table was cut, and what lies on each side: in the manifest, and in words."""
+
+from typing import Literal
+
+from ....common.text import count
+from ....store.records import Frozen
+
+HoldOutOption = Literal["split_by", "split_group", "validation_where"]
+
+
+class Side(Frozen):
+    rows: int
+    label_mean: float | None  # unweighted; the positive share of two classes, and None of more
+    class_rows: dict[str, int]  # empty without classes
+    # The range of the --split-by column.
+    first: str | None
+    last: str | None
+
+    def share(self, name: str) -> float:
+        return self.class_rows[name] / self.rows
+
+
+class HoldOut(Frozen):
+    option: HoldOutOption | None  # None for a random fold
+    subject: str | None  # the column, or the condition
+    fold: int | None  # from 1
+    folds: int | None
+    train: Side
+    validation: Side
+    unused_rows: int  # later than a fold's validation rows
+
+    @property
+    def cut(self) -> str:
+        rows, side = count(self.validation.rows, "row"), self.validation
+        if self.option == "split_by":
+            end = f"; training ends at {self.train.last}" if self.train.last else ""
+            unused = f"; {count(self.unused_rows, 'later row')} unused" if self.unused_rows else ""
+            return f"{rows} with {self.subject!r} from {side.first} to {side.last}{end}{unused}"
+        if self.option == "split_group":
+            return f"{rows}, which share no {self.subject!r} with training"
+        return f"{rows} where {self.subject}" if self.option else f"{rows} at random"
+
+    @property
+    def balance(self) -> tuple[str, str]:
+        """What the sides' labels are compared by, and its values."""
+        train, held = self.train, self.validation
+        if train.label_mean is not None and held.label_mean is not None:
+            measure, trained, validated = "Label's mean", train.label_mean, held.label_mean
+        else:
+            name = max(train.class_rows, key=lambda each: abs(train.share(each) - held.share(each)))
+            measure, trained, validated = f"Share of {name!r}", train.share(name), held.share(name)
+        return measure, f"{trained:.4g} in training, {validated:.4g} in validation"
+
+    def facts(self) -> dict[str, str]:
+        return dict([("Held out", self.cut), self.balance])
+
+    def sentence(self) -> str:
+        fold = f" in fold {self.fold} of {self.folds}" if self.fold else ""
+        return "Held out{}: {}. {}: {}.".format(fold, self.cut, *self.balance)

@@ -1,0 +1,1 @@
+"""Recognises the rows that an earlier model was trained on."""

@@ -1,0 +1,147 @@
+"""Sketch the rows of a table in a pass through it, or those of a Dataset from a sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ....common.executor import Executor
+from ....runtime.shards import sparse
+from ....runtime.shards.reading import parser
+from ....runtime.util.hashing import hash64
+from ....store import Storage
+from ...preprocess.encoder import Encoder
+from ...preprocess.fitting.fit import Fitted
+from ...preprocess.ids import Keys
+from ...preprocess.schema import Column, Schema, Step
+from ..holdout.rules import TRAIN, VALIDATION
+from ..holdout.split_keys import MISSING
+from ..holdout.splitter import TrainValidationSplit
+from ..manifest import Shard
+from ..shards.encoding import HoldOutReader, SplitWithOffsets
+from ..shards.sampling import sample_lines
+from .event_times import find_time_column, time_keys
+from .row_sketch import RowSketch, row_hashes
+
+SMALL_SIZE = 512  # hashes, in the sketch of training rows that every model carries
+_SAMPLED_ROWS_A_HASH, _SAMPLED_BYTES_A_HASH = 8, 2048
+
+
+def size_for_ids(rows: int) -> int:
+    """How many hashes to keep of the rows that a target encoding is fitted on.
+
+    Even a small later table must have several rows in the sketch, if they are among these.
+    """
+    return int(np.clip(rows // 64, 2**12, 2**15))
+
+
+def sketch_shards(
+    storage: Storage, shards: Sequence[Shard], schema: Schema, steps: Sequence[Step], size: int
+) -> RowSketch:
+    """The sketch of a sample, which costs the same for any table. Shards hold no ids."""
+    rows, row_bytes = sum(each.rows for each in shards), shards[0].bytes / shards[0].rows
+    wanted = round(size * min(_SAMPLED_ROWS_A_HASH, max(_SAMPLED_BYTES_A_HASH / row_bytes, 0.25)))
+    # The windows of a larger share would overlap, and their rows seem to repeat.
+    lines = sample_lines(storage, shards, rows if rows <= 2 * wanted else wanted)
+    if not lines:
+        return RowSketch()
+    data, leading = b"".join(lines), len(schema.leading)
+    if schema.is_sparse:
+        stored = sparse.parser(shards[0].path, schema.width, leading)(data)
+        first, matrix = stored.leading, stored.features
+    else:
+        table = parser(shards[0].path, schema.width)(data)
+        first, matrix = table[:, :leading], table[:, leading:]
+    hashes = row_hashes(schema, first[:, 0], matrix)
+    sketch = RowSketch.of(hashes if schema.weight is None else hashes[first[:, 1] > 0], size)
+    return replace(sketch, sampled=len(lines) / rows, deduplicated=_deduplicated(steps))
+
+
+def sketch_table(
+    fitted: Fitted,
+    division: TrainValidationSplit,
+    steps: Sequence[Step],
+    executor: Executor,
+    like: RowSketch | None = None,
+) -> list[RowSketch]:
+    """The sketches of all the training rows and of all the validation rows that have a weight.
+
+    With `like`, they are made so that they can be compared with that one.
+    """
+    if like is None:
+        with_ids, time = True, find_time_column(fitted, division.portions[0].split, executor)
+    else:
+        with_ids, time = like.has_ids, Column(*like.time_column) if like.time_column else None
+    size = size_for_ids(int(division.strata["train"].sum()))
+    task = _Task(division.reader, Encoder(fitted.schema, fitted.id_tables), with_ids, time, size)
+    empty = RowSketch(deduplicated=_deduplicated(steps), has_ids=with_ids)
+    sides = [_Side(empty, empty), _Side(empty, empty)]
+    for _, more in executor.map_runs(task, division.portions, "Sketching rows"):
+        sides = [ours.joined(theirs, size) for ours, theirs in zip(sides, more, strict=True)]
+    # A parent's single time may be that of an export, which the same rows would not have again.
+    fewest_times = 1 if like else 2
+    return [
+        replace(side.plain, timed=side.timed, time_column=(time.name, time.kind))
+        if time and len(side.time_range) >= fewest_times
+        else side.plain
+        for side in sides
+    ]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The training or the validation rows of some splits."""
+
+    plain: RowSketch = field(default_factory=RowSketch)
+    timed: RowSketch = field(default_factory=RowSketch)
+    time_range: frozenset[int] = frozenset()  # the lowest and the highest key of a time
+
+    def joined(self, other: "_Side", size: int) -> "_Side":
+        times = sorted(self.time_range | other.time_range)
+        return _Side(
+            self.plain.joined(other.plain, size),
+            self.timed.joined(other.timed, size),
+            frozenset(times[:1] + times[-1:]),
+        )
+
+
+@dataclass(frozen=True)
+class _Task:
+    reader: HoldOutReader
+    encoder: Encoder
+    with_ids: bool
+    time: Column | None
+    size: int
+
+    def __call__(self, portions: Sequence[SplitWithOffsets]) -> list[_Side]:
+        """Faulty rows are passed over: the pass that writes the shards lists them."""
+        schema, sides = self.encoder.schema, [_Side(), _Side()]
+        names = [each.name for each in (*schema.inputs, self.time) if each]
+        ids = [each.name for each in schema.inputs if self.with_ids and each.kind == "target"]
+        for rows in (rows for each in portions for rows in self.reader.batches(each, names)):
+            if not rows.decoder.good.any():
+                continue
+            keys = {name: rows.decoder.id_keys(name) for name in ids}
+            with np.errstate(over="ignore"):  # such a label has a fault already
+                hashes = row_hashes(schema, rows.targets, self.encoder.matrix(rows.decoder), keys)
+            times = time_keys(rows.decoder.batch, self.time) if self.time else None
+            for side in (TRAIN, VALIDATION):
+                is_here = (rows.sides == side) & rows.has_weight
+                more = self._side(hashes[is_here], None if times is None else times[is_here])
+                sides[side] = sides[side].joined(more, self.size)
+        return sides
+
+    def _side(self, hashes: Keys, times: Keys | None) -> _Side:
+        plain = RowSketch.of(hashes, self.size)
+        if times is None:
+            return _Side(plain)
+        known = times[times != MISSING]
+        ends = frozenset([int(known.min()), int(known.max())] if len(known) else [])
+        return _Side(plain, RowSketch.of(hash64(hashes, times), self.size), ends)
+
+
+def _deduplicated(steps: Sequence[Step]) -> float:
+    shares = (
+        1 - s.rows_out / s.rows_in for s in steps if (s.name, s.channel) == ("dedup", "train")
+    )
+    return next(shares, 0.0)

@@ -1,0 +1,140 @@
+"""The manifest: all that is known of a Dataset. It is written last."""
+
+from collections.abc import Callable, Sequence
+from shlex import quote
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from ...common.errors import Problem
+from ...config.spec import Order, ShardFormat, Task
+from ...runtime.objectives.objective import LabelScale
+from ...store.records import Frozen, Record
+from ..preprocess.schema import Schema, Step
+from ..sources.files import Channel
+from .holdout.summary import HoldOut
+
+MANIFEST = "manifest.json"
+REJECTED = "rejected.jsonl"
+# Part of every id. Raise it when equal input and options would give other shards.
+RECIPE_VERSION = 3
+
+Watcher = Callable[[str, int], None]  # told a shard's name and its size so far
+# A sparse table's shards are "sparse", and become "libsvm" for a job that reads only text.
+StoredFormat = ShardFormat | Literal["sparse", "libsvm"]
+SUFFIXES = {"csv": ".csv", "binary": ".f32", "sparse": ".sparse", "libsvm": ".libsvm"}
+
+
+class Shard(Frozen):
+    path: Annotated[str, Field(pattern=r"^(train|validation)/\w[\w.-]*$")]
+    rows: int
+    bytes: int
+    crc32: int
+    missing: int  # cells
+
+
+class IdTablesFile(Frozen):
+    """The packed tables of the columns that are encoded by count or by target."""
+
+    path: ClassVar[str] = "id-tables.json"
+    bytes: int
+    crc32: int
+
+
+class SourceFile(Frozen):
+    channel: Channel
+    name: str
+    bytes: int
+    sha256: str
+    rows: int
+
+
+class Label(Frozen):
+    low: float
+    high: float
+    has_zero: bool
+    integers: bool
+    classes: list[int | float | str] | None  # the original labels, in code order
+    unvalidated_classes: list[int | float | str]  # those that a validation channel lacks
+    # Whether the positive class is the first in sorted order, although no option named it.
+    positive_by_rarity: bool = False
+    scale: LabelScale | None = None  # of the training rows; earlier releases did not measure it
+
+
+def unnamed_positive_class(option: str, classes: Sequence[int | float | str]) -> Problem:
+    """For an option that depends on the positive class, where rarity and sorted order disagree."""
+    last, rare = map(str, classes)
+    cause = (
+        f"its meaning depends on the positive class, which could be {rare!r}, the rare one, or "
+        f"{last!r}, the last in sorted order"
+    )
+    remedy = f"Give the table with --positive {quote(rare)} or --positive {quote(last)}."
+    return Problem(cause, option, remedy)
+
+
+class Options(Frozen):
+    shards: int
+    order: Order
+    seed: int
+    validation_fraction: float | None
+    format: StoredFormat = "csv"
+
+
+class Sparsity(Frozen):
+    """Of the training rows of a sparse table."""
+
+    cells: int  # that are stored, of features
+    distinct: dict[int, int]  # about how many values -> how many features have so many
+    # Whether each row of libsvm ends in a constant, so that every shard has the same width.
+    padded: bool = False
+
+
+class Manifest(Record):
+    version: int = 3
+    id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+    task: Task
+    label: Label
+    encoding: Schema
+    distinct: list[int]  # about how many values each feature has; empty if there is `sparsity`
+    sparsity: Sparsity | None = None
+    options: Options
+    command: dict[str, Any]  # the data options as they were given
+    sources: list[SourceFile]
+    # The folders, globs and S3 locations that the sources were found in, which may gain files.
+    listed: list[str] = Field(default_factory=list)
+    steps: list[Step]
+    hold_out: HoldOut | None = None  # of a fold, or of a split that is not random
+    notices: list[str]
+    late_notices: int = 0  # how many of the last of them came of writing the shards
+    train: list[Shard]
+    validation: list[Shard]
+    id_tables: IdTablesFile | None = None
+    # A packed `RowSketch`. None if these rows fitted target encodings, whose tables then have it.
+    training_rows: str | None = None
+
+    @property
+    def features(self) -> list[str]:
+        return self.encoding.features
+
+    @property
+    def instance_counts(self) -> list[int]:
+        """Those that divide the shards."""
+        return [count for count in range(1, len(self.train) + 1) if not len(self.train) % count]
+
+    @property
+    def shards(self) -> list[Shard]:
+        return self.train + self.validation
+
+    @property
+    def files(self) -> list[Shard | IdTablesFile]:
+        """All that training needs."""
+        return [*self.shards, *filter(None, [self.id_tables])]
+
+    def with_notices(self, early: list[str]) -> Self:
+        """Commands that find, name and leave out different things can make one Dataset."""
+        late = self.notices[len(self.notices) - self.late_notices :]
+        return self.model_copy(update={"notices": early + late})
+
+
+def shard_names(channel: Channel, shards: int, format: StoredFormat) -> list[str]:
+    return [f"{channel}/part-{number:05d}{SUFFIXES[format]}" for number in range(shards)]

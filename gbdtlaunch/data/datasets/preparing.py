@@ -1,0 +1,182 @@
+"""The passes that write nothing: open a table, apply its steps, fit its schema, count its rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...common.errors import Refused
+from ...common.executor import Executor
+from ...common.text import count
+from ...config.spec import DataSpec
+from ..preprocess.fitting import notices
+from ..preprocess.fitting.fit import Fitted, fit
+from ..preprocess.labels import LabelTally
+from ..preprocess.rejects import SKIP, Rejects
+from ..preprocess.schema import Schema, Step
+from ..readers.arrays import Integers
+from ..readers.assembly import Assembly
+from ..readers.checksums import checksums_beside
+from ..readers.formats import staged
+from ..readers.table import Table
+from ..sources.files import Channel, File, new_path
+from .fitting.variants import with_merged_groups
+from .manifest import REJECTED, SourceFile
+from .shards.encoding import RowEncoder, SplitCounts
+
+
+@dataclass(frozen=True)
+class Prepared:
+    table: Table  # after the steps
+    fitted: Fitted
+    encoder: RowEncoder
+    rejects: Rejects
+    split_labels: list[LabelTally]
+    labels: dict[Channel, LabelTally]
+    weightless: LabelTally  # the training file's rows of weight 0, if the labels are text
+    group_rows: dict[Channel, Integers]  # by the group's code; empty unless the task is ranking
+    sources: list[SourceFile]
+    facts: list[object]  # what decides the rows, besides the sources' bytes and the schema
+    steps: list[Step]
+    notices: list[str]
+
+
+def prepare(
+    files: Mapping[Channel, Sequence[File]], spec: DataSpec, executor: Executor
+) -> Prepared:
+    earlier: Schema | None = spec.template and spec.template.schema
+    header = earlier.columns if earlier and earlier.header else []
+    assembly = Assembly(files, spec, executor, header if earlier else None)
+    with checksums_beside(assembly.opened, executor) as checksums:
+        source = table = assembly.for_training(earlier.columns if earlier else ())
+        spec = source.parts[0].reader.with_roles(spec)
+        rejects = Rejects(
+            source, new_path(executor.scratch) if spec.bad_rows == "skip" else None, SKIP
+        )
+        facts: list[object] = [(p.reader.facts(), dict(p.file.partition)) for p in source.parts]
+        staging = None
+        if spec.where or spec.sample or spec.dedup or spec.steps:
+            from ..preprocess.steps.staging import run_steps  # loads polars
+
+            staging = run_steps(source, spec, executor, rejects)
+            table, spec = (
+                staging.table,
+                spec.model_copy(update={"decimal": None, "date_order": None}),
+            )
+            facts.append(staged.sha256(staging.chunks, executor) if spec.steps else None)
+        _check_has_rows(table, files, {split.channel for split in table.splits}, faulty=False)
+        fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)
+        fitted = with_merged_groups(table, fitted, executor)
+        encoder = RowEncoder(fitted, rejects.limit)
+        split_labels, weightless, group_rows = _counted(table, fitted, encoder, executor, rejects)
+        scan = staging.scan if staging else fitted.scan
+        described = zip(source.parts, checksums(), strict=True)
+        sources = [
+            SourceFile(
+                channel=part.channel,
+                name=part.file.origin or part.file.name,
+                bytes=size,
+                sha256=sha256,
+                rows=scan.rows[number],
+            )
+            for number, (part, (size, sha256)) in enumerate(described)
+        ]
+
+    labels, steps = {channel: LabelTally() for channel in files}, staging.steps if staging else []
+    rows = dict.fromkeys(files, 0)
+    for split, tally, its_rows in zip(
+        table.splits, split_labels, fitted.scan.split_rows, strict=True
+    ):
+        labels[split.channel].merge(tally)
+        rows[split.channel] += its_rows
+    steps += [step for channel in files for step in rejects.steps(channel, rows[channel])]
+    _check_has_rows(table, files, {c for c in files if labels[c].rows}, faulty=bool(steps))
+
+    said = [*dict.fromkeys(assembly.notices), *notices.of_lines(scan)]
+    said += [*(staging.notices if staging else []), *fitted.notices]
+    if len(group_rows) == 2 and (
+        shared := np.count_nonzero(np.prod([*group_rows.values()], axis=0))
+    ):
+        said.append(f"{count(int(shared), 'group')} of the validation file also occur in training.")
+    said += [_step_notice(step) for step in steps if step.rows_in != step.rows_out]
+    return Prepared(
+        table,
+        fitted,
+        encoder,
+        rejects,
+        split_labels,
+        labels,
+        weightless,
+        group_rows,
+        sources,
+        facts,
+        steps,
+        said,
+    )
+
+
+def _counted(
+    table: Table, fitted: Fitted, encoder: RowEncoder, executor: Executor, rejects: Rejects
+) -> tuple[list[LabelTally], LabelTally, dict[Channel, Integers]]:
+    """The labels of each split and of the rows of weight 0, and the rows of each group.
+
+    Mostly the scan has found all that is needed.
+    """
+    weightless, needs_weights = LabelTally(), fitted.label_is_text and fitted.schema.weight
+    if fitted.labels is not None and not (rejects.path or fitted.groups or needs_weights):
+        return fitted.labels, weightless, {}
+    labels, groups = [], {part.channel: _Groups(len(fitted.groups)) for part in table.parts}
+    task = partial(encoder.count, fitted.has_faults or bool(rejects.path))
+    for split, counts in zip(
+        table.splits, executor.map(task, table.splits, "Counting rows"), strict=True
+    ):
+        rejects.add(counts.faults)
+        labels.append(counts.labels)
+        if split.channel == "train":
+            weightless.merge(counts.weightless)
+        groups[split.channel].add(counts)
+    rejects.close()
+    return (
+        labels,
+        weightless,
+        {channel: each.rows for channel, each in groups.items() if fitted.groups},
+    )
+
+
+class _Groups:
+    """Those of one channel."""
+
+    def __init__(self, groups: int) -> None:
+        self.rows, self._weights = np.zeros(groups, np.int64), np.full(groups, np.nan)
+
+    def add(self, counts: SplitCounts) -> None:
+        for pairs, rows in counts.groups:
+            codes, weights = pairs[:, 0].astype(np.int64), pairs[:, 1]
+            np.add.at(self.rows, codes, rows)
+            unseen = np.isnan(self._weights[codes])
+            self._weights[codes[unseen]] = weights[unseen]
+            if (self._weights[codes] != weights).any():
+                cause = (
+                    "XGBoost weighs whole groups in ranking, and a group's rows differ in weight"
+                )
+                raise Refused(cause, "--weight", "Give all the rows of a group one weight.")
+
+
+def _check_has_rows(
+    table: Table, files: Mapping[Channel, Sequence[File]], filled: set[Channel], faulty: bool
+) -> None:
+    if channel := next((each for each in files if each not in filled), None):
+        cause = "every row has a fault" if faulty else "the table has no rows"
+        is_text = any(part.reader.delimiter for part in table.parts)
+        remedy = (
+            "Add rows, or pass --no-header if the first line is data." if is_text else "Add rows."
+        )
+        raise Refused(cause, files[channel][0].name, remedy)
+
+
+def _step_notice(step: Step) -> str:
+    rows = count(abs(step.rows_in - step.rows_out), f"{step.channel} row")
+    if step.name == "bad rows":
+        return f"{rows} with faults set aside; see {REJECTED} beside the manifest."
+    return f"{rows} {'removed' if step.rows_in > step.rows_out else 'added'} by {step.name}."

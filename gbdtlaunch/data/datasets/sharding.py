@@ -1,0 +1,170 @@
+"""Table -> Dataset."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ...common.aws import Account
+from ...common.console import announce, log
+from ...common.errors import Refused
+from ...common.executor import Executor, Threads
+from ...config.spec import DataSpec, ShardFormat
+from ...store import Stage, Storage, workspace
+from ..sources.files import Channel, File
+from ..sources.resolver import SourceResolver
+from . import counts
+from .dataset import Dataset, intact
+from .manifest import Manifest, StoredFormat
+from .reuse import Shortcut
+from .transfer import commit, open_published
+
+if TYPE_CHECKING:
+    from .builder import DatasetBuilder
+    from .preparing import Prepared
+
+_REUSING = "Reusing the equal Dataset that was made before."
+
+
+class Builder(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    def write(self, stage: Stage) -> Manifest: ...
+
+
+# From a place that workers can reach, a local scratch folder, and the files to be read.
+OpenExecutor = Callable[[Storage, Path, Sequence[File]], AbstractContextManager[Executor]]
+
+
+def on_this_machine(
+    root: Storage, scratch: Path, files: Sequence[File]
+) -> AbstractContextManager[Executor]:
+    return nullcontext(Threads(scratch))
+
+
+def make_datasets(
+    spec: DataSpec,
+    instances: Sequence[int],
+    formats: Collection[ShardFormat],
+    root: Storage,
+    account: Account,
+    open_executor: OpenExecutor = on_this_machine,
+    folds: int | None = None,
+    with_whole: bool = False,
+) -> list[Dataset]:
+    """Shard a table for these instance counts, unless equal work has been done before.
+
+    That gives one Dataset, or one for each of the `folds` and, `with_whole`, a last one of all
+    the rows. `formats` are those that the shards' reader takes.
+    """
+    counts.hold_out_option(spec, folds)
+    counts.check_divides(spec.shards, instances)
+    root.within("datasets").check_reachable()
+    with workspace.temporary() as scratch:
+        resolver, listed_at = SourceResolver(scratch, account), time.time_ns()
+        files: dict[Channel, list[File]] = {"train": resolver.resolve(spec.sources)}
+        if spec.validation is not None and not isinstance(spec.validation, float):
+            files["validation"] = resolver.resolve([spec.validation])
+        notices = list(dict.fromkeys(resolver.notices))
+
+        options = [sorted(formats), instances, notices, folds]
+        wanted = range((folds or 1) + with_whole)
+        shortcuts = [Shortcut(files, spec, [*options, each], root, listed_at) for each in wanted]
+        datasets = [dataset for shortcut in shortcuts if (dataset := shortcut.find())]
+        if len(datasets) == len(shortcuts):
+            log.info(_REUSING)
+            for dataset in datasets:
+                dataset.storage.note_reuse()
+        else:
+            every, datasets = [file for each in files.values() for file in each], []
+            with open_executor(root.within("datasets"), scratch, every) as executor:
+                builders = _builders(files, spec, instances, formats, executor, notices, folds)
+                for builder in islice(builders, len(wanted)):
+                    dataset = build(builder, root, resolver.inputs)
+                    dataset.manifest = dataset.manifest.with_notices(builder.notices)
+                    datasets.append(dataset)
+            for shortcut, dataset in zip(shortcuts, datasets, strict=True):
+                shortcut.remember(dataset)
+    announce(list(dict.fromkeys(notice for dataset in datasets for notice in dataset.notices)))
+    if with_whole or not folds:
+        workspace.remember_dataset(datasets[-1].location)
+    return datasets
+
+
+def _builders(
+    files: Mapping[Channel, Sequence[File]],
+    spec: DataSpec,
+    instances: Sequence[int],
+    formats: Collection[ShardFormat],
+    executor: Executor,
+    notices: list[str],
+    folds: int | None,
+) -> Iterator["DatasetBuilder"]:
+    """One builder; or one for each of the `folds`, and then one for all the rows."""
+    from .builder import DatasetBuilder  # these load numpy and Arrow
+    from .fitting.target import find_target
+    from .holdout.splitter import Splitter
+    from .preparing import prepare
+
+    prepared = prepare(files, spec, executor)
+    format = _format_of(prepared, spec.shard_format, formats)
+    target = find_target(prepared, spec)
+    splitter = Splitter(prepared, target, spec, executor, folds)
+    divisions = splitter.divisions()
+    builder = partial(DatasetBuilder, prepared, target, spec, instances, format, executor, notices)
+    if not folds:
+        yield builder(divisions[0], spec.as_given())
+        return
+    command = spec.as_given() | _implied_by_splitting(prepared, spec)
+    whole = builder(splitter.undivided, counts.for_all_rows(command))
+    for division in divisions:
+        yield builder(division, command, whole.columns)
+    yield whole
+
+
+def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any]:
+    """The options with which the table is read as for its folds, when nothing divides it.
+
+    The column that divides the rows is never taken for the label, and --split-by reads strings as
+    dates or numbers.
+    """
+    schema, roles = prepared.fitted.schema, prepared.fitted.roles
+    implied: dict[str, Any] = {}
+    if roles.label_guessed and roles.split and schema.header:
+        implied["label"] = schema.label
+    strings = {name for name, leaf in prepared.table.source.leaves if leaf.stored == "text"}
+    for column in schema.inputs:
+        is_parsed = column.name == roles.split_by and column.kind in ("number", "date")
+        if is_parsed and column.name in strings and column.name not in roles.kinds:
+            implied["types"] = spec.as_given().get("types") or {}
+            implied["types"][column.name] = column.kind
+    return implied
+
+
+def _format_of(
+    prepared: "Prepared", given: ShardFormat | None, formats: Collection[ShardFormat]
+) -> StoredFormat:
+    if prepared.fitted.schema.is_sparse:
+        if given == "csv":
+            cause = "the table is sparse, and CSV has a cell for every feature"
+            raise Refused(cause, "--shard-format csv", "Leave it out.")
+        return "sparse"
+    # Text is copied into CSV shards without being parsed. Typed values would have to be printed.
+    is_typed = not any(part.reader.delimiter for part in prepared.table.source.parts)
+    return given or ("binary" if is_typed and "binary" in formats else "csv")
+
+
+def build(builder: Builder, root: Storage, inputs: Sequence[Path] = ()) -> Dataset:
+    target = root.within(f"datasets/{builder.id}")
+    with target.lock():
+        if dataset := intact(target):
+            log.info(_REUSING)
+            target.note_reuse()
+            return dataset
+        with target.stage(inputs) as stage:
+            commit(stage, target, builder.write(stage))
+        return open_published(target)

@@ -1,0 +1,1 @@
+"""Encodes rows, assigns them to shards, and writes and checks the shards."""

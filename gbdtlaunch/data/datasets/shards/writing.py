@@ -1,0 +1,87 @@
+"""Append the pieces of each split to the shards' files, in order."""
+
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ....common.machine import on_all_cores
+from ..manifest import Shard, Watcher
+from .encoding import Piece
+from .formats import Codec
+
+# Rows wait in memory up to this much, so that writes stay large with many shards.
+_BUFFER_BYTES = 16 * 2**20
+_HELD_BYTES = 32 * 2**20  # of one split
+
+
+def held(pieces: Iterable[Piece], scratch: Path) -> Iterator[Piece]:
+    """Make all of a split's pieces now, and give them later.
+
+    A row group can be of any size, so what is beyond a limit waits on disk.
+    """
+    in_memory, on_disk, size = [], [], 0
+    file = None
+    for piece in pieces:
+        if (size := size + len(piece.data)) <= _HELD_BYTES:
+            in_memory.append(piece)
+            continue
+        file = file or tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
+        on_disk.append((replace(piece, data=memoryview(b"")), file.write(piece.data)))
+
+    def given() -> Iterator[Piece]:
+        yield from in_memory
+        if file:
+            with file:
+                file.seek(0)
+                yield from (replace(p, data=memoryview(file.read(length))) for p, length in on_disk)
+
+    return given()
+
+
+class ShardWriter:
+    def __init__(
+        self, folder: Path, names: Sequence[str], format: Codec, grew: Watcher | None
+    ) -> None:
+        self._files, self._grew = [_ShardFile(folder, name, format) for name in names], grew
+        self._waiting = 0
+
+    def add(self, piece: Piece) -> None:
+        for shard, rows in enumerate(piece.rows):
+            if rows:
+                self._files[shard].add(piece.data[piece.cuts[shard] : piece.cuts[shard + 1]], rows)
+        self._waiting += len(piece.data)
+        if self._waiting >= _BUFFER_BYTES:
+            for each in self.flush():
+                if self._grew:
+                    self._grew(each.path, each.bytes)
+
+    def flush(self) -> list[Shard]:
+        """The shards so far."""
+        self._waiting = 0
+        return list(on_all_cores(_ShardFile.flush, self._files))
+
+
+class _ShardFile:
+    """Open only while it is written to, as shards may outnumber the allowed open files."""
+
+    def __init__(self, folder: Path, name: str, format: Codec) -> None:
+        self._path, self._name, self._format = folder / name, name, format
+        self._path.parent.mkdir(exist_ok=True)
+        self._waiting: list[memoryview] = []
+        self._rows = self._bytes = self._crc32 = self._missing = 0
+
+    def add(self, chunk: memoryview, rows: int) -> None:
+        self._waiting.append(chunk)
+        self._rows += rows
+
+    def flush(self) -> Shard:
+        with self._path.open("ab") as file:
+            for chunk in self._waiting:
+                self._bytes += file.write(chunk)
+                self._crc32 = zlib.crc32(chunk, self._crc32)
+                self._missing += self._format.missing(chunk)
+        self._waiting.clear()
+        sizes = {"rows": self._rows, "bytes": self._bytes, "missing": self._missing}
+        return Shard(path=self._name, crc32=self._crc32, **sizes)

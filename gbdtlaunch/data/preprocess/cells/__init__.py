@@ -1,0 +1,1 @@
+"""Reads cells as numbers, times, categories and vectors."""

@@ -1,0 +1,210 @@
+"""A new table -> the matrices that a model expects, by the schema of its training."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.console import progress
+from ...common.executor import Executor
+from ...common.machine import on_all_cores
+from ...common.text import count
+from ...config.spec import DataSpec
+from ...config.values import SparseMatrix
+from ..readers.arrays import Array
+from ..readers.assembly import Assembly
+from ..readers.batch import MAX_FAULTS, Batch, RowFault
+from ..readers.carry import Carried, find_carried
+from ..readers.spellings import Markers
+from ..readers.table import Split
+from ..sources.files import File
+from .cells.decoder import Decoder
+from .cells.words import without_point_zero
+from .encoder import Encoder, unseen_notices
+from .fitting import notices
+from .fitting.inference import settle_formats
+from .fitting.scan import ScanRequest, scan_table
+from .ids import IdTables
+from .labels import Labels, read_labels
+from .rejects import Rejects
+from .schema import Column, Format, Kind, Schema
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """What the predictions of one batch are scored against."""
+
+    labels: Labels
+    weights: NDArray[np.float64] | None
+    groups: NDArray[np.object_] | None
+
+    @staticmethod
+    def columns(schema: Schema, label_is_text: bool, present: Container[str]) -> list[Column]:
+        """The label, weight and group that a table has. The list is empty without a label."""
+        if schema.label not in present:
+            return []
+        kind: Kind = "text" if label_is_text else "number"
+        found = [Column(schema.label, kind, decimal=schema.decimals.get(schema.label))]
+        if schema.weight is not None:
+            found.append(Column(schema.weight, decimal=schema.decimals.get(schema.weight)))
+        found += [] if schema.group is None else [Column(schema.group, "text")]
+        return [each for each in found if each.name in present]
+
+    @classmethod
+    def read(
+        cls, batch: Batch, format: Format, markers: Markers, columns: Sequence[Column]
+    ) -> Self:
+        decoder = Decoder(batch, format, markers, 0)  # a fault only leaves its row unscored
+        labels, *others = (read_labels(decoder, c.name, c.kind == "text") for c in columns)
+        weights = groups = None
+        for each in others:
+            if isinstance(each.found, np.ndarray):
+                weights = each.found[each.places]
+            else:
+                # pandas writes the group 1 as 1.0 in a file that has gaps.
+                names = [word and without_point_zero(word) for word in each.found]
+                groups = np.array(names, object)[each.places]
+        return cls(labels, weights, groups)
+
+
+@dataclass(frozen=True)
+class Features:
+    """Of one batch."""
+
+    matrix: Any  # of float32: an array, or a CSR matrix if the schema is sparse
+    offsets: NDArray[np.float32] | None
+    truth: GroundTruth | None  # if the table has labels
+    carried: dict[str, Array]
+    faults: list[RowFault]
+    unseen: Counter[str]
+    respelled: Counter[str]
+
+
+@dataclass(frozen=True)
+class FeatureEncoder:
+    """A pure function of a split, once the table's formats are settled."""
+
+    encoder: Encoder
+    formats: Sequence[Format]
+    markers: Markers
+    known: Sequence[Column]  # those of the GroundTruth
+    carried: Sequence[Carried]
+
+    def batches(self, split: Split) -> Iterator[Batch]:
+        names = [each.name for each in (*self.encoder.schema.required, *self.known)]
+        carried = [each.name for each in self.carried]
+        names = list(dict.fromkeys(names + carried))
+        return split.batches(names, apart=self.formats.__getitem__, verbatim=set(carried))
+
+    def encode(self, batch: Batch) -> Features:
+        format = self.formats[batch.file]
+        decoder = Decoder(batch, format, self.markers, MAX_FAULTS + 1)
+        matrix, offsets = self.encoder.matrix(decoder), self.encoder.offsets(decoder)
+        truth = GroundTruth.read(batch, format, self.markers, self.known) if self.known else None
+        carried = {each.name: each.read(batch) for each in self.carried}
+        return Features(
+            matrix, offsets, truth, carried, decoder.faults, decoder.unseen, decoder.respelled
+        )
+
+
+class FeatureReader:
+    def __init__(
+        self,
+        files: Sequence[File],
+        spec: DataSpec,
+        schema: Schema,
+        label_is_text: bool,
+        executor: Executor,
+        id_tables: IdTables | None = None,
+        carry: Sequence[str | int] = (),
+        optional: Sequence[Column] = (),
+    ) -> None:
+        """`optional` are more inputs, to be read if the table has them."""
+        # What training knew as markers holds here too, along with any that are given now.
+        missing = (*schema.missing, *(spec.missing or ()))
+        not_missing = (*schema.not_missing, *(spec.not_missing or ()))
+        spec = spec.model_copy(update={"missing": missing, "not_missing": not_missing})
+        markers = Markers.of(missing, not_missing)
+        header = schema.columns if schema.header else []
+        assembly = Assembly({"train": files}, spec, executor, header, code_page=schema.code_page)
+        features = [each.name for each in schema.required]
+        self.table = table = assembly.for_prediction(
+            features, schema.columns, schema.label, schema.header, list(map(str, carry))
+        )
+        if found := [each for each in optional if each.name in table.names]:
+            schema = replace(schema, inputs=[*schema.inputs, *found])
+        carried = find_carried(table, carry, bool(spec.union_columns))
+
+        known = GroundTruth.columns(schema, label_is_text, table.names)
+        spelled = [each for each in (*schema.required, *known) if each.kind in ("number", "date")]
+        names = [each.name for each in spelled]
+        dates = {each.name for each in spelled if each.kind == "date"}
+        # After training on decimal commas, a plain 45.500 may mean 45500.
+        skim = set() if schema.has_decimal_comma and schema.rules >= 3 else set(names) - dates
+        request = ScanRequest(
+            names, markers, skim, set(names), dict.fromkeys(names, 0), dates=dates
+        )
+        self._rejects = Rejects(table, None)
+        scan = scan_table(table, request, executor, self._rejects)
+        formats = settle_formats(table, scan.profiles, schema.required, spec, schema.rules, known)
+        self.encoder = FeatureEncoder(Encoder(schema, id_tables), formats, markers, known, carried)
+        self._notices = [*dict.fromkeys(assembly.notices), *notices.of_lines(scan)]
+        if known and schema.weight is not None and schema.weight not in table.names:
+            self._notices.append(f"There is no column {schema.weight!r}, so scores are unweighted.")
+        self._notices += _of_narrow_matrices(spec, schema)
+        self._unseen, self._respelled = Counter[str](), Counter[str]()
+
+    def __iter__(self) -> Iterator[Features]:
+        """Every row, in order, or a refusal. Batches stream, however large a split is."""
+        with progress("Predicting", len(self.table.splits)) as bar:
+
+            def batches() -> Iterator[Batch]:
+                for done, split in enumerate(self.table.splits, 1):
+                    yield from self.encoder.batches(split)
+                    bar(done)
+
+            for features in on_all_cores(self.encoder.encode, batches()):
+                self.note(features.faults, features.unseen, features.respelled)
+                if features.matrix.shape[0] and not features.faults:
+                    yield features
+        self.close()
+
+    def note(self, faults: list[RowFault], unseen: Counter[str], respelled: Counter[str]) -> None:
+        """Take what encoding found in the next rows, wherever it was done."""
+        self._rejects.add(faults)
+        self._unseen += unseen
+        self._respelled += respelled
+
+    def close(self) -> None:
+        """Refuse if any row had a fault."""
+        self._rejects.close()
+
+    def notices(self) -> list[str]:
+        return self._notices + category_notices(
+            self.encoder.encoder.schema, self._unseen, self._respelled
+        )
+
+
+def _of_narrow_matrices(spec: DataSpec, schema: Schema) -> list[str]:
+    """scikit-learn shifts the indices of a libsvm file that counts from 1, and we keep them."""
+    widths = {each.matrix.shape[1] for each in spec.sources if isinstance(each, SparseMatrix)}
+    return [
+        f"The matrix has {count(width, 'column')} and training had {column.feature_count:,}; "
+        "the last are read as missing. If it is from a libsvm file, load that with zero_based=True."
+        for column in schema.inputs
+        for width in sorted(widths)
+        if column.sparse and column.name == "features" and width < column.feature_count
+    ]
+
+
+def category_notices(schema: Schema, unseen: Counter[str], respelled: Counter[str]) -> list[str]:
+    said = unseen_notices(schema, unseen)
+    said += [
+        f"{name!r} has {count(cells, 'cell')} spelled unlike training's categories, each "
+        "matched to the one category of the same value."
+        for name, cells in respelled.items()
+    ]
+    return said

@@ -1,0 +1,1 @@
+"""Profiles a table's columns, and fits a Schema to them."""

@@ -1,0 +1,208 @@
+"""Which columns are the label, the weight, the offset, the group and the features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from ....common.errors import Refused
+from ....config.spec import DataSpec
+from ...readers.arrow_types import MAX_SPARSE_SIZE
+from ...readers.base import MAX_COLUMNS
+from ...readers.names import find_column, find_label, is_unnamed_index
+from ...readers.spellings import reads_like_an_id
+from ...readers.table import Table
+from ..schema import ID_KINDS, Kind
+from .inference import guess_kind
+from .profile import MAX_CATEGORIES, Profile
+from .scan import MAX_GUESSED_CATEGORIES
+
+MAX_GROUPS = 2**24  # a worker holds group numbers as float32
+_FEW_CATEGORIES = 20
+_NUMBER_TYPES = ("int", "uint", "float", "double", "decimal")  # how Arrow's names start
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the options and the sources' own types say, by column name."""
+
+    label: str
+    label_guessed: bool
+    weight: str | None
+    group: str | None
+    drop: set[str]
+    keep: set[str]
+    kinds: Mapping[str, Kind]
+    declared: set[str]  # as categories, by a typed source
+    unreadable: Mapping[str, str]  # the name of each one's type
+    split: Sequence[str] = ()  # the columns that choose the validation rows, even if dropped
+    split_by: str | None = None
+    offset: str | None = None
+    ids: Mapping[str, Kind] = field(default_factory=dict)  # by count, or by target
+
+    @property
+    def special(self) -> list[str]:
+        """In shard order."""
+        roles = self.label, self.weight, self.offset, self.group
+        return [name for name in roles if name is not None]
+
+    @property
+    def most_words(self) -> dict[str, int]:
+        most = dict.fromkeys({self.label, *self.keep, *self.declared}, MAX_CATEGORIES)
+        return most if self.group is None else most | {self.group: MAX_GROUPS}
+
+    @property
+    def parsed(self) -> set[str]:
+        """The columns that hold values, even if they are stored as strings."""
+        asked = {name for name, kind in self.kinds.items() if kind != "text"}
+        return asked | {
+            name for name in (self.weight, self.offset, self.split_by) if name is not None
+        }
+
+    @property
+    def dates(self) -> set[str]:
+        return {name for name, kind in self.kinds.items() if kind == "date"}
+
+    def kind(self, name: str, profile: Profile) -> Kind:
+        if name == self.group:
+            return "text"
+        if name in (self.weight, self.offset):
+            return "number"
+        if name in self.ids:  # as a step sees it: in a text file, 007 must stay apart from 7
+            are_numbers = {each.startswith(_NUMBER_TYPES) for each in profile.types} == {True}
+            return "number" if are_numbers else "text"
+        kind = self.kinds.get(name) or guess_kind(profile)
+        if name == self.label:
+            are_months = kind == "date" and profile.counts["months"] == profile.counts["dates"] > 0
+            return "text" if kind == "boolean" or are_months else kind
+        return "text" if name in self.declared and name not in self.kinds else kind
+
+
+def read_roles(spec: DataSpec, table: Table) -> Roles:
+    names, template = table.names, spec.template
+    if template:
+        template.check_columns(spec, table)
+
+    def named(flag: str, columns: Sequence[str | int | None] | None) -> list[str]:
+        """A struct stands for all its fields."""
+        found = []
+        for column in (column for column in columns or [] if column is not None):
+            fields = [] if column in names else [n for n in names if n.startswith(f"{column}.")]
+            found += fields or [names[find_column(column, names, len(names), flag)]]
+        return found
+
+    def one(flag: str, column: str | int | None) -> str | None:
+        return None if column is None else names[find_column(column, names, len(names), flag)]
+
+    weight, group = one("--weight", spec.weight), one("--group", spec.group)
+    offset = one("--offset", spec.offset)
+    kinds: dict[str, Kind] = {
+        name: kind
+        for column, kind in (spec.types or {}).items()
+        for name in named("--type", [column])
+    }
+    if template:
+        kinds = template.kinds(kinds, named("--categorical", spec.categorical))
+    ids = {name: kinds.pop(name) for name in list(kinds) if kinds[name] in ID_KINDS}
+    kinds |= dict.fromkeys(named("--categorical", spec.categorical), "text")
+    drop, keep = set(named("--drop", spec.drop)), {*named("--keep", spec.keep), *kinds, *ids}
+    split_by, entity = one("--split-by", spec.split_by), one("--split-group", spec.split_group)
+    split = [name for name in (split_by, entity) if name is not None]
+    label, guessed = find_label(spec.label, names, len(names))
+    guessed |= spec.label is None and not table.has_header
+    if guessed and table.has_header:
+        taken = {*drop, *ids, *split, weight, offset, group}
+        label = next((p for p, name in enumerate(names) if name not in taken), 0)
+    if spec.validation_where:
+        from ..steps.stages import columns_in  # loads polars
+
+        split = named("--validation-where", columns_in(spec.validation_where, "--validation-where"))
+    # A dropped column that still chooses the validation rows may be given a --type.
+    keep -= (drop & {*split} & kinds.keys()) - {*named("--keep", spec.keep)}
+    special = [name for name in (names[label], weight, offset, group) if name is not None]
+    twice = [name for name in special if special.count(name) > 1 or name in drop]
+    if twice := twice + sorted(keep & drop | ids.keys() & {*special, *kinds}):
+        cause = f"column {twice[0]!r} is given two parts to play"
+        raise Refused(cause, "the data options", "Name it in only one of them.")
+    if spec.task in ("regression", "ranking") and _is_strings(table, names[label]):
+        kinds.setdefault(names[label], "number")
+
+    leaves = table.leaves
+    declared = {name for name, leaf in leaves if leaf.categorical}
+    unreadable = {name: leaf.type_name for name, leaf in leaves if leaf.stored is None}
+    return Roles(
+        names[label],
+        guessed,
+        weight,
+        group,
+        drop,
+        keep,
+        kinds,
+        declared,
+        unreadable,
+        split=split,
+        split_by=split_by,
+        offset=offset,
+        ids=ids,
+    )
+
+
+def _is_strings(table: Table, column: str) -> bool:
+    return any(name == column and leaf.stored == "text" for name, leaf in table.leaves)
+
+
+def row_numbers(table: Table, profiles: Mapping[str, Profile]) -> set[str]:
+    """An index, and columns that count up by one in each file, under no name or that of an id."""
+
+    def is_row_number(name: str, profile: Profile) -> bool:
+        if not (profile.counting and reads_like_an_id(name)):
+            return False
+        restarts = profile.counting.restarts
+        # A visit_number that starts anew for each customer is a feature.
+        is_one_count = restarts < len(table.parts) or _is_unnamed(name)
+        return is_one_count and profile.counts["rows"] > 2 * restarts + 1
+
+    if not table.has_header:
+        return set()
+    # An index is known by name and place, as it no longer counts up once it is filtered.
+    return {
+        *(name for name, profile in profiles.items() if is_row_number(name, profile)),
+        *takewhile(_is_unnamed, table.names),  # as `to_csv` writes it
+        *filter(is_unnamed_index, table.names),
+        *(name for part in table.parts for name in part.reader.index if reads_like_an_id(name)),
+    }
+
+
+def _is_unnamed(name: str) -> bool:
+    return not name or name.startswith("Unnamed:")
+
+
+def why_unusable(name: str, kind: Kind, profile: Profile, roles: Roles) -> str | None:
+    """What no option can mend."""
+    if name in roles.unreadable:
+        return f"is of type {roles.unreadable[name]}"
+    is_opaque = name in roles.ids or name in roles.drop  # never spelled, so any bytes will do
+    if profile.counts["unreadable"] and not (is_opaque and profile.types == {"binary"}):
+        return "holds bytes that are not UTF-8 text, or values of a type that is no feature's"
+    if kind == "vector" and (len(profile.sizes) > 1 or not profile.size):
+        return "holds lists of different lengths, or empty ones"
+    most = MAX_SPARSE_SIZE if profile.counts["sparse"] else MAX_COLUMNS
+    if kind == "vector" and profile.size > most:
+        return f"holds vectors of more than the limit of {most:,} elements"
+    if kind != "vector" and profile.counts["vectors"]:
+        return "holds lists"
+    return None
+
+
+def why_left_out(name: str, kind: Kind, profile: Profile, has_header: bool) -> str | None:
+    """What --keep overrules."""
+    if _is_unnamed(name) and not profile.present:
+        return "has no name and no values"
+    if kind != "text":
+        return None
+    if profile.distinct is None or len(profile.distinct) > MAX_GUESSED_CATEGORIES:
+        return "has too many distinct values to be categories"
+    share = len(profile.distinct) / max(1, profile.present)
+    is_named_id = has_header and reads_like_an_id(name)
+    if (len(profile.distinct) > _FEW_CATEGORIES and share > 0.5) or (share == 1 and is_named_id):
+        return "looks like an id or free text"
+    return None

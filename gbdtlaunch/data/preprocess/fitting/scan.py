@@ -1,0 +1,134 @@
+"""The first pass: profile the columns of every split, and merge the profiles in order."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from ....common.executor import Executor
+from ...readers.batch import MAX_FAULTS, PLACE_BITS, Batch, RowFault
+from ...readers.spellings import Markers
+from ...readers.table import Split, Table
+from ..cells.decoder import Decoder
+from ..labels import LabelTally, read_labels
+from ..rejects import Rejects
+from ..schema import Format
+from .profile import Profile, profile_column
+
+MAX_GUESSED_CATEGORIES = 10_000
+_DICTIONARY_WORDS = 4_000_000  # in all columns together, while their kinds are unknown
+
+
+@dataclass(frozen=True)
+class ScanRequest:
+    names: Sequence[str]
+    markers: Markers
+    # Parsing numbers is the main cost, so these are passed over wherever they are plain numbers.
+    skim: Set[str] = frozenset()
+    parse: Set[str] = frozenset()  # typed strings that are to be read as values
+    most: Mapping[str, int] = field(default_factory=dict)  # distinct words, where not the usual
+    # The label, and whether it seems to be text. If that holds, no pass need count the classes.
+    label: tuple[str, bool] | None = None
+    dates: Set[str] = frozenset()  # the columns that are known to hold dates
+
+
+@dataclass
+class ScanResult:
+    """Of one split, or of all of them."""
+
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    skimmed: set[str] = field(default_factory=set)  # columns with numbers that no profile counts
+    rows: Counter[int] = field(default_factory=Counter)  # of each file, bad ones too
+    skipped: Counter[str] = field(default_factory=Counter)
+    faults: list[RowFault] = field(default_factory=list)  # of rows that could not be cut into cells
+    split_rows: list[int] = field(default_factory=list)
+    labels: list[LabelTally | None] = field(default_factory=list)  # None if a label had a fault
+
+    def merge(self, later: "ScanResult") -> None:
+        for name, profile in later.profiles.items():
+            self.profiles.setdefault(name, Profile(profile.most)).merge(profile)
+        self.skimmed |= later.skimmed
+        self.rows.update(later.rows)
+        self.skipped += later.skipped
+        self.faults += later.faults[: MAX_FAULTS + 1 - len(self.faults)]
+        self.split_rows += later.split_rows
+        self.labels += later.labels
+
+
+def scan_table(
+    table: Table, request: ScanRequest, executor: Executor, rejects: Rejects
+) -> ScanResult:
+    """A few faults wait for a later pass, to be listed with those that it finds."""
+    if any(part.reader.delimiter == ";" for part in table.parts):
+        request = replace(request, skim=frozenset())  # there, a plain 1.200 may mean 1200
+    whole = ScanResult()
+    task = partial(scan_split, request, rejects.limit)
+    for result in table.scan(task, executor, "Reading columns"):
+        whole.merge(result)
+        rejects.check_hopeless(whole.faults)
+
+    if doubtful := _doubtful(whole):
+        again = replace(request, names=doubtful, skim=frozenset(), label=None)
+        closely = ScanResult()
+        for result in executor.map(partial(scan_split, again, 0), table.splits, "Reading closely"):
+            closely.merge(result)
+        whole.profiles |= closely.profiles
+        whole.skimmed -= set(doubtful)
+    for name in request.names:
+        profile = whole.profiles.setdefault(name, Profile(0))
+        if name in whole.skimmed:  # it has seen only some of the rows
+            profile.counting = None
+    return whole
+
+
+def _doubtful(result: ScanResult) -> list[str]:
+    """The skimmed columns whose numbers may turn out to be something else."""
+    has_commas = any(profile.counts["commas"] for profile in result.profiles.values())
+
+    def has_others(profile: Profile | None) -> bool:
+        return profile is not None and profile.counts["numbers"] < profile.present
+
+    return sorted(n for n in result.skimmed if has_commas or has_others(result.profiles.get(n)))
+
+
+def scan_split(request: ScanRequest, fault_limit: int | None, split: Split) -> ScanResult:
+    whole, labels = ScanResult(), LabelTally()
+    is_counted = True
+    for batch in split.batches(request.names, fault_limit, request.skim):
+        whole.merge(scan_batch(batch, request))
+        if request.label and len(batch):
+            decoder = Decoder(batch, Format(), request.markers, 0)
+            labels.merge(LabelTally.of(read_labels(decoder, *request.label), decoder))
+            is_counted &= bool(decoder.good.all())
+    if split.channel == "validation":  # only training's rows say how a 0 is stored
+        for profile in whole.profiles.values():
+            profile.zeros = set()
+    whole.labels, whole.split_rows = [labels if is_counted else None], [whole.rows.total()]
+    return whole
+
+
+def scan_batch(batch: Batch, request: ScanRequest) -> ScanResult:
+    usual = min(MAX_GUESSED_CATEGORIES, max(1000, _DICTIONARY_WORDS // max(1, len(request.names))))
+    skimmed = batch.numeric & request.skim
+    profiles = {
+        name: profile_column(
+            batch,
+            name,
+            request.markers,
+            request.most.get(name, usual),
+            name in request.parse,
+            name in request.dates,
+        )
+        for name in request.names
+        if name not in skimmed and len(batch)
+    }
+    files = batch.keys >> PLACE_BITS
+    starts = np.flatnonzero(np.diff(files, prepend=-1))
+    rows = Counter(
+        dict(zip(files[starts].tolist(), np.diff(starts, append=len(files)).tolist(), strict=True))
+    )
+    rows.update(fault.key >> PLACE_BITS for fault in batch.faults)
+    faults = sorted(batch.faults, key=lambda fault: fault.key)
+    return ScanResult(profiles, skimmed if len(batch) else set(), rows, batch.skipped, faults)

@@ -1,0 +1,198 @@
+"""How a table's columns become features. A manifest and a model both keep it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from ..readers.spellings import Markers, unique_names
+from .cells.zones import UTC, Clock
+
+Kind = Literal["number", "text", "boolean", "date", "vector", "count", "target"]
+ID_KINDS = ("count", "target")  # an id becomes its frequency, or its mean label
+RULES = 3
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind = "number"
+    categories: list[str] | None = None  # in code order
+    has_time: bool = False  # a date with a time of day gives two features
+    size: int | None = None  # of a vector, or of a target encoding of several classes
+    # As they were in training, for a later table that leaves them open.
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    sparse: bool = False  # whether an element that a vector omits is missing, and takes no room
+    rare: str | None = None  # the category that stands for every value outside the others
+    # The fields below were not recorded before rules 3.
+    zoned: bool | None = None  # whether training's times had a zone
+    timezone: str | None = None  # training's --timezone, whose days and hours the features hold
+    stored_zeros: list[int] | None = None  # the elements of a sparse vector that ever stored a 0
+
+    @property
+    def is_id(self) -> bool:
+        return self.kind in ID_KINDS
+
+    @property
+    def clock(self) -> str | None:
+        """The zone of the hours among its features, if there are any and that is known."""
+        return (self.timezone or (UTC if self.zoned else None)) if self.has_time else None
+
+    def shares_clock_with(self, later: "Column") -> bool:
+        """Whether a later table's hours mean what these do, as far as that was recorded.
+
+        A later --timezone names the zone of times that had none here.
+        """
+        if self.zoned is None or later.zoned is None or (later.timezone and not self.clock):
+            return True
+        return self.clock == later.clock
+
+    def clock_for(self, timezone: str | None = None) -> Clock:
+        """How to read its times. Any `timezone` is that of the times which have none."""
+        if self.timezone:
+            return Clock(timezone or self.timezone, self.timezone, self.has_time)
+        if self.zoned is None:
+            return Clock()
+        return Clock(timezone, UTC if self.zoned else timezone, self.has_time)
+
+    @property
+    def feature_count(self) -> int:
+        return 1 + self.has_time if self.size is None else self.size
+
+    @property
+    def features(self) -> list[str]:
+        if self.size is not None:
+            return [f"{self.name}_{element}" for element in range(self.size)]
+        return [self.name, f"{self.name}_time"] if self.has_time else [self.name]
+
+
+@dataclass(frozen=True)
+class Format:
+    """How one file spells its columns, where that is not 1.5 and 31/01/2024."""
+
+    decimal_comma: frozenset[str] = frozenset()
+    month_first: frozenset[str] = frozenset()
+    clocks: frozenset[tuple[str, Clock]] = frozenset()  # of the columns of dates, by name
+    empty_strings: frozenset[str] = frozenset()  # the columns in which a quoted "" is a category
+
+    def clock(self, name: str) -> Clock:
+        return self._clocks.get(name, Clock())
+
+    @cached_property
+    def _clocks(self) -> dict[str, Clock]:
+        return dict(self.clocks)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Something that changed the number of a channel's rows, or could have."""
+
+    name: str
+    channel: Literal["train", "validation"]
+    rows_in: int
+    rows_out: int
+
+
+@dataclass(frozen=True)
+class PythonSteps:
+    """What a model must know of the `steps=` that its training rows went through."""
+
+    names: list[str]
+    rewritten: list[str]  # the source's columns that they changed and left under the same name
+    inputs: list[Column]  # the source's columns, as they were read for the steps
+    types: dict[str, str]  # polars' name for the type of each, as the steps were given it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    header: bool
+    columns: list[str]  # all of the source's, so that a table without a header can be matched
+    label: str
+    weight: str | None = None
+    group: str | None = None
+    offset: str | None = None
+    offset_decimal: Literal[".", ","] | None = None  # as in a Column
+    # The same for the label and the weight, by name.
+    decimals: dict[str, Literal[".", ","]] = field(default_factory=dict)
+    inputs: list[Column]
+    missing: list[str] = field(default_factory=list)
+    not_missing: list[str] = field(default_factory=list)
+    # Under rules 1, a category is any value as Python prints it, and 7.0 is the same as 7.
+    rules: int = 1
+    # Of training's text files that were not Unicode. None if there were none, or before rules 3.
+    text_encoding: str | None = None
+    steps: PythonSteps | None = None
+
+    @property
+    def leading(self) -> list[str]:
+        """The columns that come before the features in a shard."""
+        roles = self.label, self.weight, self.offset, self.group
+        return [name for name in roles if name is not None]
+
+    @cached_property
+    def required(self) -> list[Column]:
+        """What a row needs in order to be scored: the inputs, and any offset in its place."""
+        if self.offset is None:
+            return self.inputs
+        earlier = set(self.columns[: self.columns.index(self.offset)])
+        place = sum(each.name in earlier for each in self.inputs)
+        offset = Column(self.offset, decimal=self.offset_decimal)
+        return [*self.inputs[:place], offset, *self.inputs[place:]]
+
+    @cached_property
+    def features(self) -> list[str]:
+        """In shard order. A name that we make up gives way to one of the table's."""
+        names = [each.name for each in self.inputs]
+        made_up = [name for each in self.inputs for name in each.features if name != each.name]
+        fresh = iter(unique_names(names + made_up)[len(names) :])
+        return [n if n == each.name else next(fresh) for each in self.inputs for n in each.features]
+
+    @property
+    def feature_count(self) -> int:
+        """Counted without naming the features, of which a sparse table may have millions."""
+        return sum(each.feature_count for each in self.inputs)
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(each.sparse for each in self.inputs)
+
+    @property
+    def width(self) -> int:
+        """Of a shard."""
+        return len(self.leading) + self.feature_count
+
+    @property
+    def category_counts(self) -> list[int]:
+        """For each feature; 0 where it is a number."""
+        return [
+            n for each in self.inputs for n in [len(each.categories or [])] * each.feature_count
+        ]
+
+    @property
+    def role_decimals(self) -> dict[str, Literal[".", ","]]:
+        """The decimal marks of the label, the weight and the offset, where training showed one."""
+        if self.offset is None or self.offset_decimal is None:
+            return self.decimals
+        return self.decimals | {self.offset: self.offset_decimal}
+
+    @property
+    def has_decimal_comma(self) -> bool:
+        return "," in {*self.role_decimals.values(), *(each.decimal for each in self.inputs)}
+
+    @property
+    def code_page(self) -> str | None:
+        """The encoding of text that is not Unicode. None if each such file's is to be detected."""
+        return self.text_encoding if self.rules >= 3 else "windows-1252"
+
+    @property
+    def markers(self) -> Markers:
+        return Markers.of(self.missing, self.not_missing)
+
+    @property
+    def format(self) -> Format:
+        """That of the first file in training."""
+        return Format(
+            frozenset(each.name for each in self.required if each.decimal == ","),
+            frozenset(each.name for each in self.inputs if each.date_order == "mdy"),
+            frozenset((each.name, each.clock_for()) for each in self.inputs if each.kind == "date"),
+        )

@@ -1,0 +1,186 @@
+"""The roles and encodings of an earlier table, which `--like` gives to a new one."""
+
+import zlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...common.errors import Refused, did_you_mean
+from ...common.text import listed
+from ...config.options import flag
+from ...config.spec import DataSpec, Task
+from ..readers.table import Table
+from . import ids
+from .cells import words
+from .fitting.profile import MAX_CATEGORIES, Profile
+from .schema import Column, Kind, Schema
+
+if TYPE_CHECKING:
+    from .fitting.roles import Roles
+
+_ROLES = ("label", "weight", "offset", "group")
+
+
+@dataclass(frozen=True)
+class Template:
+    schema: Schema
+    task: Task
+    classes: list[int | float | str] | None
+    id_tables: str | None  # packed
+    place: str  # the option that names it
+    datasets: Sequence[str] = ()  # where the Dataset that it comes from may be
+
+    @cached_property
+    def inputs(self) -> dict[str, Column]:
+        return {column.name: column for column in self.schema.inputs}
+
+    @property
+    def id_tables_crc32(self) -> int | None:
+        return zlib.crc32(self.id_tables.encode()) if self.id_tables else None
+
+    @property
+    def facts(self) -> list[object]:
+        """What identifies it when a Dataset is reused. Its file may be replaced under one name."""
+        return [repr(self.schema), self.task, self.classes, self.id_tables_crc32]
+
+    def applied_to(self, spec: DataSpec) -> DataSpec:
+        """The options, with the template's missing-value markers, and its roles as defaults."""
+        if (steps := self.schema.steps) and steps.rewritten and not (spec.steps or spec.prepared):
+            cause = (
+                f"its Python steps ({listed(steps.names)}) changed {listed(steps.rewritten)}, so "
+                "the raw table would be misread"
+            )
+            remedy = "Pass the same steps=, or --prepared if the rows have been through them."
+            raise Refused(cause, self.place, remedy)
+        if spec.task not in (None, self.task):
+            raise self.conflict(f"its task is {self.task}", "task")
+        ours = {role: getattr(self.schema, role) for role in _ROLES if getattr(spec, role) is None}
+        changes = {role: name for role, name in ours.items() if name is not None}
+        zones = (each.timezone for each in self.schema.inputs if each.timezone)
+        if spec.timezone is None and (zone := next(zones, None)):
+            changes["timezone"] = zone
+        for option in ("missing", "not_missing"):
+            if markers := getattr(self.schema, option):
+                changes[option] = tuple(dict.fromkeys([*markers, *(getattr(spec, option) or ())]))
+        return spec.model_copy(update=changes | {"task": self.task, "template": self})
+
+    def conflict(self, cause: str, option: str) -> Refused:
+        return Refused(f"{cause}, which {flag(option)} would change", self.place, "Leave that out.")
+
+    def check_columns(self, spec: DataSpec, table: Table) -> None:
+        named = [getattr(spec, role) for role in _ROLES]
+        roles = [name for name in named if name in self.schema.leading]
+        present, place = set(table.names), table.parts[0].file.name
+        if self.schema.rules == 1:  # a whole struct was a column
+            present.update(table.parts[0].positions)
+        if absent := [name for name in (*roles, *self.inputs) if name not in present]:
+            hint = did_you_mean(absent[0], present - {*self.schema.columns}, "")
+            remedy = f"Add the columns that {self.place} has, under the same names. {hint}"
+            raise Refused(f"it has no column {listed(absent)}", place, remedy.strip())
+
+    def kinds(self, given: Mapping[str, Kind], categorical: Sequence[str]) -> dict[str, Kind]:
+        """How the label and the inputs are read. A vector is told by its type alone."""
+        has_text_classes = any(isinstance(each, str) for each in self.classes or [])
+        kinds: dict[str, Kind] = {self.schema.label: "text" if has_text_classes else "number"}
+        kinds |= {name: each.kind for name, each in self.inputs.items()}
+        for name, kind in {**given, **dict.fromkeys(categorical, "text")}.items():
+            if name in self.inputs and kind != kinds[name]:
+                option = "categorical" if name in categorical else "types"
+                raise self.conflict(f"it reads {name!r} as {kinds[name]}", option)
+        return {**given, **{name: kind for name, kind in kinds.items() if kind != "vector"}}
+
+    def narrowed(self, roles: "Roles", names: Sequence[str]) -> tuple["Roles", list[str]]:
+        """The roles, with columns outside the template dropped, and a notice of new ones."""
+        if roles.label != self.schema.label:
+            raise self.conflict(f"its label is {self.schema.label!r}", "label")
+        inputs = self.inputs
+        if reassigned := sorted(inputs.keys() & {*roles.drop, *roles.special}):
+            cause = f"{reassigned[0]!r} is one of its features, and is given another part here"
+            raise Refused(cause, self.place, "Leave the column as it was.")
+        others = [name for name in names if name not in inputs and name not in roles.special]
+        if added := sorted(roles.keep.intersection(others).difference(roles.split)):
+            cause = f"{added[0]!r} is none of its features, and no feature can be added"
+            raise Refused(cause, self.place, "Do not name it in --keep, --type or --categorical.")
+        known = {*self.schema.columns, *roles.drop, *roles.split}
+        new = [name for name in others if known.isdisjoint((name, name.partition(".")[0]))]
+        notices = [f"New columns are left out: {listed(new)}."] if new else []
+        return replace(roles, drop=set(others), keep={*roles.keep, *inputs}), notices
+
+    def unpacked_id_tables(self) -> ids.IdTables:
+        return self._id_tables
+
+    @cached_property
+    def _id_tables(self) -> ids.IdTables:
+        if not any(column.is_id for column in self.schema.inputs):
+            return {}
+        try:
+            return ids.unpack(self.id_tables or "")
+        except ValueError:
+            cause = "it lacks the tables that encode its ids, or they are damaged"
+            remedy = "Name the model.ubj of the run's own folder."
+            raise Refused(cause, self.place, remedy) from None
+
+    def with_formats(self, column: Column) -> Column:
+        """The column with all that the earlier table settled about how its cells are read."""
+        ours = self.inputs.get(column.name, column)
+        if "" in (ours.categories or ()) and column.categories is not None:
+            # A quoted empty string must pass through the steps as the category that it was.
+            column = replace(column, categories=[*dict.fromkeys([*column.categories, ""])])
+        kept = "decimal", "date_order", "zoned", "timezone", "stored_zeros"
+        return replace(column, **{name: getattr(ours, name) for name in kept})
+
+    def extended(self, profiles: Mapping[str, Profile]) -> dict[str, Column]:
+        """The template's inputs, with the table's new categories after the old ones."""
+        columns = dict(self.inputs)
+        for name, column in columns.items():
+            if column.categories is None or self._is_printed(profiles[name]):
+                continue
+            if profiles[name].counts["vectors"] or profiles[name].counts["unreadable"]:
+                cause = "it held categories before, and now holds lists or bytes"
+                raise Refused(cause, f"column {name!r}", "Store it as text.")
+            if column.rare is not None:
+                continue
+            old = words.Dictionary(column.categories, self.schema.rules)
+            found = profiles[name].distinct
+            new = [w for w in found or () if old.code(w) is None and old.loose_code(w) is None]
+            if found is None or len(column.categories) + len(new) > MAX_CATEGORIES:
+                cause = f"with the earlier ones, it has more than {MAX_CATEGORIES:,} categories"
+                raise Refused(cause, f"column {name!r}", "Train anew, or merge its values.")
+            columns[name] = replace(column, categories=column.categories + words.in_order(new))
+        return columns
+
+    def _is_printed(self, profile: Profile) -> bool:
+        """Whether the categories are printed lists, structs or bytes, as rules 1 made them."""
+        is_nested = profile.counts["vectors"] or not profile.counts["rows"]
+        return self.schema.rules == 1 and bool(is_nested or "binary" in profile.types)
+
+    def notices(self, inputs: Collection[Column], profiles: Mapping[str, Profile]) -> Iterator[str]:
+        for new in inputs:
+            if new.categories and self._is_printed(profiles[new.name]):
+                yield f"Column {new.name!r} keeps its categories, and any new value is missing."
+            if new.sparse and profiles[new.name].least_size > (new.size or 0):
+                yield f"Column {new.name!r} had {new.size:,} elements; later ones are left out."
+            if new.kind == "date" and not new.has_time and profiles[new.name].counts["times"]:
+                yield f"Column {new.name!r} had no times of day before, so they are left out."
+
+    def difference(self, later: Schema) -> str | None:
+        """Why the features would mean something else under a later schema, if they would."""
+        if [*self.inputs] != [column.name for column in later.inputs]:
+            return "its features are other columns, or in another order"
+        if (self.schema.offset is None) != (later.offset is None):
+            return "only one of the two has an offset"
+        if self.schema.steps and self.schema.steps.rewritten and not later.steps:
+            return "it was made without the Python steps that rewrote the parent's columns"
+        for old, new in zip(self.schema.inputs, later.inputs, strict=True):
+            if not old.shares_clock_with(new):
+                return (
+                    f"its times in {old.name!r} are in another zone, or only one of the two has a "
+                    "zone (see --timezone)"
+                )
+            first = new.categories
+            if old.categories is not None and old.rare is None:
+                first = (first or [])[: len(old.categories)]
+            if replace(self.with_formats(new), categories=first) != old:
+                return f"it encodes {old.name!r} in another way"
+        return None

@@ -1,0 +1,70 @@
+"""Some rows of a table, and the rows that could not be read."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Array, Integers, Mask
+
+if TYPE_CHECKING:
+    from .formats.delimited.cells import Cells
+
+# A row's key is its file's number above these bits, and its place in the file below them. Keys
+# ascend through a table, and `Table.locate` turns one into a line.
+PLACE_BITS = 42
+MAX_FAULTS = 20  # that a refusal lists
+
+
+def row_keys(file: int, places: NDArray[np.integer]) -> Integers:
+    return places.astype(np.int64) + (file << PLACE_BITS)
+
+
+@dataclass(frozen=True)
+class RowFault:
+    key: int
+    column: str | int  # a name in the table, or a position in the file
+    cause: str
+    remedy: str
+    row: str | list[str | None]  # its text, or its cells
+    index: int | None = None  # in its batch, as the rows that a step makes can share a key
+
+
+@dataclass
+class Batch:
+    keys: Integers
+    columns: dict[str, Array] = field(default_factory=dict)
+    untyped: set[str] = field(default_factory=set)  # cells of text, of a type yet to be found
+    # Columns that are known to hold numbers only, without decoding them.
+    numeric: set[str] = field(default_factory=set)
+    large: set[str] = field(default_factory=set)  # those of them with an integer beyond 2**24
+    # By column, the matrices of features that need no decoding. `columns` may lack those.
+    floats: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    verbatim: dict[str, Array] = field(default_factory=dict)  # see `Request.verbatim`
+    faults: list[RowFault] = field(default_factory=list)  # rows that are not among the keys
+    skipped: Counter[str] = field(default_factory=Counter)  # lines that are no rows, by kind
+    # The cells of a text file, which are cut into columns only when those are asked for.
+    cells: "Cells | None" = None
+    positions: Mapping[str, int] = field(default_factory=dict)  # in `cells`
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def column(self, name: str) -> Array:
+        if name not in self.columns and self.cells:
+            self.columns[name] = self.cells.column(self.positions[name])
+        return self.columns[name]
+
+    def quoted_empty(self, name: str) -> Mask:
+        """Which cells a text file has as `""`. `column` gives them just as it gives bare ones."""
+        if self.cells and name in self.positions:
+            return self.cells.quoted_empty(self.positions[name])
+        return np.zeros(len(self), bool)
+
+    @property
+    def file(self) -> int:
+        """That of the first row."""
+        return int(self.keys[0]) >> PLACE_BITS if len(self) else 0

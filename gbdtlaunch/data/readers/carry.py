@@ -1,0 +1,62 @@
+"""Columns that are copied from a table to its predictions, as they are stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...common.errors import Refused
+from . import arrays, arrow_types
+from .arrays import Array
+from .batch import Batch
+from .names import find_column
+from .table import Table
+
+FLAG = "--carry"
+
+
+@dataclass(frozen=True)
+class Carried:
+    name: str
+    type: Any  # Arrow's, and one for the whole table
+
+    def read(self, batch: Batch) -> Array:
+        cells = batch.verbatim.get(self.name)
+        if cells is None:
+            cells = batch.column(self.name)
+            if self.name in batch.untyped:  # in a text file, an empty cell has no value
+                cells = arrays.only(cells, np.diff(arrays.offsets(cells)) > 0)
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        return cells if cells.type == self.type else cells.cast(self.type)
+
+
+def find_carried(table: Table, columns: Sequence[str | int], may_lack: bool) -> list[Carried]:
+    """`may_lack` is whether a file without such a column has missing cells there."""
+    names = [table.names[find_column(c, table.names, len(table.names), FLAG)] for c in columns]
+    return [Carried(name, _common_type(table, name, may_lack)) for name in dict.fromkeys(names)]
+
+
+def _common_type(table: Table, name: str, may_lack: bool) -> Any:
+    """The type that every file gives the column, or else text."""
+    found = set()
+    for part in table.parts:
+        if name in part.positions:
+            found |= part.reader.types(part.positions[name])
+        elif name in part.file.partition:
+            found.add(pa.string())
+        elif not (may_lack or part.file.is_sparse or part.reader.is_sparse):
+            remedy = f"Add the column, pass --union-columns, or leave it out of {FLAG}."
+            raise Refused(f"it has no column {name!r}", part.file.name, remedy)
+    if None in found:
+        raise Refused(f"{name!r} holds Python objects", FLAG, "Convert the column to text.")
+    found = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in found}
+    found.discard(pa.null())
+    if len(found) == 1:
+        return found.pop()
+    if any(arrow_types.stored_as(kind) in ("vector", None) for kind in found):
+        cause = f"{name!r} has several types: {', '.join(sorted(map(str, found)))}"
+        raise Refused(cause, FLAG, "Store the column with one type, or leave it out.")
+    return pa.string()

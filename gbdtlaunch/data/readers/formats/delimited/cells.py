@@ -1,0 +1,170 @@
+"""Rows of one width, as text. A column is cut from them only when it is asked for."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from ... import arrays
+from ...arrays import Array, Integers, Mask
+from . import grammar
+from .records import QUOTE, Block, Syntax, cut_regular, records
+
+_LARGEST_EXACT = int.from_bytes(b"16777216", "big")  # 2**24: past it, float32 skips integers
+_SELECT_COST = 8  # of finding one separator by its rank, against listing all of them
+
+
+@dataclass(frozen=True)
+class PlainColumns:
+    """Which columns need no parsing."""
+
+    plain: Mask  # every cell is a plain number or a missing marker
+    large: Mask  # some whole part is beyond 2**24
+    has_markers: bool
+
+
+class Cells:
+    def __init__(self, block: Block, width: int, syntax: Syntax) -> None:
+        self.data, self.width, self.rows = block.data, width, len(block.ends)
+        self._separators, self._ends, self._syntax = block.separators, block.ends, syntax
+        self._text = np.frombuffer(block.data, np.uint8)
+        self._selected = 0
+        self._before: dict[int, Integers] = {}
+        self._markers: tuple[Integers, Integers] | None = None
+
+    @classmethod
+    def of(cls, data: bytes, width: int, syntax: Syntax) -> Self:
+        block = cut_regular(data, syntax)
+        assert block
+        return cls(block, width, syntax)
+
+    @cached_property
+    def lines(self) -> Array:
+        return arrays.between(self.data, np.append(0, self._ends))
+
+    def column(self, position: int, rows: Integers | None = None) -> Array:
+        starts, ends = self.before(position, rows) + 1, self.before(position + 1, rows)
+        if not self._has_quotes or not (quoted := self._text[starts] == QUOTE).any():
+            return arrays.spans(self.data, starts, ends)
+        cells = arrays.spans(self.data, starts + quoted, ends - quoted)
+        if b'"' not in arrays.content(cells).tobytes():
+            return cells
+        return pc.replace_substring(cells, '""', '"')
+
+    def quoted_empty(self, position: int) -> Mask:
+        """Which cells of a column are written as `""`."""
+        if not self._has_quotes:
+            return np.zeros(self.rows, bool)
+        starts, ends = self.before(position) + 1, self.before(position + 1)
+        return np.asarray((ends - starts == 2) & (self._text[starts] == QUOTE))
+
+    def row(self, index: int) -> list[str | None]:
+        line = self.data[self._ends[index - 1] if index else 0 : self._ends[index]]
+        [record] = records(line, Syntax(self._syntax.delimiter))
+        return [cell.decode() or None for cell in record.cells]
+
+    def span(self, first: int, last: int, end: str) -> Array:
+        """Some plain columns that lie side by side, with commas between them and `end` after."""
+        cells = self._with_nan or self
+        is_line_end = end == "\n" and last == self.width - 1
+        if is_line_end and not first:
+            text = cells.lines
+        else:
+            ends = cells.before(last + 1) + is_line_end
+            text = arrays.spans(cells.data, cells.before(first) + 1, ends)
+        if first < last and self._syntax.delimiter != b",":
+            commas = arrays.content(text).tobytes().replace(self._syntax.delimiter, b",")
+            text = arrays.between(commas, arrays.offsets(text))
+        return text if is_line_end or not end else arrays.join([text, arrays.strings([end])[0]])
+
+    def floats(self, positions: Sequence[int]) -> NDArray[np.float32]:
+        """Some plain columns, parsed in one cast.
+
+        The text is viewed as one array of cells and separators, all of them null but those wanted.
+        """
+        cells = self._with_nan or self
+        offsets = np.zeros(2 * self.rows * self.width + 1, np.int32)
+        offsets[1::2] = cells.all_separators
+        offsets[2::2] = offsets[1::2] + 1
+        wanted = np.zeros(2 * self.width, bool)
+        wanted[(columns := 2 * np.array(positions))] = True
+        valid = np.packbits(np.tile(wanted, self.rows), bitorder="little")
+        buffers = [pa.py_buffer(each) for each in (valid, offsets, cells.data)]
+        parsed = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers).cast(pa.float32())
+        table: NDArray[np.float32] = arrays.to_numpy(parsed, np.float32).reshape(-1, 2 * self.width)
+        return np.asarray(table.take(columns, axis=1))
+
+    def plain_columns(self, markers: Collection[str]) -> PlainColumns:
+        """Markers are matched as they are spelled. Other spellings leave a column to be parsed."""
+        irregular, long_wholes = grammar.irregular_cells(self._text, self._separators)
+        plain, large = np.ones(self.width, bool), np.zeros(self.width, bool)
+        if irregular:
+            is_odd = irregular.has(self.all_separators).reshape(self.rows, self.width)
+            odd = np.flatnonzero(is_odd.any(axis=0))
+            # One word rules a column of text out, before all its cells are looked at.
+            firsts = is_odd.argmax(axis=0)[odd] * self.width + odd
+            order = np.argsort(firsts)
+            plain[odd[order]] = self._are_among(firsts[order], markers)
+            if plain[odd].any():
+                ranks = np.flatnonzero(is_odd & plain)
+                plain[ranks[~self._are_among(ranks, markers)] % self.width] = False
+                if len(ranks := ranks[plain[ranks % self.width]]):
+                    self._markers = self._locate(ranks - 1) + 1, self._locate(ranks)
+        if long_wholes:  # their last digits are compared as text
+            ends = long_wholes.positions()
+            last_eight = sliding_window_view(self._text, 8)[ends - 8].view(">u8")[:, 0]
+            ends = ends[(self._text[ends - 9] - ord("1") < 9) | (last_eight > _LARGEST_EXACT)]
+            large[self._separators.count_before(ends) % self.width] = True
+        return PlainColumns(plain, large & plain, self._markers is not None)
+
+    def _are_among(self, ranks: Integers, words: Collection[str]) -> Mask:
+        cells = arrays.spans(self.data, self._locate(ranks - 1) + 1, self._locate(ranks))
+        return arrays.is_true(pc.is_in(cells, arrays.strings(list(words))))
+
+    @cached_property
+    def _with_nan(self) -> "Cells | None":
+        """With `nan` for each missing marker that `plain_columns` found, if it found any."""
+        if self._markers is None:
+            return None
+        starts, ends = self._markers
+        kept = arrays.spans(self.data, np.append(0, ends), np.append(starts, len(self.data)))
+        joined = arrays.content(arrays.join([kept, arrays.strings(["nan"])[0]]))
+        return Cells.of(joined[: -len("nan")].tobytes(), self.width, self._syntax)
+
+    @cached_property
+    def _has_quotes(self) -> bool:
+        return b'"' in self.data
+
+    @cached_property
+    def all_separators(self) -> NDArray[Any]:
+        return self._separators.positions()
+
+    def before(self, position: int, rows: Integers | None = None) -> Integers:
+        """Where the separator before a column is, in each row. For the first cell of all, -1."""
+        if position in (0, self.width):
+            ends = self._ends if position else np.append(0, self._ends)[:-1]
+            return (ends if rows is None else ends[rows]) - 1
+        if rows is not None:
+            return self._locate(rows * self.width + position - 1)
+        if "all_separators" in vars(self):
+            return self.all_separators[position - 1 :: self.width]
+        if position not in self._before:
+            self._before[position] = self.before(position, np.arange(self.rows))
+        return self._before[position]
+
+    def _locate(self, ranks: Integers) -> Integers:
+        self._selected += len(ranks)
+        if (
+            "all_separators" not in vars(self)
+            and self._selected * _SELECT_COST < self.rows * self.width
+        ):
+            found = self._separators.select(np.maximum(ranks, 0))
+        else:
+            found = self.all_separators[ranks]
+        return np.where(ranks < 0, -1, found)

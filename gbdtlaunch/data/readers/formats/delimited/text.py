@@ -1,0 +1,41 @@
+"""The bytes of a delimited file as UTF-8, a few whole lines at a time."""
+
+from dataclasses import dataclass
+
+from ....sources.files import Content
+from ...base import NotUtf8
+from ...spellings import is_utf8
+from ...text_encoding import UTF8, choose_encoding, not_text
+
+
+@dataclass
+class Text:
+    """A file is taken for ASCII until it shows otherwise, so no pass is spent on finding out."""
+
+    content: Content
+    code_page: str | None  # to use if it is not UTF-8, in place of detecting one
+    encoding: str | None = None  # None while all that was seen is ASCII
+
+    def start_with(self, head: bytes) -> None:
+        if not self.encoding and not head.isascii():
+            self.encoding = UTF8 if is_utf8(head) else self.find_encoding()
+
+    def find_encoding(self) -> str:
+        return self.encoding or choose_encoding(self.code_page, self.content)
+
+    def as_utf8(self, lines: bytes, is_checked: bool = False) -> bytes:
+        """`is_checked` spares validating UTF-8 that an earlier pass has read."""
+        if self.encoding in (None, UTF8):
+            if is_checked or lines.isascii() or is_utf8(lines):
+                return lines
+            raise not_text(self.content, UTF8) if self.encoding else NotUtf8
+        try:
+            return lines if lines.isascii() else lines.decode(self.encoding).encode()
+        except UnicodeError:
+            raise not_text(self.content, self.encoding) from None
+
+
+def offset_before_decoding(lines: bytes, decoded: bytes, offset: int) -> int:
+    """Where the line that starts at `offset` of `decoded` starts in `lines`."""
+    number = decoded.count(b"\n", 0, offset)
+    return sum(len(line) + 1 for line in lines.split(b"\n", number)[:number])

@@ -1,0 +1,119 @@
+"""DataFrames, Arrow streams and Arrow files."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ....common.errors import Refused
+from ....common.executor import Shared
+from ...sources.files import Content
+from ..arrow_types import UNREADABLE, UNTYPED
+from .staged import StagedReader, chunks_of
+
+FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
+
+
+def is_pandas(table: object) -> bool:
+    return _is_frame_of("pandas", table)
+
+
+def index_of(tables: Sequence[Any]) -> Any:
+    """The index of the rows, if they all came in pandas frames."""
+    if not (tables and all(map(is_pandas, tables))):
+        return None
+    first, *others = (frame.index for frame in tables)
+    return first.append(others) if others else first.copy()
+
+
+def _is_frame_of(library: str, table: object) -> bool:
+    module = sys.modules.get(library)  # without importing it
+    return module is not None and isinstance(table, module.DataFrame)
+
+
+def as_stream(table: Any) -> Any:
+    if is_pandas(table):
+        table = _from_pandas(table)
+    elif _is_frame_of("polars", table):
+        table = _by_column([(each.name, each) for each in table.get_columns()], _from_polars)
+    return pa.RecordBatchReader.from_stream(table)
+
+
+def open_frame(table: Any, name: str, shared: Shared) -> StagedReader:
+    try:
+        return StagedReader(chunks_of(as_stream(table), shared, name))
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        remedy = "Give each column a name of its own, and values of one type."
+        raise Refused(f"the table cannot be read ({error})", name, remedy) from error
+
+
+def open_arrow(content: Content, shared: Shared) -> StagedReader:
+    try:
+        with content.open() as file:
+            if content.read(0, len(FILE_MAGIC)) != FILE_MAGIC:
+                return StagedReader(chunks_of(pa.ipc.open_stream(file), shared, content.name))
+            stored = pa.ipc.open_file(file)
+            batches = map(stored.get_batch, range(stored.num_record_batches))
+            stream = pa.RecordBatchReader.from_batches(stored.schema, batches)
+            return StagedReader(chunks_of(stream, shared, content.name))
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):  # our own disk
+            raise
+        cause = f"the Arrow file cannot be read ({error})"
+        raise Refused(cause, content.name, "Get a whole copy.") from error
+
+
+def _by_column(columns: list[tuple[str, Any]], convert: Callable[[Any], tuple[Any, Any]]) -> Any:
+    """So that a column which Arrow cannot take is left out, and costs no more than itself."""
+    fields, converted = [], []
+    for name, column in columns:
+        try:
+            array, metadata = convert(column)
+        except (pa.ArrowException, ValueError, TypeError):
+            array, metadata = pa.nulls(len(column)), {UNREADABLE: str(column.dtype)}
+        fields.append(pa.field(name, array.type, metadata=metadata))
+        converted.append(array)
+    return pa.Table.from_arrays(converted, schema=pa.schema(fields))
+
+
+def _from_polars(column: Any) -> tuple[Any, None]:
+    if column.dtype.is_object():
+        raise TypeError
+    if str(column.dtype) in ("Int128", "UInt128"):  # which Arrow lacks
+        column = column.cast(float)
+    return column.to_arrow(), None
+
+
+def _from_pandas(frame: Any) -> Any:
+    """An index is a column only if it has a name."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
+    table = _by_column([(str(name), column) for name, column in frame.items()], _from_series)
+    index = {"index_columns": list(map(str, levels))}
+    return table.replace_schema_metadata({"pandas": json.dumps(index)})
+
+
+def _from_series(column: Any) -> tuple[Any, dict[bytes, bytes] | None]:
+    dtype = column.dtype.name
+    if dtype.startswith("Sparse"):
+        column = column.sparse.to_dense()
+    elif dtype == "category" and column.cat.categories.dtype.kind == "O":  # as `cut` makes them
+        column = column.cat.rename_categories(str)
+    try:
+        if not (dtype == "object" and _mixes_zoned_and_naive(column)):
+            return pa.array(column, from_pandas=True), None
+    except (pa.ArrowException, OverflowError):
+        if dtype != "object":
+            raise
+    # Objects of several types, such as numbers beside "?", have no type to believe.
+    return pa.array(column.astype("string"), pa.string(), from_pandas=True), {UNTYPED: b""}
+
+
+def _mixes_zoned_and_naive(column: Any) -> bool:
+    """Arrow would silently take the times that have no zone for UTC."""
+    from pandas.api.types import infer_dtype
+
+    is_times = infer_dtype(column) == "datetime"
+    return is_times and len({each.tzinfo is None for each in column.dropna()}) > 1

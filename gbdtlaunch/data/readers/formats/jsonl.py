@@ -1,0 +1,136 @@
+"""JSON lines: an object on each line. A key that an object lacks is missing."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....common.errors import Refused
+from ....common.executor import Shared
+from ...sources.files import Content
+from .. import arrays, base, spellings
+from ..arrow_types import UNTYPED
+from ..batch import RowFault
+from ..unpacking import line_end
+from .staged import KEYS, Chunk, StagedReader
+
+# A comment above the objects is a bad row of JSON lines, and no sign of CSV.
+START = re.compile(rb'(\xef\xbb\xbf)?(?:(?://|```).*\n)*\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
+ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"')
+_DATE = f"^(?:{spellings.DATE}|{spellings.MONTH_AND_YEAR})$"
+_ONE_A_LINE = "Write one whole object on each line."
+
+
+def open_jsonl(content: Content, shared: Shared) -> StagedReader:
+    chunks, start, line = [], 0, 1
+    while start < content.size:
+        end = line_end(content, start + base.SPLIT_BYTES)
+        data = content.read(start, end - start).removeprefix(codecs.BOM_UTF8)
+        lines = data.split(b"\n")
+        keys = line + np.flatnonzero([bool(each.strip()) for each in lines])
+        faults: list[RowFault] = []
+        rows = _by_arrow(data, len(keys))
+        if rows is None:
+            rows, keys, faults = _by_python([each for each in lines if each.strip()], keys)
+        columns = [*_flattened(rows), (pa.field(KEYS, pa.int64()), arrays.from_numpy(keys))]
+        fields, values = zip(*columns, strict=True)
+        chunks.append(Chunk.of(pa.table(list(values), pa.schema(fields)), shared, content.name))
+        chunks[-1].faults = faults
+        start, line = end, line + len(lines) - 1
+    if not any(chunk.rows for chunk in chunks):
+        raise Refused("no line is a whole JSON object", content.name, _ONE_A_LINE)
+    return StagedReader(chunks, is_sparse=True)
+
+
+def _by_arrow(data: bytes, rows: int) -> Any:
+    """None unless every line is an object, and every key has values of one type, read exactly."""
+    import pyarrow.json
+
+    def parsed(schema: Any) -> Any:
+        reading = pyarrow.json.ReadOptions(block_size=len(data) + 1, use_threads=False)
+        parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
+        return pyarrow.json.read_json(pa.BufferReader(data), reading, parsing)
+
+    try:
+        data.decode()
+        table = parsed(None)
+        # Arrow takes some strings for timestamps, which loses how they were spelled.
+        if (schema := pa.schema(map(_without_timestamps, table.schema))) != table.schema:
+            table = parsed(schema)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    if any(map(_may_have_lost_digits, table.columns)):
+        return None
+    return table if len(table) == rows and not data.lstrip().startswith(b"null") else None
+
+
+def _may_have_lost_digits(column: Any) -> bool:
+    """Arrow makes floats of integers past 63 bits, as half of all 64-bit hashes are."""
+    if pa.types.is_struct(column.type):
+        return any(map(_may_have_lost_digits, column.flatten()))
+    is_float = pa.types.is_floating(column.type)
+    return is_float and any((abs(arrays.floats(each)) >= 2**63).any() for each in column.chunks)
+
+
+def _without_timestamps(field: Any) -> Any:
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(map(_without_timestamps, field.type)))
+    return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
+
+
+def _by_python(lines: list[bytes], keys: arrays.Integers) -> tuple[Any, Any, list[RowFault]]:
+    objects, kept, faults = [], [], []
+    for key, line in zip(keys.tolist(), lines, strict=True):
+        try:
+            if not isinstance(found := json.loads(line), dict):
+                raise ValueError("it is another kind of value")
+        except (ValueError, RecursionError) as error:
+            cause = f"the line is not a JSON object ({getattr(error, 'msg', error)})"
+            faults.append(RowFault(key, -1, cause, _ONE_A_LINE, line.decode(errors="replace")))
+        else:
+            objects.append(dict(_items(found)))
+            kept.append(key)
+    names = dict.fromkeys(name for each in objects for name in each)
+    columns = {name: _column([each.get(name) for each in objects]) for name in names}
+    fields = [pa.field(name, cells.type, metadata=note) for name, (cells, note) in columns.items()]
+    table = pa.table([cells for cells, _ in columns.values()], pa.schema(fields))
+    return table, np.array(kept, np.int64), faults
+
+
+def _items(found: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in found.items():
+        if isinstance(value, dict):
+            yield from _items(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _column(values: list[Any]) -> tuple[arrays.Array, dict[bytes, bytes] | None]:
+    """With its metadata. Mixed values, as numbers beside "n/a", and long integers become text."""
+    if {type(value) for value in values} - {type(None)} in ({bool, int}, {bool, float}):
+        values = [int(value) if isinstance(value, bool) else value for value in values]
+    try:
+        return pa.array(values), None
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        are_integers = all(v is None or (isinstance(v, int) and abs(v) < 1e38) for v in values)
+        if not are_integers and all(isinstance(value, int | float | None) for value in values):
+            return pa.array([None if v is None else float(str(+v)) for v in values]), None
+        texts = (v if isinstance(v, str | None) else json.dumps(v) for v in values)
+        cells = [text and text.encode(errors="replace") for text in texts]
+        return pa.array(cells, pa.string()), {UNTYPED: b""}
+
+
+def _flattened(table: Any) -> Iterator[tuple[Any, arrays.Array]]:
+    """JSON has no type for dates, so strings that all look like them are left to be typed."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    for field, chunks in zip(table.schema, table.columns, strict=True):
+        column = chunks.combine_chunks()
+        is_dates = pa.types.is_string(field.type) and (
+            arrays.matches(column, _DATE).sum() == len(column) - column.null_count
+        )
+        yield field.with_metadata({UNTYPED: b""}) if is_dates else field, column

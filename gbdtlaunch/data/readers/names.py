@@ -1,0 +1,70 @@
+"""Column names, and finding the column that an option means."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ...common.console import announce
+from ...common.errors import Refused, did_you_mean
+from ...config.spec import DataSpec
+
+LABEL_NAMES = ("label", "target", "class", "y")
+_UNNAMED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
+
+
+def is_unnamed_index(name: str) -> bool:
+    """Whether this is what pandas, Arrow or Dask calls an index that had no name."""
+    return bool(_UNNAMED_INDEX.fullmatch(name))
+
+
+def spelled_like(names: list[str], like: Sequence[str]) -> list[str]:
+    """A name that differs only in case from one that is looked for, and from no other, is it."""
+    wanted = {name.casefold(): name for name in like}
+    ours, theirs = Counter(map(str.casefold, names)), Counter(map(str.casefold, like))
+    folded = ((name, name.casefold()) for name in names)
+    return [wanted[key] if ours[key] == theirs[key] == 1 else name for name, key in folded]
+
+
+def given_names(spec: DataSpec, width: int, place: str) -> list[str] | None:
+    if spec.names and len(spec.names) != width:
+        cause = f"{len(spec.names)} names are given for {width} columns"
+        raise Refused(cause, place, "Give --names one name for each column.")
+    return list(spec.names) if spec.names else None
+
+
+def default_names(width: int, label: int | None) -> list[str]:
+    """For a table without a header: XGBoost's own names for features."""
+    names = [f"f{number}" for number in range(width - (label is not None))]
+    if label is not None:
+        names.insert(label, "label")
+    return names
+
+
+def find_column(column: str | int, names: Sequence[str] | None, width: int, flag: str) -> int:
+    """A name, or else a position from 0."""
+    if isinstance(column, str) and names and column in names:
+        if column.isdecimal() and names.index(column) != int(column) < width:
+            announce([f"{flag} {column} is read as a name, and not as a position."])
+        return names.index(column)
+    alike = [p for p, name in enumerate(names or []) if name.casefold() == str(column).casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    if str(column).isdecimal() and int(column) < width:
+        return int(column)
+    remedy = f"Give {flag} {'a name or ' if names else ''}a position from 0 to {width - 1}."
+    raise Refused(
+        f"there is no column {column!r}", flag, did_you_mean(str(column), names or [], remedy)
+    )
+
+
+def find_label(
+    label: str | int | None, names: Sequence[str] | None, width: int
+) -> tuple[int, bool]:
+    """Its position, and whether nothing but being first speaks for it."""
+    if label is not None:
+        return find_column(label, names, width, "--label"), False
+    likely = [name for name in names or [] if name.lower() in LABEL_NAMES]
+    if len(likely) > 1:
+        cause = f"{' and '.join(map(repr, likely))} could each be the label"
+        raise Refused(cause, "--label", "Choose one with --label.")
+    return (names.index(likely[0]), False) if names and likely else (0, True)

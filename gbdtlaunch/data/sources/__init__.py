@@ -1,0 +1,1 @@
+"""What the user named as DATA -> the files of a table, and their bytes."""

@@ -1,0 +1,103 @@
+"""How well predictions match their labels: the objective's scores, and the run's own metrics."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ...common.text import count
+from ...config.objectives import reported_name
+from ...runtime.objectives.objective import objective_of
+from ..description import Description
+from ..predicting.predictor import Floats
+from . import tallies
+from .losses import Doubles
+from .tallies import Rows, ScoreTally
+
+
+class Scorer:
+    """Takes a table's rows a batch at a time. Scorers of its parts merge into that of the whole."""
+
+    def __init__(
+        self,
+        about: Description,
+        threshold: float | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`params` are the model's hyperparameters, as `Predictor.params` has them."""
+        params = {**(params or {}), "objective": about.objective}
+        self._names = score_names(params)
+        self._tallies = list(_tallies(self._names, params, len(about.classes or ()), threshold))
+        self._needed = ["label"] + ["weight"] * (about.encoding.weight is not None)
+        self._needed += ["group"] * (about.encoding.group is not None)
+        self._scored = self.unscored = 0
+
+    def add(self, scores: Floats, labels: Doubles, weights: Any = None, groups: Any = None) -> None:
+        """`labels` are class numbers or values. They and `weights` are NaN where unknown."""
+        weights = np.ones(len(labels)) if weights is None else weights
+        known = np.isfinite(labels) & np.isfinite(weights) & (weights >= 0)
+        if groups is not None:
+            known &= groups != None  # noqa: E711 - this compares each element
+        self.unscored += int((~known).sum())
+        known &= weights > 0
+        if not known.all():
+            labels, scores, weights = labels[known], scores[known], weights[known]
+            groups = None if groups is None else groups[known]
+        self._scored += len(labels)
+        for tally in self._tallies if len(labels) else []:
+            tally.add(Rows(scores, labels, weights, groups))
+
+    def merge(self, later: Self) -> None:
+        self._scored += later._scored
+        self.unscored += later.unscored
+        for tally, its in zip(self._tallies, later._tallies, strict=True):
+            tally.merge(its)
+
+    def notices(self) -> list[str]:
+        if not self.unscored:
+            return []
+        what = " or ".join(self._needed)
+        return [f"{count(self.unscored, 'row')} with no known {what} left unscored."]
+
+    def scores(self) -> dict[str, float]:
+        """The scores, but for any that these rows leave undefined, as one class does the AUC."""
+        found: dict[str, float] = {}
+        for tally in self._tallies if self._scored else []:
+            found |= tally.scores()
+        return {n: float(found[n]) for n in self._names if math.isfinite(found.get(n, math.nan))}
+
+
+def score_names(params: Mapping[str, Any]) -> list[str]:
+    """The objective's scores, and then the metrics of training under the names that it reports."""
+    objective = objective_of(params)
+    names, quantiles = list(objective.score_names(params)), objective.quantiles(params)
+    if len(quantiles) > 1:
+        names.remove("coverage")
+        names += [*(f"coverage_{each:g}" for each in quantiles), "interval_coverage"]
+    # With XGBoost's default way of making pairs, their number is the depth that is optimised.
+    cut_off = params.get("lambdarank_num_pair_per_sample")
+    if cut_off and params.get("lambdarank_pair_method", "topk") == "topk":
+        names.append(f"{objective.loss}@{cut_off}")
+    names += params.get("eval_metric") or [reported_name(objective.loss, dict(params))]
+    return list(dict.fromkeys(names))
+
+
+def _tallies(
+    names: Sequence[str], params: Mapping[str, Any], classes: int, threshold: float | None
+) -> Iterator[ScoreTally]:
+    if classes:
+        yield tallies.ClassCounts(classes, threshold)
+        yield tallies.ClassLosses(names, params)
+    elif objective_of(params).task == "ranking":
+        yield tallies.RankingScores(names, params.get("ndcg_exp_gain", True))
+    else:
+        yield tallies.ValueLosses(names, params)
+    if any(name in names for name in tallies.CurveAreas.NAMES):
+        yield tallies.CurveAreas(classes)
+    if "r2" in names:
+        yield tallies.ExplainedVariance()
+    if "quantile" in names or "pinball" in names:
+        yield tallies.QuantileLosses(names, params)
+    if "concordance" in names:
+        yield tallies.SurvivalScores()

@@ -1,0 +1,1 @@
+"""Predicts from tables and single rows, and writes the results."""

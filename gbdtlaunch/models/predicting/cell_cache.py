@@ -1,0 +1,62 @@
+"""The encoder's features for the cells that single rows repeat: categories, booleans and dates.
+
+Each column costs the decoder as much for one row as for hundreds. A cell's features depend on that
+cell alone, so those of an earlier row are exact.
+"""
+
+import datetime
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...data.preprocess.cells.decoder import Decoder
+from ...data.preprocess.schema import Column, Schema
+from .rows import Row
+
+_KINDS = ("text", "boolean", "date")
+_TYPES = (str, bool, int, datetime.date)  # of which equal values are read alike
+_MOST_CELLS, _MOST_CHARACTERS = 2**14, 100
+
+
+class CellCache:
+    """Threads can share it, as each of its steps is one operation on a dict."""
+
+    def __init__(self, schema: Schema) -> None:
+        ends = accumulate(column.feature_count for column in schema.inputs)
+        self._places = {
+            column.name: slice(end - column.feature_count, end)
+            for column, end in zip(schema.inputs, ends, strict=True)
+            if column.kind in _KINDS
+        }
+        if schema.is_sparse:
+            self._places.clear()
+        self._features: dict[Hashable, NDArray[np.float32]] = {}
+
+    def keys(self, rows: Sequence[Row], columns: Sequence[Column]) -> dict[str, Hashable]:
+        """By column, for the cells that can be kept. Several rows have none."""
+        if len(rows) != 1 or not isinstance(row := rows[0], Mapping):
+            return {}
+        cells = ((column, row.get(column.name)) for column in columns)
+        return {
+            column.name: (column.name, column.date_order, type(cell), cell)
+            for column, cell in cells
+            if column.name in self._places and type(cell) in _TYPES
+            if not isinstance(cell, str) or len(cell) <= _MOST_CHARACTERS
+        }
+
+    def recall(self, keys: Mapping[str, Hashable]) -> dict[str, NDArray[np.float32]]:
+        found = ((name, self._features.get(key)) for name, key in keys.items())
+        return {name: features for name, features in found if features is not None}
+
+    def keep(
+        self, keys: Mapping[str, Hashable], decoder: Decoder, matrix: NDArray[np.float32]
+    ) -> None:
+        """Not a cell that has a fault or a notice, which the next row must get too."""
+        if decoder.faults:
+            return
+        if len(self._features) > _MOST_CELLS:
+            self._features.clear()
+        for name in keys.keys() - {*decoder.batch.floats, *decoder.unseen, *decoder.respelled}:
+            self._features[keys[name]] = matrix[:, self._places[name]].copy()

@@ -1,0 +1,129 @@
+"""Write predictions to a CSV or Parquet file."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+import pyarrow as pa
+
+from ...common.errors import Refused
+from ...common.text import FORMULA, HARMLESS
+from ...data.readers.arrow_types import is_binary, stored_as
+from ...data.readers.spellings import unique_names
+from ...store import workspace
+
+_PARQUET = (".parquet", ".parq", ".pq", ".pqt")
+# Any other name gets CSV, as scores.txt or scores.2024-06 should.
+_OTHER_FORMATS = re.compile(
+    r"(?i)\.(7z|br|bz2?|gz|gzip|lz4|lzma|rar|snappy|sz|tar|tgz|xz|z|zip|zst|zstd"
+    r"|arff|arrows?|avro|db|duckdb|dta|feather|ftr|h5|hdf5?|html?|ipc|joblib|json|jsonl|libsvm|mat"
+    r"|md|msgpack|nc|ndjson|np[yz]|ods|orc|pdf|pickle|pkl|psv|rdata|rds|sas7bdat|sav|sqlite3?|svm"
+    r"|tab|tsv|ubj|xls[bmx]?|xml|ya?ml)"
+)
+
+
+def output_path(name: str) -> Path:
+    if "://" in name:
+        cause = "one file of predictions can be written only on this machine"
+        raise Refused(cause, name, "Give --out a path, or a prefix such as s3://bucket/scores/.")
+    out = workspace.absolute(name)
+    check_suffix(out.suffix, str(out))
+    if out.is_dir():
+        cause = "the predictions could not be written (this is a folder)"
+        raise Refused(cause, str(out), "Give --out a file's name, or end it in / for parts.")
+    return out
+
+
+def check_suffix(suffix: str, place: str) -> None:
+    if _OTHER_FORMATS.fullmatch(suffix):
+        cause = f"predictions cannot be written as {suffix}"
+        raise Refused(cause, place, "End the name in .csv or .parquet.")
+
+
+def is_parquet(suffix: str) -> bool:
+    return suffix.lower() in _PARQUET
+
+
+def writer_for(suffix: str) -> Callable[[Iterator[Any], BinaryIO], tuple[int, list[str]]]:
+    return _write_parquet if is_parquet(suffix) else _write_csv
+
+
+def write_predictions(batches: Iterator[Any], out: Path) -> tuple[int, list[str]]:
+    """The rows of some Arrow batches, and any notices. The file appears only when it is whole."""
+    partial = out.with_name(f".{out.name}.{os.getpid()}")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                written = writer_for(out.suffix)(batches, file)
+            partial.replace(out)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise unwritable(str(out), error) from error
+    return written
+
+
+def unwritable(place: str, error: OSError) -> Refused:
+    cause = f"the predictions could not be written ({error.strerror or error})"
+    return Refused(cause, place, "Give --out a place with room, that you may write to.")
+
+
+def _write_csv(batches: Iterator[Any], file: BinaryIO) -> tuple[int, list[str]]:
+    rows, escaped = 0, dict[str, None]()
+    for number, batch in enumerate(batches):
+        frame = _as_frame(batch)
+        for name in [name for name, kind in frame.schema.items() if kind == pl.String]:
+            if (safe := _escaped(frame[name])) is not None:
+                frame = frame.with_columns(safe.alias(name))
+                escaped[name] = None
+        if not number and (names := _escaped(pl.Series(frame.columns))) is not None:
+            escaped |= dict.fromkeys(sorted(set(frame.columns) - set(names)))
+            frame.columns = unique_names(names.to_list())
+        frame.write_csv(file, include_header=not number)
+        rows += len(frame)
+    return rows, [
+        f"In {name!r}, text that a spreadsheet would run as formulas starts with ' in the CSV; "
+        "a .parquet file has it as it is."
+        for name in escaped
+    ]
+
+
+def _as_frame(batch: Any) -> pl.DataFrame:
+    for field in batch.schema:
+        kind = field.type
+        has_no_text = stored_as(kind) in ("vector", None) or is_binary(kind)
+        if has_no_text or pa.types.is_duration(kind) or hasattr(kind, "storage_type"):
+            cause = f"CSV cannot hold the column {field.name!r}, of type {kind}"
+            raise Refused(cause, "--carry", "End --out in .parquet, or leave the column out.")
+    return pl.DataFrame(batch)
+
+
+def _escaped(cells: pl.Series) -> pl.Series | None:
+    """With an apostrophe before each formula, or None if there is none."""
+    risky = cells.str.contains(FORMULA) & ~cells.str.contains(HARMLESS)
+    return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else None
+
+
+def read_csv(content: bytes, text_columns: int) -> pl.DataFrame:
+    """The first `text_columns` columns stay text, so that 007 does not come back as 7."""
+    names = pl.read_csv(content, n_rows=1, infer_schema=False).columns[:text_columns]
+    as_text = dict.fromkeys(names, pl.String)
+    return pl.read_csv(content, infer_schema_length=None, schema_overrides=as_text)
+
+
+def _write_parquet(batches: Iterator[Any], file: BinaryIO) -> tuple[int, list[str]]:
+    from pyarrow import parquet
+
+    first, rows = next(batches), 0
+    # Scores hardly repeat or compress, and statistics would make a wide file's footer large.
+    options = {"use_dictionary": [f.name for f in first.schema if f.type != pa.float32()]}
+    with parquet.ParquetWriter(file, first.schema, write_statistics=False, **options) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+            rows += len(batch)
+    return rows, []

@@ -1,0 +1,245 @@
+"""Raw rows -> features -> margins -> probabilities and the table's own labels.
+
+An exported model ships this module and what it imports. They need only numpy, scipy, pyarrow and
+xgboost, and run on Python 3.10.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import xgboost
+from numpy.typing import NDArray
+
+from ...common.errors import RESTORE_IT, Problem, Refused, refuse
+from ...data.preprocess.cells.decoder import FOR_ROWS, Decoder
+from ...data.preprocess.encoder import Encoder
+from ...data.preprocess.schema import Column
+from ...data.readers import arrays
+from ...data.readers.batch import MAX_FAULTS, RowFault
+from ...data.readers.spellings import unique_names
+from ...runtime.objectives.metric_params import read_metric_params
+from ...runtime.objectives.objective import objective_of
+from ...runtime.objectives.outputs import class_probabilities
+from ..description import ATTRIBUTE, ID_TABLES_ATTRIBUTE, Description, read_id_tables
+from .cell_cache import CellCache
+from .compact import CompactModel
+from .row_formats import respelled
+from .rows import Row, batches
+
+Floats: TypeAlias = NDArray[np.float32]
+Matrix: TypeAlias = Any  # a row of features for each row of a table, dense or CSR
+
+
+@dataclass
+class Encoded:
+    matrix: Matrix
+    offsets: Floats | None = None
+    # Cells, by column: of categories that are new, or that are spelled in another way.
+    unseen: Counter[str] = field(default_factory=Counter)
+    respelled: Counter[str] = field(default_factory=Counter)
+
+
+class Predictor:
+    """No call changes a later one's answer, so threads can share it and workers be sent it."""
+
+    def __init__(self, booster: xgboost.Booster, place: str = "the model") -> None:
+        self.booster, self.about = booster, Description.of(booster.attr(ATTRIBUTE), place)
+        self.params = _params_of(booster, self.about, place)  # those that scores depend on
+        self.objective = objective_of(self.params)
+        self.quantiles = self.objective.quantiles(self.params)
+        id_tables = read_id_tables(booster.attr(ID_TABLES_ATTRIBUTE), self.about.encoding, place)
+        self.encoder = Encoder(self.about.encoding, id_tables)
+        self._markers = self.about.encoding.markers
+        # The features in which a plain number can only mean itself.
+        numbers = [each.name for each in self.about.encoding.inputs if each.kind == "number"]
+        self._unmarked = frozenset([] if self._markers.numbers else numbers)
+        self._cache = CellCache(self.about.encoding)
+        self.width = len(self.about.classes or self.about.outputs)  # of the scores
+        self._compact = CompactModel.of(booster) if self.about.encoding.is_sparse else None
+
+    def use_one_thread(self) -> None:
+        self.booster.set_param({"nthread": 1})
+        self._compact = self._compact and self._compact.on_one_thread()
+
+    def saved(self) -> bytes:
+        """A model file that predicts as this does, with no run's record beside it."""
+        return bytes(self.booster.save_raw("ubj"))
+
+    def encode(
+        self,
+        rows: Sequence[Row],
+        absent_is_missing: bool = False,
+        spelled: Sequence[Column] = (),
+    ) -> Encoded:
+        """Mappings by column name, whose values have any type, or are text as in a CSV file.
+
+        `spelled` has columns with another decimal mark or order of dates than in training.
+        """
+        schema = self.about.encoding
+        encoded, matrices, keys = Encoded(None), [], []
+        if schema.offset is not None:
+            encoded.offsets = np.empty(len(rows), np.float32)
+        faults: list[RowFault] = []
+        if not spelled and schema.rules >= 3:
+            spelled = respelled(schema, rows)
+        changed = {column.name: column for column in spelled}
+        columns = [changed.get(column.name, column) for column in schema.required]
+        cells = self._cache.keys(rows, columns)
+        for batch, format in batches(rows, columns, absent_is_missing, self._unmarked):
+            batch.floats |= self._cache.recall(cells)
+            decoder = Decoder(batch, format, self._markers, MAX_FAULTS, FOR_ROWS)
+            matrices.append(self.encoder.matrix(decoder))
+            self._cache.keep(cells, decoder, matrices[-1])
+            keys.append(batch.keys)
+            if encoded.offsets is not None:
+                encoded.offsets[batch.keys] = self.encoder.offsets(decoder)
+            encoded.unseen.update(decoder.unseen)
+            encoded.respelled.update(decoder.respelled)
+            faults += decoder.faults
+        first = sorted(faults, key=lambda fault: fault.key)[:MAX_FAULTS]
+        refuse([Problem(f.cause, f"row {f.key + 1}, column {f.column!r}", f.remedy) for f in first])
+        encoded.matrix = self.stacked(matrices)
+        if len(keys) > 1:
+            encoded.matrix = encoded.matrix[np.argsort(np.concatenate(keys))]
+        return encoded
+
+    def stacked(self, matrices: Sequence[Matrix]) -> Matrix:
+        """The rows of any number of the encoder's matrices."""
+        if len(matrices) == 1:
+            return matrices[0]
+        empty = np.empty((0, len(self.about.features)), np.float32)
+        if not self.about.encoding.is_sparse:
+            return np.concatenate([empty, *matrices])
+        from scipy import sparse  # slow to import
+
+        return sparse.vstack([sparse.csr_matrix(empty), *matrices], format="csr")
+
+    def margins(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
+        """A column for each of XGBoost's outputs, of which a binary model has one.
+
+        They are as the trees give them, so those of quantiles may cross.
+        """
+        return self._predict(matrix, offsets, "margin")
+
+    def scores(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
+        """A column of probabilities for each class, or of values for each output."""
+        if not matrix.shape[0]:
+            return np.empty((0, self.width), np.float32)
+        by_margin = not self.objective.applies_inverse_link
+        scores = self._predict(matrix, offsets, "margin" if by_margin else "value")
+        if self.about.classes:
+            return class_probabilities(scores, by_margin)
+        # Each quantile has trees of its own, so they can cross. Sorting never raises their loss.
+        return np.sort(scores, axis=1) if len(self.quantiles) > 1 else scores
+
+    def _predict(self, matrix: Matrix, offsets: Floats | None, kind: str) -> Floats:
+        booster = self.booster
+        if self._compact:
+            booster, matrix = self._compact.booster, self._compact.narrowed(matrix)
+        raw = booster.inplace_predict(
+            matrix, predict_type=kind, validate_features=False, base_margin=offsets
+        )
+        return np.asarray(raw, np.float32).reshape(matrix.shape[0], -1)
+
+    def answers(self, scores: Floats, threshold: float | None = None) -> Any:
+        """An Arrow batch of the predictions, then the probability of each class."""
+        columns = list(map(arrays.from_numpy, scores.T))
+        if (classes := self.about.classes) is None:
+            return pa.record_batch(columns, self.about.outputs)
+        names = ["prediction", *(f"probability_{name}" for name in classes)]
+        if self.about.has_text_classes:  # not `pa.array`, which imports pandas
+            labels = arrays.strings(list(map(str, classes)))
+        else:
+            labels = arrays.from_numpy(np.array(classes))
+        return pa.record_batch([arrays.pick(labels, choose(scores, threshold)), *columns], names)
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """The booster's, which has none for a table without a header."""
+        return list(
+            self.booster.feature_names or map("f{}".format, range(len(self.about.features)))
+        )
+
+    @cached_property
+    def _columns(self) -> tuple[list[str], NDArray[np.intp]]:
+        """The names that explanations go by, and the first of the features that each stands for.
+
+        These are the table's columns, unless it has only a vector, whose sum would tell nothing.
+        Of a sparse one, only the elements that some tree splits on are named.
+        """
+        inputs, features = self.about.encoding.inputs, self.about.features
+        if len(inputs) == 1 and inputs[0].kind == "vector":
+            used = self.booster.get_score() if inputs[0].sparse else set(self.feature_names)
+            firsts = [n for n, name in enumerate(self.feature_names) if name in used]
+            return [features[n] for n in firsts], np.array(firsts, np.intp)
+        widths = [column.feature_count for column in inputs]
+        return [column.name for column in inputs], np.cumsum([0, *widths[:-1]])
+
+    def importance(self) -> list[dict[str, Any]]:
+        """Each column's total gain, over all the features made from it, from the largest down."""
+        gains, (names, firsts) = self.booster.get_score(importance_type="total_gain"), self._columns
+        totals = np.add.reduceat(np.array([gains.get(n, 0.0) for n in self.feature_names]), firsts)
+        found = sorted(zip(names, totals.tolist(), strict=True), key=lambda each: -each[1])
+        return [{"feature": name, "gain": gain} for name, gain in found]
+
+    def check_explainable(self) -> None:
+        try:
+            self._shap_values(np.full((1, len(self.about.features)), np.nan, np.float32))
+        except xgboost.core.XGBoostError:
+            cause = f"XGBoost {xgboost.__version__} has no SHAP values for this model's trees"
+            remedy = "Train without multi_strategy=multi_output_tree, or leave it out."
+            raise Refused(cause, "--contributions", remedy) from None
+
+    def contributions(self, matrix: Matrix, offsets: Floats | None = None) -> Any:
+        """An Arrow batch of SHAP values: for each margin, those of the columns, then the bias."""
+        (names, firsts), about = self._columns, self.about
+        values = self._shap_values(matrix)
+        if len(self.quantiles) > 1 and len(values):  # each follows its margin, which `scores` sorts
+            order = np.argsort(self.margins(matrix, offsets), axis=1, kind="stable")
+            values = np.take_along_axis(values, order[:, :, None], axis=1)
+        values = np.add.reduceat(values, np.append(firsts, len(about.features)), axis=2)
+        if about.encoding.offset is not None:
+            assert offsets is not None
+            names = [*names, about.encoding.offset]
+            values = np.insert(values, -1, offsets[:, None], axis=2)
+        if about.task == "multiclass":
+            endings = [f"_{name}" for name in about.classes or []]
+        else:
+            endings = [name.removeprefix("prediction") for name in about.outputs]
+        bias, *names = unique_names(["bias", *names])
+        headings = [f"contribution_{name}{end}" for end in endings for name in (*names, bias)]
+        by_heading = np.ascontiguousarray(values.reshape(len(values), len(headings)).T)
+        return pa.record_batch(list(map(arrays.from_numpy, by_heading)), unique_names(headings))
+
+    def _shap_values(self, matrix: Matrix) -> Floats:
+        """By row, margin and feature, with the bias as a last feature."""
+        shape = matrix.shape[0], 1 if self.about.task == "binary" else self.width
+        if not matrix.shape[0]:
+            return np.empty((*shape, len(self.about.features) + 1), np.float32)
+        # An offset replaces the intercept. XGBoost would count it as bias, so it gets one of 0.
+        base = None if self.about.encoding.offset is None else np.zeros(shape, np.float32)
+        rows = xgboost.DMatrix(matrix, base_margin=base, nthread=1)
+        return self.booster.predict(
+            rows, pred_contribs=True, validate_features=False, strict_shape=True
+        )
+
+
+def _params_of(booster: xgboost.Booster, about: Description, place: str) -> dict[str, Any]:
+    try:
+        stored = read_metric_params(booster)
+    except (ValueError, TypeError, RecursionError):
+        cause = "the file is damaged (its metrics cannot be read)"
+        raise Refused(cause, place, RESTORE_IT) from None
+    return stored | (about.params or {}) | {"objective": about.objective}
+
+
+def choose(scores: Floats, threshold: float | None = None) -> NDArray[np.intp]:
+    """The likeliest class, or the second of two wherever its probability reaches the threshold."""
+    if threshold is None:
+        return np.asarray(scores.argmax(axis=1))
+    return (scores[:, 1] >= np.float32(threshold)).astype(np.intp)

@@ -1,0 +1,143 @@
+"""A table's features -> the rows of its result, and the scores of its labels."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...common.errors import Refused
+from ...common.executor import Executor
+from ...config.spec import DataSpec
+from ...data.preprocess.features import FeatureEncoder, FeatureReader, Features, GroundTruth
+from ...data.preprocess.labels import Labels, class_numbers
+from ...data.preprocess.steps.prepared import check_has_made_columns, check_prepared
+from ...data.readers.arrays import Array
+from ...data.sources.files import File
+from ..description import Description
+from ..evaluation.metrics import Scorer
+from . import rows as python_rows
+from .predictor import Encoded, Floats, Matrix, Predictor
+from .rows import Row
+
+_SCORES_OF_A_BATCH = 2**22  # so that memory does not grow with the classes or the contributions
+
+
+@dataclass(frozen=True)
+class Results:
+    """A model, and the columns that are asked of it."""
+
+    predictor: Predictor
+    carry: Sequence[str | int] = ()
+    threshold: float | None = None
+    contributions: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        predictor: Predictor,
+        carry: str | int | Sequence[str | int] | None = None,
+        threshold: float | None = None,
+        contributions: bool = False,
+    ) -> Self:
+        """From the options as they were given. Those that do not suit the model are refused."""
+        if threshold is not None:
+            place, task = f"--threshold {threshold}", predictor.about.task
+            if task != "binary":
+                cause = f"a threshold is for two classes, and the model's task is {task}"
+                raise Refused(cause, place, "Leave it out.")
+            if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+                raise Refused("this is not a probability", place, "Give a number from 0 to 1.")
+            threshold = float(threshold)
+        if contributions:
+            predictor.check_explainable()
+        return cls(predictor, as_columns(carry), threshold, contributions)
+
+    def open(self, files: list[File], spec: DataSpec, executor: Executor) -> FeatureReader:
+        about, tables = self.predictor.about, self.predictor.encoder.id_tables
+        check_prepared(about.encoding, spec)
+        open_reader = FeatureReader
+        if spec.steps:
+            from ...data.preprocess.steps.predicting import SteppedReader  # loads polars
+
+            open_reader = SteppedReader
+        reader = open_reader(
+            files, spec, about.encoding, about.has_text_classes, executor, tables, self.carry
+        )
+        if not spec.steps:
+            stored = {name for part in reader.table.parts for name in part.positions}
+            check_prepared(about.encoding, spec, stored)
+            check_has_made_columns(about.encoding, stored, files[0].name)
+        next(self.header(reader.encoder))  # so that a clash of names is refused before any work
+        return reader
+
+    def new_scorer(self) -> Scorer:
+        return Scorer(self.predictor.about, self.threshold, params=self.predictor.params)
+
+    def batches(self, table: Iterable[Features], scorer: Scorer) -> Iterator[Any]:
+        """Arrow batches with one row for each row of the table, in order."""
+        about = self.predictor.about
+        width = self.predictor.width * (1 + self.contributions * len(about.features))
+        step = max(1, _SCORES_OF_A_BATCH // width)
+        for features in table:
+            truth = features.truth
+            known = (_coded(truth.labels, about), truth.weights, truth.groups) if truth else ()
+            for start in range(0, features.matrix.shape[0], step):
+                rows = slice(start, start + step)
+                matrix = features.matrix[rows]
+                offsets = None if features.offsets is None else features.offsets[rows]
+                scores = self.predictor.scores(matrix, offsets)
+                if known:
+                    sliced: list[Any] = [None if each is None else each[rows] for each in known]
+                    scorer.add(scores, *sliced)
+                carried = {name: cells[rows] for name, cells in features.carried.items()}
+                yield self._batch(carried, scores, matrix, offsets)
+
+    def header(self, encoder: FeatureEncoder) -> Iterator[Any]:
+        """A batch with no rows, so that an empty table's result has its columns."""
+        carried = {each.name: pa.nulls(0, each.type) for each in encoder.carried}
+        empty = self.predictor.encode([])
+        yield self._batch(carried, self.predictor.scores(empty.matrix), empty.matrix, empty.offsets)
+
+    def of_rows(
+        self, given: Sequence[Row], rows: Sequence[Row], encoded: Encoded, scorer: Scorer
+    ) -> Any:
+        """The result for dicts, in one batch. `rows` are the `given` ones after any steps."""
+        about, schema = self.predictor.about, self.predictor.about.encoding
+        scores = self.predictor.scores(encoded.matrix, encoded.offsets)
+        present = {name for name in schema.leading if any(name in row for row in rows)}
+        if known := GroundTruth.columns(schema, about.has_text_classes, present):
+            for batch, format in python_rows.batches(rows, known, absent_is_missing=True):
+                truth = GroundTruth.read(batch, format, schema.markers, known)
+                labels = _coded(truth.labels, about)
+                scorer.add(scores[batch.keys], labels, truth.weights, truth.groups)
+        carried = {str(name): python_rows.values_of(given, str(name)) for name in self.carry}
+        return self._batch(carried, scores, encoded.matrix, encoded.offsets)
+
+    def _batch(
+        self, carried: Mapping[str, Array], scores: Floats, matrix: Matrix, offsets: Floats | None
+    ) -> Any:
+        parts = [self.predictor.answers(scores, self.threshold)]
+        if self.contributions:
+            parts.append(self.predictor.contributions(matrix, offsets))
+        names = [name for part in parts for name in part.schema.names]
+        if clashes := [name for name in carried if name in names]:
+            cause = f"the predictions have a column {clashes[0]!r} of their own"
+            raise Refused(cause, "--carry", "Rename the table's column, or leave it out.")
+        columns = [column for part in parts for column in part.columns]
+        return pa.record_batch([*carried.values(), *columns], [*carried, *names])
+
+
+def as_columns(given: str | int | Sequence[str | int] | None) -> list[str | int]:
+    if isinstance(given, str | int):
+        given = str(given).split(",")
+    return [] if given is None else list(dict.fromkeys(given))
+
+
+def _coded(labels: Labels, about: Description) -> NDArray[np.float64]:
+    """Class numbers or values, and NaN for a label that is missing or new."""
+    codes = class_numbers(labels.found, about.classes) if about.classes else labels.found
+    return np.asarray(codes, np.float64)[labels.places]

@@ -1,0 +1,1 @@
+"""Edits and checks XGBoost's model files."""

@@ -1,0 +1,1 @@
+"""Objectives, their metrics and the defaults of hyperparameters."""

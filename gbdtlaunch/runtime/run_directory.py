@@ -1,0 +1,147 @@
+"""The run directory: the files that workers and their supervisor write, and anyone may read."""
+
+import errno
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from .util.files import write_atomically
+
+REPORT_VERSION = 1
+TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
+_ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # as in `models.description`, which no worker has
+
+T = TypeVar("T")
+
+Event = Literal["started", "ready", "joined", "loaded", "trained", "finished", "failed"]
+
+
+@dataclass
+class Report:
+    """One worker's status, rewritten at every event and heartbeat."""
+
+    rank: int
+    pid: int
+    heartbeat: float = 0.0
+    events: dict[Event, float] = field(default_factory=dict)  # seconds since 1970
+    rows: int | None = None
+    rounds: int = 0
+    history: dict[str, list[float]] = field(default_factory=dict)  # kept by rank 0 alone
+    best_round: int | None = None
+    peak_memory_bytes: int | None = None
+    cpu_seconds: float | None = None
+    sent_bytes: int | None = None
+    error: str | None = None
+    busy_beats: int = 0  # heartbeat intervals with CPU or network activity
+    resumed_at: int = 0  # rounds restored from a checkpoint
+    experts: list[dict[str, Any]] = field(default_factory=list)  # each one's rows and scores
+    trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they end
+    version: int = REPORT_VERSION
+
+    def to_dict(self) -> dict[str, Any]:
+        """Version 2 added `experts` and `trials`, so a report without any stays at version 1."""
+        unused = {name for name in ("experts", "trials") if not getattr(self, name)}
+        fields = {name: value for name, value in vars(self).items() if name not in unused}
+        return fields | {"version": 2} if self.experts or self.trials else fields
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended. The supervisor writes it."""
+
+    state: Literal["completed", "failed", "stopped"]
+    reason: str | None = None
+    ended: float | None = None
+    exhausted_bytes: int | None = None  # if memory ran out, the most that the worker could have
+    version: int = REPORT_VERSION
+
+
+class RunDirectory:
+    def __init__(self, location: str | Path) -> None:
+        self.folder = Path(location)
+        self.job = self.folder / "job.json"
+        self.tracker = self.folder / "tracker.json"
+        self.checkpoint = self.folder / "checkpoint.zip"
+        self.restarts = self.folder / "restarts.json"
+        self.scratch = self.folder / "scratch"
+        self.model = self.folder / "model.ubj"
+        self.id_tables = self.folder / "id-tables.json"
+        self.parent = self.folder / "parent.ubj"
+        self.stop_request = self.folder / "stop"
+        self.outcome = self.folder / "outcome.json"
+
+    def report(self, rank: int) -> Path:
+        return self.folder / "workers" / f"{rank}.json"
+
+    def log(self, rank: int) -> Path:
+        return self.folder / "workers" / f"{rank}.log"
+
+    def read_report(self, rank: int) -> Report | None:
+        return _read(self.report(rank), lambda fields: Report(**fields))
+
+    def save_checkpoint(self, content: bytes | bytearray) -> None:
+        write_atomically(self.checkpoint, content, durable=True)
+
+    def attach_id_tables(self) -> None:
+        """Put them in the finished model, if the run has any. They are too large for a job file."""
+        if self.id_tables.exists():
+            from .util import ubjson  # loads numpy
+
+            model = ubjson.loads(self.model.read_bytes())
+            model["learner"]["attributes"][_ID_TABLES_ATTRIBUTE] = self.id_tables.read_text()
+            write_atomically(self.model, ubjson.dumps(model), durable=True)
+
+    def read_restarts(self) -> list[str]:
+        """Why each attempt before this one ended."""
+        return _read(self.restarts, lambda fields: list(fields["reasons"])) or []
+
+    def read_restart_seconds(self) -> float:
+        """How long those attempts took together."""
+        return _read(self.restarts, lambda fields: float(fields.get("seconds", 0))) or 0.0
+
+    def add_restart(self, reason: str, seconds: float) -> None:
+        fields = {"reasons": [*self.read_restarts(), reason], "seconds": seconds}
+        write_json(self.restarts, {"version": REPORT_VERSION, **fields})
+
+    def clear_outcome(self) -> None:
+        """Delete the outcome and the last attempt's files, so that the run can be resumed."""
+        for path in (self.outcome, self.stop_request, self.restarts):
+            path.unlink(missing_ok=True)
+        self.clear_attempt()
+
+    def clear_attempt(self) -> None:
+        """Delete one attempt's files. The checkpoint and the logs stay."""
+        for path in (self.tracker, self.model, *self.folder.glob("workers/*.json")):
+            path.unlink(missing_ok=True)
+        self.clear_scratch()
+
+    def clear_scratch(self) -> None:
+        """Delete what a killed worker leaves: its cache, and partly written files."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        for pattern in ("workers/.*", f".{self.checkpoint.name}.*", f".{self.model.name}.*"):
+            for partial in self.folder.glob(pattern):
+                partial.unlink(missing_ok=True)
+
+    def read_outcome(self) -> Outcome | None:
+        return _read(self.outcome, lambda fields: Outcome(**fields))
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, json.dumps(value).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    """None if the file has not been written yet."""
+    return _read(path, lambda value: value)
+
+
+def _read(path: Path, convert: Callable[[Any], T]) -> T | None:
+    try:
+        return convert(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise OSError(errno.EBADMSG, f"the file is damaged ({error})", str(path)) from None

@@ -1,0 +1,1 @@
+"""Reads shards in each format."""

@@ -1,0 +1,1 @@
+"""Starts workers, watches them and retries, on one machine or across several."""

@@ -1,0 +1,204 @@
+"""Class-parallel boosting: every worker holds all rows, and grows the trees of its own classes.
+
+A round's trees are independent once the gradients are known, and the gradients need only the
+margins of all classes. So workers exchange margins and finished trees, and no histograms.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from ..job import is_sampled
+from ..model_file.categories import forest_of
+from ..util import ubjson
+from ..util.hashing import derived_seed
+from . import collective
+from .seeds import seed_from_round
+
+Margins = NDArray[np.float32]  # rows by classes
+Matrices = dict[str, xgboost.DMatrix]  # by channel
+
+_NOT_FOR_TREES = ("num_class", "eval_metric")
+# A grower's objective is never evaluated, but `approx` bins anew only if its hessian can vary.
+_ANY_OBJECTIVE = {"objective": "binary:logistic", "base_score": 0.5}
+_MIN_HESSIAN = np.float32(1e-16)
+# XGBoost 3.5 changed two of softmax's formulas, which `_Softmax.gradients` must follow.
+_IS_3_5_OR_LATER = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 5)
+
+
+class ClassParallelBooster:
+    """Adds rounds to `model`, a multi-class booster that is empty or from a checkpoint.
+
+    XGBoost must see no collective on the calling thread, or it would sum the histograms.
+    """
+
+    def __init__(
+        self,
+        model: xgboost.Booster,
+        params: dict[str, Any],
+        matrices: Matrices,
+        collectively: collective.Caller,
+    ) -> None:
+        self._params, self._matrices, self._collectively = params, matrices, collectively
+        self._rank = collectively(xgboost.collective.get_rank)
+        workers = collectively(xgboost.collective.get_world_size)
+        bounds = [params["num_class"] * rank // workers for rank in range(workers + 1)]
+        self._classes = range(bounds[self._rank], bounds[self._rank + 1])
+        model.reset()  # XGBoost 3.5 predicts from a booster with no trees only after this
+        self._margins = {
+            channel: model.predict(matrix, output_margin=True)
+            for channel, matrix in matrices.items()
+        }
+        self._softmax = _Softmax(params, matrices)
+        self._forest = _Forest(model, params["num_class"], params.get("num_parallel_tree", 1))
+        self._grower: _Grower | None = None
+
+    def update(self, iteration: int) -> None:
+        gradient, hessian = self._softmax.gradients(self._margins["train"], self._classes)
+        trees: list[bytes] = []
+        margins = {channel: np.zeros_like(known) for channel, known in self._margins.items()}
+        for grower in self._growers(iteration):
+            columns = _columns(grower.classes, self._classes[0])
+            grown = grower.grow(iteration, gradient[:, columns], hessian[:, columns])
+            trees += self._forest.numbered(grown, grower.classes[0])
+            for channel, table in margins.items():
+                table[:, _columns(grower.classes)] = grower.margins(channel)
+        self._margins = {
+            channel: self._collectively(collective.merge_disjoint, table)
+            for channel, table in margins.items()
+        }
+        self._forest.add_round(self._collectively(collective.allgather_bytes, b"".join(trees)))
+
+    def _growers(self, iteration: int) -> Iterator["_Grower"]:
+        """One booster for all our classes is fastest, as it keeps its buffers between trees.
+
+        But its trees draw from one random stream, so a class's samples would depend on which
+        classes share its worker. With sampling, each class gets a new booster every round.
+        """
+        seed = seed_from_round(self._params.get("seed", 0), iteration)
+        given = self._params | {"seed": seed}, self._matrices, self._margins
+        if is_sampled(self._params):
+            yield from (_Grower(range(each, each + 1), *given) for each in self._classes)
+        else:
+            self._grower = self._grower or _Grower(self._classes, *given)
+            yield self._grower
+
+    def evaluate(self, iteration: int) -> str:
+        """As from `Booster.eval_set`. Rank 0 scores for all, so that all stop in the same round."""
+        line = self._softmax.evaluate(self._margins, iteration) if self._rank == 0 else ""
+        return b"".join(self._collectively(collective.allgather_bytes, line.encode())).decode()
+
+    def save_raw(self) -> bytearray:
+        """An ordinary multi-class model, in UBJSON."""
+        return self._forest.save_raw()
+
+
+class _Grower:
+    """Grows the trees of some classes from given gradients, as a booster with a target for each."""
+
+    def __init__(
+        self,
+        classes: range,
+        params: dict[str, Any],
+        matrices: Matrices,
+        margins: dict[str, Margins],
+    ) -> None:
+        self.classes, self._matrices = classes, matrices
+        seed = derived_seed(params.get("seed", 0), classes[0])
+        own = {"num_target": len(classes), "seed": seed, **_ANY_OBJECTIVE}
+        shared = {name: value for name, value in params.items() if name not in _NOT_FOR_TREES}
+        self._booster = xgboost.Booster(shared | own, list(matrices.values())).reset()
+        for channel, matrix in matrices.items():
+            matrix.set_base_margin(margins[channel][:, _columns(classes)])
+        self.margins("train")  # fills the prediction cache, which growing a tree only adds to
+
+    def grow(self, iteration: int, gradient: Margins, hessian: Margins) -> list[dict[str, Any]]:
+        self._booster.boost(self._matrices["train"], iteration, grad=gradient, hess=hessian)
+        last_round = self._booster[self._booster.num_boosted_rounds() - 1]
+        return list(forest_of(ubjson.loads(last_round.save_raw("ubj")))["trees"])
+
+    def margins(self, channel: str) -> Margins:
+        margins = self._booster.predict(self._matrices[channel], output_margin=True)
+        return margins.reshape(-1, len(self.classes))
+
+
+class _Softmax:
+    """The gradients and metrics of given margins. Boosters with no trees pass these through."""
+
+    def __init__(self, params: dict[str, Any], matrices: Matrices) -> None:
+        self._matrices = {channel: _without_features(m) for channel, m in matrices.items()}
+        empty = {"base_score": 1, "nthread": params["nthread"]}
+        scoring = {name: params[name] for name in ("objective", "num_class", "eval_metric")}
+        self._scorer = xgboost.Booster(empty | scoring, list(self._matrices.values())).reset()
+        # Poisson's link gives us XGBoost's exp. numpy's differs in the last bit, which is enough
+        # to change a split, and with it every later tree.
+        poisson = {"objective": "count:poisson", "num_target": params["num_class"]}
+        self._exp = xgboost.Booster(empty | poisson, [self._matrices["train"]]).reset()
+        self._labels = matrices["train"].get_label()[:, None]
+        weights = matrices["train"].get_weight()
+        self._weights = weights[:, None] if len(weights) else np.float32(1)
+
+    def gradients(self, margins: Margins, classes: range) -> tuple[Margins, Margins]:
+        """XGBoost's formulas, in its order of operations and its precision."""
+        rows = self._matrices["train"]
+        # Before 3.5, XGBoost starts its maximum at the smallest positive float.
+        floor = -np.inf if _IS_3_5_OR_LATER else 0
+        rows.set_base_margin(margins - margins.max(axis=1, keepdims=True, initial=floor))
+        powers = self._exp.predict(rows)
+        totals = powers.sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
+        p = powers[:, _columns(classes)] / totals
+        error = p - (self._labels == np.array(classes, np.float32))
+        hessian = np.abs(error) if _IS_3_5_OR_LATER else 2 * p * (1 - p)
+        return error * self._weights, np.maximum(hessian * self._weights, _MIN_HESSIAN)
+
+    def evaluate(self, margins: dict[str, Margins], iteration: int) -> str:
+        for channel, matrix in self._matrices.items():
+            matrix.set_base_margin(margins[channel])
+        return self._scorer.eval_set([(m, name) for name, m in self._matrices.items()], iteration)
+
+
+def _columns(classes: range, first: int = 0) -> slice:
+    """In a table that starts at class `first`. Indexing with a range would copy, and slowly."""
+    return slice(classes.start - first, classes.stop - first)
+
+
+def _without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
+    nothing = np.full((matrix.num_row(), 1), np.nan, np.float32)
+    weights = matrix.get_weight()
+    return xgboost.DMatrix(
+        nothing, matrix.get_label(), weight=weights if len(weights) else None, nthread=1
+    )
+
+
+class _Forest:
+    """The whole model. Trees stay encoded, so that saving it is little more than a copy."""
+
+    def __init__(self, model: xgboost.Booster, classes: int, trees_per_class: int) -> None:
+        self._document = ubjson.loads(model.save_raw("ubj"))
+        self._encoded = [ubjson.dumps(tree) for tree in forest_of(self._document).pop("trees")]
+        self._rounds = model.num_boosted_rounds()
+        self._trees_per_class = trees_per_class
+        self._class_of_tree = np.repeat(np.arange(classes), trees_per_class).tolist()  # in a round
+
+    def numbered(self, trees: list[dict[str, Any]], first_class: int) -> list[bytes]:
+        """Trees of the next round, encoded with their positions in the whole model."""
+        first = self._rounds * len(self._class_of_tree) + first_class * self._trees_per_class
+        return [ubjson.dumps(tree | {"id": first + n}) for n, tree in enumerate(trees)]
+
+    def add_round(self, encoded: list[bytes]) -> None:
+        self._encoded += encoded
+        self._rounds += 1
+
+    def save_raw(self) -> bytearray:
+        gbtree, per_round = forest_of(self._document), len(self._class_of_tree)
+        count = self._rounds * per_round
+        gbtree["gbtree_model_param"]["num_trees"] = str(count)
+        gbtree["trees"] = ubjson.array_of(count, self._encoded)
+        gbtree["tree_info"] = self._class_of_tree * self._rounds
+        gbtree["iteration_indptr"] = list(range(0, count + 1, per_round))
+        content = bytearray(ubjson.dumps(self._document))
+        del gbtree["trees"]
+        return content

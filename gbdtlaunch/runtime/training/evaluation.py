@@ -1,0 +1,120 @@
+"""A booster's metrics after each round.
+
+XGBoost computes most of them. We compute those for which it would not give what `predict` gives
+on the same rows: the ranking metrics, the loss of several quantiles, which must be sorted first,
+and areas under curves on several workers, where it would average the workers' own areas.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from ..objectives.auc import AREA_METRICS, ClassHistograms
+from ..objectives.objective import objective_of
+from ..objectives.outputs import class_probabilities, pinball
+from ..objectives.ranking_metrics import Groups, Ranking, RankingMetric
+from .collective import allgather
+
+Params = Mapping[str, Any]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+_RANKED_ROWS = 2**16  # at a time, since ranking takes some 60 bytes for each
+
+
+def for_booster(params: Params) -> dict[str, Any]:
+    """The parameters without the metrics that we compute, some of which XGBoost can fail on."""
+    own = _own_metrics(params)
+    left = [name for name in params["eval_metric"] if name not in own]
+    return {**params, "eval_metric": left, "disable_default_eval_metric": True}
+
+
+def _own_metrics(params: Params) -> list[str]:
+    has_several_quantiles = len(objective_of(params).quantiles(params)) > 1
+    return [
+        name
+        for name in params["eval_metric"]
+        if RankingMetric.named(name)
+        or (name == "quantile" and has_several_quantiles)
+        or (name in AREA_METRICS and xgboost.collective.get_world_size() > 1)
+    ]
+
+
+class Evaluator:
+    """Scores boosters whose parameters are those of `for_booster`, on one matrix."""
+
+    def __init__(
+        self,
+        params: Params,
+        matrix: xgboost.DMatrix,
+        filler_rows: int = 0,
+        most_distinct: int | None = None,
+    ) -> None:
+        """`filler_rows` end the matrix, and are not scored. `most_distinct` is `Histogram`'s."""
+        self._params, self._matrix, self._most_distinct = params, matrix, most_distinct
+        self._objective, self._own = objective_of(params), _own_metrics(params)
+        self._rows = matrix.num_row() - filler_rows
+        self._blocks: list[tuple[slice, Groups]] = []
+        if self._objective.task == "ranking":
+            sizes = np.diff(matrix.get_uint_info("group_ptr"))
+            count = len(sizes) - filler_rows
+            is_exponential = self._objective.parameter("ndcg_exp_gain", params)
+            groups = Groups(sizes[:count], matrix.get_label(), self._weights(count), is_exponential)
+            self._blocks = list(groups.in_blocks(_RANKED_ROWS))
+
+    def scores(self, booster: xgboost.Booster) -> dict[str, float]:
+        """In the order of `eval_metric`, over all the workers' rows. Every worker must call it."""
+        found = self._own_scores(booster) if self._own else {}
+        if left := [name for name in self._params["eval_metric"] if name not in self._own]:
+            values = (entry.split(":")[1] for entry in booster.eval(self._matrix).split()[1:])
+            found |= dict(zip(left, map(float, values), strict=True))
+        return {name: found[name] for name in self._params["eval_metric"]}
+
+    def _own_scores(self, booster: xgboost.Booster) -> dict[str, float]:
+        if self._objective.task == "ranking":
+            return self._ranking_scores(self._predict(booster, 1, by_margin=True)[:, 0])
+        labels, weights = self._matrix.get_label(), self._weights(self._rows)
+        if quantiles := self._objective.quantiles(self._params):
+            ordered = np.sort(self._predict(booster, len(quantiles), by_margin=True), axis=1)
+            losses = pinball(labels, ordered, quantiles)
+            return {"quantile": _mean_over_workers([_weighted_sum(losses, weights)])}
+        by_margin = not self._objective.applies_inverse_link
+        outputs = self._predict(booster, self._params.get("num_class", 1), by_margin)
+        probabilities = class_probabilities(outputs, by_margin)
+        histograms = ClassHistograms(probabilities.shape[1], self._most_distinct)
+        histograms.add(labels, probabilities, weights)
+        histograms.merge_over_workers()
+        return histograms.areas()
+
+    def _ranking_scores(self, margins: Floats) -> dict[str, float]:
+        metrics = {name: metric for name in self._own if (metric := RankingMetric.named(name))}
+        sums: dict[str, list[tuple[float, float]]] = {name: [] for name in metrics}
+        for rows, groups in self._blocks:
+            ranking = Ranking(groups, margins[rows])
+            for name, metric in metrics.items():
+                sums[name].append(_weighted_sum(ranking.by_group(metric), groups.weights))
+        return {name: _mean_over_workers(each) for name, each in sums.items()}
+
+    def _predict(self, booster: xgboost.Booster, outputs: int, by_margin: bool) -> Floats:
+        """The booster has these cached, so no tree is walked again."""
+        found = booster.predict(self._matrix, output_margin=by_margin, validate_features=False)
+        return np.asarray(found, np.float32).reshape(-1, outputs)[: self._rows]
+
+    def _weights(self, count: int) -> Floats:
+        weights = self._matrix.get_weight()
+        return weights[:count] if len(weights) else np.ones(count, np.float32)
+
+
+def _weighted_sum(values: Doubles, weights: NDArray[Any]) -> tuple[float, float]:
+    """The sum, and the total weight."""
+    return float((values * weights).sum()), float(weights.sum(dtype=np.float64))
+
+
+def _mean_over_workers(sums: list[tuple[float, float]]) -> float:
+    own = np.array(sums, np.float64).reshape(-1, 2).sum(axis=0, keepdims=True)
+    total, weight = map(math.fsum, np.vstack(list(allgather(own))).T)
+    return total / weight if weight else math.nan

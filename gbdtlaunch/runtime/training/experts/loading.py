@@ -1,0 +1,191 @@
+"""All shards -> a matrix for each of this worker's experts.
+
+In a first pass the workers divide the shards, and agree on the bins, the intercept and the gate.
+In a second, each streams every shard and keeps its own experts' rows. Rows are read in the same
+order everywhere, so an expert's matrix does not depend on which worker builds it.
+"""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xgboost
+from numpy.typing import NDArray
+
+from ...job import Channel, Job
+from ...shards.reading import Table
+from ...util.hashing import hash64
+from ..collective import Caller, allgather
+from ..loading.intercept import LabelSummary, base_score
+from ..loading.matrices import build_matrix, counted_rows, new_summary, reading, reference_matrix
+from ..loading.spool import Spool
+from .gate import Gate, Sample, learn_gate, route
+
+_SAMPLE_CELLS, _MAX_SAMPLE_ROWS = 2**21, 2**15
+_SAMPLE_ROWS_PER_EXPERT = 1024  # at least; a share then has a standard error of 3%
+_UNPOOLED_METRICS = {"auc", "aucpr"}  # these rank rows, so they cannot be averaged
+
+Keys = NDArray[np.uint64]
+Router = Callable[[Table, Keys], NDArray[Any]]  # gives the expert of each row
+
+
+@dataclass(frozen=True)
+class AllRows:
+    """A channel without its features, for metrics that cannot be pooled from the experts' own."""
+
+    labels: Table
+    weights: Table | None
+    experts: NDArray[Any] | None  # of each row; None if every expert scores every row
+
+
+@dataclass(frozen=True)
+class RoutedChannel:
+    matrices: dict[int, xgboost.DMatrix]  # of this worker's experts, if they have rows
+    rows: list[int]  # of every expert
+    weights: list[float]  # their totals
+    all_rows: AllRows | None
+    rows_read: int  # for this worker's experts, with the rows of weight 0
+
+
+@dataclass(frozen=True)
+class ExpertData:
+    channels: dict[str, RoutedChannel]
+    gate: Gate | None  # None for the uniform gate
+    base_score: float | str
+    labels: LabelSummary
+    outputs: int  # classes, or quantiles
+
+    @property
+    def rows(self) -> int:
+        return self.channels["train"].rows_read
+
+
+def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = None) -> ExpertData:
+    """`gate` is that of a checkpoint, which a resumed run must keep."""
+    summary, sample = new_summary(job, job.weighted), _GateSample(job)
+    learns_gate = job.gate == "learned" and gate is None
+    for number in range(rank, len(job.train.shards), job.instances):
+        with reading(job, job.train.shards[number]) as blocks:
+            for first_row, block in blocks:
+                if len(table := counted_rows(job, block)):
+                    summary.add(table, number, first_row)
+                if learns_gate:
+                    sample.add(block, _row_keys(job, number, first_row, len(block)))
+    merged = collectively(summary.merged)
+    labels = LabelSummary.of(merged)
+    reference = reference_matrix(job, merged)
+    if learns_gate:
+        # Crossing to another expert could move a prediction against its constraint.
+        monotone = {n for n, sign in enumerate(job.params.get("monotone_constraints", [])) if sign}
+        gate = learn_gate(collectively(sample.merged), job.experts, job.categories, monotone)
+    del summary, merged, sample  # free them before the matrices set the memory peak
+
+    def router(table: Table, keys: Keys) -> NDArray[Any]:
+        if gate is None:
+            return (keys % np.uint64(job.experts)).astype(np.int16)
+        return route(gate, table[:, job.leading :])
+
+    own = range(rank, job.experts, job.instances)
+    channels = {"train": _routed(job, job.train, own, router, reference)}
+    if job.validation and gate is None:
+        channels["validation"] = _shared(job, job.validation, own, reference)
+    elif job.validation:
+        channels["validation"] = _routed(job, job.validation, own, router, reference)
+    outputs = job.params.get("num_class") or len(job.params.get("quantile_alpha", [None]))
+    return ExpertData(channels, gate, base_score(labels, job), labels, outputs)
+
+
+def _routed(
+    job: Job, channel: Channel, own: range, router: Router, reference: xgboost.DMatrix
+) -> RoutedChannel:
+    keeps_all_rows = not _UNPOOLED_METRICS.isdisjoint(job.params["eval_metric"])
+    rows, weights = np.zeros(job.experts, np.int64), np.zeros(job.experts)
+    rows_read, leading, routes = rows.copy(), [], []
+    with ExitStack() as stack:
+        spools = {expert: _new_spool(job, stack) for expert in own}
+        for number in list(range(len(channel.shards))) * channel.copies:
+            with reading(job, channel.shards[number]) as blocks:
+                for first_row, table in blocks:
+                    experts = router(table, _row_keys(job, number, first_row, len(table)))
+                    rows_read += np.bincount(experts, minlength=job.experts)
+                    if job.drops_zero_weights:
+                        table, experts = table[table[:, 1] > 0], experts[table[:, 1] > 0]
+                    for expert, spool in spools.items():
+                        spool.append(table[experts == expert], starts_shard=False)
+                    rows += np.bincount(experts, minlength=job.experts)
+                    weights += np.bincount(experts, _weights(job, table), job.experts)
+                    if keeps_all_rows:
+                        leading.append(table[:, : job.leading].copy())
+                        routes.append(experts)
+        pa.default_memory_pool().release_unused()
+        matrices = {
+            k: build_matrix(job, spool, reference) for k, spool in spools.items() if rows[k]
+        }
+    all_rows = None
+    if keeps_all_rows:
+        table = np.vstack(leading)
+        all_rows = AllRows(table[:, 0], _weights(job, table), np.concatenate(routes))
+    return RoutedChannel(
+        matrices, rows.tolist(), weights.tolist(), all_rows, int(rows_read[list(own)].sum())
+    )
+
+
+def _shared(job: Job, channel: Channel, own: range, reference: xgboost.DMatrix) -> RoutedChannel:
+    """Every expert scores all the rows."""
+    with ExitStack() as stack:
+        spool = _new_spool(job, stack)
+        for shard in channel.shards:
+            with reading(job, shard) as blocks:
+                for _, table in blocks:
+                    spool.append(counted_rows(job, table), starts_shard=False)
+        matrix = build_matrix(job, spool, reference)
+    weights = matrix.get_weight() if job.weighted else None
+    total = channel.rows if weights is None else float(weights.sum())
+    return RoutedChannel(
+        dict.fromkeys(own, matrix),
+        [spool.rows] * job.experts,
+        [total] * job.experts,
+        AllRows(matrix.get_label(), weights, experts=None),
+        channel.rows,
+    )
+
+
+def _new_spool(job: Job, stack: ExitStack) -> Spool:
+    return Spool(stack.enter_context(tempfile.TemporaryFile(dir=job.storage)), job)
+
+
+def _weights(job: Job, table: Table) -> Table | None:
+    return table[:, 1] if job.weighted else None
+
+
+def _row_keys(job: Job, shard: int, first_row: int, rows: int) -> Keys:
+    return hash64(job.params.get("seed", 0), shard, np.arange(first_row, first_row + rows))
+
+
+class _GateSample:
+    """The rows of lowest key. Weights play no part in it, as an expert's work is by the row."""
+
+    def __init__(self, job: Job) -> None:
+        affordable = min(_SAMPLE_CELLS // job.columns, _MAX_SAMPLE_ROWS)
+        wanted = max(affordable, _SAMPLE_ROWS_PER_EXPERT * job.experts)
+        self._job, self._sampled_below = job, wanted / job.train.rows * 2.0**64
+        self._tables = [np.empty((0, job.columns), np.float32)]
+        self._keys = [np.empty(0, np.uint64)]
+
+    def add(self, table: Table, keys: Keys) -> None:
+        sampled = keys < self._sampled_below
+        if self._job.drops_zero_weights:
+            sampled &= table[:, 1] > 0
+        self._tables.append(table[sampled])
+        self._keys.append(keys[sampled])
+
+    def merged(self) -> Sample:
+        """The rows of all the workers, in the order of their keys. A collective call."""
+        job, keys = self._job, np.concatenate(list(allgather(np.concatenate(self._keys))))
+        table = np.vstack(list(allgather(np.vstack(self._tables))))[np.argsort(keys)]
+        weights = table[:, 1] if job.weighted else np.ones(len(table), np.float32)
+        return Sample(table[:, job.leading :], table[:, 0], weights, job.params.get("num_class", 0))

@@ -1,0 +1,64 @@
+"""The model's starting prediction. XGBoost's own estimate varies with the worker count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xgboost
+
+from ...job import Job
+from ...objectives.objective import LabelScale, objective_of
+from ...shards.reading import Table
+from .summary import MergedSummary
+from .weighted_sample import Weights, weighted_quantiles
+
+
+@dataclass(frozen=True)
+class LabelSummary:
+    """The labels' part of a merged summary. It is small enough to keep for a search's trials."""
+
+    means: list[float]
+    sample: Table
+    weights: Weights | None  # of the sample
+    rows: int
+    weight: float  # of all the rows
+    features_vary: bool
+
+    @classmethod
+    def of(cls, summary: MergedSummary) -> "LabelSummary":
+        lows, highs = summary.values[:, :2].T
+        is_missing = np.isnan(summary.sample)
+        varies = (lows < highs) | (is_missing.any(axis=0) & ~np.isnan(lows))
+        return cls(
+            summary.label_means.tolist(),
+            summary.labels.copy(),
+            summary.weights,
+            summary.rows,
+            summary.weight,
+            features_vary=bool(varies.any()) or not len(varies),  # sparse ones are not summarised
+        )
+
+    def scale(self) -> LabelScale:
+        labels, [median] = self.sample.astype(np.float64), self.quantiles([0.5])
+        mean = median + float(np.average(labels - median, weights=self.weights))
+        deviation = float(np.sqrt(np.average((labels - mean) ** 2, weights=self.weights)))
+        [distance] = replace(self, sample=np.abs(self.sample - median)).quantiles([0.5])
+        return LabelScale(self.rows, self.weight, mean, deviation, median, distance)
+
+    def quantiles(self, shares: Sequence[float]) -> list[float]:
+        if self.weights is None:
+            return list(map(float, np.quantile(self.sample, shares)))
+        return list(map(float, weighted_quantiles(self.sample, self.weights, shares)))
+
+
+def base_score(labels: LabelSummary, job: Job) -> float | str:
+    objective = objective_of(job.params)
+    if job.has_offset:
+        # A base margin replaces this. Given none, the model answers for an offset of 0.
+        return objective.link.at_margin_zero
+    intercept = objective.intercept(labels, job.params)
+    if not isinstance(intercept, list):
+        return intercept
+    # XGBoost takes an intercept for each output, as text, from version 3.1.
+    major, minor = map(int, xgboost.__version__.split(".")[:2])
+    return str(intercept) if (major, minor) >= (3, 1) else float(np.mean(intercept))

@@ -1,0 +1,43 @@
+"""Fails a run whose model has no split because of the scale of its weights or labels."""
+
+import math
+
+from ..job import Job
+from ..model_file.categories import forest_of
+from ..objectives.objective import objective_of
+from ..objectives.scale import TreeSums
+from ..util import ubjson
+from .loading.intercept import LabelSummary
+
+# A plan refuses only what cannot split. Once no tree has split, a near miss explains it too.
+_SLACK = 50
+
+
+class NoSplit(Exception):
+    """The model would give every row the same prediction."""
+
+
+def require_splits(model: bytes | bytearray, rounds: int, labels: LabelSummary, job: Job) -> None:
+    """`rounds` are the model's last ones, which this job has added."""
+    if not labels.features_vary:  # there is nothing to learn at any scale
+        return
+    forest = forest_of(ubjson.loads(model))
+    trees = forest["trees"][int(forest["iteration_indptr"][-rounds - 1]) :]
+    if job.experts:  # the gate's splits are in every tree, with no gain
+        has_split = any(any(tree["loss_changes"]) for tree in trees)
+    else:
+        has_split = any(int(tree["tree_param"]["num_nodes"]) > 1 for tree in trees)
+    if has_split:
+        return
+    has_parent = bool(job.parent_categories)
+    # A parent that fits the rows leaves small hessians, and so do many or rare classes.
+    is_measured = objective_of(job.params).task == "regression" and not (has_parent or job.experts)
+    sums = TreeSums(
+        labels.scale(),
+        job.params,
+        share=job.train.copies / (job.experts or 1),
+        starts_at_intercept=not (has_parent or job.has_offset),
+        measured_hessian=float(trees[0]["sum_hessian"][0]) if is_measured else math.inf,
+    )
+    for fault in sums.faults(_SLACK):
+        raise NoSplit(f"no tree has a split: {fault.cause}. {fault.remedy}")

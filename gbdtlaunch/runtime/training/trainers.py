@@ -1,0 +1,223 @@
+"""Boosting round by round, for each way of dividing the work: by row, by class, among experts."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from ..job import Job, is_maximised
+from ..model_file.categories import save_with_categories
+from ..model_file.grafting import Mixture
+from ..objectives.metric_params import store_metric_params
+from .checkpoint import Checkpoint, History
+from .class_parallel import ClassParallelBooster
+from .collective import Caller, sum_over_workers
+from .evaluation import Evaluator, for_booster
+from .experts.boosters import ExpertBoosters
+from .experts.loading import load_experts
+from .loading.intercept import LabelSummary
+from .loading.matrices import LoadedData
+from .parent import ParentModel
+from .seeds import seed_from_round
+
+# The probabilities that the training rows' AUC tells apart on several workers, which exchange
+# them every round. Past this, the nearest count as tied, which changes about the seventh digit.
+_TRAINING_PROBABILITIES = 2**16
+
+
+class BaseTrainer(ABC):
+    """Boosts one round at a time, and can resume from a checkpoint.
+
+    After a restart, `xgboost.train` would number the rounds from 0, which changes their seeds,
+    and would forget the scores that early stopping compares.
+    """
+
+    rows: int  # that this worker trains on
+    labels: LabelSummary
+    weighted_bins: bool
+
+    def __init__(
+        self, job: Job, resumed: Checkpoint | None, parent: ParentModel | None = None
+    ) -> None:
+        self._job, self._parent = job, parent
+        self.history: History = resumed.history if resumed else {}
+        self.rounds = max(map(len, self.history.values()), default=0)
+        self.best_round: int | None = None
+        for number in range(1, self.rounds + 1):
+            self._update_best_round(number)
+
+    @property
+    def is_done(self) -> bool:
+        patience = self._job.early_stopping_rounds or math.inf
+        return self.rounds >= min(self._job.rounds, (self.best_round or math.inf) + patience)
+
+    @property
+    def _iteration(self) -> int:
+        """It seeds the next round, which must not draw the samples of one of the parent's."""
+        return self.rounds + (self._parent.rounds if self._parent else 0)
+
+    def step(self) -> dict[str, float]:
+        scores = self._boost()
+        for name, value in scores.items():
+            self.history.setdefault(name, []).append(value)
+        self.rounds += 1
+        self._update_best_round(self.rounds)
+        return scores
+
+    @abstractmethod
+    def _boost(self) -> dict[str, float]:
+        """Add a round, and return its scores."""
+
+    @abstractmethod
+    def _model_so_far(self) -> bytearray: ...
+
+    def _update_best_round(self, number: int) -> None:
+        """Early stopping watches the last metric, on the validation rows."""
+        if self._job.early_stopping_rounds:
+            name, scores = list(self.history.items())[-1]
+            sign = -1 if is_maximised(name) else 1
+            if (
+                not self.best_round
+                or sign * scores[number - 1] < sign * scores[self.best_round - 1]
+            ):
+                self.best_round = number
+
+    def model_if(self, is_wanted: bool) -> bytearray | None:
+        """The model so far. Every worker calls this after each round, as all may have a part."""
+        return self._model_so_far() if is_wanted else None
+
+    def describe_experts(self, scored: bool) -> list[dict[str, Any]]:
+        """For the report. Scoring them is a collective call."""
+        return []
+
+    def final_model(self) -> bytearray:
+        whole = self._final_booster()
+        model = whole[: self.best_round] if self.best_round else whole
+        if self._parent:
+            model = self._parent.followed_by(model)
+        if self.best_round:
+            model.best_iteration = model.num_boosted_rounds() - 1
+        model.set_attr(**self._job.model_attributes)
+        store_metric_params(model, self._job.params)
+        model.feature_names = self._job.feature_names
+        return save_with_categories(model, self._job.categories, self._job.category_names)
+
+    def _final_booster(self) -> xgboost.Booster:
+        return xgboost.Booster(model_file=self._model_so_far())
+
+
+class Trainer(BaseTrainer):
+    """Divides the rows among the workers, which is XGBoost's own way."""
+
+    def __init__(
+        self,
+        job: Job,
+        loaded: LoadedData,
+        resumed: Checkpoint | None = None,
+        scores_training: bool = True,
+    ) -> None:
+        super().__init__(job, resumed, loaded.parent)
+        self._matrices = loaded.matrices
+        train, fillers = loaded.matrices["train"], loaded.filler_rows
+        self.rows, self.labels = loaded.rows, loaded.labels
+        self.weighted_bins = loaded.weighted_bins
+        self._evaluators = {}
+        if scores_training:
+            self._evaluators["train"] = Evaluator(
+                job.params, train, fillers, _TRAINING_PROBABILITIES
+            )
+        if "validation" in loaded.matrices:
+            self._evaluators["validation"] = Evaluator(job.params, loaded.matrices["validation"])
+        self.booster = _new_booster(job, loaded, resumed)
+
+    def _boost(self) -> dict[str, float]:
+        self.booster.update(self._matrices["train"], self._iteration)
+        return {
+            f"{channel}-{metric}": value
+            for channel, evaluator in self._evaluators.items()
+            for metric, value in evaluator.scores(self.booster).items()
+        }
+
+    def _model_so_far(self) -> bytearray:
+        return self.booster.save_raw("ubj")
+
+    def _final_booster(self) -> xgboost.Booster:
+        return self.booster
+
+
+class ClassParallelTrainer(BaseTrainer):
+    """Divides the classes among the workers."""
+
+    def __init__(
+        self, job: Job, loaded: LoadedData, resumed: Checkpoint | None, collectively: Caller
+    ) -> None:
+        super().__init__(job, resumed, loaded.parent)
+        self.rows, self.labels = loaded.rows, loaded.labels
+        self.weighted_bins = loaded.weighted_bins
+        self._parallel = ClassParallelBooster(
+            _new_booster(job, loaded, resumed), _booster_params(job), loaded.matrices, collectively
+        )
+
+    def _boost(self) -> dict[str, float]:
+        self._parallel.update(self._iteration)
+        return _parse_scores(self._parallel.evaluate(self.rounds))
+
+    def _model_so_far(self) -> bytearray:
+        return self._parallel.save_raw()
+
+
+class ExpertTrainer(BaseTrainer):
+    """Divides the experts among the workers. They keep step, and stop in the same round."""
+
+    def __init__(
+        self, job: Job, rank: int, resumed: Checkpoint | None, collectively: Caller
+    ) -> None:
+        super().__init__(job, resumed)
+        model = xgboost.Booster(model_file=resumed.model) if resumed else None
+        mixture = Mixture.of(model) if model else None
+        data = load_experts(job, rank, collectively, mixture.gate if mixture else None)
+        self.rows, self.labels = data.rows, data.labels
+        self.weighted_bins, self._collectively = job.weighted, collectively
+        self._experts = ExpertBoosters(job, _booster_params(job), data, model, collectively)
+
+    def _boost(self) -> dict[str, float]:
+        self._experts.update(self.rounds)
+        return self._experts.evaluate()
+
+    def _model_so_far(self) -> bytearray:
+        return self._experts.grafted()
+
+    def model_if(self, is_wanted: bool) -> bytearray | None:
+        [requests] = self._collectively(sum_over_workers, np.array([is_wanted], np.int32))
+        model = self._model_so_far() if requests else None
+        return model if is_wanted else None
+
+    def describe_experts(self, scored: bool) -> list[dict[str, Any]]:
+        return (
+            self._experts.describe_scored(self.best_round) if scored else self._experts.describe()
+        )
+
+
+def _new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:
+    start = {} if resumed else {"base_score": loaded.base_score}
+    model, params = resumed.model if resumed else None, for_booster(_booster_params(job))
+    if loaded.parent:
+        params["seed"] = seed_from_round(params.get("seed", 0), loaded.parent.rounds)
+    return xgboost.Booster(start | params, list(loaded.matrices.values()), model)
+
+
+def _parse_scores(line: str) -> dict[str, float]:
+    pairs = (entry.split(":") for entry in line.split()[1:])
+    return {name: float(value) for name, value in pairs}
+
+
+def _booster_params(job: Job) -> dict[str, Any]:
+    params = {**job.params, "nthread": job.threads}
+    for name in ("monotone_constraints", "interaction_constraints"):
+        if name in params:  # as text, XGBoost reads them as positions rather than names
+            text = json.dumps(params[name])
+            params[name] = f"({text[1:-1]})" if name == "monotone_constraints" else text
+    return params

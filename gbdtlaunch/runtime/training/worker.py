@@ -1,0 +1,96 @@
+"""One worker's part in a run, from joining to the stored model."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ..job import Job
+from ..model_file.stored_answers import with_answers
+from ..objectives.defaults import with_defaults
+from ..run_directory import RunDirectory
+from ..supervise.reporter import Reporter
+from ..util import usage
+from ..util.files import write_atomically
+from . import checkpoint, collective
+from .checkpoint import Checkpoint
+from .devices import require_device
+from .loading.matrices import load
+from .search.trials import run_search
+from .splitless import require_splits
+from .trainers import BaseTrainer, ClassParallelTrainer, ExpertTrainer, Trainer
+
+
+def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
+    reporter.event("ready")
+    require_device(job.params.get("device", "cpu"))
+    job = replace(job, params=with_defaults(job.params))
+    if job.search:
+        run_search(job, rank, directory, reporter)
+        return
+    resumed = checkpoint.load(directory.checkpoint, job)
+    if resumed:  # trees score binned rows correctly only with the bins that they were grown on
+        job = replace(job, keeps_zero_weights=resumed.keeps_zero_weights)
+    with _joined_trainer(job, rank, resumed, directory, reporter) as trainer:
+        del resumed
+        with reporter.editing() as report:
+            report.rows = trainer.rows
+            report.rounds = report.resumed_at = trainer.rounds
+            if rank == 0:
+                report.history = {name: list(past) for name, past in trainer.history.items()}
+                report.experts = trainer.describe_experts(scored=False)
+        reporter.event("loaded")
+        _train(trainer, job, rank, directory, reporter)
+        experts = trainer.describe_experts(scored=True)
+        with reporter.editing() as report:
+            report.experts = experts if rank == 0 else []
+            report.sent_bytes = usage.sent_bytes()
+            report.best_round = trainer.best_round
+        reporter.event("trained")
+        # Saving configures the model, which may be collective, so every rank does it.
+        content = trainer.final_model()
+    if rank == 0:
+        require_splits(content, trainer.best_round or trainer.rounds, trainer.labels, job)
+        write_atomically(directory.model, with_answers(content), durable=True)
+
+
+@contextmanager
+def _joined_trainer(
+    job: Job, rank: int, resumed: Checkpoint | None, directory: RunDirectory, reporter: Reporter
+) -> Iterator[BaseTrainer]:
+    join = collective.joined_aside if job.by_class or job.experts else collective.joined
+    with join(job, rank, directory) as collectively:
+        reporter.event("joined")
+        trainer: BaseTrainer
+        if collectively and job.experts:
+            trainer = ExpertTrainer(job, rank, resumed, collectively)
+        elif collectively:  # every worker loads what a single one would
+            trainer = ClassParallelTrainer(job, load(job, 0, resumed), resumed, collectively)
+        else:
+            trainer = Trainer(job, load(job, rank, resumed), resumed)
+        del resumed
+        yield trainer
+
+
+def _train(
+    trainer: BaseTrainer, job: Job, rank: int, directory: RunDirectory, reporter: Reporter
+) -> None:
+    began = time.monotonic()
+    due = began + job.checkpoint_seconds
+    if trainer.rounds:
+        print(f"going on from the checkpoint of round {trainer.rounds}")
+    while not trainer.is_done:
+        scores = trainer.step()
+        kept = scores if rank == 0 else {}
+        print(f"round {trainer.rounds}", *(f"{name}={value:.6g}" for name, value in kept.items()))
+        with reporter.editing() as report:
+            report.rounds = trainer.rounds
+            for name, value in kept.items():
+                report.history.setdefault(name, []).append(value)
+        now = time.monotonic()
+        if model := trainer.model_if(is_wanted=rank == 0 and now >= due):
+            latest = Checkpoint(model, trainer.history, trainer.weighted_bins)
+            checkpoint.save(directory.checkpoint, job, latest)
+            # Save less often as the run and model grow, so that saving takes under 2% of the time.
+            backoff = max(1, min((now - began) / 40, 30), 25 * (time.monotonic() - now))
+            due = time.monotonic() + job.checkpoint_seconds * backoff

@@ -1,0 +1,1 @@
+"""General helpers, which the rest of gbdtlaunch uses too."""

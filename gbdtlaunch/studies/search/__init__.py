@@ -1,0 +1,1 @@
+"""Hyperparameter searches: their plan, results and report."""

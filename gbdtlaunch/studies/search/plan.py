@@ -1,0 +1,119 @@
+"""Plan a search, which is one job, and launch it."""
+
+import os
+import shutil
+from contextlib import suppress
+from typing import Any
+
+from ...backends import our_worker
+from ...common import text
+from ...common.console import announce, log, without_repeats
+from ...common.errors import Error
+from ...config.file import save_config
+from ...config.spec import Spec
+from ...jobs.record import CONFIG, LAUNCH_LOCK
+from ...jobs.search import with_search_defaults
+from ...runs.plan import Plan
+from ...runs.resolved import ResolvedConfig, check_consent, resolve_config
+from ...runs.run import stop_on_interrupt
+from ...runtime.job import watched_metric
+from ...store import workspace
+from ...store.layout import SEARCH_RECORD
+from ...store.locks import file_lock
+from .record import SearchRecord
+from .search import Search
+
+
+class SearchPlan(text.ShownAsFacts):
+    """The job of a new search, or of one that resumes."""
+
+    def __init__(self, plan: Plan, earlier: Search | None = None) -> None:
+        assert plan.record.study
+        self._plan, self._earlier = plan, earlier
+        self.id, self.request = plan.record.study, plan.request
+        self.billed, self.max_cost_usd = plan.billed, plan.max_cost_usd
+        self._folder = earlier.folder if earlier else workspace.home() / "studies" / self.id
+        announce(plan.record.notices)
+
+    def run(self, yes: bool, detach: bool = False) -> Search:
+        """Ctrl-C stops a search that is free, and keeps the trials that have ended."""
+        plan = self._plan
+        check_consent(self.billed, yes or plan.record.cluster.max_cost, self.max_cost_usd)
+        try:
+            with stop_on_interrupt(lambda: [plan.run] if plan.run else []):
+                search = self._submit()
+                log.info("Search %s", search.id)
+                return search if detach else search.wait()
+        except KeyboardInterrupt:
+            if plan.run:
+                with suppress(Error, OSError):  # the interruption matters more
+                    Search(self._folder).write_report()
+            raise
+
+    def _submit(self) -> Search:
+        with file_lock(self._folder / LAUNCH_LOCK):  # `clean` keeps the folder meanwhile
+            if self._earlier:
+                self._earlier.save_trials()
+            else:
+                save_config(self._plan.spec, self._folder / CONFIG)
+                self._new_record().save(self._folder / SEARCH_RECORD)
+            try:
+                self._plan.submit(yes=True)
+            finally:
+                if not (self._earlier or self._plan.run):
+                    shutil.rmtree(self._folder)
+        return Search(self._folder)
+
+    def _new_record(self) -> SearchRecord:
+        search = self._plan.config.search
+        assert search
+        return SearchRecord(
+            id=self.id,
+            run=os.path.relpath(self._plan.folder, self._folder),
+            metric=watched_metric(self._plan.params),
+            space=search.space,
+            folds=len(search.folds) or None,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `gbdtlaunch tune --dry-run --json` prints."""
+        tune = self._plan.spec.to_dict()["tune"]
+        return {"study": self.id, "tune": tune, **self._plan.to_dict()}
+
+    def facts(self) -> dict[str, str]:
+        return self._plan.facts()
+
+
+@without_repeats()  # the folds, and a second plan, have the table's notices too
+def plan_search(requested: Spec) -> SearchPlan:
+    """Each instance takes whole trials, unless the data does not fit one and more are to be had."""
+    assert requested.tune
+    spec = with_search_defaults(requested, our_worker(requested.cluster))
+    cluster, trials, notices = spec.cluster, requested.tune.trials, []
+    if cluster.distribution == "replicated" and cluster.instances > trials:
+        notices = [f"A trial runs on one instance, so the search uses {trials}."]
+        spec = _with_cluster(spec, instances=trials)
+    config = resolve_config(spec)
+    may_divide = "distribution" not in requested.cluster.model_fields_set and cluster.instances > 1
+    if may_divide and not cluster.ignore_memory and (shortage := _shortage(config)):
+        notices = [f"{shortage}, so each trial is a distributed run on all the instances."]
+        divided = _with_cluster(spec, instances=cluster.instances, distribution="sharded")
+        assert config.search
+        config = resolve_config(divided, config.dataset, config.search.folds)
+    plan = Plan(config, config.launcher.cluster)
+    for notice in notices:
+        plan.add_notice(notice)
+    return SearchPlan(plan)
+
+
+def _with_cluster(spec: Spec, **changes: Any) -> Spec:
+    return spec.model_copy(update={"cluster": spec.cluster.model_copy(update=changes)})
+
+
+def _shortage(config: ResolvedConfig) -> str | None:
+    """Why one instance cannot hold a whole trial, if it cannot."""
+    plan = Plan(config, config.launcher.cluster.model_copy(update={"ignore_memory": True}))
+    need, room = plan.peak_memory_bytes, plan.record.resources.memory_bytes
+    if room is None or need <= room:
+        return None
+    return f"A whole trial needs about {text.size(need)}, and an instance has {text.size(room)}"

@@ -1,0 +1,14 @@
+"""The record of a search: written before its job starts, and again with the trials."""
+
+from ...config.space import Space
+from ...jobs.search import Trial
+from ...store.records import Record
+
+
+class SearchRecord(Record):
+    id: str
+    run: str  # the job's folder, relative to the search's, so that a workspace can move
+    metric: str  # that trials are compared by, as in validation-logloss
+    space: Space
+    folds: int | None
+    trials: tuple[Trial, ...] = ()  # a resumed job forgets them until its workers have started

@@ -1,0 +1,114 @@
+"""A search's trials as rows, and its conclusion in words."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from ...common import text
+from ...jobs.record import RunRecord
+from ...jobs.search import Trial
+from ...jobs.status import Status
+from ...runtime.job import is_maximised
+from .record import SearchRecord
+
+
+@dataclass(frozen=True)
+class SearchResults:
+    record: SearchRecord
+    job: RunRecord
+    status: Status
+    trials: list[Trial]
+    best: Trial | None
+
+    @property
+    def scored(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.value is not None]
+
+    @property
+    def progress(self) -> str:
+        done = f"{len(self.trials)} of {text.count(self.job.trials or 0, 'trial')}"
+        return f"{done}, best {self._score(self.best)}" if self.best else done
+
+    @property
+    def headline(self) -> str:
+        if not (best := self.best):
+            return "No trial has completed"
+        score = f"{self._score(best)} after {text.count(best.rounds, 'round')}"
+        if self.job.trials == 1:
+            return f"Your parameters give {score}"
+        so_far = "" if self.status.state == "completed" else " so far"
+        return f"Trial {best.number} is the best{so_far}, with {score}"
+
+    @property
+    def summary(self) -> str:
+        states = Counter(trial.state for trial in self.trials)
+        tally = ", ".join(f"{number} {state}" for state, number in sorted(states.items()))
+        sentences = [f"Of {text.count(self.job.trials or 0, 'trial')}: {tally or 'none ended'}."]
+        if self.job.trials == 1:
+            sentences.clear()
+        first = self.trials[0] if self.trials and self.trials[0].number == 0 else None
+        if first and self.best and self.best.number and first.state == "completed":
+            sentences.append(f"Your own parameters, trial 0, gave {text.score(first.value)}.")
+        if self.best:
+            over = f", a mean over {self.record.folds} folds," if self.record.folds else ""
+            chosen = "the rounds" if self.job.trials == 1 else "the best"
+            sentences.append(f"The score{over} was used to choose {chosen}, so it is optimistic.")
+        return " ".join(sentences)
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self.job.notices, *self.status.notices, *self.trial_notices]
+
+    @property
+    def trial_notices(self) -> list[str]:
+        notices = [
+            f"Trial {t.number} {'failed' if t.state == 'failed' else 'was cut short'}: {t.reason}"
+            for t in self.trials
+            if t.reason
+        ]
+        if self.status.state == "completed" and len(self.trials) < (self.job.trials or 0):
+            ended = text.count(len(self.trials), "trial")
+            notices.append(f"The search ended after {ended}, to stay within its runtime limit.")
+        return notices
+
+    def _score(self, trial: Trial) -> str:
+        spread = "" if trial.spread is None else f" ± {trial.spread:.2g}"
+        return f"{self.record.metric} {text.score(trial.value)}{spread}"
+
+    def rows(self) -> list[list[Any]]:
+        """Every trial, below a heading."""
+        fields = ["number", "state", "value", "rounds", "seconds", "worker", "reason"]
+        folds = range(self.record.folds or 0)
+        if folds:
+            fields.insert(3, "spread")
+        rows: list[list[Any]] = [[*fields, *self.record.space, *(f"fold_{k}" for k in folds)]]
+        for trial in self.trials:
+            params = [trial.params[name] for name in self.record.space]
+            scores = [trial.folds and trial.folds[k] for k in folds]
+            rows.append([*(getattr(trial, name) for name in fields), *params, *scores])
+        return rows
+
+    def ranked(self) -> list[Trial]:
+        """Best first. Completed trials come before pruned ones, which were cut short."""
+        sign = -1 if is_maximised(self.record.metric) else 1
+        order = ["completed", "pruned", "failed"]
+        return sorted(self.trials, key=lambda t: (order.index(t.state), sign * (t.value or 0)))
+
+    def cells(self, most: int | None = None) -> list[list[str]]:
+        """The best trials as text, below a heading."""
+        names = list(self.record.space) if self.job.trials != 1 else []
+        metric = self.record.metric.removeprefix("validation-")
+        spread = ["Spread"] if self.record.folds else []
+        cells = [["Trial", "State", metric, *spread, "Rounds", "Time", *names]]
+        for trial in self.ranked()[:most]:
+            scores = [text.score(trial.value), *(_short(trial.spread) for _ in spread)]
+            effort = [str(trial.rounds), text.seconds(trial.seconds)]
+            params = [_short(trial.params[name]) for name in names]
+            cells.append([str(trial.number), trial.state, *scores, *effort, *params])
+        return cells
+
+
+def _short(value: Any) -> str:
+    if value is None:
+        return text.UNKNOWN
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,176 @@
+"""A Search: the trials of one `tune`, and the best of them."""
+
+import os
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ...common import text
+from ...common.console import announce, progress
+from ...common.page import PAGE, table_as_html
+from ...jobs.record import CONFIG
+from ...jobs.search import Trial, best_of
+from ...jobs.status import ENDED, Status
+from ...runs.run import Run, activity
+from ...store import workspace
+from ...store.layout import SEARCH_RECORD
+from .record import SearchRecord
+from .results import SearchResults
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN_TRIALS = 10
+
+
+class Search:
+    """A hyperparameter search. `tune()` makes one; `Search(id)` opens one.
+
+    Members that the reference does not list serve the CLI, and may change.
+    """
+
+    def __init__(self, search: str | os.PathLike[str]) -> None:
+        self.folder = workspace.find("studies", os.fspath(search), SEARCH_RECORD)
+        self.record = SearchRecord.load(self.folder / SEARCH_RECORD)
+        self.run = Run(Path(os.path.normpath(self.folder / self.record.run)))
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def state(self) -> str:
+        """running; completed; or incomplete, which `resume` completes."""
+        return _state_of(self.run.status())
+
+    @property
+    def trials(self) -> list[dict[str, Any]]:
+        """Those that have ended, by number: `params`, `value`, `state`, `rounds`, `seconds`."""
+        return [trial.model_dump() for trial in self._results().trials]
+
+    @property
+    def best(self) -> Run | None:
+        """The Run that has the best trial's model, once the search has completed."""
+        return self.run if self.state == "completed" else None
+
+    @property
+    def best_params(self) -> dict[str, Any] | None:
+        """The best trial's values of what is searched, so far."""
+        best = self._results().best
+        return dict(best.params) if best else None
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each trial, and a column for each parameter."""
+        import pandas as pd
+
+        heading, *rows = self._results().rows()
+        return pd.DataFrame(rows, columns=heading)
+
+    def figures(self) -> "dict[str, Figure]":
+        """history, and the effect of each parameter under its name."""
+        from .plots import figures
+
+        return dict(figures(self._results()))
+
+    @property
+    def report(self) -> str | None:
+        """The path of the HTML page. trials.csv is beside it."""
+        page = self.folder / PAGE
+        return str(page) if page.exists() else None
+
+    def wait(self) -> Self:
+        """Block until the search ends, and raise RunFailed unless it completed."""
+        record = self.run.record
+        with progress("Starting", record.trials or 1) as bar:
+            while (status := self.run.poll()).state not in ENDED:
+                results = self._results(status)
+                label = results.progress if results.trials else activity(status, record)
+                bar(len(results.trials), label)
+                self.run.pause()
+        self.write_report()
+        announce(self._results(status).trial_notices)
+        self.run.wait()
+        return self
+
+    def stop(self) -> None:
+        """End the search. The trials that have ended are kept."""
+        self.run.stop()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `gbdtlaunch tune --json` prints."""
+        status = self.run.status()
+        results, state = self._results(status), _state_of(status)
+        return {
+            "study": self.id,
+            "state": state,
+            "reason": status.reason,
+            "run": self.run.id,
+            "dataset": self.run.record.dataset,
+            "metric": self.record.metric,
+            "space": self.record.space,
+            "folds": self.record.folds,
+            "trials": [trial.model_dump() for trial in results.trials],
+            "best_trial": results.best and results.best.number,
+            "best": self.run.to_dict() if state == "completed" else None,
+            "cost_usd": status.cost_usd,
+            "report": self.report,
+            "config": str(self.folder / CONFIG),
+            "notices": results.notices,
+        }
+
+    def _results(self, status: Status | None = None) -> SearchResults:
+        status = status or self.run.status()
+        by_number = {trial.number: trial for trial in self.record.trials}
+        if status.state == "completed":  # the job has run again any that its checkpoint lacked
+            by_number.clear()
+        by_number |= {fields["number"]: Trial(**fields) for fields in status.trials}
+        trials = [by_number[number] for number in sorted(by_number)]
+        best = best_of(trials, self.record.metric)
+        return SearchResults(self.record, self.run.record, status, trials, best)
+
+    def save_trials(self) -> None:
+        self.record = self.record.model_copy(update={"trials": (*self._results().trials,)})
+        self.record.save(self.folder / SEARCH_RECORD)
+
+    def write_report(self) -> None:
+        """Write the trials, their CSV and the HTML page into the search's folder."""
+        from .report import write_report
+
+        self.save_trials()
+        write_report(self.folder, self._results())
+
+    def _closing_facts(self, results: SearchResults) -> dict[str, str]:
+        state, status = _state_of(results.status), results.status
+        facts = {
+            "Search": f"{self.id} ({state})",
+            "Reason": status.reason,
+            "Next": state == "incomplete" and f"gbdtlaunch resume {self.id}",
+            "Best run": state == "completed" and self.run.id,
+            "Model": status.model,
+            "Cost": status.cost_usd and text.dollars(status.cost_usd),
+            "Report": self.report,
+        }
+        return {name: str(value) for name, value in facts.items() if value}
+
+    def __str__(self) -> str:
+        results = self._results()
+        table = text.columns(results.cells(_SHOWN_TRIALS)) if results.trials else ""
+        facts = text.facts_as_text(self._closing_facts(results))
+        return "\n\n".join(filter(None, [table, f"{results.headline}. {results.summary}", facts]))
+
+    def _repr_html_(self) -> str:
+        results = self._results()
+        return (
+            f"<p><b>{escape(results.headline)}.</b> {escape(results.summary)}</p>"
+            + table_as_html(results.cells(_SHOWN_TRIALS))
+            + text.facts_as_html(self._closing_facts(results))
+        )
+
+    def __repr__(self) -> str:
+        return f"Search({self.id!r})"
+
+
+def _state_of(status: Status) -> str:
+    if status.state not in ENDED:
+        return "running"
+    return "completed" if status.state == "completed" else "incomplete"

@@ -1,0 +1,1 @@
+"""Sweeps over instance counts and settings: their plan, results and report."""

@@ -1,0 +1,60 @@
+"""Expanding a sweep into variants: a spec for each combination of the keys that vary."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from ...common.errors import Refused
+from ...config.layers import Layer, full_key, layer_of, merged
+from ...config.options import spec_of
+from ...config.relevance import without_unused
+from ...config.spec import Spec
+
+MAX_RUNS = 1000
+_OWN_AXES = {"cluster.instances": "--instances", "cluster.factor": "--factors"}
+
+
+def variants(layer: Layer) -> dict[str, Spec]:
+    """Each variant's spec, by name. The variants share any cost cap equally."""
+    spec = spec_of(layer)
+    assert spec.sweep
+    if not layer["sweep"]:
+        remedy = "Give --instances 1,2,4,8, or a sweep section in the config."
+        raise Refused("the sweep has nothing to vary", "--instances", remedy)
+    axes = {full_key(key): values for key, values in spec.sweep.vary.items()}
+    for key in axes:
+        if key in _OWN_AXES or key.startswith(("sweep.", "provenance.")):
+            remedy = f"Use {_OWN_AXES.get(key, 'a key of data, model or cluster')}."
+            raise Refused("this key cannot vary here", f"--vary {key}", remedy)
+    if spec.cluster.price and "cluster.instance_type" in axes:
+        raise Refused("one price cannot serve several types", "--price", "Leave it out.")
+    runs = len(spec.instance_counts) * len(spec.factors) * spec.sweep.repeats
+    runs *= math.prod(map(len, axes.values()))
+    if runs > MAX_RUNS:
+        cause = f"the sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}"
+        raise Refused(cause, "--vary", "Vary fewer keys, or split the sweep.")
+
+    choices = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    if cap := spec.cluster.max_cost:
+        layer = merged(layer, {"cluster": {"max_cost": cap / len(choices)}})
+    layers = {_name(each): merged(layer, layer_of(each.items(), "--vary")) for each in choices}
+    shared = layer.get("model", {}).get("params") or {}
+    _keep_where_used([name for name in shared if f"model.params.{name}" not in axes], layers)
+    return {name: spec_of(each) for name, each in layers.items()}
+
+
+def _keep_where_used(shared: Sequence[str], layers: Mapping[str, Layer]) -> None:
+    """Give a shared parameter only to the variants that use it, as `rate_drop` to dart's.
+
+    One that no variant uses stays, to be refused.
+    """
+    models = [layer["model"] for layer in layers.values()] if shared else []
+    used = [without_unused(model["params"]) for model in models]
+    for model, own in zip(models, used, strict=True):
+        for_others = {name for name in shared if any(name in each for each in used)} - own.keys()
+        model["params"] = {k: v for k, v in model["params"].items() if k not in for_others}
+
+
+def _name(choice: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in choice.items())
