@@ -131,7 +131,7 @@ class Trainer(BaseTrainer):
             )
         if "validation" in loaded.matrices:
             self._evaluators["validation"] = Evaluator(job.params, loaded.matrices["validation"])
-        self.booster = _new_booster(job, loaded, resumed)
+        self.booster = new_booster(job, loaded, resumed)
 
     def _boost(self) -> dict[str, float]:
         self.booster.update(self._matrices["train"], self._iteration)
@@ -158,7 +158,7 @@ class ClassParallelTrainer(BaseTrainer):
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
         self._parallel = ClassParallelBooster(
-            _new_booster(job, loaded, resumed), _booster_params(job), loaded.matrices, collectively
+            new_booster(job, loaded, resumed), booster_params(job), loaded.matrices, collectively
         )
 
     def _boost(self) -> dict[str, float]:
@@ -181,7 +181,7 @@ class ExpertTrainer(BaseTrainer):
         data = load_experts(job, rank, collectively, mixture.gate if mixture else None)
         self.rows, self.labels = data.rows, data.labels
         self.weighted_bins, self._collectively = job.weighted, collectively
-        self._experts = ExpertBoosters(job, _booster_params(job), data, model, collectively)
+        self._experts = ExpertBoosters(job, booster_params(job), data, model, collectively)
 
     def _boost(self) -> dict[str, float]:
         self._experts.update(self.rounds)
@@ -201,9 +201,9 @@ class ExpertTrainer(BaseTrainer):
         )
 
 
-def _new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:
+def new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:
     start = {} if resumed else {"base_score": loaded.base_score}
-    model, params = resumed.model if resumed else None, for_booster(_booster_params(job))
+    model, params = resumed.model if resumed else None, for_booster(booster_params(job))
     if loaded.parent:
         params["seed"] = seed_from_round(params.get("seed", 0), loaded.parent.rounds)
     return xgboost.Booster(start | params, list(loaded.matrices.values()), model)
@@ -214,7 +214,7 @@ def _parse_scores(line: str) -> dict[str, float]:
     return {name: float(value) for name, value in pairs}
 
 
-def _booster_params(job: Job) -> dict[str, Any]:
+def booster_params(job: Job) -> dict[str, Any]:
     params = {**job.params, "nthread": job.threads}
     for name in ("monotone_constraints", "interaction_constraints"):
         if name in params:  # as text, XGBoost reads them as positions rather than names

@@ -1,0 +1,34 @@
+"""The trainer that divides the classes among the workers."""
+
+from ..job import Job
+from .checkpoint import Checkpoint
+from .class_parallel import ClassParallelBooster
+from .collective import Caller
+from .loading.matrices import LoadedData
+from .trainers import BaseTrainer, booster_params, new_booster
+
+
+class ClassParallelTrainer(BaseTrainer):
+    """Divides the classes among the workers."""
+
+    def __init__(
+        self, job: Job, loaded: LoadedData, resumed: Checkpoint | None, collectively: Caller
+    ) -> None:
+        super().__init__(job, resumed, loaded.parent)
+        self.rows, self.labels = loaded.rows, loaded.labels
+        self.weighted_bins = loaded.weighted_bins
+        self._parallel = ClassParallelBooster(
+            new_booster(job, loaded, resumed), booster_params(job), loaded.matrices, collectively
+        )
+
+    def _boost(self) -> dict[str, float]:
+        self._parallel.update(self._iteration)
+        return _parse_scores(self._parallel.evaluate(self.rounds))
+
+    def _model_so_far(self) -> bytearray:
+        return self._parallel.save_raw()
+
+
+def _parse_scores(line: str) -> dict[str, float]:
+    pairs = (entry.split(":") for entry in line.split()[1:])
+    return {name: float(value) for name, value in pairs}
