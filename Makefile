@@ -69,7 +69,7 @@ test-image: $(READY) .venv-image/ready
 	touch $@
 
 test-faults: $(READY)
-	$(BIN)/python experiments/fault_campaign.py --loopback --trials 9
+	$(BIN)/python -m experiments.faults.campaign --loopback --trials 9
 
 demo: $(READY)
 	$(BIN)/gbdtlaunch demo

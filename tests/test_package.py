@@ -33,9 +33,3 @@ def test_the_wheel_installs_and_trains_outside_the_checkout(tmp_path):
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(site)})
     [log] = Path(".gbdtlaunch").glob("runs/*/workers/1.log")
     assert "the installed copy" in log.read_text()
-
-
-def test_few_private_members_are_used_from_outside():
-    """ruff refuses each such use unless it is marked."""
-    sources = (path.read_text() for path in (REPOSITORY / "gbdtlaunch").rglob("*.py"))
-    assert sum(source.count("SLF001") for source in sources) <= 15

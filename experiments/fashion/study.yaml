@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../docs/config.schema.json
-# What every form of the study shares. `python ../fashion_mnist.py .` writes the two tables.
+# What every form of the study shares. `python ../tables/fashion_mnist.py .` writes the two tables.
 data:
   source: data.csv
   validation: test.csv

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from experiments.hosts import Host, dask_cluster
 from gbdtlaunch import Run
 from gbdtlaunch.runtime.job import Job
 from tests.backends.sagemaker.fake import script_host
 from tests.backends.sagemaker.fixtures import STACK
+from tests.hosts import Host, dask_cluster
 
 
 @pytest.fixture(scope="session")

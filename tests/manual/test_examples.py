@@ -16,9 +16,9 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from experiments.hosts import Host, dask_cluster
 from gbdtlaunch.cli import main
 from tests.backends.sagemaker import fixtures
+from tests.hosts import Host, dask_cluster
 from tests.manual.examples import PAGES, arguments_of, examples_of, mentions_of
 from tests.manual.tables import sparse_rows, write_tables
 

@@ -21,11 +21,11 @@ import pytest
 from distributed import Client, LocalCluster
 
 import gbdtlaunch
-from experiments.hosts import Host, dask_cluster
 from gbdtlaunch.api.launching import plan_run, plan_sweep
 from gbdtlaunch.backends.dask import executor, table_tasks
 from gbdtlaunch.data.sources.files import RemoteContent
 from gbdtlaunch.store.s3 import S3Prefix
+from tests.hosts import Host, dask_cluster
 from tests.sparse import as_libsvm, learnable
 from tests.support import cli_json, eventually, refusal, write
 
