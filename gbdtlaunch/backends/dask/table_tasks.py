@@ -3,7 +3,6 @@
 Functions, items and results travel as bytes, so that the scheduler need not have gbdtlaunch.
 """
 
-import hashlib
 import pickle
 import threading
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...common.aws import AwsError
+from ...common.bundle import Bundle
 from ...common.errors import Error, Refused, as_error
 from ...common.version import __version__
 from ...data.sources.files import stored
@@ -30,10 +30,8 @@ _running: list[str] = []
 
 @cache
 def versions() -> dict[str, str]:
-    """With a digest of our source, which can change while the version does not."""
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
-    ours = {"gbdtlaunch": f"{__version__} ({digest})"}
+    """The versions that workers must share. The source can change while its version does not."""
+    ours = {"gbdtlaunch": f"{__version__} ({Bundle.of_package('gbdtlaunch').digest()})"}
     return ours | {name: metadata.version(name) for name in _LIBRARIES}
 
 

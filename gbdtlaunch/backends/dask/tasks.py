@@ -1,6 +1,5 @@
 """What runs inside a Dask worker. XGBoost is never imported here, as it may exit its process."""
 
-import hashlib
 import os
 import socket
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 
 from ... import runtime
 from ...common import machine
+from ...common.bundle import Bundle
 from ...common.version import __version__
 from ...runtime.supervise import agent
 from ...runtime.supervise.agent import Message, exchange
@@ -20,9 +20,8 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def versions() -> dict[str, str]:
-    """With a digest of the worker's source, which can change while the version does not."""
-    sources = sorted(Path(runtime.__file__).parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
+    """The versions that workers must share. The source can change while its version does not."""
+    digest = Bundle.of_package(runtime.__name__).digest()
     return {"gbdtlaunch": f"{__version__} ({digest})", "xgboost": machine.xgboost_release()}
 
 

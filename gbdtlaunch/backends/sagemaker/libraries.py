@@ -1,14 +1,10 @@
-"""What a search needs and AWS's image lacks: Optuna, as this machine has it.
+"""The code that a search needs and AWS's image lacks: our sampler, and this machine's Optuna.
 
-These packages are pure Python, so their sources travel in a zip file that the hosts import from.
-Optuna's databases, which need more, are never loaded.
+These packages are pure Python, so the hosts import them from a zip file. Optuna's database
+backends need further packages, but a search never loads them.
 """
 
-import io
-import zipfile
-from importlib.util import find_spec
-from pathlib import Path
-
+from ...common.bundle import Bundle
 from ...jobs.search import SAMPLER
 
 SHIPPED_SAMPLER = "gbdtlaunch_sampler"
@@ -17,17 +13,7 @@ _PACKAGES = ("optuna", "colorlog", "packaging", "tqdm")
 
 
 def search_libraries() -> bytes:
-    sources = {f"{SHIPPED_SAMPLER}.py": _origin(SAMPLER)}
-    for folder in (_origin(name).parent for name in _PACKAGES):
-        sources |= {p.relative_to(folder.parent).as_posix(): p for p in folder.rglob("*.py")}
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for name, path in sorted(sources.items()):
-            archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
-    return content.getvalue()
-
-
-def _origin(module: str) -> Path:
-    spec = find_spec(module)
-    if not (spec and spec.origin):
-        raise ModuleNotFoundError(f"No module named {module!r}; run `pip install optuna`")
-    return Path(spec.origin)
+    libraries = Bundle.of_package(SAMPLER, renamed=SHIPPED_SAMPLER)
+    for name in _PACKAGES:
+        libraries |= Bundle.of_package(name)
+    return libraries.zip()

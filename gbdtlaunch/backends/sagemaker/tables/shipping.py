@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
+from ....common.bundle import Bundle
 from ....common.console import log
 from ....common.errors import Refused
 from ....store import Storage, workspace
-from ..script import packed
 from . import entry
 
-_PACKAGE = Path(__file__).parents[3]
 _PYTHON = "{}.{}".format(*entry.PYTHON)
 # pip takes these literally, so every glibc up to the image's is named.
 _PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{n}_x86_64" for n in range(17, 35))]
@@ -31,11 +30,7 @@ def wheels_name() -> str:
 
 
 def upload_code(target: Storage, more: Mapping[str, bytes]) -> None:
-    sources = {
-        f"gbdtlaunch/{path.relative_to(_PACKAGE).as_posix()}": path.read_bytes()
-        for path in sorted(_PACKAGE.rglob("*.py"))
-    }
-    target.write(entry.ARCHIVE, packed({**sources, **more}))
+    target.write(entry.ARCHIVE, (Bundle.of_package("gbdtlaunch") | more).tar_gz())
     target.write("entry.py", Path(entry.__file__).read_bytes())
 
 
