@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from .shards.layout import RowLayout
+
 JOB_VERSION = 3
 # The version that added each field. A field at its default is not written, and a job has the
 # lowest version that knows all its fields.
@@ -91,7 +93,7 @@ class Job:
     tracker_host: str
     train: Channel
     validation: Channel | None
-    weighted: bool  # a shard has the label, then any weight, offset and group, then features
+    weighted: bool
     grouped: bool
     categories: list[int]  # each feature's number of categories; 0 if it is numeric
     params: dict[str, Any]
@@ -122,6 +124,10 @@ class Job:
     def drops_zero_weights(self) -> bool:
         """XGBoost's bins, its Cox loss and its group weights would all count rows of weight 0."""
         return self.weighted and not self.keeps_zero_weights
+
+    @property
+    def layout(self) -> RowLayout:
+        return RowLayout(len(self.categories), self.weighted, self.has_offset, self.grouped)
 
     @property
     def leading(self) -> int:

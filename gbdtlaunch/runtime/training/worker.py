@@ -14,11 +14,13 @@ from ..util import usage
 from ..util.files import write_atomically
 from . import checkpoint, collective
 from .checkpoint import Checkpoint
+from .class_parallel_trainer import ClassParallelTrainer
 from .devices import require_device
+from .experts.trainer import ExpertTrainer
 from .loading.matrices import load
 from .search.trials import run_search
 from .splitless import require_splits
-from .trainers import BaseTrainer, ClassParallelTrainer, ExpertTrainer, Trainer
+from .trainers import BaseTrainer, Trainer
 
 
 def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
