@@ -11,6 +11,9 @@ from typing import Any, Literal, TypeVar
 from .util.files import write_atomically
 
 REPORT_VERSION = 1
+# The files that the launcher also reads or writes, through its RunStore.
+MODEL, ID_TABLES, PARENT = "model.ubj", "id-tables.json", "parent.ubj"
+STOP, OUTCOME = "stop", "outcome.json"
 TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
 _ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # as in `models.description`, which no worker has
 
@@ -67,11 +70,11 @@ class RunDirectory:
         self.checkpoint = self.folder / "checkpoint.zip"
         self.restarts = self.folder / "restarts.json"
         self.scratch = self.folder / "scratch"
-        self.model = self.folder / "model.ubj"
-        self.id_tables = self.folder / "id-tables.json"
-        self.parent = self.folder / "parent.ubj"
-        self.stop_request = self.folder / "stop"
-        self.outcome = self.folder / "outcome.json"
+        self.model = self.folder / MODEL
+        self.id_tables = self.folder / ID_TABLES
+        self.parent = self.folder / PARENT
+        self.stop_request = self.folder / STOP
+        self.outcome = self.folder / OUTCOME
 
     def report(self, rank: int) -> Path:
         return self.folder / "workers" / f"{rank}.json"

@@ -1,9 +1,25 @@
 """The names of the files that gbdtlaunch keeps under a root."""
 
 import re
+from typing import Literal
 
+Collection = Literal["runs", "studies"]
+
+RUN_RECORD = "run.json"
 TABLE_JOB_RECORD = "table-job.json"
 SEARCH_RECORD = "search.json"
+STUDY_RECORD = "study.json"
+# The files that say what a run or study is, and the collection that each is found in.
+RECORDS: dict[str, Collection] = {
+    RUN_RECORD: "runs",
+    TABLE_JOB_RECORD: "runs",
+    SEARCH_RECORD: "studies",
+    STUDY_RECORD: "studies",
+}
+
+CONFIG = "config.yaml"
+LAUNCH_LOCK = "launch.lock"  # held from before the record is written until the backend has the job
+END_RECORD, END_LOCK = "end.json", "end.lock"
 
 _STAMP = r"\d{8}-\d{6}-[0-9a-f]{6}"
 _SHARDS = r"(train|validation|factor-\d+/train)/(copy-\d+-)?part-\d{5}\.(csv|f32|sparse|libsvm)"
@@ -11,12 +27,13 @@ _RUN_FILES = (
     r"(run|job|tracker|outcome|result|restarts|id-tables)\.json|config\.yaml"
     r"|(model(-corrected)?|parent)\.ubj|xgboost-model"
     r"|report\.html|(checkpoints/)?checkpoint(-\d+)?\.zip|code/sourcedir\.tar\.gz|launch\.lock"
-    r"|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
+    r"|end\.(json|lock)|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
     rf"|gbdtlaunch-run-{_STAMP}(-\d+)?/output/(model|output)\.tar\.gz"
     r"|checkpoints/xgboost-checkpoint[\w.]*"
 )
 _TABLE_JOB_FILES = (
     r"table-(job|result)\.json|code/(sourcedir\.tar\.gz|entry\.py)|launch\.lock|stop"
+    r"|(run|end)\.json|end\.lock"
     rf"|gbdtlaunch-(shard|predict)-{_STAMP}/output/(model|output)\.tar\.gz"
 )
 _STUDY_FILES = (

@@ -1,0 +1,16 @@
+"""The config that is stored with a run or study."""
+
+from ..store.layout import CONFIG
+from ..store.run_store import RunFiles
+from .file import read_layers, save_config
+from .layers import Layer
+from .spec import Spec
+
+
+def store_config(files: RunFiles, spec: Spec) -> None:
+    save_config(spec, files.local_folder() / CONFIG)
+
+
+def stored_config(files: RunFiles) -> Layer:
+    *_, own = read_layers(files.local_file(CONFIG))
+    return own
