@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from ...runtime.shards.layout import RowLayout, in_shard_order
 from ..readers.spellings import Markers, unique_names
 from .cells.zones import UTC, Clock
 
@@ -126,8 +127,7 @@ class Schema:
     @property
     def leading(self) -> list[str]:
         """The columns that come before the features in a shard."""
-        roles = self.label, self.weight, self.offset, self.group
-        return [name for name in roles if name is not None]
+        return in_shard_order(self.label, self.weight, self.offset, self.group)
 
     @cached_property
     def required(self) -> list[Column]:
@@ -155,6 +155,12 @@ class Schema:
     @property
     def is_sparse(self) -> bool:
         return any(each.sparse for each in self.inputs)
+
+    @property
+    def layout(self) -> RowLayout:
+        """The columns of a shard's row."""
+        has_roles = (name is not None for name in (self.weight, self.offset, self.group))
+        return RowLayout(self.feature_count, *has_roles)
 
     @property
     def width(self) -> int:
