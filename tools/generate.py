@@ -30,8 +30,8 @@ MANUAL_HEAD = """\
 # Options
 
 An option is a flag, an SDK keyword and a [config](config.md) key. The keyword is the last part of
-the key, but `from_` for `from`. `plan()` takes the options of `train`. How a table is read is
-detected unless you say.
+the key, but `from_` for `from`. `plan()` takes the options of `train`. The format of a table is
+detected unless you set it.
 """
 
 
@@ -57,7 +57,12 @@ def keywords() -> str:
         names = {entry.name for entry in options_of(verb)}
         base = max((b for b in written if written[b] <= names), key=lambda b: len(written[b]))
         title = f"{verb.title()}Options"
-        lines += ["", f"class {title}({base}, total=False):", f'    """Of `{verb}`."""', ""]
+        lines += [
+            "",
+            f"class {title}({base}, total=False):",
+            f'    """The keywords of `{verb}`."""',
+            "",
+        ]
         own = [entry for entry in options_of(verb) if entry.name not in written[base]]
         for entry in own:
             hint = f"{python_type(entry.field.rebuild_annotation())} | None"

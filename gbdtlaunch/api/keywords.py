@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 
 class ExportOptions(TypedDict, total=False):
-    """Of `export`."""
+    """The keywords of `export`."""
 
     steps: Sequence[Callable[[Any], Any]] | None
     """Functions that map each batch, a polars DataFrame."""
@@ -21,17 +21,17 @@ class ExportOptions(TypedDict, total=False):
     region: str | None
     """The AWS region."""
     stack: str | None
-    """A stack from `gbdtlaunch setup`, which gives `to` and `role`."""
+    """A stack from `gbdtlaunch setup`, which supplies `to` and `role`."""
     kms_key: str | None
     """Encrypt shards, models and volumes with this KMS key."""
     role: str | None
     """The role that SageMaker assumes."""
     image_version: str | None
-    """3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or an image URI."""
+    """The XGBoost image: 3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or a URI."""
     subnets: Sequence[str] | str | None
     """Run in a VPC, in these subnets."""
     security_groups: Sequence[str] | str | None
-    """The VPC's security groups, which must admit their members."""
+    """The VPC's security groups, which must allow traffic among their members."""
     network_isolation: bool | None
     """Cut the job off from the network."""
     tags: Mapping[str, str] | None
@@ -39,14 +39,14 @@ class ExportOptions(TypedDict, total=False):
 
 
 class PredictOptions(TypedDict, total=False):
-    """Of `predict`."""
+    """The keywords of `predict`."""
 
     to: str | PathLike[str] | None
-    """Keep datasets/ and runs/ here, not in the workspace."""
+    """Store datasets/ and runs/ here instead of in the workspace."""
     scheduler: str | None
     """A Dask scheduler. Without one, Dask runs on this machine."""
     max_cost: float | None
-    """Limit the runtime so that all of it costs at most this."""
+    """Cap the total cost, by limiting each job's runtime."""
     max_runtime: int | str | None
     """End a run after this long: 600, 90m, 2h. On SageMaker, 4h by default."""
     steps: Sequence[Callable[[Any], Any]] | None
@@ -58,92 +58,92 @@ class PredictOptions(TypedDict, total=False):
     names: Sequence[str] | str | int | None
     """Names for all the columns."""
     delimiter: str | None
-    """The character between cells, or tab, or a code: \\x01."""
+    """The delimiter: a character, tab, or a code such as \\x01."""
     escape: str | None
     """The escape character within quotes."""
     missing: Sequence[str | float] | str | float | None
-    """More markers of a missing value."""
+    """Extra markers to read as missing."""
     not_missing: Sequence[str | float] | str | float | None
-    """Usual markers, such as NA, that are values here."""
+    """Default markers, such as NA, to read as values."""
     union_columns: bool | None
-    """A column that some files lack is missing there."""
+    """Read a column as missing in files that lack it."""
     encoding: str | None
-    """Such as utf-8, utf-16 or cp1252."""
+    """The text encoding, such as utf-16 or cp1252."""
     skip_lines: int | None
-    """How many lines stand above the table."""
+    """The number of lines to skip above the table."""
     decimal: Literal[".", ","] | None
     """The decimal mark."""
     date_order: Literal["dmy", "mdy"] | None
     """How to read 03/04/2024."""
     timezone: str | None
-    """The zone of times that have none, and of the time of day taken from all times."""
+    """The time zone for date features, and of times that have no zone."""
     on: Literal["local", "sagemaker", "dask"] | None
     """Where the table is read: local (default), dask or sagemaker."""
     workers: int | None
-    """How many workers read it. By default all on Dask, and one instance on SageMaker."""
+    """How many workers read the table. By default all on Dask, and 1 on SageMaker."""
     profile: str | None
     """The AWS profile."""
     region: str | None
     """The AWS region."""
     stack: str | None
-    """A stack from `gbdtlaunch setup`, which gives `to` and `role`."""
+    """A stack from `gbdtlaunch setup`, which supplies `to` and `role`."""
     kms_key: str | None
     """Encrypt shards, models and volumes with this KMS key."""
     role: str | None
     """The role that SageMaker assumes."""
     instance_type: str | None
-    """By default ml.m5.xlarge."""
+    """The instance type. By default ml.m5.xlarge."""
     image_version: str | None
-    """3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or an image URI."""
+    """The XGBoost image: 3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or a URI."""
     price: float | None
     """The price of an instance-hour, in place of AWS's."""
     subnets: Sequence[str] | str | None
     """Run in a VPC, in these subnets."""
     security_groups: Sequence[str] | str | None
-    """The VPC's security groups, which must admit their members."""
+    """The VPC's security groups, which must allow traffic among their members."""
     tags: Mapping[str, str] | None
     """Tags for the job."""
 
 
 class ResumeOptions(TypedDict, total=False):
-    """Of `resume`."""
+    """The keywords of `resume`."""
 
     trials: int | None
     """How many sets of parameters to try. The first is your own. By default 30."""
     threads: int | None
-    """Threads for each worker. By default the cores over the largest count."""
+    """Threads for each worker. By default the cores divided by the largest instance count."""
     scheduler: str | None
     """A Dask scheduler. Without one, Dask runs on this machine."""
     max_cost: float | None
-    """Limit the runtime so that all of it costs at most this."""
+    """Cap the total cost, by limiting each job's runtime."""
     max_runtime: int | str | None
     """End a run after this long: 600, 90m, 2h. On SageMaker, 4h by default."""
     retries: int | None
     """After a failure, restart from the last checkpoint up to N times."""
     heartbeat_timeout: int | str | None
-    """A worker that is silent for this long has frozen. By default 30s."""
+    """Count a worker as frozen if it is silent this long. By default 30s."""
     external_memory: bool | None
-    """Train from disk, in less memory."""
+    """Train from disk, to use less memory."""
     ignore_memory: bool | None
-    """Start a job that is estimated not to fit."""
+    """Launch despite a memory estimate that does not fit."""
     instance_type: str | None
-    """By default ml.m5.xlarge."""
+    """The instance type. By default ml.m5.xlarge."""
     price: float | None
     """The price of an instance-hour, in place of AWS's."""
 
 
 class ShardOptions(PredictOptions, total=False):
-    """Of `shard`."""
+    """The keywords of `shard`."""
 
     label: str | int | None
     """The label's name, or its position from 0. By default the column called label, target, class
     or y, else the first."""
     validation: Any | None
-    """A second table, or a share of each class: 0.2."""
+    """A validation table, or a share to hold out."""
     task: Literal["binary", "multiclass", "regression", "ranking"] | None
     """binary, multiclass, regression or ranking. By default the labels decide."""
     like: Any | None
-    """Use its label, features and encodings. New categories get new codes."""
+    """Reuse the label, features and encodings of this. New categories get new codes."""
     weight: str | int | None
     """The column of row weights."""
     group: str | int | None
@@ -153,18 +153,18 @@ class ShardOptions(PredictOptions, total=False):
     drop: Sequence[str | int] | str | int | None
     """Columns to leave out."""
     keep: Sequence[str | int] | str | int | None
-    """Columns to keep, though they look like ids or free text."""
+    """Columns to keep even if they look like ids or free text."""
     categorical: Sequence[str | int] | str | int | None
     """Columns to read as categories, whatever they hold."""
     positive: str | int | float | None
-    """The positive class. By default a rare one, else the last."""
+    """The positive class. By default the rare one, else the last."""
     types: (
         Mapping[str | int, Literal["number", "text", "boolean", "date", "count", "target"]] | None
     )
-    """Read a column as number, text, boolean or date; or an id as its count of rows, or as target,
-    its mean label."""
+    """Read a column as number, text, boolean or date; or encode an id by count (its number of rows)
+    or target (its mean label)."""
     min_count: int | None
-    """Categories with fewer training rows share one."""
+    """Merge categories with fewer than N training rows into one."""
     split_by: str | int | None
     """With `validation` FRACTION: hold out the latest rows by this column."""
     split_group: str | int | None
@@ -172,31 +172,31 @@ class ShardOptions(PredictOptions, total=False):
     validation_where: str | None
     """Hold out the rows that meet this SQL condition."""
     seed: int | None
-    """Seeds the mixing and the validation rows. By default 0."""
+    """The seed for mixing and holding out rows. By default 0."""
     bad_rows: Literal["refuse", "skip"] | None
-    """skip sets faulty rows aside, with their reasons. By default refuse."""
+    """skip writes bad rows to rejected.jsonl and goes on. By default refuse."""
     where: str | None
     """Keep the rows that meet this SQL condition."""
     sample: float | None
-    """Keep a seeded share of the training rows."""
+    """Keep a random share of the training rows, by `seed`."""
     dedup: bool | None
     """Remove duplicate rows, across all files."""
     shards: int | None
-    """How many shards. By default 24, or what `instances` needs."""
+    """The shard count. By default 24, or one that suits `instances`."""
     shard_format: Literal["csv", "binary"] | None
-    """By default csv, but binary when train shards a typed table for our own worker."""
+    """By default csv; binary for typed tables that are sharded for our own worker."""
     order: Literal["mixed", "keep"] | None
-    """Spread each class evenly, or keep blocks. By default mixed."""
+    """Mix the rows, or keep the file's order. By default mixed."""
     config: Sequence[str | PathLike[str]] | str | PathLike[str] | None
     """YAML that other options override; by default gbdtlaunch.yaml. Options go under data:, model:,
     cluster:, sweep: and tune:, as in model: {rounds: 50, params: {eta: 0.1}}. DATA is
     data.source."""
     set: Mapping[str, Any] | None
-    """Set a key of the config, over files and other options."""
+    """Set a config key, overriding files and other options."""
 
 
 class TrainOptions(ShardOptions, total=False):
-    """Of `train`."""
+    """The keywords of `train`."""
 
     rounds: int | None
     """Boosting rounds. By default 100."""
@@ -205,33 +205,33 @@ class TrainOptions(ShardOptions, total=False):
     backend: Literal["local", "sagemaker", "dask"] | None
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None
-    """Add `rounds` more to this model, with its hyperparameters. It implies `like`."""
+    """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
     experts: int | None
-    """Divide the rows among K models that train apart. This changes the model."""
+    """Divide the rows among K independent models. This changes the model."""
     gate: Literal["learned", "uniform"] | None
-    """How a row finds its expert: a small tree (default), or chance."""
+    """Route rows to experts by a small tree (default), or at random."""
     threads: int | None
-    """Threads for each worker. By default the cores over the largest count."""
+    """Threads for each worker. By default the cores divided by the largest instance count."""
     factor: int | None
     """Train on K copies of the training rows. By default 1."""
     distribution: Literal["sharded", "replicated", "classes"] | None
-    """sharded divides the rows; replicated gives every instance all; classes gives every instance
-    all, and divides the classes. By default sharded."""
+    """sharded divides the rows; replicated gives every instance all the rows; classes does too, and
+    divides the classes. By default sharded."""
     deadline: int | str | None
-    """The time that advice, or `instances` auto, must meet."""
+    """The target time for advise and `instances` auto."""
     bandwidth: float | None
     """Each instance's link speed in Gbit/s, for estimates."""
     retries: int | None
     """After a failure, restart from the last checkpoint up to N times."""
     heartbeat_timeout: int | str | None
-    """A worker that is silent for this long has frozen. By default 30s."""
+    """Count a worker as frozen if it is silent this long. By default 30s."""
     external_memory: bool | None
-    """Train from disk, in less memory."""
+    """Train from disk, to use less memory."""
     ignore_memory: bool | None
-    """Start a job that is estimated not to fit."""
+    """Launch despite a memory estimate that does not fit."""
     mode: Literal["auto", "builtin", "script"] | None
-    """auto (default) uses AWS's built-in algorithm where it honours the whole job, and otherwise
-    script, our worker in its image."""
+    """auto (default) uses AWS's built-in algorithm if it supports the whole job, and otherwise
+    script mode."""
     spot: bool | None
     """Use spot instances."""
     network_isolation: bool | None
@@ -239,10 +239,10 @@ class TrainOptions(ShardOptions, total=False):
 
 
 class SweepOptions(TrainOptions, total=False):
-    """Of `sweep`."""
+    """The keywords of `sweep`."""
 
     factors: Sequence[int] | str | int | None
-    """Scale factors: copies of the rows."""
+    """How many copies of the training rows to try."""
     repeats: int | None
     """Runs of each point, for a median and a spread. By default 1."""
     vary: Mapping[str, Sequence[Any]] | None
@@ -250,7 +250,7 @@ class SweepOptions(TrainOptions, total=False):
 
 
 class TuneOptions(TrainOptions, total=False):
-    """Of `tune`."""
+    """The keywords of `tune`."""
 
     trials: int | None
     """How many sets of parameters to try. The first is your own. By default 30."""
@@ -261,8 +261,8 @@ class TuneOptions(TrainOptions, total=False):
 
 
 class AdviseOptions(TrainOptions, total=False):
-    """Of `advise`."""
+    """The keywords of `advise`."""
 
 
 class ReplayOptions(TrainOptions, total=False):
-    """Of `replay`."""
+    """The keywords of `replay`."""

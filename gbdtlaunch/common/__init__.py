@@ -1,1 +1,1 @@
-"""Errors, formatting, the console, and clients: what every layer may use."""
+"""Errors, formatting, the console and AWS clients, which every layer may use."""

@@ -25,7 +25,7 @@ log.addFilter(_make_printable)
 
 
 def announce(notices: Iterable[str]) -> None:
-    """Log as warnings, which Python shows even where logging is not set up."""
+    """Log notices as warnings, which Python shows even if logging is not configured."""
     for notice in notices:
         log.warning("note: %s", notice)
 
@@ -54,7 +54,7 @@ class Bar(Protocol):
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Bar]:
-    """A bar to call with the amount done. It draws only on a terminal or in Jupyter."""
+    """Yield a bar to call with the amount done. It draws only on a terminal or in Jupyter."""
     if _has_kernel() and threading.current_thread() is threading.main_thread():
         with _in_notebook(description, total) as bar:
             yield bar
@@ -82,14 +82,14 @@ def progress(description: str, total: int) -> Iterator[Bar]:
 
 
 def _has_kernel() -> bool:
-    """A script may import IPython too, where `display` would print to standard output."""
+    """Whether this is Jupyter. In a script that imports IPython, `display` would print."""
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 @contextmanager
 def _in_notebook(initial: str, total: int) -> Iterator[Bar]:
-    """Plain HTML, which needs no widget extension. Nothing is drawn for quick work."""
+    """Draw a bar in plain HTML, which needs no widget extension. Quick work draws nothing."""
     display = sys.modules["IPython.display"].display
     handle, label, due = None, initial, time.monotonic() + _REDRAW_SECONDS
 

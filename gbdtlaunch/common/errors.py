@@ -60,13 +60,13 @@ def as_error(error: Error | OSError) -> Error:
     if isinstance(error, Error):
         return error
     remedy = "Check the path, its permissions and the free space."
-    if error.errno == errno.EBADMSG:  # how the worker package reports a damaged file
+    if error.errno == errno.EBADMSG:  # how the runtime reports a damaged file
         remedy = RESTORE_IT
     return Error(error.strerror or str(error), str(error.filename or "."), remedy)
 
 
 def as_notice(error: Error) -> str:
-    """One line, for an error that does not end the command."""
+    """Format an error as one line, for when it does not end the command."""
     return " ".join(f"{error.place}: {error.cause}. {error.remedy}".splitlines())
 
 

@@ -1,4 +1,4 @@
-"""Where the table path's pure functions run."""
+"""The executor that runs the tasks of sharding and predicting, and its local implementation."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 
 class ObjectStore(Protocol):
-    """What tasks need of a `Storage`."""
+    """The part of `Storage` that tasks use."""
 
     @property
     def threads(self) -> int: ...
@@ -32,7 +32,10 @@ Shared = Path | ObjectStore
 
 
 class Executor(Protocol):
-    """On a cluster, functions, items and results are pickled, and a task may be run twice."""
+    """Runs tasks.
+
+    On a cluster, functions, items and results are pickled, and a task may run twice.
+    """
 
     @property
     def is_local(self) -> bool:
@@ -47,22 +50,25 @@ class Executor(Protocol):
         """A place for the tasks' temporary files, which every task can reach."""
 
     def map(self, function: Callable[[T], R], items: Sequence[T], description: str) -> Iterator[R]:
-        """The results in the order of the items, under a progress bar."""
+        """Yield the results in the order of the items, and show a progress bar."""
 
     def map_runs(
         self, function: Callable[[Sequence[T]], R], items: Sequence[T], description: str
     ) -> Iterator[tuple[Sequence[T], R]]:
-        """Runs of consecutive items, each with one result. The executor chooses their lengths."""
+        """Apply `function` to runs of consecutive items, and yield each run with its result.
+
+        The executor chooses how long the runs are.
+        """
 
     def map_async(
         self, function: Callable[[T], R], items: Sequence[T]
     ) -> AbstractContextManager[Callable[[], list[R]]]:
-        """A map that goes on during the block. Call what it gives to wait for the results."""
+        """Map in the background during the block. The yielded function waits for the results."""
 
 
 @dataclass(frozen=True)
 class Threads:
-    """All the cores of this machine. Only a few results are computed ahead of their reader."""
+    """Runs tasks on this machine's cores, only a few results ahead of the consumer."""
 
     scratch: Path
     is_local = True

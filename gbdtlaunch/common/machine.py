@@ -76,7 +76,7 @@ def description() -> str:
 
 
 def xgboost_has_cuda() -> bool:
-    import xgboost  # slow to import, and only a job on GPUs asks
+    import xgboost  # slow to import, and only GPU jobs need this
 
     return bool(xgboost.build_info()["USE_CUDA"])
 

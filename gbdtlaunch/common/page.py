@@ -1,6 +1,6 @@
 """One self-contained HTML page, in the look that all reports share.
 
-Everything here takes plain text and escapes it, but for `Page.html`.
+Everything here takes plain text and escapes it, except `Page.html`.
 """
 
 import re
@@ -67,7 +67,7 @@ pre { background: #f6f6f6; padding: 1rem; white-space: pre-wrap; font-size: .8re
 
 
 class Page:
-    """A report, built from the top down. It opens with its subject's id and its conclusion."""
+    """A report, built from top to bottom. It opens with its subject's id and its conclusion."""
 
     def __init__(self, subject: str, headline: str, summary: str) -> None:
         self._title = subject
@@ -81,7 +81,7 @@ class Page:
         self.html(f"<h2>{escape(text)}</h2>")
 
     def paragraph(self, text: str) -> None:
-        """Text between a pair of backticks is set as code."""
+        """Add a paragraph, with text between backticks shown as code."""
         self.html(f"<p>{_with_code(text)}</p>")
 
     def notes(self, texts: Iterable[str]) -> None:
@@ -100,7 +100,7 @@ class Page:
         self.html(table_as_html(cells, dimmed, named))
 
     def bars(self, shares: Sequence[tuple[str, float]], longest: float) -> None:
-        """Names with their shares of a whole. A share of `longest` fills the width."""
+        """Add a bar chart of named shares. A share equal to `longest` fills the width."""
         rows = (
             f'<tr><th>{escape(name)}<td><div style="width:{share / longest:.1%}"></div>'
             f"<td>{share:.1%}"
@@ -110,7 +110,7 @@ class Page:
 
     @contextmanager
     def folded(self, summary: str) -> Iterator[None]:
-        """What the block adds stays hidden until the reader opens it."""
+        """Hide what the block adds until the reader opens it."""
         self.html(f"<details><summary>{escape(summary)}</summary>")
         yield
         self.html("</details>")
@@ -118,7 +118,7 @@ class Page:
     def plots(
         self, plots: Mapping[str, "Plot"], captions: Mapping[str, str], folder: Path | None = None
     ) -> None:
-        """A grid of plots, each above the caption of its name. `folder` gets each as NAME.png."""
+        """Add a grid of captioned plots. With `folder`, also save each there as NAME.png."""
         from .plotting import data_uri  # matplotlib takes a second to load
 
         figures = []
@@ -132,7 +132,7 @@ class Page:
         self.html(f'<div class="plots">{"".join(figures)}</div>')
 
     def columns(self, *builders: Callable[[], None]) -> None:
-        """What each of them adds stands in a column of its own, where the screen is wide."""
+        """Put what each builder adds in its own column, on a wide screen."""
         self.html('<div class="columns">')
         for build in builders:
             self.html("<div>")
@@ -161,7 +161,7 @@ class Page:
 def table_as_html(
     cells: Sequence[Sequence[str]], dimmed: Collection[int] = (), named: bool = False
 ) -> str:
-    """The first row is the heading, and `dimmed` counts the rows below it from 0.
+    """Render a table whose first row is the heading. `dimmed` indexes the other rows from 0.
 
     With `named`, the first column holds names, which are set left and may wrap.
     """

@@ -62,7 +62,7 @@ def series_style(number: int) -> tuple[str, str]:
 
 
 def escape_math(label: str) -> str:
-    """matplotlib would read text between dollar signs as mathematics."""
+    """Escape dollar signs, between which matplotlib would render mathematics."""
     return label.replace("$", r"\$")
 
 

@@ -1,4 +1,4 @@
-"""Numbers and facts as people read them."""
+"""Format numbers, sizes, times and small tables for people to read."""
 
 import csv
 import io
@@ -11,12 +11,12 @@ UNKNOWN = "-"
 # A spreadsheet would run such a cell as a formula. A lone sign or a signed number is harmless.
 FORMULA = r"^[\t\r\n]*[=+\-@]"
 HARMLESS = r"^(?:.|[+-][0-9.,]*(?:[0-9][eE][+-]?[0-9]+|%)?)$"
-# What a terminal obeys rather than shows: control codes, and overrides of the text's direction.
+# Characters that a terminal acts on: control codes, and text direction overrides.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """With control codes spelled out, so that a name in a user's table cannot drive a terminal."""
+    """Escape control codes, so that text from a user's table cannot control the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -53,7 +53,7 @@ def seconds(amount: float | None) -> str:
 
 
 def span(in_seconds: float) -> str:
-    """An estimated time, rounded to suit its precision."""
+    """Format an estimated time, rounded to suit its precision."""
     for unit, length in (("h", 3600), ("min", 60)):
         if in_seconds >= 2 * length:
             return f"{in_seconds / length:.1f} {unit}"
@@ -61,7 +61,7 @@ def span(in_seconds: float) -> str:
 
 
 def duration(in_seconds: int) -> str:
-    """An exact time, in the syntax of `--max-runtime`."""
+    """Format an exact time, in the syntax of `--max-runtime`."""
     amounts = {"h": in_seconds // 3600, "m": in_seconds // 60 % 60, "s": in_seconds % 60}
     return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount) or "0s"
 

@@ -21,7 +21,7 @@ class Entry:
 
     @property
     def key(self) -> str:
-        """In a config. It is the name, unless Python reserves that word."""
+        """The option's key in a config: its name, unless that is a Python keyword."""
         return self.field.alias or self.name
 
     @property
@@ -50,7 +50,7 @@ class Entry:
 
     @property
     def sdk_help(self) -> str:
-        """With `max_cost` where the help has --max-cost."""
+        """The help, with SDK keywords in place of flags: `max_cost` for --max-cost."""
         return re.sub(r"--([a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", self.help)
 
 
@@ -65,7 +65,7 @@ def input_types(annotation: Any) -> list[Any]:
 
 
 def options_of(command: str) -> list[Entry]:
-    """In the order of --help: the common ones, then group by group."""
+    """A command's options in the order of --help: the common ones, then group by group."""
     entries = [entry for entry in OPTIONS.values() if command in entry.commands]
     return sorted(entries, key=lambda entry: not entry.option.common)
 

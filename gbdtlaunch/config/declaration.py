@@ -1,4 +1,4 @@
-"""The marks that make a field of the spec an option, and the groups that options belong to."""
+"""The annotations that make a field of the spec an option, and the groups of options."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -27,7 +27,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Accepts:
-    """More types that a field's validator converts, such as text for a duration."""
+    """Extra input types that a field's validator converts, such as text for a duration."""
 
     types: Any
 

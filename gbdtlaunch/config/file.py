@@ -21,7 +21,7 @@ _SHAPE = "Write YAML with the sections data, model, cluster, sweep and tune, eac
 
 
 class _Loader(yaml.SafeLoader):
-    """Without the traps of YAML 1.1, in which `no` is false, `010` is 8 and `1:30` is 90."""
+    """A YAML loader without 1.1's traps, where `no` is false, `010` is 8 and `1:30` is 90."""
 
     yaml_implicit_resolvers: Any = {}  # noqa: RUF012
 
@@ -40,7 +40,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes text that either we or other readers would take for something else."""
+    """Quotes any string that our loader or a standard one would read as another type."""
 
     def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
         return super().represent_sequence(tag, sequence, flow_style=True)
@@ -58,12 +58,16 @@ for _kind, _pattern in {
         )
 
 
+def dump_config(spec: Spec) -> bytes:
+    return yaml.dump(spec.to_dict(), Dumper=_Dumper, sort_keys=False).encode()
+
+
 def save_config(spec: Spec, path: Path) -> None:
-    write_atomically(path, yaml.dump(spec.to_dict(), Dumper=_Dumper, sort_keys=False).encode())
+    write_atomically(path, dump_config(spec))
 
 
 def parse_value(text: str) -> Any:
-    """What follows `=` on the command line: a YAML scalar or list, or else the text itself."""
+    """Parse the VALUE of KEY=VALUE as a YAML scalar or list, or else keep it as text."""
     try:
         value = yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError):
@@ -72,10 +76,10 @@ def parse_value(text: str) -> Any:
 
 
 def read_layers(name: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> Iterator[Layer]:
-    """The files that this one extends, and then itself."""
+    """Yield a layer for each file that this config extends, and then its own."""
     path = workspace.absolute(os.fspath(name)).resolve()
     if path in within:
-        raise Refused("the config extends itself", str(name), "Break the circle of `extends`.")
+        raise Refused("the config extends itself", str(name), "Remove the cycle in `extends`.")
     content = _read(path, str(name))
     parents = content.pop("extends", None) or []
     for parent in parents if isinstance(parents, list) else [parents]:
@@ -84,11 +88,11 @@ def read_layers(name: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> 
     check_keys(layer, str(name))
     drop_unused_settings(layer)
     for option in {"source", "validation", "to"} & layer.get("data", {}).keys():
-        layer["data"][option] = _beside(path, layer["data"][option])
+        layer["data"][option] = _relative_to_config(path, layer["data"][option])
     for section, option in (("data", "like"), ("model", "from")):
         earlier = layer.get(section, {}).get(option)  # a path, or a run's id
         if isinstance(earlier, str) and (path.parent / earlier).exists():
-            layer[section][option] = _beside(path, earlier)
+            layer[section][option] = _relative_to_config(path, earlier)
     yield with_saved_mode(layer)
 
 
@@ -102,16 +106,16 @@ def _read(path: Path, place: str) -> dict[str, Any]:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise Refused(f"the config cannot be read: {cause}", place, _SHAPE) from None
     if not isinstance(content, dict):
-        raise Refused("the config is not a set of sections", place, _SHAPE)
+        raise Refused("the config must be a mapping of sections", place, _SHAPE)
     if content.pop("version", 1) != 1:
         raise Refused("a newer gbdtlaunch wrote this config", place, "Upgrade gbdtlaunch.")
     return content
 
 
-def _beside(config: Path, value: Any) -> Any:
-    """A relative path starts at the file that names it."""
+def _relative_to_config(config: Path, value: Any) -> Any:
+    """Resolve a relative path against the config's folder. Other values are unchanged."""
     if isinstance(value, list):
-        return [_beside(config, each) for each in value]
+        return [_relative_to_config(config, each) for each in value]
     if not isinstance(value, str) or re.fullmatch(r"\s*|-|\w+://.*|~.*|\d*\.\d+|[\d.]+%", value):
         return value
     return os.path.normpath(config.parent / value)

@@ -12,7 +12,8 @@ import yaml
 from ..common.errors import Problem, did_you_mean, refuse
 from ..runtime.objectives.objective import OBJECTIVES
 
-# Takes a Python value or its spelling on the command line; raises ValueError(what it must be).
+# Checks a hyperparameter given as a Python value or as command-line text. For a bad value it raises
+# ValueError with a description of the allowed ones.
 Reader = Callable[[Any], Any]
 
 _INT32 = 2**31 - 1
@@ -61,7 +62,7 @@ def _boolean(value: Any) -> bool:
 
 
 def _literal(value: Any) -> Any:
-    """The Python value that text spells, if it spells one."""
+    """Parse text as a Python literal if it is one."""
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return ast.literal_eval(value)
@@ -84,7 +85,7 @@ def _list_of(item: Reader) -> Reader:
 
 
 def _monotone(value: Any) -> list[int] | dict[str, int]:
-    """A direction for each feature in turn, or for some columns by name."""
+    """Read a direction for every feature in order, or for some columns by name."""
     direction, value = _integer(-1, 1), _literal(value)
     with suppress(ValueError):
         if isinstance(value, str) and ":" in value:
@@ -109,7 +110,7 @@ def _feature(value: Any) -> str | int:
 
 
 def _interactions(value: Any) -> list[list[str | int]]:
-    """Groups of names or positions. A position alone is a group of one."""
+    """Read groups of feature names or positions. A lone position is a group of one."""
     value = _literal(value)
     with suppress(ValueError, yaml.YAMLError, RecursionError):
         if isinstance(value, str):  # names without quotes; this loader leaves them all as text
@@ -213,7 +214,7 @@ ALIASES = {
 
 
 def read_params(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Each hyperparameter under its main name, with a checked value. All faults are listed."""
+    """Check hyperparameters and give each its canonical name. All problems are raised together."""
     params: dict[str, Any] = {}
     spelled: dict[str, str] = {}
     problems = []

@@ -28,7 +28,7 @@ def _unknown_keys(layer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             remedy = did_you_mean(str(section), SECTIONS, _suggestion(str(section)))
             yield f"there is no section {section!r}", remedy
         elif not isinstance(options, dict):
-            yield f"{section} is not a set of options", "Write its options under it, indented."
+            yield f"{section} must be a mapping of options", "Write its options under it, indented."
         else:
             for key in (f"{section}.{name}" for name in options):
                 if key not in _KEYS:
@@ -54,7 +54,7 @@ def full_key(name: str) -> str:
 
 
 def layer_of(settings: Iterable[tuple[str, Any]], flag: str) -> Layer:
-    """From dotted keys. Past `section.option` the rest is one name, dots and all."""
+    """Build a layer from dotted keys. What follows `section.option` is one name, dots included."""
     layer: dict[str, Any] = {}
     for key, value in settings:
         setting = value
@@ -66,7 +66,7 @@ def layer_of(settings: Iterable[tuple[str, Any]], flag: str) -> Layer:
 
 
 def merged(earlier: Layer, later: Layer) -> Layer:
-    """Options that hold names and values, such as `params`, merge name by name."""
+    """Override `earlier` with `later`. Mappings such as `params` merge key by key."""
     result = {section: dict(options) for section, options in earlier.items()}
     backends = [layer.get("cluster", {}).get("backend") for layer in (earlier, later)]
     if all(backends) and backends[0] != backends[1]:
@@ -85,7 +85,7 @@ def merged(earlier: Layer, later: Layer) -> Layer:
 
 
 def with_saved_mode(layer: Layer) -> Layer:
-    """A saved SageMaker config that names no mode ran when the built-in one was the default."""
+    """Give a saved SageMaker config with no mode `builtin`, the default when it was saved."""
     cluster = layer.get("cluster", {})
     if "provenance" not in layer or cluster.get("backend") != "sagemaker":
         return layer
@@ -93,7 +93,7 @@ def with_saved_mode(layer: Layer) -> Layer:
 
 
 def _stale_options(earlier: Layer, later: Layer) -> Iterator[str]:
-    """Options of the cluster that followed from something which the later layer changes."""
+    """Cluster options that were derived from a setting which the later layer changes."""
 
     def changes(section: str, name: str) -> bool:
         before, now = (layer.get(section, {}).get(name) for layer in (earlier, later))

@@ -18,7 +18,7 @@ from ..runtime.objectives.objective import (
     objective_of,
 )
 
-# XGBoost averages these over its workers, as the built-in algorithm then reports them.
+# XGBoost averages these over its workers, so the built-in algorithm reports only a mean.
 APPROXIMATE_METRICS = frozenset({"auc", "aucpr"})
 
 _METRIC_LABELS = {
@@ -43,7 +43,7 @@ _ARGUMENTS = {
 
 
 def reported_name(metric: str, params: dict[str, Any]) -> str:
-    """The name that XGBoost both takes and reports, by which its scores can be looked up.
+    """The spelling of a metric that XGBoost both accepts and reports its scores under.
 
     XGBoost reads a threshold or a power as a 32-bit float, and prints six digits of it.
     """
@@ -58,7 +58,7 @@ def reported_name(metric: str, params: dict[str, Any]) -> str:
 
 
 def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
-    """What does not fit among the objective, its metrics and the labels."""
+    """Yield each conflict among the objective, its metrics and the labels."""
     objective = objective_of(params)
     name, span = objective.name, f"these run from {found.low:g} to {found.high:g}"
     if not objective.labels.holds(found):

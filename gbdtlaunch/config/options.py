@@ -1,4 +1,4 @@
-"""From the flat options of the SDK and the command line to a checked spec."""
+"""Turn the flat options of the SDK and the command line into a validated spec."""
 
 import os
 import reprlib
@@ -23,7 +23,7 @@ _ARGUMENT_SECTIONS = {"source": "data", "instances": "cluster"}
 
 
 def flag(name: str) -> str:
-    """How a message names an option."""
+    """The option's flag, as messages show it."""
     if name in OPTIONS:
         return OPTIONS[name].flag.partition("/")[0]
     return "DATA" if name == "source" else "--" + name.replace("_", "-")
@@ -71,7 +71,7 @@ def gather(
     if "factor" in flags.get("cluster", {}):
         inherited.get("sweep", {}).pop("factors", None)
     if tune and "provenance" in inherited and inherited.get("cluster", {}).get("mode") == "builtin":
-        del inherited["cluster"]["mode"]  # a search cannot use the mode of a saved training
+        del inherited["cluster"]["mode"]  # a search cannot run on the built-in algorithm
     given = merged(flags, layer_of((options.get("set") or {}).items(), "--set"))
 
     layer = merged(merged({"data": {}}, inherited), given)

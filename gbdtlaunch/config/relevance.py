@@ -28,7 +28,7 @@ _INSTEAD = {"scale_pos_weight": "Leave it out. To weigh rows or classes, use --w
 
 
 def why_unused(name: str, params: Mapping[str, Any]) -> tuple[str, str] | None:
-    """The cause and the remedy, if the model has no use for a parameter beside `params`."""
+    """The cause and remedy if this parameter has no effect, given the other `params`."""
     if name in DART_DEFAULTS and params.get("booster") != "dart":
         return f"{name} is only for booster=dart", "Set -p booster=dart, or leave it out."
     if name not in OBJECTIVE_DEFAULTS or "objective" not in params:
@@ -41,7 +41,7 @@ def why_unused(name: str, params: Mapping[str, Any]) -> tuple[str, str] | None:
 
 
 def unused_problems(params: Mapping[str, Any]) -> Iterator[Problem]:
-    """A parameter at its default changes nothing, and so may stand beside any others."""
+    """Yield a problem for each parameter that has no effect, unless it is at its default."""
     metrics = {metric.partition("@")[0] for metric in params.get("eval_metric", [])}
     for name, value in params.items():
         why = why_unused(name, params)
@@ -50,12 +50,12 @@ def unused_problems(params: Mapping[str, Any]) -> Iterator[Problem]:
 
 
 def without_unused(given: Mapping[str, Any], objective: str | None = None) -> dict[str, Any]:
-    """Hyperparameters less those that mean nothing. `objective` applies if they name none."""
+    """Drop the hyperparameters that have no effect. `objective` applies if `given` has none."""
 
     context = {"objective": objective} | {name: given[name] for name in _DECIDING if name in given}
 
     def is_unused(name: str) -> bool:
-        with suppress(Refused):  # planning refuses it again, along with any other fault
+        with suppress(Refused):  # planning reports a bad value, along with any others
             return any(unused_problems(read_params(context | {name: given[name]})))
         return False
 
@@ -63,9 +63,9 @@ def without_unused(given: Mapping[str, Any], objective: str | None = None) -> di
 
 
 def drop_unused_settings(layer: dict[str, Any]) -> None:
-    """Lets a saved config be resumed and replayed although it has parameters that mean nothing.
+    """Drop parameters that have no effect from a saved config, so that it can still be run.
 
-    One that was searched is fixed at its default, since the trials so far have a value for it.
+    A searched parameter is fixed at its default, since the trials so far have a value for it.
     """
     params, space = layer.get("model", {}).get("params"), layer.get("tune", {}).get("space")
     if "provenance" not in layer or not isinstance(params, dict):

@@ -14,8 +14,9 @@ from .relevance import OBJECTIVE_DEFAULTS, why_unused
 Dimension = dict[str, Any]
 Space = dict[str, Dimension]
 
-# What can be searched, with XGBoost's default. None if that depends on more than the name.
-# The other hyperparameters change how a trial is scored or run, so trials would not compare.
+# The hyperparameters that can be searched, with XGBoost's defaults (None if the default depends on
+# other settings). The rest change how a trial is scored or run, so trials that differed in them
+# could not be compared.
 _SEARCHABLE_OF_OBJECTIVES = {
     name: default
     for name, default in OBJECTIVE_DEFAULTS.items()
@@ -36,7 +37,7 @@ _SYNTAX = "Write KEY=LOW:HIGH, KEY=LOW:HIGH:log or KEY=A,B."
 
 
 def default_space(params: Mapping[str, Any], hessian_ratio: float = 1.0) -> Space:
-    """The limits on sums of hessians follow the size that weights and labels give those."""
+    """The default ranges. Those of `lambda` and `min_child_weight` scale with the hessians."""
     scale = 1.0 if 0.1 <= hessian_ratio <= 10 else 10.0 ** round(math.log10(hessian_ratio))
     limits = {"lambda": _LAMBDAS, "min_child_weight": objective_of(params).child_weights}
     space = _DEFAULT_SPACE | {
@@ -49,13 +50,13 @@ def default_space(params: Mapping[str, Any], hessian_ratio: float = 1.0) -> Spac
 
 
 def own_values(space: Space, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Where the user's own parameters lie, in the space or outside it."""
+    """The user's value, or the default, of each searched hyperparameter, in range or not."""
     values = SEARCHABLE | with_defaults(params)
     return {name: values[name] for name in space}
 
 
 def check_effect(space: Space, params: Mapping[str, Any]) -> None:
-    """Trials that differ only in what the model ignores would be paid for, and tell nothing."""
+    """Refuse to search a parameter that the model ignores, which would waste the trials."""
     refuse(
         [
             Problem(why[0], f"--space {name}={spelled(dimension)}", why[1])
@@ -66,7 +67,7 @@ def check_effect(space: Space, params: Mapping[str, Any]) -> None:
 
 
 def read_space(given: Mapping[str, Any]) -> Space:
-    """Each hyperparameter under its main name, with checked values. All faults are listed."""
+    """Check a space and give each hyperparameter its canonical name, raising all problems."""
     space: Space = {}
     problems = []
     for key, values in given.items():
@@ -86,7 +87,7 @@ def _check_name(key: str, name: str, space: Space) -> None:
         remedy = did_you_mean(key, [*SEARCHABLE, *ALIASES], listing)
         raise ValueError(f"{key!r} is not a hyperparameter", remedy)
     if name in ("num_round", "early_stopping_rounds"):
-        raise ValueError("early stopping finds each trial's rounds", "Limit them with --rounds.")
+        raise ValueError("the number of rounds cannot be searched", "Limit it with --rounds.")
     if name not in SEARCHABLE:
         raise ValueError(f"all trials must have the same {key}", f"Set it with -p. {listing}")
     if name in space:
@@ -120,14 +121,16 @@ def _dimension(name: str, given: Any) -> Dimension:
     if isinstance(low, str | bool):
         raise ValueError(f"{name} is not a number, so it has no range", "List it as KEY=A,B.")
     if low >= high:
-        raise ValueError("a range must rise", "Put the lower end first, or fix a value with -p.")
+        raise ValueError(
+            "a range must rise from LOW to HIGH", "Put the lower end first, or fix a value with -p."
+        )
     if is_log and low <= 0:
         raise ValueError("a log scale cannot reach 0", "Start above 0, or leave out :log.")
     return {"low": low, "high": high, "log": is_log}
 
 
 def spelled(dimension: Dimension) -> str:
-    """As `--space` takes it."""
+    """Format a dimension in the syntax of `--space`."""
     if "choices" in dimension:
         return ",".join(map(str, dimension["choices"]))
     ends = [str(dimension[end]).removesuffix(".0") for end in ("low", "high")]

@@ -85,21 +85,21 @@ class DataSpec(Section):
         Option(
             SHARDS,
             "DIR|s3://",
-            "Keep datasets/ and runs/ here, not in the workspace.",
+            "Store datasets/ and runs/ here instead of in the workspace.",
             also=("doctor", "clean", "predict"),
             common=True,
         ),
     ] = None
     shards: Annotated[
         Count | None,
-        Option(SHARDS, "N", "How many shards. By default 24, or what --instances needs."),
+        Option(SHARDS, "N", "The shard count. By default 24, or one that suits --instances."),
     ] = None
     shard_format: Annotated[
         ShardFormat | None,
         Option(
             SHARDS,
             "",
-            "By default csv, but binary when train shards a typed table for our own worker.",
+            "By default csv; binary for typed tables that are sharded for our own worker.",
         ),
     ] = None
     label: Annotated[
@@ -122,9 +122,7 @@ class DataSpec(Section):
     ] = None
     validation: Annotated[
         FractionOrTable,
-        Option(
-            ROWS, "FILE|FRACTION", "A second table, or a share of each class: 0.2.", common=True
-        ),
+        Option(ROWS, "FILE|FRACTION", "A validation table, or a share to hold out.", common=True),
     ] = None
     split_by: Annotated[
         str | int | None,
@@ -144,11 +142,9 @@ class DataSpec(Section):
             READING, "", "Whether the first line names the columns.", flag="--header/--no-header"
         ),
     ] = None
-    order: Annotated[Order, Option(SHARDS, "", "Spread each class evenly, or keep blocks.")] = (
-        "mixed"
-    )
+    order: Annotated[Order, Option(SHARDS, "", "Mix the rows, or keep the file's order.")] = "mixed"
     seed: Annotated[
-        int, Field(ge=0, lt=2**32), Option(ROWS, "N", "Seeds the mixing and the validation rows.")
+        int, Field(ge=0, lt=2**32), Option(ROWS, "N", "The seed for mixing and holding out rows.")
     ] = 0
 
     like: Annotated[
@@ -156,7 +152,7 @@ class DataSpec(Section):
         Option(
             COLUMNS,
             "RUN|MODEL|DATASET",
-            "Use its label, features and encodings. New categories get new codes.",
+            "Reuse the label, features and encodings of this. New categories get new codes.",
         ),
     ] = None
     weight: Annotated[str | int | None, Option(COLUMNS, "COL", "The column of row weights.")] = None
@@ -170,7 +166,7 @@ class DataSpec(Section):
     drop: Annotated[Columns | None, Option(COLUMNS, "COLS", "Columns to leave out.")] = None
     keep: Annotated[
         Columns | None,
-        Option(COLUMNS, "COLS", "Columns to keep, though they look like ids or free text."),
+        Option(COLUMNS, "COLS", "Columns to keep even if they look like ids or free text."),
     ] = None
     categorical: Annotated[
         Columns | None,
@@ -178,7 +174,7 @@ class DataSpec(Section):
     ] = None
     positive: Annotated[
         str | int | float | None,
-        Option(COLUMNS, "VALUE", "The positive class. By default a rare one, else the last."),
+        Option(COLUMNS, "VALUE", "The positive class. By default the rare one, else the last."),
     ] = None
     names: Annotated[
         Names | None,
@@ -190,38 +186,38 @@ class DataSpec(Section):
         Option(
             COLUMNS,
             "COL=KIND",
-            "Read a column as number, text, boolean or date; or an id as its count of rows, or as "
-            "target, its mean label.",
+            "Read a column as number, text, boolean or date; or encode an id by count (its "
+            "number of rows) or target (its mean label).",
             flag="--type",
         ),
     ] = None
     min_count: Annotated[
         Annotated[int, Field(ge=1)] | None,
-        Option(COLUMNS, "N", "Categories with fewer training rows share one."),
+        Option(COLUMNS, "N", "Merge categories with fewer than N training rows into one."),
     ] = None
 
     delimiter: Annotated[
         Character | None,
-        Option(READING, "C", "The character between cells, or tab, or a code: \\x01."),
+        Option(READING, "C", "The delimiter: a character, tab, or a code such as \\x01."),
     ] = None
     escape: Annotated[
         Character | None, Option(READING, "C", "The escape character within quotes.")
     ] = None
     missing: Annotated[
-        Markers | None, Option(READING, "A,B", "More markers of a missing value.")
+        Markers | None, Option(READING, "A,B", "Extra markers to read as missing.")
     ] = None
     not_missing: Annotated[
-        Markers | None, Option(READING, "A,B", "Usual markers, such as NA, that are values here.")
+        Markers | None, Option(READING, "A,B", "Default markers, such as NA, to read as values.")
     ] = None
     union_columns: Annotated[
-        bool | None, Option(READING, "", "A column that some files lack is missing there.")
+        bool | None, Option(READING, "", "Read a column as missing in files that lack it.")
     ] = None
     encoding: Annotated[
-        Encoding | None, Option(READING, "NAME", "Such as utf-8, utf-16 or cp1252.")
+        Encoding | None, Option(READING, "NAME", "The text encoding, such as utf-16 or cp1252.")
     ] = None
     skip_lines: Annotated[
         Annotated[int, Field(ge=0, le=1000)] | None,
-        Option(READING, "N", "How many lines stand above the table."),
+        Option(READING, "N", "The number of lines to skip above the table."),
     ] = None
     decimal: Annotated[DecimalMark | None, Option(READING, "", "The decimal mark.")] = None
     date_order: Annotated[DateOrder | None, Option(READING, "", "How to read 03/04/2024.")] = None
@@ -230,20 +226,20 @@ class DataSpec(Section):
         Option(
             READING,
             "ZONE",
-            "The zone of times that have none, and of the time of day taken from all times.",
+            "The time zone for date features, and of times that have no zone.",
         ),
     ] = None
 
     bad_rows: Annotated[
         Literal["refuse", "skip"] | None,
-        Option(ROWS, "", "skip sets faulty rows aside, with their reasons. By default refuse."),
+        Option(ROWS, "", "skip writes bad rows to rejected.jsonl and goes on. By default refuse."),
     ] = None
     where: Annotated[
         str | None, Option(ROWS, "EXPR", "Keep the rows that meet this SQL condition.")
     ] = None
     sample: Annotated[
         Annotated[float, Field(gt=0, le=1)] | None,
-        Option(ROWS, "FRACTION", "Keep a seeded share of the training rows."),
+        Option(ROWS, "FRACTION", "Keep a random share of the training rows, by --seed."),
     ] = None
     dedup: Annotated[bool | None, Option(ROWS, "", "Remove duplicate rows, across all files.")] = (
         None
@@ -269,7 +265,7 @@ class DataSpec(Section):
             also=("predict", "export"),
         ),
     ] = None
-    # The options that came from a file. A Dataset that was made with them does not refuse them.
+    # The options that came from a config file. They are accepted with a Dataset made with them.
     inherited: Annotated[SkipJsonSchema[frozenset[str]], _UNSTORED] = frozenset()
     # What `like` names, once it has been opened: a `preprocess.template.Template`.
     template: Annotated[SkipJsonSchema[Any], _UNSTORED] = None
@@ -312,7 +308,7 @@ class ModelSpec(Section):
         Option(
             TRAINING,
             "RUN|MODEL",
-            "Add --rounds more to this model, with its hyperparameters. It implies --like.",
+            "Continue this model for --rounds more, with its hyperparameters. Implies --like.",
         ),
     ] = None
     experts: Annotated[
@@ -320,12 +316,12 @@ class ModelSpec(Section):
         Option(
             TRAINING,
             "K",
-            "Divide the rows among K models that train apart. This changes the model.",
+            "Divide the rows among K independent models. This changes the model.",
         ),
     ] = None
     gate: Annotated[
         Gate | None,
-        Option(TRAINING, "", "How a row finds its expert: a small tree (default), or chance."),
+        Option(TRAINING, "", "Route rows to experts by a small tree (default), or at random."),
     ] = None
 
 
@@ -342,7 +338,10 @@ class SageMakerSpec(Section):
     instance_type: Annotated[
         str | None,
         Option(
-            SAGEMAKER, "TYPE", "By default ml.m5.xlarge.", also=("resume", "doctor", *_TABLE_JOBS)
+            SAGEMAKER,
+            "TYPE",
+            "The instance type. By default ml.m5.xlarge.",
+            also=("resume", "doctor", *_TABLE_JOBS),
         ),
     ] = None
     image_version: Annotated[
@@ -350,7 +349,7 @@ class SageMakerSpec(Section):
         Option(
             SAGEMAKER,
             "V|URI",
-            "3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or an image URI.",
+            "The XGBoost image: 3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or a URI.",
             also=("doctor", *_TABLE_JOBS, "export"),
         ),
     ] = None
@@ -359,8 +358,8 @@ class SageMakerSpec(Section):
         Option(
             SAGEMAKER,
             "",
-            "auto (default) uses AWS's built-in algorithm where it honours the whole job, and "
-            "otherwise script, our worker in its image.",
+            "auto (default) uses AWS's built-in algorithm if it supports the whole job, and "
+            "otherwise script mode.",
         ),
     ] = None
     spot: Annotated[bool | None, Option(SAGEMAKER, "", "Use spot instances.", also=("doctor",))] = (
@@ -384,7 +383,7 @@ class SageMakerSpec(Section):
         Option(
             SAGEMAKER,
             "IDS",
-            "The VPC's security groups, which must admit their members.",
+            "The VPC's security groups, which must allow traffic among their members.",
             also=(*_TABLE_JOBS, "export"),
         ),
     ] = None
@@ -410,7 +409,7 @@ class ClusterSpec(SageMakerSpec):
         Option(
             TRAINING,
             "N",
-            "Threads for each worker. By default the cores over the largest count.",
+            "Threads for each worker. By default the cores divided by the largest instance count.",
             also=("resume",),
         ),
     ] = None
@@ -420,8 +419,8 @@ class ClusterSpec(SageMakerSpec):
         Option(
             TRAINING,
             "KIND",
-            "sharded divides the rows; replicated gives every instance all; classes gives every "
-            "instance all, and divides the classes.",
+            "sharded divides the rows; replicated gives every instance all the rows; classes "
+            "does too, and divides the classes.",
         ),
     ] = "sharded"
     max_cost: Annotated[
@@ -429,7 +428,7 @@ class ClusterSpec(SageMakerSpec):
         Option(
             LIMITS,
             "USD",
-            "Limit the runtime so that all of it costs at most this.",
+            "Cap the total cost, by limiting each job's runtime.",
             also=("resume", *_TABLE_JOBS),
         ),
     ] = None
@@ -450,7 +449,7 @@ class ClusterSpec(SageMakerSpec):
         Option(
             AWS,
             "NAME",
-            "A stack from `gbdtlaunch setup`, which gives --to and --role.",
+            "A stack from `gbdtlaunch setup`, which supplies --to and --role.",
             also=("doctor", "clean", "predict", "export"),
         ),
     ] = None
@@ -484,7 +483,7 @@ class ClusterSpec(SageMakerSpec):
         Option(
             PLACEMENT,
             "N",
-            "How many workers read it. By default all on Dask, and one instance on SageMaker.",
+            "How many workers read the table. By default all on Dask, and 1 on SageMaker.",
         ),
     ] = None
     retries: Annotated[
@@ -494,18 +493,19 @@ class ClusterSpec(SageMakerSpec):
     heartbeat_timeout: Annotated[
         Annotated[Duration, Field(ge=2)] | None,
         Option(
-            RECOVERY, "TIME", "A worker that is silent for this long has frozen. By default 30s."
+            RECOVERY, "TIME", "Count a worker as frozen if it is silent this long. By default 30s."
         ),
     ] = None
     external_memory: Annotated[
-        bool | None, Option(RECOVERY, "", "Train from disk, in less memory.")
+        bool | None, Option(RECOVERY, "", "Train from disk, to use less memory.")
     ] = None
     ignore_memory: Annotated[
-        bool | None, Option(RECOVERY, "", "Start a job that is estimated not to fit.")
+        bool | None,
+        Option(RECOVERY, "", "Launch despite a memory estimate that does not fit."),
     ] = None
     deadline: Annotated[
         Duration | None,
-        Option(LIMITS, "TIME", "The time that advice, or --instances auto, must meet."),
+        Option(LIMITS, "TIME", "The target time for advise and --instances auto."),
     ] = None
     bandwidth: Annotated[
         Positive | None,
@@ -528,7 +528,7 @@ class SweepSpec(Section):
     instances: Annotated[tuple[Count, ...], *_AXIS] | None = None
     factors: Annotated[
         Annotated[tuple[Factor, ...], *_AXIS] | None,
-        Option(SWEEP, "1,2,4,8", "Scale factors: copies of the rows.", adds_up=False),
+        Option(SWEEP, "1,2,4,8", "How many copies of the training rows to try.", adds_up=False),
     ] = None
     repeats: Annotated[
         int,
@@ -569,7 +569,7 @@ class TuneSpec(Section):
 
 
 class ConfigOptions(Section):
-    """The options that say where settings come from, and are no part of the spec."""
+    """The options that say where settings come from. They are not part of the spec."""
 
     config: Annotated[
         list[str | PathLike[str]] | None,
@@ -585,7 +585,7 @@ class ConfigOptions(Section):
     ] = None
     set: Annotated[
         dict[str, Any] | None,
-        Option(CONFIG, "a.b=c", "Set a key of the config, over files and other options."),
+        Option(CONFIG, "a.b=c", "Set a config key, overriding files and other options."),
     ] = None
 
 
@@ -622,7 +622,7 @@ class Spec(Section):
 
     @property
     def trials_run_apart(self) -> bool:
-        """In a search, replicated rows mean that each instance takes whole trials."""
+        """Whether each instance runs whole trials, as it does in a search with replicated rows."""
         return self.tune is not None and self.cluster.distribution == "replicated"
 
     @property

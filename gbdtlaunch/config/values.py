@@ -1,4 +1,4 @@
-"""The types of options' values. Each checks a value, and converts its looser spellings."""
+"""The types of option values. Each validates a value and converts its alternative forms."""
 
 import math
 import os
@@ -15,7 +15,7 @@ from .declaration import Accepts
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """One of scipy's, with the labels of its rows or a frame of their other columns."""
+    """A scipy sparse matrix, with its rows' labels or a frame of their other columns."""
 
     matrix: Any
     labels: Any = None
@@ -56,7 +56,7 @@ def _as_tables(value: object) -> object:
 
 
 def _as_reference(value: object) -> object:
-    """A Dataset stands for its location, and a Run for its folder."""
+    """Turn a Dataset into its location, and a Run into its folder."""
     name = _as_text(getattr(value, "location", None) or getattr(value, "folder", value))
     if not (name and isinstance(name, str)):
         raise ValueError("it should be an id or a path")
@@ -111,7 +111,7 @@ def as_list(value: object) -> object:
 
 
 def _as_markers(value: object) -> object:
-    """A config gives a marker such as -999 as a number."""
+    """Convert markers to text, since YAML reads one such as -999 as a number."""
     markers = [value] if isinstance(value, float) else as_list(value)
     if not isinstance(markers, list | tuple):
         return markers

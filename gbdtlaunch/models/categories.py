@@ -44,9 +44,10 @@ def non_ascii_notices(schema: Schema) -> Iterator[str]:
 
 
 def _misread_columns(schema: Schema) -> list[str]:
-    """Before 3.4, XGBoost cuts pandas' categories apart by characters where it should by bytes.
+    """The columns with non-ASCII categories, which XGBoost before 3.4 misreads in a frame.
 
-    It then takes each for the nearest stored name, even in a frame whose codes were right.
+    It splits pandas' category names by characters instead of bytes, and then maps each to the
+    nearest stored name, even if the frame's codes were right.
     """
     if machine.xgboost_version() >= (3, 4):
         return []

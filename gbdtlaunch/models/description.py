@@ -1,4 +1,4 @@
-"""What a model file says of itself: enough to predict from a raw table.
+"""The description stored in a model file: everything needed to predict from a raw table.
 
 It is read without pydantic, which AWS's serving image lacks.
 """
@@ -31,7 +31,7 @@ class Description:
     classes: list[int | float | str] | None
     features: list[str]  # stored empty for a sparse table, which may have millions
     encoding: Schema
-    params: dict[str, Any] | None = None  # the defaults of a run that adds rounds
+    params: dict[str, Any] | None = None  # the hyperparameters that `--from` inherits
     # The packed sketches of its Dataset's and its parents' training rows, as manifests have them.
     training_rows: list[str] | None = None
 
@@ -75,7 +75,7 @@ def read_id_tables(attribute: str | None, schema: Schema, place: str) -> ids.IdT
 
 
 def _built(hint: Any, value: Any) -> Any:
-    """A JSON value as the annotated type, or TypeError. A dataclass ignores unknown keys."""
+    """Convert JSON to the annotated type, or raise TypeError. Dataclasses ignore unknown keys."""
     if type(value) is hint or hint is Any or (hint is float and type(value) is int):
         return value
     origin, arguments = get_origin(hint), get_args(hint)
@@ -94,4 +94,4 @@ def _built(hint: Any, value: Any) -> Any:
     elif isinstance(hint, type) and is_dataclass(hint) and isinstance(value, dict):
         fields = _field_types(hint)
         return hint(**{name: _built(fields[name], value[name]) for name in fields.keys() & value})
-    raise TypeError(f"{value!r:.40} is out of place")
+    raise TypeError(f"{value!r:.40} has the wrong type")

@@ -31,7 +31,7 @@ def feature_names(manifest: Manifest) -> list[str] | None:
 def attributes(
     manifest: Manifest, run_id: str, training: TrainParams, is_search: bool
 ) -> dict[str, str]:
-    """A search does not know yet which hyperparameters its model will have."""
+    """The attributes to store in a model. A search's has no hyperparameters, as yet unknown."""
     params = training.params | training.given_constraints
     quantiles = params.get("quantile_alpha", [])
     parent = training.parent
@@ -52,6 +52,6 @@ def attributes(
 
 
 def is_too_new(content: bytes) -> bool:
-    """From 3.1 the intercept is saved as a list, which 3.0 silently replaces with 0.5."""
+    """Whether XGBoost 3.0 would misread a model: it replaces 3.1's list intercept with 0.5."""
     listed = re.search(rb'base_score(?:SL.{8}|": ?")\[', content, re.DOTALL)
     return machine.xgboost_version() < (3, 1) and bool(listed)

@@ -40,15 +40,15 @@ if TYPE_CHECKING:
 Steps = Sequence[Callable[[Any], Any]]
 
 _SHOWN_COLUMNS = 5
-_ENCODED = "gbdtlaunch_encoded"  # among the `attrs` of a frame, which its slices keep
+_ENCODED = "gbdtlaunch_encoded"  # a key in a frame's `attrs`, which its slices keep
 _ROWS_OF_ONE_THREAD = 64  # XGBoost shares its work out in blocks of this many
 
 
 class _Booster(xgboost.Booster):
-    """Takes `transform`'s frame everywhere.
+    """A Booster whose `inplace_predict` also accepts the frame that `Model.transform` returns.
 
-    XGBoost takes a category's code from an array, and refuses it in a frame, where it could as well
-    be the category itself. So only a frame that is marked as encoded is made an array.
+    XGBoost accepts category codes in an array, but not in a frame, where a number could also
+    be the category itself. So a frame that is marked as encoded is converted to an array.
     """
 
     def inplace_predict(self, data: Any, *arguments: Any, **options: Any) -> Any:
@@ -61,7 +61,7 @@ class _Booster(xgboost.Booster):
         return self.feature_names in (None, names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle of it opens without gbdtlaunch."""
+        """Pickle as a plain Booster, which opens without gbdtlaunch."""
         return xgboost.Booster, (), self.__getstate__()
 
 
@@ -84,13 +84,13 @@ class Model(text.ShownAsFacts):
 
     @cached_property
     def booster(self) -> xgboost.Booster:
-        """For XGBoost and SHAP, along with `transform`. It is a copy, which may be changed."""
+        """A copy of the XGBoost Booster, for use with `transform`, such as in SHAP."""
         saved = saved_with_categories(self._predictor.booster, self._predictor.about.encoding)
         return _Booster(model_file=saved)
 
     @cached_property
     def _on_one_thread(self) -> Predictor:
-        """XGBoost wakes all its threads even for one row, which on a busy machine takes long."""
+        """A predictor for a few rows. Waking all of XGBoost's threads is slow on a busy machine."""
         predictor = copy.copy(self._predictor)
         predictor.booster = predictor.booster.copy()
         predictor.booster.set_attr(**{ID_TABLES_ATTRIBUTE: None})  # the encoder has them
@@ -166,7 +166,7 @@ class Model(text.ShownAsFacts):
         return category_notices(self._predictor.about.encoding, encoded.unseen, encoded.respelled)
 
     def _prepared(self, rows: Sequence[Row], steps: Steps | None, prepared: bool) -> Sequence[Row]:
-        """The rows as the model's Python steps leave them."""
+        """Apply the model's Python steps to the rows."""
         schema = self._predictor.about.encoding
         if not (schema.steps or steps):
             return rows
@@ -182,7 +182,10 @@ class Model(text.ShownAsFacts):
     def _reading(
         self, table: Any, results: Results, steps: Steps | None, prepared: bool
     ) -> Iterator[tuple[FeatureReader, list[str]]]:
-        """The notices are filled in at the end. A service may have no workspace to write to."""
+        """Yield a reader of the table, and a list that gets its notices when the block ends.
+
+        It uses the system's temporary folder, since a service may have no writable workspace.
+        """
         options = {"source": table, "steps": steps, "prepared": prepared, "config": []}
         spec, notices = build_spec(options).data, list[str]()
         with aws_errors_as_refused(), tempfile.TemporaryDirectory(prefix="gbdtlaunch-") as scratch:

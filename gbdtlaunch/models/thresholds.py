@@ -24,7 +24,7 @@ _DENSE_STEPS = 256
 
 
 def correct_thresholds(model: xgboost.Booster) -> xgboost.Booster:
-    """The model for correctly read values. One that was corrected before is returned as it is."""
+    """Correct a model's thresholds. One that is already corrected is returned unchanged."""
     if model.attr(CORRECTED):
         return model
     document = ubjson.loads(model.save_raw("ubj"))
@@ -55,7 +55,7 @@ def _trees(document: dict[str, Any]) -> Any:
 
 
 def _lowered(thresholds: Floats) -> Floats:
-    """One feature's distinct thresholds, ascending, each at or below the value it was read from.
+    """Lower one feature's sorted thresholds to at most the values that they were read from.
 
     The model does not hold the text that was read. If the feature is written in short decimals,
     they are recovered exactly. Otherwise a threshold is lowered by the largest error, except
@@ -85,7 +85,7 @@ def _short_decimal(threshold: np.float32) -> float:
 
 
 def _as_read(text: str) -> np.float32:
-    """The reader rounds the whole part, the fraction and each power of ten separately."""
+    """Parse as the built-in algorithm does, rounding each part and power of ten separately."""
     digits, _, exponent = text.removeprefix("-").partition("e")
     whole, _, fraction = digits.partition(".")
     value = np.float32(float(whole)) + np.float32(float(f"0.{fraction}"))

@@ -1,4 +1,4 @@
-"""Between numpy and Arrow, and runs of bytes cut and joined in bulk.
+"""Convert between numpy and Arrow, and cut and join byte strings in bulk.
 
 Arrays are built from buffers, because Arrow's friendlier constructors import pandas.
 """
@@ -36,8 +36,8 @@ def to_numpy(array: Array, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def floats(array: Array, dtype: DTypeLike = np.float64, null: float = np.nan) -> NDArray[Any]:
-    """From numbers, or from the plain text of numbers."""
-    if stored := _NUMPY_TYPES.get(array.type.id):  # a call to Arrow costs more, for a few rows
+    """Convert an array of numbers, or of plain numeric text, to numpy floats."""
+    if stored := _NUMPY_TYPES.get(array.type.id):  # skip Arrow's cast, which is slow for a few rows
         with np.errstate(over="ignore", invalid="ignore"):
             values = to_numpy(array, stored).astype(dtype, copy=False)
     else:
@@ -64,7 +64,7 @@ def matches(text: Array, pattern: str) -> Mask:
 
 
 def groups(text: Array, pattern: str) -> dict[str, Array]:
-    """What each named group matched: empty if it took no part, and null without a match."""
+    """The text of each named regex group: empty if unused, and null if the cell does not match."""
     if (cell := only_cell(text)) is not None and (found := re.search(pattern, cell)):
         parts = found.groupdict("")
         cells = strings(list(parts.values()))
@@ -74,7 +74,7 @@ def groups(text: Array, pattern: str) -> dict[str, Array]:
 
 
 def only_cell(text: Array) -> str | None:
-    """The cell of a single row, if it is a short line of ASCII, which Python reads as Arrow does.
+    """The array's only cell, if it is short ASCII, on which Python's regexes agree with Arrow's.
 
     Arrow compiles a pattern or builds a set at every call, which for one row is most of the work.
     """
@@ -95,7 +95,7 @@ def only(array: Array, keep: Mask) -> Array:
 
 
 def distinct(array: Array) -> tuple[Array, Integers]:
-    """The values that occur, a null among them, and each row's place among those."""
+    """The distinct values, including null, and each row's index among them."""
     if not pa.types.is_dictionary(array.type):
         if len(array) == 1:
             return array, np.zeros(1, np.int64)
@@ -106,7 +106,7 @@ def distinct(array: Array) -> tuple[Array, Integers]:
 
 
 def between(data: Buffer, cuts: ArrayLike) -> Array:
-    """The pieces between ascending cuts, without a copy."""
+    """Slice `data` at ascending offsets into a string array, without a copy."""
     offsets = np.ascontiguousarray(cuts, np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
@@ -125,7 +125,7 @@ def strings(texts: Sequence[str]) -> Array:
 
 
 def join(columns: Sequence[Array], separator: str = "", null: str = "") -> Array:
-    """Piece i of every column, end to end."""
+    """Concatenate the columns' strings row by row."""
     options = {"null_handling": "replace", "null_replacement": null}
     return pc.binary_join_element_wise(*columns, strings([separator])[0], **options)
 

@@ -1,4 +1,4 @@
-"""What becomes of each Arrow type."""
+"""How each Arrow type maps to a kind of feature."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,11 +13,12 @@ from .arrays import Array
 
 Stored = Literal["null", "number", "boolean", "date", "text", "vector"]
 
-# Field metadata of our own, on tables that we stage.
+# Field metadata that we add to staged tables.
 UNTYPED = b"gbdtlaunch:untyped"  # strings that are read like the cells of a text file
 UNREADABLE = b"gbdtlaunch:unreadable"  # the name of a type that Arrow could not take
 
-# The `type` of a vector. Spark has the first two. The `size` of an open one is only a lower bound.
+# The `type` field of a vector. SPARSE and DENSE are Spark's. OPEN is ours: a sparse vector whose
+# `size` is only a lower bound.
 SPARSE, DENSE, OPEN = range(3)
 MAX_SPARSE_SIZE = 2**24
 
@@ -37,10 +38,10 @@ class Leaf:
     path: tuple[str, ...]
     stored: Stored | None  # None where it cannot be a feature
     type_name: str
-    categorical: bool = False  # declared so
+    categorical: bool = False  # declared as categorical by the source
     untyped: bool = False
     is_struct: bool = False
-    type: Any = None  # Arrow's, or None where it has none for the column
+    type: Any = None  # the Arrow type, or None if Arrow could not convert the column
 
     @property
     def name(self) -> str:
@@ -48,7 +49,10 @@ class Leaf:
 
 
 def leaves(field: Any, parents: tuple[str, ...] = ()) -> Iterator[Leaf]:
-    """A struct comes after its fields, as models of format 1 take it whole."""
+    """Flatten a field into columns.
+
+    A struct follows its fields, as format 1 models use it whole.
+    """
     path, metadata, kind = (*parents, field.name), field.metadata or {}, _storage(field.type)
     extension = getattr(field.type, "extension_name", metadata.get(_EXTENSION, b"").decode())
     if UNREADABLE in metadata:
@@ -88,7 +92,7 @@ def stored_as(kind: Any) -> Stored | None:
 
 
 def column_at(array: Array, path: tuple[str, ...]) -> Array:
-    """A field within nested structs, null wherever a struct around it is."""
+    """Select a field within nested structs. It is null wherever an enclosing struct is null."""
     for name in path:
         array = getattr(array, "storage", array)
         array = array.flatten()[array.type.get_field_index(name)]
@@ -96,7 +100,7 @@ def column_at(array: Array, path: tuple[str, ...]) -> Array:
 
 
 def simplified(array: Array) -> Array:
-    """In one of the few types that the encoder knows. Times and durations become seconds.
+    """Cast to one of the few types that the encoder knows. Times and durations become seconds.
 
     A decimal stays one only if it is an integer that may pass 64 bits, as ids need every digit.
     """
@@ -125,15 +129,15 @@ def simplified(array: Array) -> Array:
 
 
 def decimals_as_floats(array: Array) -> Array:
-    """Through text, which rounds correctly. An array of another type stays as it is."""
+    """Cast decimals to floats through text, which rounds correctly. Other types are unchanged."""
     return array.cast(pa.string()).cast(pa.float64()) if types.is_decimal(array.type) else array
 
 
-def days_and_seconds(moments: Array) -> tuple[Array, Array]:
+def days_and_seconds(timestamps: Array) -> tuple[Array, Array]:
     """Days since 1970 and the time of day, in UTC. One float32 could not hold both."""
-    kind, valid = moments.type, arrays.is_valid(moments)
+    kind, valid = timestamps.type, arrays.is_valid(timestamps)
     per_second = PER_SECOND[getattr(kind, "unit", "ms")]
-    days, ticks = np.divmod(_ticks(moments), 1 if types.is_date32(kind) else 86_400 * per_second)
+    days, ticks = np.divmod(_ticks(timestamps), 1 if types.is_date32(kind) else 86_400 * per_second)
     return arrays.from_numpy(days, valid), arrays.from_numpy(ticks / per_second, valid)
 
 
@@ -155,7 +159,7 @@ def is_spark_vector(kind: Any) -> bool:
 
 
 def sparse_vectors(indptr: Any, indices: Any, values: Any, size: int) -> Array:
-    """The rows of a CSR matrix as open vectors, which are laid out like Spark's."""
+    """Convert the rows of a CSR matrix to OPEN vectors, in Spark's layout."""
     rows, offsets = len(indptr) - 1, arrays.from_numpy(indptr.astype(np.int32))
     fields: list[Any] = [np.full(rows, OPEN, np.int8), np.full(rows, size, np.int32)]
     cells = arrays.from_numpy(indices.astype(np.int32, copy=False)), arrays.from_numpy(values)
@@ -164,7 +168,7 @@ def sparse_vectors(indptr: Any, indices: Any, values: Any, size: int) -> Array:
 
 
 def _uuid_text(uuids: Array) -> Array:
-    """As Python and databases print them, so that a UUID is one id in any source."""
+    """Format UUIDs in their usual text form, so that a UUID is the same id in any source."""
     digits = arrays.to_numpy(uuids, "V16").tobytes().hex().encode()
     dashed = np.insert(np.frombuffer(digits, "S1").reshape(-1, 32), [8, 12, 16, 20], b"-", axis=1)
     text = arrays.between(dashed.tobytes(), 36 * np.arange(len(uuids) + 1))

@@ -21,7 +21,7 @@ _UNION = "--union-columns to read it as missing in the files that lack it"
 
 
 class Assembly:
-    """The opened files of both channels, which share their columns and so their encodings."""
+    """The opened training and validation files, which share their columns and encodings."""
 
     def __init__(
         self,
@@ -31,9 +31,11 @@ class Assembly:
         like: list[str] | None = None,
         code_page: str | None = None,
     ) -> None:
-        """`like` has the names that are looked for, and is empty if they were no header's.
+        """Open the files.
 
-        `code_page` is a model's encoding for files that are not Unicode; by default a template's.
+        `like` has the expected column names, and is empty if the earlier table had no header.
+        `code_page` is the model's encoding for files that are not Unicode; by default, the
+        template's.
         """
         self._spec, self._notices = spec, list[str]()
         self._code_page = code_page or (spec.template and spec.template.schema.code_page)
@@ -48,7 +50,7 @@ class Assembly:
 
     @property
     def notices(self) -> list[str]:
-        """They are complete after the scan, which may find that a file is not UTF-8."""
+        """The notices so far. The scan adds one if it finds that a file is not UTF-8."""
         said = list(self._notices)
         if not self._spec.encoding:
             encodings = dict.fromkeys(reader.encoding or UTF8 for reader in self._readers)
@@ -67,7 +69,7 @@ class Assembly:
         return said
 
     def _open(self, files: Sequence[File], channel: Channel, executor: Executor) -> None:
-        """The first file with columns is opened alone, as the others are expected to be like it."""
+        """Open the first non-empty file alone, then the rest in parallel, expecting its format."""
         known, empty = len(self.opened), list[Opened]()
         waiting = list(files)
         # Validation rows are read as `predict` would read them with the model of the training rows.
@@ -116,7 +118,7 @@ class Assembly:
         return [opened.reader for opened in self.opened if opened.reader]
 
     def for_training(self, earlier: Sequence[str] = ()) -> Table:
-        """`earlier` has the columns of a table that this one is to be like."""
+        """Build the table to shard. `earlier` has the columns of the table that `--like` names."""
         spec, first = self._spec, self._readers[0]
         header = next(filter(None, self._headers), None)
         by_position = [name for name in earlier if name not in self.opened[0].file.partition]
@@ -157,7 +159,11 @@ class Assembly:
         by_name: bool,
         carried: Sequence[str] = (),
     ) -> Table:
-        """By name. Without names on either side, by position among the `columns` of training."""
+        """Build the table to score.
+
+        Columns are matched by name. If this table or training's has no header, they are matched by
+        position among training's `columns`.
+        """
         header, first = self._headers[0], self.opened[0]
         self._promote([name for name in (*columns, *carried) if name not in (header or ())])
         remedy = f"Add the column, or pass {_UNION}."
@@ -232,7 +238,7 @@ class Assembly:
 def _open(
     spec: DataSpec, shared: Shared, expected: Expected, download: bool, file: File
 ) -> tuple[Opened, list[Range]]:
-    """Finding the ranges reads the file here and there, so it is a task's work too."""
+    """Open a file and find its ranges. Both read from the file, so both run in the task."""
     opened = open_file(file, spec, shared, expected, download)
     return opened, opened.reader.ranges(0) if opened.reader and opened.reader.width else []
 

@@ -1,4 +1,4 @@
-"""What a format must offer to be part of a Table."""
+"""The interface that each file format implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
@@ -19,22 +19,22 @@ _BATCH_CELLS, _MOST_BATCH_CELLS, _FEWEST_ROWS = 2**21, 2**23, 4096
 
 @dataclass
 class Range:
-    """Part of a file: bytes of text, or row groups. Reading it fills in the last two fields."""
+    """Part of a file: bytes of text, or row groups. Reading it fills in `lines` and `hint`."""
 
     file: int
     start: int
     end: int
     bytes: int
     lines: int = 0  # of text
-    hint: Any = None  # what a reader learned that spares it work the next time
+    hint: Any = None  # what the reader learned in the first pass, to speed up later ones
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to read of a run of ranges."""
+    """Which columns to read from a run of ranges, and how."""
 
-    columns: Mapping[str, int]  # the position of each in the file
-    skim: Set[str] = field(default_factory=frozenset)  # not needed if they are `Batch.numeric`
+    columns: Mapping[str, int]  # each column's position in the file
+    skim: Set[str] = field(default_factory=frozenset)  # need no decoding if in `Batch.numeric`
     fault_limit: int | None = None
     keep_empty_rows: bool = False
     verbatim: Set[str] = frozenset()  # also wanted in the types that they are stored in
@@ -50,7 +50,7 @@ class NotUtf8(Exception):
 
 @dataclass(frozen=True)
 class Expected:
-    """What a model, or the table's earlier files, lead one to expect of a file."""
+    """The format that a file is expected to have, given a model or the table's earlier files."""
 
     like: "Reader | list[str] | None" = None  # the first file's reader, or the columns' names
     code_page: str | None = None  # the encoding of a file that is not Unicode
@@ -63,17 +63,17 @@ class Reader(ABC):
     names: list[str] | None  # None without a header
     width: int
     delimiter: str | None = None
-    first_line = 1  # of the rows of a text file
+    first_line = 1  # the line on which a text file's rows start
     leaves: Sequence[Leaf] = ()  # of a typed file, by position; its structs follow its columns
     index: Sequence[str] = ()  # the columns that pandas stored its index in
-    is_sparse = False  # whether a column that the file lacks is simply missing
-    encoding: str | None = None  # of the user's file; None unless that is known to matter
+    is_sparse = False  # as with a key that JSON lines leave out
+    encoding: str | None = None  # of the original file; None if not text, or only ASCII so far
     footnote: str | None = None  # the text under the table, which is not read
 
     @property
     @abstractmethod
     def layout(self) -> Hashable:
-        """Small files that agree in this are read together."""
+        """A key for the file's format. Small files with equal keys are read together."""
 
     @abstractmethod
     def ranges(self, file: int) -> list[Range]: ...
@@ -91,23 +91,23 @@ class Reader(ABC):
         return {self.leaves[position].type if self.leaves else pa.string()}
 
     def narrowed(self, start: int, end: int) -> Self:
-        """A reader for only these of its ranges, if that is less to send to another machine."""
+        """A reader for only this span of ranges, if that is smaller to send to a worker."""
         return self
 
     def find_encoding(self) -> str | None:
-        """Read on until the file shows its encoding. It changes nothing, so a task can do it."""
+        """Read until the encoding is clear. This changes no state, so it can run in a task."""
         return self.encoding
 
     def set_encoding(self, encoding: str | None, read: Sequence[Range]) -> None:
-        """Take the result of `find_encoding`. The ranges in `read` have been read without it."""
+        """Store the result of `find_encoding`. `read` has the ranges that were already read."""
         self.encoding = encoding
 
     def with_roles(self, spec: DataSpec) -> DataSpec:
-        """The options, with the parts that the format itself gives to its columns."""
+        """The options, plus any column roles that the format implies, such as libsvm's qid."""
         return spec
 
     def facts(self) -> object:
-        """What was detected, and decides along with the file's bytes what its rows are."""
+        """The detected settings which, with the file's bytes, determine its rows."""
         return self.names
 
 
@@ -119,7 +119,7 @@ def shared_code_page(readers: Iterable[Reader]) -> str | None:
 
 
 def batch_rows(columns: int) -> int:
-    """Wide tables get larger batches, so that the work for each column stays a small share."""
+    """The rows per batch. Wide tables get more cells, to amortise the cost of each column."""
     columns = max(columns, 1)
     return max(1, _BATCH_CELLS // max(columns, 16), min(_FEWEST_ROWS, _MOST_BATCH_CELLS // columns))
 

@@ -13,10 +13,10 @@ from .arrays import Array, Integers, Mask
 if TYPE_CHECKING:
     from .formats.delimited.cells import Cells
 
-# A row's key is its file's number above these bits, and its place in the file below them. Keys
-# ascend through a table, and `Table.locate` turns one into a line.
+# A row's key has its file's number in the high bits, and its place in the file in these low bits.
+# Keys ascend through a table, and `Table.locate` turns one into a line number.
 PLACE_BITS = 42
-MAX_FAULTS = 20  # that a refusal lists
+MAX_FAULTS = 20  # the most that one error lists
 
 
 def row_keys(file: int, places: NDArray[np.integer]) -> Integers:
@@ -30,22 +30,22 @@ class RowFault:
     cause: str
     remedy: str
     row: str | list[str | None]  # its text, or its cells
-    index: int | None = None  # in its batch, as the rows that a step makes can share a key
+    index: int | None = None  # the row's index in its batch, as rows made by a step can share a key
 
 
 @dataclass
 class Batch:
     keys: Integers
     columns: dict[str, Array] = field(default_factory=dict)
-    untyped: set[str] = field(default_factory=set)  # cells of text, of a type yet to be found
+    untyped: set[str] = field(default_factory=set)  # text columns whose type is not yet inferred
     # Columns that are known to hold numbers only, without decoding them.
     numeric: set[str] = field(default_factory=set)
-    large: set[str] = field(default_factory=set)  # those of them with an integer beyond 2**24
+    large: set[str] = field(default_factory=set)  # numeric columns with an integer beyond 2**24
     # By column, the matrices of features that need no decoding. `columns` may lack those.
     floats: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     verbatim: dict[str, Array] = field(default_factory=dict)  # see `Request.verbatim`
     faults: list[RowFault] = field(default_factory=list)  # rows that are not among the keys
-    skipped: Counter[str] = field(default_factory=Counter)  # lines that are no rows, by kind
+    skipped: Counter[str] = field(default_factory=Counter)  # lines that are not rows, by kind
     # The cells of a text file, which are cut into columns only when those are asked for.
     cells: "Cells | None" = None
     positions: Mapping[str, int] = field(default_factory=dict)  # in `cells`
@@ -59,12 +59,15 @@ class Batch:
         return self.columns[name]
 
     def quoted_empty(self, name: str) -> Mask:
-        """Which cells a text file has as `""`. `column` gives them just as it gives bare ones."""
+        """Which cells a text file writes as `""`.
+
+        `column` cannot tell them from bare empty cells.
+        """
         if self.cells and name in self.positions:
             return self.cells.quoted_empty(self.positions[name])
         return np.zeros(len(self), bool)
 
     @property
     def file(self) -> int:
-        """That of the first row."""
+        """The number of the first row's file."""
         return int(self.keys[0]) >> PLACE_BITS if len(self) else 0

@@ -20,7 +20,7 @@ FLAG = "--carry"
 @dataclass(frozen=True)
 class Carried:
     name: str
-    type: Any  # Arrow's, and one for the whole table
+    type: Any  # the Arrow type, the same for every file
 
     def read(self, batch: Batch) -> Array:
         cells = batch.verbatim.get(self.name)
@@ -34,7 +34,7 @@ class Carried:
 
 
 def find_carried(table: Table, columns: Sequence[str | int], may_lack: bool) -> list[Carried]:
-    """`may_lack` is whether a file without such a column has missing cells there."""
+    """Resolve the `--carry` columns. With `may_lack`, a file that lacks one gets nulls."""
     names = [table.names[find_column(c, table.names, len(table.names), FLAG)] for c in columns]
     return [Carried(name, _common_type(table, name, may_lack)) for name in dict.fromkeys(names)]
 

@@ -14,7 +14,10 @@ from .registry import Opened
 def checksums_beside(
     files: Sequence[Opened], executor: Executor
 ) -> Iterator[Callable[[], list[tuple[int, str]]]]:
-    """Call what it gives to wait for them. Those of a frame are of its rows as Arrow."""
+    """Hash the files in the background, and yield a function that waits for the results.
+
+    A frame's size and hash are those of its rows as Arrow.
+    """
     contents = [each.content for each in files if each.content]
     blocks = [(content, start) for content in contents for start in content.blocks]
 

@@ -18,7 +18,7 @@ def is_unnamed_index(name: str) -> bool:
 
 
 def spelled_like(names: list[str], like: Sequence[str]) -> list[str]:
-    """A name that differs only in case from one that is looked for, and from no other, is it."""
+    """Give each name the case that it has in `like`, where the match is unambiguous."""
     wanted = {name.casefold(): name for name in like}
     ours, theirs = Counter(map(str.casefold, names)), Counter(map(str.casefold, like))
     folded = ((name, name.casefold()) for name in names)
@@ -33,7 +33,7 @@ def given_names(spec: DataSpec, width: int, place: str) -> list[str] | None:
 
 
 def default_names(width: int, label: int | None) -> list[str]:
-    """For a table without a header: XGBoost's own names for features."""
+    """Column names for a table without a header: `label`, and XGBoost's f0, f1 and so on."""
     names = [f"f{number}" for number in range(width - (label is not None))]
     if label is not None:
         names.insert(label, "label")
@@ -41,7 +41,7 @@ def default_names(width: int, label: int | None) -> list[str]:
 
 
 def find_column(column: str | int, names: Sequence[str] | None, width: int, flag: str) -> int:
-    """A name, or else a position from 0."""
+    """The position of a column that is given by name, or else by position from 0."""
     if isinstance(column, str) and names and column in names:
         if column.isdecimal() and names.index(column) != int(column) < width:
             announce([f"{flag} {column} is read as a name, and not as a position."])
@@ -60,7 +60,7 @@ def find_column(column: str | int, names: Sequence[str] | None, width: int, flag
 def find_label(
     label: str | int | None, names: Sequence[str] | None, width: int
 ) -> tuple[int, bool]:
-    """Its position, and whether nothing but being first speaks for it."""
+    """The label's position, and whether it was chosen only for being the first column."""
     if label is not None:
         return find_column(label, names, width, "--label"), False
     likely = [name for name in names or [] if name.lower() in LABEL_NAMES]

@@ -1,4 +1,4 @@
-"""Open a file as what its content says it is. A new format is added here."""
+"""Detect a file's format from its content, and open it. A new format is added here."""
 
 import codecs
 from dataclasses import dataclass, field
@@ -31,14 +31,14 @@ _SAVE = "Save it as CSV, Parquet or JSON lines."
 class Opened:
     file: File
     reader: Reader | None  # None if the file is empty
-    content: Content | None = None  # as the user has it; a frame has none
+    content: Content | None = None  # the original bytes, before unpacking; None for a frame
     notices: list[str] = field(default_factory=list)
 
 
 def open_file(
     file: File, spec: DataSpec, shared: Shared, expected: Expected, download: bool
 ) -> Opened:
-    """With `download`, an object is fetched once, and not again in every pass."""
+    """Open a file. With `download`, an S3 object is fetched once instead of in every pass."""
     opened = _open(file, spec, shared, expected, download)
     if file.side_files and opened.reader and not isinstance(opened.reader, libsvm.LibsvmReader):
         unread = listed(list(file.side_files))
@@ -104,7 +104,7 @@ def _side_text(file: File, shared: Shared) -> Content:
 
 
 def _is_arff(head: bytes) -> bool:
-    """Weka's format starts with its relation's name, after any `%` comments."""
+    """Whether a file is Weka's ARFF, which starts with @relation after any `%` comments."""
     lines = map(bytes.strip, head.removeprefix(codecs.BOM_UTF8).split(b"\n"))
     first = next((line for line in lines if line and not line.startswith(b"%")), b"")
     return first.lower().split()[:1] == [b"@relation"]

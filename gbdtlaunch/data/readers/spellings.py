@@ -30,8 +30,9 @@ PADDING = "[ \u00a0\u202f]*"  # between an amount and its currency
 # How Excel's accounting formats write 0: a dash beside the currency, or padded in just this way.
 ACCOUNTING_ZERO = f"{CURRENCY}{PADDING}[-\u2013\u2014]|[-\u2013\u2014]{PADDING}{CURRENCY}"
 PADDED_ZERO = " -   "
-# Sums that have thousands, by the decimal mark that they imply. Those who put the symbol first
-# write decimal points, and those who put it last commas. Prices such as $3.459 do have 3 decimals.
+# Amounts with a thousands separator, by the decimal mark that they imply. Locales that put the
+# symbol first use decimal points, and those that put it last use commas. Prices such as $3.459 can
+# have 3 decimals, so they are not matched.
 WHOLE_MONEY = {
     ".": f"(?:(?:^|[^R])[$]{PADDING}|[£¥₹₩₪₱฿\uffe5]{PADDING}|€)[-(]?[1-9][0-9]{{0,2}},[0-9]{{3}}",
     ",": f"[1-9][0-9]{{0,2}}[.][0-9]{{3}}{PADDING}[€₽₺₫]",
@@ -41,7 +42,7 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 
 
 def number(mark: str) -> str:
-    """Unsigned, with this decimal mark, and perhaps the other one between thousands."""
+    """A regex for an unsigned number with this decimal mark, and optional thousands separators."""
     between = f"[{GROUPING}{',' if mark == '.' else '.'}]"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""  # as in India: 12,34,567
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{between}[0-9]{{3}})+{lakhs})"
@@ -64,7 +65,7 @@ DATE = (
 # The end of a time that has a zone.
 ZONED = ":[0-9]{2}(?:[.,][0-9]+)? ?(?i:am|pm)? ?(?:Z|UTC|GMT|[+-][0-9:]{2,5})$"
 
-# Whole names only, as "Market 2014" is no date.
+# Only whole month names match, since "Market 2014" is not a date.
 _MONTH_NAME = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
@@ -79,7 +80,7 @@ FIRST_DAYS = {
     f"({_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-1",
 }
 MONTH_AND_YEAR = f"(?:{'|'.join(FIRST_DAYS)})"
-# What has the shape of a month of a year without being one: the season 2012-13, 1/250, or Jan-5.
+# Text that looks like a month and year but is not: the season 2012-13, 1/250, or Jan-5.
 LIKE_A_MONTH = f"(?:[0-9]+[-/][0-9]+|[0-9]{{1,2}}-{_MONTH_NAME}|{_MONTH_NAME}-[1-9])"
 # Dates that are taken for numbers unless the column is known to hold dates, and their DATE.
 # The .0 is how pandas writes the integers of a column with gaps.
@@ -119,7 +120,7 @@ class Markers:
 
     @cached_property
     def own(self) -> frozenset[str]:
-        """Those that the user added, in lower case. They hold for typed sources too."""
+        """The markers that the user added, in lower case. They apply to typed sources too."""
         return frozenset(marker.lower() for marker in self.added)
 
     @cached_property
@@ -128,7 +129,7 @@ class Markers:
 
     @cached_property
     def among_words(self) -> frozenset[str]:
-        """Where "none" is an answer like any other."""
+        """The markers for text columns, in which "none" is an ordinary category."""
         return self.among_values - {"none"} | self.own
 
     @cached_property
@@ -156,12 +157,12 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(word: str) -> bool:
-    """As a program would write one."""
+    """Whether text is a plain number, with no currency or thousands separator."""
     return bool(re.fullmatch(_NUMBER, word))
 
 
 def is_value(cell: str) -> bool:
-    """A number, a date, true or false."""
+    """Whether a cell is a number, a date, true or false."""
     return bool(_VALUE.fullmatch(cell))
 
 

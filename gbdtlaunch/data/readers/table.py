@@ -36,7 +36,7 @@ class Part:
     file: File
     reader: Reader
     channel: Channel
-    positions: Mapping[str, int]  # of the table's columns, as far as the file has them
+    positions: Mapping[str, int]  # where each of the table's columns is in the file, if there
     has_header: bool
 
 
@@ -46,7 +46,7 @@ class Split:
 
     ranges: Sequence[Range]
     parts: Mapping[int, Part]  # by the number of the file
-    words: Set[str]  # the partition columns whose values are text, whatever they spell
+    words: Set[str]  # the partition columns that are text, even if they look like numbers
     keep_empty_rows: bool
 
     @property
@@ -61,7 +61,7 @@ class Split:
         apart: Callable[[int], Hashable] = lambda file: None,
         verbatim: Set[str] = frozenset(),
     ) -> Iterator[Batch]:
-        """Files that differ in `apart` never share a batch."""
+        """Yield batches of the named columns. Files that differ in `apart` never share a batch."""
 
         def layout(each: Range) -> Hashable:
             part = self.parts[each.file]
@@ -83,7 +83,7 @@ class Split:
         return batch and self._completed(batch, [name for name in names if name not in own])
 
     def _completed(self, batch: Batch, absent: Sequence[str]) -> Batch:
-        """Columns that the files do not hold come from their folders, or are missing."""
+        """Add the columns that the files lack, from their partition folders or as nulls."""
         if absent:
             files, rows = np.unique(batch.keys >> PLACE_BITS, return_inverse=True)
             partitions = [self.parts[f].file.partition if f in self.parts else {} for f in files]
@@ -140,7 +140,7 @@ class Table:
 
     @cached_property
     def _partition_words(self) -> set[str]:
-        """A folder named region=NA is a region."""
+        """The partition columns that are text, so that region=NA is not read as missing."""
         pairs = {pair for part in self.parts for pair in part.file.partition.items()}
         declared = {key for part in self.parts for key in part.file.words}
         words = ((key, value) for key, value in pairs if value and spellings.is_word(value))
@@ -191,7 +191,7 @@ class Table:
                 self._settle_encodings(waiting, executor)
 
     def _settle_encodings(self, waiting: Sequence[Split], executor: Executor) -> None:
-        """Of all the files still to be scanned, so that the scan is interrupted only once."""
+        """Choose the encodings of all remaining files, so the scan is interrupted only once."""
         files = sorted({file for split in waiting for file in split.parts})
         files = [file for file in files if self.parts[file].reader.delimiter]
         readers = [self.parts[file].reader for file in files]
@@ -233,7 +233,7 @@ class Table:
         return ", ".join(filter(None, [part.file.name, f"line {line}", self.column(part, column)]))
 
     def column(self, part: Part, column: str | int) -> str | None:
-        """In words, and by its place in that file."""
+        """Describe a column for an error, by its position in this file and its name."""
         if isinstance(column, str):
             position, name = part.positions.get(column), column
         else:
@@ -250,7 +250,7 @@ class Table:
 def _scan_run(
     function: Callable[[Split], R], run: Sequence[Split]
 ) -> tuple[list[Sequence[Range]], R | None, int | None] | None:
-    """The ranges of each whole split, their result, and the start of a last one that goes on.
+    """Scan splits, and return their ranges, their merged result, and where an open record starts.
 
     None if a file's encoding must be chosen first. An exception would cancel a cluster's tasks.
     """

@@ -1,4 +1,4 @@
-"""Which encoding a text file is in. chardet chooses, among those that Excel saves in."""
+"""Detect a text file's encoding with chardet, among those that Excel saves in."""
 
 import io
 import re
@@ -28,15 +28,15 @@ _WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-~\x80-\xff])+")
 
 
 def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, if the file that starts so is in one. Their line ends hold a NUL."""
+    """UTF-16 or UTF-32, if the file's first bytes are in one. Only tried if they contain NUL."""
     return _detect(head, _WIDE) if b"\0" in head else None
 
 
 def choose_encoding(code_page: str | None, content: Content) -> str:
     """UTF-8, or else the `code_page` that a model was trained with, or else chardet's choice."""
     words = _non_ascii_words(content)
-    # A short word of a code page can be valid UTF-8 by chance, but most of a file's cannot. With
-    # those the file is UTF-8 that has a fault, and a code page would garble all its sound rows.
+    # A short word in a code page can be valid UTF-8 by chance, but most of a file's words cannot.
+    # If most are valid, the file is damaged UTF-8, and a code page would garble its good rows.
     sample = b"\n".join(words)
     if not words or 2 * sum(map(len, filter(is_utf8, words))) > sum(map(len, words)):
         return UTF8
@@ -59,7 +59,7 @@ def _detect(sample: bytes, candidates: Iterable[str]) -> str | None:
 
 
 def _non_ascii_words(content: Content) -> list[bytes]:
-    """Each once: chardet's models are of prose, and digits and repeated cells mislead them."""
+    """Sample distinct non-ASCII words. Digits and repeats mislead chardet, which expects prose."""
     blocks = islice((block for block in _blocks(content) if not block.isascii()), _SAMPLE_BLOCKS)
     words = dict.fromkeys(word for block in blocks for word in _WORD.findall(block))
     return [word for word in words if not word.isascii()][:_SAMPLE_WORDS]
@@ -72,7 +72,7 @@ def _blocks(content: Content) -> Iterator[bytes]:
 
 
 def not_text(content: Content, encoding: str) -> Refused:
-    """The refusal of a file that `encoding` cannot decode, at the first line where it fails."""
+    """The error for a file that `encoding` cannot decode, naming the first line that fails."""
     with content.open() as file, io.TextIOWrapper(file, encoding, "replace") as text:
         line = 1
         while (block := text.read(_BLOCK_BYTES)) and "\ufffd" not in block:

@@ -30,10 +30,10 @@ def decompressed(content: Content, head: bytes, shared: Shared) -> Content:
         try:
             return _copy_lines(lambda: stream.read(_CHUNK), shared, content.name)
         except OSError as error:
-            if error.errno:  # our own disk, not the archive
+            if error.errno:  # a local disk error, not a damaged archive
                 raise
             cause = f"the {codec} stream is cut short or damaged ({error})"
-            raise Refused(cause, content.name, "Get a whole copy of the file.") from None
+            raise Refused(cause, content.name, "Get an undamaged copy of the file.") from None
 
 
 def with_line_feeds(content: Content, head: bytes, encoding: str | None, shared: Shared) -> Content:
@@ -67,7 +67,7 @@ def line_end(content: Content, position: int) -> int:
 
 
 def _copy_lines(read: Callable[[], bytes], shared: Shared, name: str) -> Content:
-    """A small archive of one endless line is refused before it fills the disk."""
+    """Copy a stream to a temporary file, refusing an endless line before it fills the disk."""
 
     def write(path: Path) -> None:
         line = 0

@@ -1,1 +1,1 @@
-"""What the user named as DATA -> the files of a table, and their bytes."""
+"""Resolve what the user gave as DATA to the files of a table, and read their bytes."""

@@ -18,31 +18,31 @@ from ...common.executor import ObjectStore, Shared
 Channel = Literal["train", "validation"]
 Stamp = tuple[int | str, ...]  # changes whenever the content does
 
-HASHED_BYTES = 256 * 2**20  # by one task
+HASHED_BYTES = 256 * 2**20  # the size of the block that one task hashes
 _READ_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
 class File:
-    """Exactly one of `path`, `remote` and `table` says where the rows are."""
+    """A file of a table. Exactly one of `path`, `remote` and `table` says where the rows are."""
 
     name: str  # as the user knows it
-    origin: str | None = None  # where it can be found again
+    origin: str | None = None  # its absolute path or URI
     size: int = 0
     stamp: Stamp | None = None
     path: Path | None = None
     remote: "RemoteContent | None" = None
     table: Any = None  # a frame or an Arrow stream
     partition: Mapping[str, str | None] = field(default_factory=dict)  # from `key=value` folders
-    # The same of all the folders in its path. These are columns only if they are asked for.
+    # The `key=value` pairs of its whole path. These become columns only if they are asked for.
     context: Mapping[str, str | None] = field(default_factory=dict)
     words: Set[str] = frozenset()  # the keys of `partition` that are declared to be strings
-    is_sparse: bool = False  # whether a column that it lacks is simply missing
+    is_sparse: bool = False  # as in a Delta table that has gained a column
     side_files: Mapping[str, "File"] = field(default_factory=dict)  # by suffix, such as `.query`
 
 
 class Content:
-    """The bytes of a file here. Later passes trust earlier ones, so it must not change."""
+    """The bytes of a local file. It must not change, since later passes rely on earlier ones."""
 
     threads = 1  # how many reads are worth making at once
 
@@ -56,7 +56,7 @@ class Content:
         try:
             with self._path.open("rb") as file:
                 yield file
-        finally:  # a change is the cause of whatever else went wrong
+        finally:  # if the file changed, report that and not the error that it caused
             self.check_unchanged()
 
     def read(self, start: int, length: int) -> bytes:
@@ -70,7 +70,7 @@ class Content:
 
     @property
     def blocks(self) -> range:
-        """Where each of the blocks starts that are hashed apart."""
+        """The start of each block. Blocks are hashed separately."""
         return range(0, max(self.size, 1), HASHED_BYTES)
 
     def block_sha256(self, start: int) -> str:
@@ -86,13 +86,13 @@ class Content:
         return joined_sha256(list(map(self.block_sha256, self.blocks)))
 
     def check_unchanged(self) -> None:
-        # Not the time of the last change of status, which a new link or `chmod` moves too.
+        # Leave out ctime, which a new link or `chmod` also changes.
         if not self._path.exists() or stamp_of(self._path.stat())[:3] != self._stamp[:3]:
             raise _changed(self.name)
 
 
 class RemoteContent(Content):
-    """The bytes of an object, which are read where they are."""
+    """The bytes of an S3 object, read by ranged requests without a download."""
 
     def __init__(
         self, store: ObjectStore, key: str, name: str, size: int, etag: str | None = None
@@ -127,7 +127,7 @@ class RemoteContent(Content):
         return pa.PythonFile(_RangedFile(self), "r")
 
     def check_unchanged(self) -> None:
-        """Every read does."""
+        """No-op: each read checks the ETag."""
 
 
 class _RangedFile(io.RawIOBase):
@@ -152,7 +152,7 @@ class _RangedFile(io.RawIOBase):
 
 
 def content_of(file: File) -> Content:
-    """Of any file but a frame."""
+    """The bytes of a local or remote file. A frame has none."""
     if file.remote:
         return file.remote
     assert file.path
@@ -167,7 +167,7 @@ def joined_sha256(digests: Sequence[str]) -> str:
 
 
 def stored(write: Callable[[Path], object], shared: Shared, name: str) -> Content:
-    """A new temporary file, which any task can read."""
+    """Create a temporary file with `write`, in a place that any task can read."""
     if isinstance(shared, Path):
         write(path := shared / secrets.token_hex(12))
         return Content(path, name)
@@ -180,7 +180,7 @@ def stored(write: Callable[[Path], object], shared: Shared, name: str) -> Conten
 
 @contextmanager
 def temporary_path(shared: Shared) -> Iterator[Path]:
-    """In the shared folder if there is one, so that the file can be renamed into its place."""
+    """A temporary path, in the shared folder if there is one, so the file can be renamed."""
     if isinstance(shared, Path):
         path = shared / secrets.token_hex(12)
     else:

@@ -21,7 +21,7 @@ _EXPORT = "Export its current rows as Parquet, or give the SDK an Arrow stream o
 
 
 def on_disk(folders: Iterable[Path]) -> dict[str, str]:
-    """The format of each folder that is such a table."""
+    """The format of each folder that is a Delta, Hudi or Iceberg table."""
     return {
         str(folder): name
         for folder in folders
@@ -31,7 +31,7 @@ def on_disk(folders: Iterable[Path]) -> dict[str, str]:
 
 
 def on_s3(store: S3Prefix, root: str, keys: Iterable[str]) -> dict[str, str]:
-    """The same, among some keys under `root` and in the folders above it."""
+    """Like `on_disk`, for the folders of these keys and the folders above `root`."""
     keys, parts = list(keys), root.split("/")[:-1]
     if any(key.endswith(".parquet") for key in keys):
         for depth in range(len(parts) + 1):
@@ -54,7 +54,7 @@ def refuse_parts(tables: Mapping[str, str], source: str) -> None:
 
 
 def delta_files(location: str, account: Account, find: Callable[[str], File]) -> list[File]:
-    """The files of the current version. `find` gives one by its name in the folder."""
+    """The files of a Delta table's current version. `find` looks one up by relative path."""
     try:
         import deltalake
     except ImportError:
@@ -89,7 +89,7 @@ def delta_files(location: str, account: Account, find: Callable[[str], File]) ->
 
 
 def _credentials(account: Account) -> dict[str, str]:
-    """deltalake has its own S3 client, which knows nothing of --profile."""
+    """Credentials for deltalake's own S3 client, which does not know of --profile."""
     client, keys = account.client("s3"), account.session.get_credentials().get_frozen_credentials()
     options = {
         "aws_access_key_id": keys.access_key,

@@ -1,4 +1,4 @@
-"""What the user named -> the files of a table. This is quick: it reads and imports little."""
+"""Resolve paths, globs and S3 URIs to the files of a table, reading and importing little."""
 
 import glob
 import os
@@ -32,7 +32,7 @@ _JSON = re.compile(rf"(?i).*\.json{_COMPRESSED}")
 _COMPANION = re.compile(
     r"(?i)[^.]*manifest|[0-9a-f-]{36}-manifest\.csv|.*\.metadata|(readme|licen[cs]e)(\.(md|txt))?"
 )
-# What a shell's `out/*` brings in from Spark and Hive.
+# Spark's and Hive's marker files, which a shell's `out/*` also matches.
 _MARKER = re.compile(r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\w+)")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -44,7 +44,7 @@ class SourceResolver:
         self.inputs: list[Path] = []  # the user's own files, which no output may replace
 
     def resolve(self, sources: Sequence[Any]) -> list[File]:
-        """In the order given, and each file once."""
+        """List the sources' files in the order given, each once."""
         files: dict[object, File] = {}
         for source in self._without_markers(sources):
             for file in self._files_of(source, among_others=len(sources) > 1):
@@ -60,7 +60,7 @@ class SourceResolver:
         if all(unread) or not any(unread):
             return sources
         skipped = (name for name, skip in zip(names, unread, strict=True) if skip)
-        self.notices.append(f"These are no tables, and are not read: {', '.join(skipped)}.")
+        self.notices.append(f"These are not tables, and are not read: {', '.join(skipped)}.")
         return [source for source, skip in zip(sources, unread, strict=True) if not skip]
 
     def _files_of(self, source: Any, among_others: bool) -> list[File]:
@@ -115,7 +115,7 @@ class SourceResolver:
         yield from (_with_side_files(_local(root, n)) for n in self._tables_among(names, source))
 
     def _inside(self, folder: Path) -> dict[str, bool]:
-        """The files under a folder, none of which the user has named."""
+        """The files under a folder, each mapped to False because the user did not name it."""
         found = (file for _, files in walk(folder, (".",), self.notices.append) for file in files)
         return {str(file)[len(str(folder)) :].lstrip("/"): False for file in found}
 
@@ -169,7 +169,10 @@ class SourceResolver:
         yield from (with_side_files(root, name) for name in self._tables_among(names, source))
 
     def _tables_among(self, names: dict[str, bool], place: str) -> list[str]:
-        """A file that a pattern itself matched, or that has side files, may have any suffix."""
+        """Pick the tables by suffix.
+
+        A file that a glob matched, or with side files, may have any.
+        """
         with_sides = side_files_among(names)
         sides = {side for its in with_sides.values() for side in its}
         visible = {n: n.rpartition("/")[2] for n in names if not (_is_hidden(n) or n in sides)}
@@ -178,7 +181,7 @@ class SourceResolver:
         tables |= with_sides.keys() & parts.keys()
         # Beside other tables, a .json file is more often a schema than rows.
         tables = tables or {name for name, last in parts.items() if _JSON.fullmatch(last)}
-        # ARFF is refused when it is opened, which says more than that no table is here.
+        # Keep ARFF files, so that the error names the format and does not say "no table".
         tables = tables or {name for name in parts if name.lower().endswith(".arff")}
         if others := sorted(visible.keys() - tables):
             more = f" and {len(others) - 5:,} more" if len(others) > 5 else ""
@@ -209,19 +212,19 @@ def _stem(pattern: str) -> str:
 
 
 def _names_file(pattern: str, key: str) -> bool:
-    """On S3 a wildcard also crosses `/`, so the last parts are compared."""
+    """Whether the pattern's last part matches the file's name. On S3, `*` also crosses `/`."""
     return fnmatchcase(key.rpartition("/")[2], pattern.rpartition("/")[2])
 
 
 def _is_hidden(name: str) -> bool:
-    """Markers such as _SUCCESS, and temporary folders. A partition's key may start with `_`."""
+    """Whether a name is a marker such as _SUCCESS, or in a temporary folder. `_key=1` is not."""
     parts = name.split("/")
     hidden = (part[0] == "." or (part[0] == "_" and "=" not in part) for part in parts if part)
     return any(hidden) or name.endswith("_$folder$")
 
 
 def _natural_order(name: str) -> tuple[list[str | int], str]:
-    """Part 2 comes before part 10."""
+    """A sort key that puts part 2 before part 10."""
     pieces = re.split(r"([0-9]{1,30})", name)
     return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], name
 
@@ -233,14 +236,14 @@ def _partition(name: str) -> dict[str, str | None]:
 
 
 def _with_varying_partitions(files: list[File]) -> list[File]:
-    """A shell expands `region=*/*.csv` before we see it, so a key is a column if it varies."""
+    """Make a column of each folder key that varies, as when a shell expands `region=*/*.csv`."""
     keys = dict.fromkeys(key for file in files for key in file.context)
     varying = [k for k in keys if len({f.context[k] for f in files if k in f.context}) > 1]
     return [promoted(file, varying) for file in files]
 
 
 def promoted(file: File, keys: Iterable[str]) -> File:
-    """With these keys as columns, as far as the folders of its path have them."""
+    """Make these keys columns of the file, if its path has `key=value` folders for them."""
     found = {key: file.context[key] for key in keys if key in file.context}
     return replace(file, partition=found | dict(file.partition)) if found else file
 

@@ -13,7 +13,7 @@ def without_compression(name: str) -> str:
 
 
 def side_files_of(name: str, exists: Callable[[str], bool]) -> dict[str, str]:
-    """By suffix. `a.gz` may have been compressed without its `a.query`, or along with it."""
+    """Find a file's side files, by suffix. Those of `a.gz` may or may not be compressed."""
     bare, found = without_compression(name), {}
     for suffix in (*GROUPS, WEIGHTS):
         names = dict.fromkeys([name + suffix, bare + suffix, bare + suffix + name[len(bare) :]])
@@ -23,7 +23,7 @@ def side_files_of(name: str, exists: Callable[[str], bool]) -> dict[str, str]:
 
 
 def side_files_among(names: Collection[str]) -> dict[str, Collection[str]]:
-    """The names that have side files among the others, with those of their side files."""
+    """Map each name that has side files among `names` to those side files."""
     if not (sides := set(filter(_SIDE_FILE.fullmatch, names))):
         return {}
     found = {name: side_files_of(name, sides.__contains__).values() for name in names}

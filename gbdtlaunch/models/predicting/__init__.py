@@ -1,1 +1,1 @@
-"""Predicts from tables and single rows, and writes the results."""
+"""Predict from tables and single rows, and write the results."""

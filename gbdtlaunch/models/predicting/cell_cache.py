@@ -1,7 +1,7 @@
-"""The encoder's features for the cells that single rows repeat: categories, booleans and dates.
+"""A cache of encoded categories, booleans and dates, to speed up single-row predictions.
 
-Each column costs the decoder as much for one row as for hundreds. A cell's features depend on that
-cell alone, so those of an earlier row are exact.
+Decoding a column costs as much for one row as for hundreds. A cell's features depend on that cell
+alone, so cached ones are exact.
 """
 
 import datetime
@@ -16,12 +16,12 @@ from ...data.preprocess.schema import Column, Schema
 from .rows import Row
 
 _KINDS = ("text", "boolean", "date")
-_TYPES = (str, bool, int, datetime.date)  # of which equal values are read alike
+_TYPES = (str, bool, int, datetime.date)  # types whose equal values always encode alike
 _MOST_CELLS, _MOST_CHARACTERS = 2**14, 100
 
 
 class CellCache:
-    """Threads can share it, as each of its steps is one operation on a dict."""
+    """Encoded cells. It is thread-safe, since each access is a single dict operation."""
 
     def __init__(self, schema: Schema) -> None:
         ends = accumulate(column.feature_count for column in schema.inputs)
@@ -35,7 +35,10 @@ class CellCache:
         self._features: dict[Hashable, NDArray[np.float32]] = {}
 
     def keys(self, rows: Sequence[Row], columns: Sequence[Column]) -> dict[str, Hashable]:
-        """By column, for the cells that can be kept. Several rows have none."""
+        """The cache key of each cacheable cell, by column.
+
+        Empty unless there is exactly one row.
+        """
         if len(rows) != 1 or not isinstance(row := rows[0], Mapping):
             return {}
         cells = ((column, row.get(column.name)) for column in columns)
@@ -53,7 +56,7 @@ class CellCache:
     def keep(
         self, keys: Mapping[str, Hashable], decoder: Decoder, matrix: NDArray[np.float32]
     ) -> None:
-        """Not a cell that has a fault or a notice, which the next row must get too."""
+        """Cache a row's cells, except any with a fault or notice, which must be repeated."""
         if decoder.faults:
             return
         if len(self._features) > _MOST_CELLS:

@@ -21,7 +21,7 @@ _DELETED = 2**31 - 1  # the feature of a node that was pruned away
 @dataclass(frozen=True)
 class CompactModel:
     booster: xgboost.Booster
-    positions: NDArray[np.int32]  # of each feature among those that are used, or -1
+    positions: NDArray[np.int32]  # each feature's index among the used ones, or -1
     width: int
 
     @staticmethod
@@ -35,7 +35,7 @@ class CompactModel:
             tree["tree_param"]["num_feature"] = str(len(places))
         learner["learner_model_param"]["num_feature"] = str(len(places))
         learner.update(attributes={}, feature_names=[], feature_types=[])
-        forest.pop("cats", None)  # the names of categories, which only frames need
+        forest.pop("cats", None)  # the category names, which only frames need
         positions = np.full(model.num_features(), -1, np.int32)
         positions[list(places)] = list(places.values())
         booster = xgboost.Booster(model_file=bytearray(json.dumps(document), "ascii"))

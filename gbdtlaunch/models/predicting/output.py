@@ -53,7 +53,7 @@ def writer_for(suffix: str) -> Callable[[Iterator[Any], BinaryIO], tuple[int, li
 
 
 def write_predictions(batches: Iterator[Any], out: Path) -> tuple[int, list[str]]:
-    """The rows of some Arrow batches, and any notices. The file appears only when it is whole."""
+    """Write Arrow batches atomically, and return the row count and any notices."""
     partial = out.with_name(f".{out.name}.{os.getpid()}")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,7 @@ def write_predictions(batches: Iterator[Any], out: Path) -> tuple[int, list[str]
 
 def unwritable(place: str, error: OSError) -> Refused:
     cause = f"the predictions could not be written ({error.strerror or error})"
-    return Refused(cause, place, "Give --out a place with room, that you may write to.")
+    return Refused(cause, place, "Give --out a writable location with enough free space.")
 
 
 def _write_csv(batches: Iterator[Any], file: BinaryIO) -> tuple[int, list[str]]:
@@ -104,13 +104,13 @@ def _as_frame(batch: Any) -> pl.DataFrame:
 
 
 def _escaped(cells: pl.Series) -> pl.Series | None:
-    """With an apostrophe before each formula, or None if there is none."""
+    """The cells with an apostrophe before each formula, or None if there is no formula."""
     risky = cells.str.contains(FORMULA) & ~cells.str.contains(HARMLESS)
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else None
 
 
 def read_csv(content: bytes, text_columns: int) -> pl.DataFrame:
-    """The first `text_columns` columns stay text, so that 007 does not come back as 7."""
+    """Read predictions back. The first `text_columns` stay text, so 007 does not become 7."""
     names = pl.read_csv(content, n_rows=1, infer_schema=False).columns[:text_columns]
     as_text = dict.fromkeys(names, pl.String)
     return pl.read_csv(content, infer_schema_length=None, schema_overrides=as_text)

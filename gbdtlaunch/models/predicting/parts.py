@@ -24,22 +24,22 @@ from ...store.s3 import is_s3
 from ..evaluation.metrics import Scorer
 from .output import check_suffix, is_parquet, read_csv, unwritable, writer_for
 
-MARKER, _HOLD = "_SUCCESS", "_WRITING"
+MARKER, _LOCK = "_SUCCESS", "_WRITING"
 _PART = re.compile(r"part-\d{7}-\d{5}\.(csv|parquet)")
-# The keys by which S3's console marks folders, a cluster's temporary files, and our hold.
-_IGNORED = re.compile(rf"|.*/|\.scratch-[0-9a-f]+/.*|{_HOLD}")
+# S3 console folder markers, a cluster's temporary files, and our lock file.
+_IGNORED = re.compile(rf"|.*/|\.scratch-[0-9a-f]+/.*|{_LOCK}")
 _HEADER = re.compile(rb'(?:"[^"]*"|[^"\n])*\n')  # a class's name may hold a newline
 _PART_BYTES = 32 * 2**20  # of Arrow's memory. A compressed file is one split, however large.
 _MOST_SPLITS, _FEWEST_TASKS = 64, 256
 
 
 def names_folder(out: str) -> bool:
-    """S3 takes only parts, so a prefix needs no slash unless it could be a file's name."""
+    """Whether `--out` is a folder: it ends in a slash, or is on S3 and has no file suffix."""
     return out.endswith("/") or (is_s3(out) and not PurePosixPath(out).suffix)
 
 
 def runs_of(splits: Sequence[Split]) -> list[tuple[int, Sequence[Split]]]:
-    """The splits of each task, numbered. The table alone decides them, and so the parts."""
+    """Group splits into numbered tasks. The groups, and so the parts, depend only on the table."""
     step = min(max(1, len(splits) // _FEWEST_TASKS), _MOST_SPLITS)
     return list(enumerate(splits[start : start + step] for start in range(0, len(splits), step)))
 
@@ -57,14 +57,14 @@ class Tally:
     respelled: Counter[str] = field(default_factory=Counter)
 
     def add(self, later: "Tally") -> None:
-        """What has been written. Faults and odd cells are for the table's reader."""
+        """Merge a later task's results. Its faults and cell counts go to the table's reader."""
         self.scorer.merge(later.scorer)
         self.rows += later.rows
         self.parts += later.parts
         self.notices += later.notices
 
     @property
-    def is_hopeless(self) -> bool:
+    def has_too_many_faults(self) -> bool:
         return len(self.faults) > MAX_FAULTS
 
 
@@ -78,7 +78,7 @@ class PartFolder:
         return ".parquet" if is_parquet(PurePosixPath(self.storage.location).suffix) else ".csv"
 
     def check(self, inputs: Sequence[File]) -> list[str]:
-        """The names that a new result would replace. Only earlier predictions ever are."""
+        """Refuse a folder that cannot be used, and list the earlier predictions to replace."""
         place, remedy = f"{self.storage.location}/", "Give --out another folder."
         check_suffix(PurePosixPath(place).suffix, place)
         if path := self.storage.local_path:
@@ -90,7 +90,7 @@ class PartFolder:
                 raise Refused("it would overwrite an input", file.name, remedy)
         names = sorted(name for name in self.storage.listing("") if not _IGNORED.fullmatch(name))
         if other := next((n for n in names if n != MARKER and not _PART.fullmatch(n)), None):
-            cause = f"the folder is not empty, and {other} is no part of any predictions"
+            cause = f"the folder is not empty, and {other} is not a file of predictions"
             raise Refused(cause, place, "Give --out a new or an empty folder.")
         if names and not self.overwrite:
             cause = "the folder is not empty: it holds earlier predictions"
@@ -99,9 +99,10 @@ class PartFolder:
 
     @contextmanager
     def replacing(self, inputs: Sequence[File], whole: Tally) -> Iterator[Callable[[], None]]:
-        """Mark the block's parts as whole, or remove them if it fails.
+        """Lock the folder while the block writes parts, then write _SUCCESS.
 
-        Earlier predictions stay until the block calls what this gives.
+        If the block fails, its parts are removed. Earlier predictions stay until the block calls
+        the yielded function.
         """
         self.check(inputs)
         is_ours = False
@@ -109,53 +110,53 @@ class PartFolder:
         def make_room() -> None:
             nonlocal is_ours
             if earlier := self.check(inputs):
-                with self._naming_the_folder():
+                with self._translate_os_errors():
                     self.storage.delete([MARKER])  # first, so that no partial result looks whole
                     self.storage.delete(earlier)
             is_ours = True
 
-        with self._held() as check_hold:
+        with self._locked() as check_lock:
             try:
                 yield make_room
-                check_hold()
+                check_lock()
                 marker = json.dumps({"rows": whole.rows, "parts": whole.parts})
-                with self._naming_the_folder():
+                with self._translate_os_errors():
                     self.storage.write(MARKER, f"{marker}\n".encode())
             except BaseException:
                 if is_ours:
                     with suppress(Error, OSError, Busy):  # the first failure is the one to report
-                        check_hold()
+                        check_lock()
                         self.storage.delete(list(filter(_PART.fullmatch, self.storage.listing(""))))
                 raise
 
     @contextmanager
-    def _held(self) -> Iterator[Callable[[], None]]:
-        """Two commands would write parts of the same names, and each would report success."""
+    def _locked(self) -> Iterator[Callable[[], None]]:
+        """Lock the folder. Two commands would overwrite each other's parts, and both succeed."""
         try:
-            with ExitStack() as hold:
-                with self._naming_the_folder():
-                    check_hold = hold.enter_context(self.storage.exclusive(_HOLD))
-                yield check_hold
+            with ExitStack() as stack:
+                with self._translate_os_errors():
+                    check_lock = stack.enter_context(self.storage.exclusive(_LOCK))
+                yield check_lock
         except Busy:
             cause = "another command is writing predictions to this folder"
             remedy = "Wait for it to end, or give --out another folder."
             raise Refused(cause, f"{self.storage.location}/", remedy) from None
 
     @contextmanager
-    def _naming_the_folder(self) -> Iterator[None]:
-        """A full disk's error names no file, and would be taken for the workspace's."""
+    def _translate_os_errors(self) -> Iterator[None]:
+        """Name the output folder in an OS error, since that of a full disk names no file."""
         try:
             yield
         except OSError as error:
             raise unwritable(f"{self.storage.location}/", error) from error
 
     def write(self, task: int, batches: Iterator[Any], tally: Tally) -> None:
-        """A task that runs twice writes the same bytes under the same names."""
+        """Write one task's parts. A retried task writes the same bytes under the same names."""
         for number, first in enumerate(batches):  # each part takes more from the same iterator
             content = io.BytesIO()
             rows, notices = writer_for(self.suffix)(_fill(first, batches), content)
             name = f"part-{task:07}-{number:05}{self.suffix}"
-            with self._naming_the_folder():
+            with self._translate_os_errors():
                 self.storage.write(name, content.getvalue())
             tally.rows += rows
             tally.parts.append(name)

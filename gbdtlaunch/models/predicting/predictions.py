@@ -24,7 +24,7 @@ class Predictions(text.ShownAsFacts):
         scores: dict[str, float],
         notices: list[str],
         index: Any = None,
-        carried: int = 0,  # columns
+        carried: int = 0,  # the number of carried columns
         has_text_classes: bool = False,
     ) -> None:
         self._kept, self._index, self._carried = kept, index, carried
@@ -50,7 +50,7 @@ class Predictions(text.ShownAsFacts):
             return read_csv(file.read(), self._text_columns)
 
     def to_pandas(self) -> Any:
-        """With the index of the pandas frame that was scored, so that the two align."""
+        """The predictions as a pandas frame, with the index of the frame that was scored."""
         table = self.to_polars()
         frame = table.to_pandas()
         for column in table.get_columns()[: self._carried]:

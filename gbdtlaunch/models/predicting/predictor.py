@@ -39,23 +39,23 @@ Matrix: TypeAlias = Any  # a row of features for each row of a table, dense or C
 class Encoded:
     matrix: Matrix
     offsets: Floats | None = None
-    # Cells, by column: of categories that are new, or that are spelled in another way.
+    # Counts of cells by column: unseen categories, and known ones in another spelling.
     unseen: Counter[str] = field(default_factory=Counter)
     respelled: Counter[str] = field(default_factory=Counter)
 
 
 class Predictor:
-    """No call changes a later one's answer, so threads can share it and workers be sent it."""
+    """Encodes rows and predicts. Threads can share it, and it can be pickled for workers."""
 
     def __init__(self, booster: xgboost.Booster, place: str = "the model") -> None:
         self.booster, self.about = booster, Description.of(booster.attr(ATTRIBUTE), place)
-        self.params = _params_of(booster, self.about, place)  # those that scores depend on
+        self.params = _params_of(booster, self.about, place)  # the hyperparameters that metrics use
         self.objective = objective_of(self.params)
         self.quantiles = self.objective.quantiles(self.params)
         id_tables = read_id_tables(booster.attr(ID_TABLES_ATTRIBUTE), self.about.encoding, place)
         self.encoder = Encoder(self.about.encoding, id_tables)
         self._markers = self.about.encoding.markers
-        # The features in which a plain number can only mean itself.
+        # The numeric features that need no check for a missing marker such as -999.
         numbers = [each.name for each in self.about.encoding.inputs if each.kind == "number"]
         self._unmarked = frozenset([] if self._markers.numbers else numbers)
         self._cache = CellCache(self.about.encoding)
@@ -67,7 +67,7 @@ class Predictor:
         self._compact = self._compact and self._compact.on_one_thread()
 
     def saved(self) -> bytes:
-        """A model file that predicts as this does, with no run's record beside it."""
+        """The bytes of a model file that predicts as this does, without needing its run."""
         return bytes(self.booster.save_raw("ubj"))
 
     def encode(
@@ -76,9 +76,9 @@ class Predictor:
         absent_is_missing: bool = False,
         spelled: Sequence[Column] = (),
     ) -> Encoded:
-        """Mappings by column name, whose values have any type, or are text as in a CSV file.
+        """Encode rows, each a mapping from column name to a value or to CSV-like text.
 
-        `spelled` has columns with another decimal mark or order of dates than in training.
+        `spelled` has the columns whose decimal mark or date order differs from training's.
         """
         schema = self.about.encoding
         encoded, matrices, keys = Encoded(None), [], []
@@ -109,7 +109,7 @@ class Predictor:
         return encoded
 
     def stacked(self, matrices: Sequence[Matrix]) -> Matrix:
-        """The rows of any number of the encoder's matrices."""
+        """Stack the encoder's matrices, dense or sparse, into one."""
         if len(matrices) == 1:
             return matrices[0]
         empty = np.empty((0, len(self.about.features)), np.float32)
@@ -120,9 +120,9 @@ class Predictor:
         return sparse.vstack([sparse.csr_matrix(empty), *matrices], format="csr")
 
     def margins(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
-        """A column for each of XGBoost's outputs, of which a binary model has one.
+        """The raw margins, with a column for each of XGBoost's outputs (one for a binary model).
 
-        They are as the trees give them, so those of quantiles may cross.
+        Quantiles are not sorted here, so they may cross.
         """
         return self._predict(matrix, offsets, "margin")
 
@@ -160,17 +160,17 @@ class Predictor:
 
     @cached_property
     def feature_names(self) -> list[str]:
-        """The booster's, which has none for a table without a header."""
+        """The booster's feature names, or f0, f1 and so on if it has none."""
         return list(
             self.booster.feature_names or map("f{}".format, range(len(self.about.features)))
         )
 
     @cached_property
     def _columns(self) -> tuple[list[str], NDArray[np.intp]]:
-        """The names that explanations go by, and the first of the features that each stands for.
+        """The names used in importances and contributions, and the first feature of each.
 
-        These are the table's columns, unless it has only a vector, whose sum would tell nothing.
-        Of a sparse one, only the elements that some tree splits on are named.
+        These are the table's columns. If its only column is a vector, they are the elements:
+        for a sparse vector, only those that some tree splits on.
         """
         inputs, features = self.about.encoding.inputs, self.about.features
         if len(inputs) == 1 and inputs[0].kind == "vector":
@@ -217,11 +217,11 @@ class Predictor:
         return pa.record_batch(list(map(arrays.from_numpy, by_heading)), unique_names(headings))
 
     def _shap_values(self, matrix: Matrix) -> Floats:
-        """By row, margin and feature, with the bias as a last feature."""
+        """SHAP values indexed by row, margin and feature, with the bias as the last feature."""
         shape = matrix.shape[0], 1 if self.about.task == "binary" else self.width
         if not matrix.shape[0]:
             return np.empty((*shape, len(self.about.features) + 1), np.float32)
-        # An offset replaces the intercept. XGBoost would count it as bias, so it gets one of 0.
+        # An offset replaces the intercept. Pass an offset of 0, or XGBoost adds it to the bias.
         base = None if self.about.encoding.offset is None else np.zeros(shape, np.float32)
         rows = xgboost.DMatrix(matrix, base_margin=base, nthread=1)
         return self.booster.predict(

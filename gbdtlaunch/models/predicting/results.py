@@ -1,4 +1,4 @@
-"""A table's features -> the rows of its result, and the scores of its labels."""
+"""Turn a table's features into rows of predictions, and score them against its labels."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _SCORES_OF_A_BATCH = 2**22  # so that memory does not grow with the classes or t
 
 @dataclass(frozen=True)
 class Results:
-    """A model, and the columns that are asked of it."""
+    """A predictor, and the options that choose its output columns."""
 
     predictor: Predictor
     carry: Sequence[str | int] = ()
@@ -43,7 +43,7 @@ class Results:
         threshold: float | None = None,
         contributions: bool = False,
     ) -> Self:
-        """From the options as they were given. Those that do not suit the model are refused."""
+        """Check the options as the user gave them, and refuse any that do not suit the model."""
         if threshold is not None:
             place, task = f"--threshold {threshold}", predictor.about.task
             if task != "binary":

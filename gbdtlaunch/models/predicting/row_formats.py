@@ -1,6 +1,6 @@
-"""The decimal marks and orders of dates of rows that come as dicts or in a request.
+"""Infer the decimal marks and date orders of rows that come as dicts or in a request.
 
-They are settled as those of a table are, in the order that `data/preprocess/cells/habits.py` gives.
+The rules are those for a table, in the order that `data/preprocess/cells/habits.py` gives.
 """
 
 import re
@@ -15,9 +15,10 @@ from ...data.preprocess.schema import Column, Schema
 from ...data.readers import spellings
 from .rows import cell_of, has_decimal_comma, has_month_first
 
-# For each kind, whether a cell has the second of its CHOICES, given the answer for a doubtful one.
+# For each kind, a test of whether a cell has the second of its CHOICES. It returns its second
+# argument for an ambiguous cell.
 _TESTS = {"number": has_decimal_comma, "date": has_month_first}
-# What a cell needs if its two readings are to differ.
+# A cell can be ambiguous only if it matches this.
 _MAY_DIFFER = {
     "number": re.compile(r"[0-9][.,][0-9]{3}"),
     "date": re.compile(r"^[^0-9]*0?([0-9]{1,2})[-/. ] ?(?!0?\1[^0-9])[0-9]{1,2}[-/., ]"),
@@ -31,18 +32,18 @@ _REMEDIES = {
 def respelled(schema: Schema, rows: Sequence[Any], delimiter: str | None = None) -> list[Column]:
     """The columns that have a cell such as 1.500 or 03/04/2024, with the format to read it in."""
     columns = [column for column in schema.required if column.kind in CHOICES]
-    doubts = [(column, doubt) for column in columns if (doubt := _first_doubt(column, rows))]
-    if not doubts:
+    ambiguous = [(column, first) for column in columns if (first := _first_ambiguous(column, rows))]
+    if not ambiguous:
         return []
     shown = {column.name: _evidence(column, rows) for column in columns}
     anywhere = {found for each in shown.values() for found in each}
     changes = {found for c in columns if trained(c) for found in shown[c.name] - {trained(c)}}
     habits, chosen = habits_of(columns), []
-    for column, (number, cell) in doubts:
+    for column, (number, cell) in ambiguous:
         clues: list[Iterable[str | None]] = [shown[column.name]]
         clues.append(changes if trained(column) else anywhere)
         if schema.rules >= 3:
-            clues += [[as_in_training(column, cell, habits)], _by_its_own_look(column, cell)]
+            clues += [[as_in_training(column, cell, habits)], _mark_from_currency(column, cell)]
         elif delimiter == "," and "." in cell:
             clues.append({"."} | anywhere)
         choices = ({*CHOICES[column.kind]}.intersection(clue) for clue in clues)
@@ -57,15 +58,15 @@ def respelled(schema: Schema, rows: Sequence[Any], delimiter: str | None = None)
     return chosen
 
 
-def _by_its_own_look(column: Column, cell: str) -> list[str]:
-    """A sum of money tells its mark by its symbol. Any other point is a decimal point."""
+def _mark_from_currency(column: Column, cell: str) -> list[str]:
+    """Guess a number's decimal mark from its currency symbol; otherwise a point is decimal."""
     if column.kind != "number":
         return []
     marks = [mark for mark, pattern in spellings.WHOLE_MONEY.items() if re.search(pattern, cell)]
     return marks or ["."] * ("." in cell)
 
 
-def _first_doubt(column: Column, rows: Sequence[Any]) -> tuple[int, str] | None:
+def _first_ambiguous(column: Column, rows: Sequence[Any]) -> tuple[int, str] | None:
     test, may_differ = _TESTS[column.kind], _MAY_DIFFER[column.kind].search
     for number, cell in _texts(column, rows):
         if may_differ(cell) and test(cell, False) != test(cell, True):

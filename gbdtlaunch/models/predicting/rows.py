@@ -1,4 +1,4 @@
-"""Rows of Python values -> the batches that the encoder takes.
+"""Convert rows of Python values to the batches that the encoder takes.
 
 An Arrow column has one type, and the values under a key may have several. So rows are grouped by
 the forms of their cells, and each cell is read as it would be alone.
@@ -53,10 +53,10 @@ def batches(
     absent_is_missing: bool = False,
     as_floats: Container[str] = (),
 ) -> Iterator[tuple[Batch, Format]]:
-    """A batch's keys are the positions of its rows.
+    """Yield batches of rows, whose keys are the rows' positions.
 
-    Where they hold only plain numbers, the columns of `as_floats` are read in one step, as those
-    of a text file are. Decoding each by itself would be most of the work on a single row.
+    Columns in `as_floats` that hold only plain numbers are converted together. Decoding each
+    separately would be most of the work for a single row.
     """
     names = [column.name for column in columns]
     table = [_cells(row, number, names, absent_is_missing) for number, row in enumerate(rows)]
@@ -115,7 +115,7 @@ def cell_of(row: Row, name: str) -> Any:
 
 
 def _search(row: Row, name: str) -> Any:
-    """A key in another case, or a field such as `address.city` of a nested mapping."""
+    """Find a column under a key in another case, or in a nested mapping, as `address.city`."""
     wanted = name.casefold()
     alike = [value for key, value in row.items() if str(key).casefold() == wanted]
     if len(alike) == 1:
@@ -154,7 +154,7 @@ def _plain(value: Any) -> Any:
 
 
 def _forms(column: Column, cells: Sequence[Any]) -> list[Hashable]:
-    """A missing cell takes the form of another, so that it makes no group of its own."""
+    """Each cell's form. A missing cell borrows another's, so that it forms no extra group."""
     forms = [None if cell is None else _form(column, cell) for cell in cells]
     usual = next(filter(None, forms), None)
     return [form or usual for form in forms]
@@ -175,7 +175,7 @@ def _form(column: Column, cell: Any) -> Any:
 
 
 def has_decimal_comma(text: str, in_training: bool) -> bool:
-    """As in a file, training settles only what can be read both ways, such as 1,500."""
+    """Whether a number has a decimal comma. An ambiguous one, such as 1,500, follows training."""
     digits = _DIGITS.search(text) if in_training or "," in text else None
     if not digits:
         return in_training
@@ -192,7 +192,7 @@ def has_month_first(text: str, in_training: bool) -> bool:
 
 
 def _check_may_be_category(column: Column, cells: list[Any], numbers: list[int]) -> None:
-    """A list or a mapping would pass for an unseen category. Training may have had such ones."""
+    """Refuse a list or mapping as a category, unless training had such categories."""
     if any(name.startswith(("[", "{")) for name in column.categories or []):
         return
     for number, cell in zip(numbers, cells, strict=True):
@@ -224,12 +224,12 @@ def _array(cells: list[Any], form: Any) -> Array:
         if array.type == pa.list_(pa.null()):  # vectors whose elements are all missing
             return array.cast(pa.list_(pa.float64()))
         return arrow_types.simplified(array)
-    except _CONVERSION_ERRORS:  # the decoder judges the text
+    except _CONVERSION_ERRORS:  # the decoder reports the bad cells
         return _as_text(cells)
 
 
 def _vectors(cells: list[Any], size: int | None) -> Array:
-    """From mappings of an index to its value, or from the fields of Spark's vectors."""
+    """Build vectors from {index: value} mappings, or from the fields of Spark's vectors."""
 
     def fields(cell: dict[Any, Any]) -> dict[str, Any]:
         if "values" in cell:

@@ -76,7 +76,7 @@ def _target(
         return PartFolder(open_storage(out, account, cluster.kms_key), overwrite)
     if not cluster.reads_here:
         remedy = "Give --out a folder that ends in /, in S3 or where all the workers have it."
-        raise Refused("workers write their predictions as parts", f"--on {cluster.on}", remedy)
+        raise Refused("--out must be a folder on a cluster", f"--on {cluster.on}", remedy)
     return None if out is None else output_path(out)
 
 
@@ -97,7 +97,7 @@ def _write_parts(
 
 @dataclass(frozen=True)
 class _ScoreSplits:
-    """One task. Its parts and its result follow from its splits alone."""
+    """The task that scores a run of splits. Its output depends only on those splits."""
 
     results: Results
     encoder: FeatureEncoder
@@ -114,7 +114,7 @@ class _ScoreSplits:
             tally.faults += features.faults
             tally.unseen += features.unseen
             tally.respelled += features.respelled
-            if tally.is_hopeless:
+            if tally.has_too_many_faults:
                 return
             if not tally.faults:
                 yield features

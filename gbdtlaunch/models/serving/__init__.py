@@ -2,6 +2,6 @@
 
     request --payloads--> rows --formats--> Predictor --payloads--> response
 
-`archive` chooses the files. The other modules are among them, so they need only what the predictor
-does, and run on Python 3.10.
+`archive` builds the export. The other modules are shipped in it, so they may import only what the
+predictor does, and must run on Python 3.10.
 """

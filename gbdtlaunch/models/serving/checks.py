@@ -1,4 +1,4 @@
-"""Made-up rows and their answers, by which a server finds out that it misreads the model."""
+"""Made-up rows and their margins, which let a server detect that it misreads the model."""
 
 import datetime
 import json
@@ -20,7 +20,7 @@ _MISSING_SHARE = 0.15
 
 
 def record(predictor: Predictor) -> bytes:
-    """The rows follow from the model alone, and hold nothing of a table."""
+    """Make up rows from the model alone, with no user data, and return them with their margins."""
     draw, schema, used = random.Random(0), predictor.about.encoding, _used_elements(predictor)
     rows: list[dict[str, Any]] = [{} for _ in range(_ROWS)]
     for row in rows:
@@ -43,13 +43,13 @@ def verify(predictor: Predictor, recorded: bytes, place: str) -> None:
 
 
 def _margins(predictor: Predictor, rows: list[dict[str, Any]]) -> Any:
-    """Not probabilities, in which a wrong margin can vanish near 0 or 1."""
+    """The rows' margins. Probabilities would hide a wrong margin near 0 or 1."""
     encoded = predictor.encode(rows)
     return predictor.margins(encoded.matrix, encoded.offsets)
 
 
 def _used_elements(predictor: Predictor) -> dict[str, list[int]]:
-    """For each sparse column, the indices that the trees split on most: few of them are used."""
+    """For each sparse column, the indices that the trees split on most often."""
     schema, start, used = predictor.about.encoding, 0, {}
     splits: dict[str, Any] = predictor.booster.get_score() if schema.is_sparse else {}
     features = [int(name.removeprefix("f")) for name in sorted(splits, key=lambda n: -splits[n])]
@@ -77,5 +77,5 @@ def _cell(column: Column, draw: random.Random, used: dict[str, list[int]]) -> An
 
 
 def _number(draw: random.Random) -> float:
-    """Of either sign and many sizes, so as to fall on both sides of the trees' thresholds."""
+    """A random number of any sign and magnitude, to fall on both sides of the thresholds."""
     return round(draw.choice((-1, 1, 1)) * 10 ** draw.uniform(-2, 4), 3)

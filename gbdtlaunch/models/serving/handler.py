@@ -22,7 +22,7 @@ _STATUS_OF_A_TYPE = {"Content-Type": 415, "Accept": 406}
 
 
 def model_fn(model_dir: str) -> Predictor:
-    """An error here fails the health check, so a model that is misread never goes into service."""
+    """Load and check the model. An error fails the health check, so a bad model never serves."""
     zoneinfo.reset_tzpath([*zoneinfo.TZPATH, str(Path(model_dir, ZONES_FOLDER).resolve())])
     path = Path(model_dir, MODEL_FILE)
     predictor = Predictor(xgboost.Booster(model_file=bytearray(path.read_bytes())), str(path))
@@ -51,7 +51,7 @@ def _answers(predictor: Predictor, request: payloads.Request) -> Any:
 
 
 def _error_response(error: Refused) -> Any:
-    """The server would turn an exception into a 500 with no cause."""
+    """Build a 4xx response. The server would turn an exception into a 500 with no cause."""
     from sagemaker_containers.beta.framework import worker  # only the image has it
 
     is_of_type = isinstance(error, payloads.UnsupportedType)

@@ -75,7 +75,7 @@ def read(body: bytes | str, content_type: str | None, schema: Schema) -> Request
 
 
 def _text(body: bytes | str, charset: str | None, schema: Schema) -> str:
-    """Bytes that are not UTF-8 are in the encoding of training's files, or else Windows-1252."""
+    """Decode a body. Without a charset: UTF-8, else training's encoding, else Windows-1252."""
     if isinstance(body, str):  # the server decoded it, and replaced what was not UTF-8
         if (position := body.find("\ufffd")) >= 0:
             line = body.count("\n", 0, position) + 1
@@ -188,7 +188,7 @@ def _quoted_empty(cells: list[str], written: str) -> Iterator[int]:
 
 
 def _delimiter(text: str, schema: Schema) -> str:
-    """The one that finds the most names in the first record, or else gives it a known width."""
+    """The delimiter that finds the most known names in the first record, or a known width."""
     known = {name.casefold() for name in schema.columns}
     widths = set(map(len, _layouts(schema)))
 
@@ -217,7 +217,7 @@ def _by_name(header: list[str], schema: Schema) -> list[str]:
 
 
 def _by_position(first: list[str], schema: Schema) -> tuple[list[str], bool]:
-    """The columns of rows that need no header, and whether `first` is one all the same.
+    """The column names for rows read by position, and whether `first` is a header anyway.
 
     A transform job sends a file's header with its first rows only. The later requests are read by
     position, so the first must fail if the header shows another order.
@@ -254,7 +254,7 @@ def negotiate(accept: str | None) -> MediaType:
 
 
 def write(answers: Any, kind: MediaType, request: Request) -> str:
-    """From an Arrow batch. CSV has a line for each of the request's, which `JoinSource` needs."""
+    """Format an Arrow batch. CSV has one line per request line, which `JoinSource` needs."""
     if kind.name == CSV:
         return _write_csv(answers, kind.has_header and request.has_header)
     rows = [{name: _finite(value) for name, value in row.items()} for row in answers.to_pylist()]

@@ -59,14 +59,14 @@ def open_arrow(content: Content, shared: Shared) -> StagedReader:
             stream = pa.RecordBatchReader.from_batches(stored.schema, batches)
             return StagedReader(chunks_of(stream, shared, content.name))
     except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):  # our own disk
+        if getattr(error, "errno", None):  # a local disk error, not a damaged file
             raise
         cause = f"the Arrow file cannot be read ({error})"
-        raise Refused(cause, content.name, "Get a whole copy.") from error
+        raise Refused(cause, content.name, "Get an undamaged copy.") from error
 
 
 def _by_column(columns: list[tuple[str, Any]], convert: Callable[[Any], tuple[Any, Any]]) -> Any:
-    """So that a column which Arrow cannot take is left out, and costs no more than itself."""
+    """Convert column by column, so that one which Arrow cannot convert does not fail the rest."""
     fields, converted = [], []
     for name, column in columns:
         try:
@@ -87,7 +87,7 @@ def _from_polars(column: Any) -> tuple[Any, None]:
 
 
 def _from_pandas(frame: Any) -> Any:
-    """An index is a column only if it has a name."""
+    """Convert a pandas frame to Arrow. Its index becomes a column only if it has a name."""
     if levels := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(levels)
     table = _by_column([(str(name), column) for name, column in frame.items()], _from_series)
@@ -107,12 +107,12 @@ def _from_series(column: Any) -> tuple[Any, dict[bytes, bytes] | None]:
     except (pa.ArrowException, OverflowError):
         if dtype != "object":
             raise
-    # Objects of several types, such as numbers beside "?", have no type to believe.
+    # A column of mixed objects, such as numbers beside "?", is typed later like CSV text.
     return pa.array(column.astype("string"), pa.string(), from_pandas=True), {UNTYPED: b""}
 
 
 def _mixes_zoned_and_naive(column: Any) -> bool:
-    """Arrow would silently take the times that have no zone for UTC."""
+    """Whether only some times have a zone. Arrow would silently read the others as UTC."""
     from pandas.api.types import infer_dtype
 
     is_times = infer_dtype(column) == "datetime"

@@ -18,7 +18,7 @@ from ..batch import RowFault
 from ..unpacking import line_end
 from .staged import KEYS, Chunk, StagedReader
 
-# A comment above the objects is a bad row of JSON lines, and no sign of CSV.
+# A comment above the objects does not make the file CSV. It is reported as a bad row.
 START = re.compile(rb'(\xef\xbb\xbf)?(?:(?://|```).*\n)*\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"')
 _DATE = f"^(?:{spellings.DATE}|{spellings.MONTH_AND_YEAR})$"
@@ -47,7 +47,7 @@ def open_jsonl(content: Content, shared: Shared) -> StagedReader:
 
 
 def _by_arrow(data: bytes, rows: int) -> Any:
-    """None unless every line is an object, and every key has values of one type, read exactly."""
+    """Parse with Arrow. None if a line is not an object, a key mixes types, or digits are lost."""
     import pyarrow.json
 
     def parsed(schema: Any) -> Any:
@@ -69,7 +69,7 @@ def _by_arrow(data: bytes, rows: int) -> Any:
 
 
 def _may_have_lost_digits(column: Any) -> bool:
-    """Arrow makes floats of integers past 63 bits, as half of all 64-bit hashes are."""
+    """Whether Arrow may have rounded integers past 63 bits, such as hashes, to floats."""
     if pa.types.is_struct(column.type):
         return any(map(_may_have_lost_digits, column.flatten()))
     is_float = pa.types.is_floating(column.type)
@@ -110,7 +110,7 @@ def _items(found: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def _column(values: list[Any]) -> tuple[arrays.Array, dict[bytes, bytes] | None]:
-    """With its metadata. Mixed values, as numbers beside "n/a", and long integers become text."""
+    """An Arrow column and its metadata. Mixed types and integers past 64 bits become text."""
     if {type(value) for value in values} - {type(None)} in ({bool, int}, {bool, float}):
         values = [int(value) if isinstance(value, bool) else value for value in values]
     try:
@@ -125,7 +125,7 @@ def _column(values: list[Any]) -> tuple[arrays.Array, dict[bytes, bytes] | None]
 
 
 def _flattened(table: Any) -> Iterator[tuple[Any, arrays.Array]]:
-    """JSON has no type for dates, so strings that all look like them are left to be typed."""
+    """Flatten structs, and mark strings that all look like dates as untyped: JSON has no dates."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     for field, chunks in zip(table.schema, table.columns, strict=True):

@@ -30,27 +30,30 @@ _IS_NUMBER, _INTEGER = re.compile(_NUMBER), re.compile(rb"-?[0-9]{1,18}")
 _LABEL = rb"%b(?:[,:]%b)*" % (_NUMBER, _NUMBER)
 _START = re.compile(rb"%b\s+(?:qid:\S+\s+)?[0-9]+:%b(?:\s|$)" % (_LABEL, _NUMBER))
 _LEADING_ONLY = re.compile(rb"%b(?::%b)?(?:\s+qid:\S+)?" % (_NUMBER, _NUMBER))
-_HEAD_BYTES, _TELLING_LINES, _SHOWN_BYTES = 2**16, 200, 40
+_HEAD_BYTES, _SAMPLE_LINES, _SHOWN_BYTES = 2**16, 200, 40
 _GROUPS_OF_A_FILE = 10**9
 _FORM = "Write each line as: label[:weight] [qid:N] index:value index:value."
 
 
 def recognises(head: bytes, name: str, like: object) -> bool:
-    """Whether a file is libsvm, by its name or most of its first lines. Lines may have no cells."""
-    lines = [line for line in _stripped(head) if line][:_TELLING_LINES]
-    telling = [line for line in lines if not _LEADING_ONLY.fullmatch(line)]
+    """Whether a file is libsvm, by its name or most of its first lines. Some may have no cells."""
+    lines = [line for line in _stripped(head) if line][:_SAMPLE_LINES]
+    with_cells = [line for line in lines if not _LEADING_ONLY.fullmatch(line)]
     names = getattr(like, "names", like)
     is_expected = isinstance(names, list) and names[:1] + names[-1:] == ["label", "features"]
-    if _NAME.fullmatch(name) or (lines and not telling and is_expected):
+    if _NAME.fullmatch(name) or (lines and not with_cells and is_expected):
         return True
-    alike = sum(bool(_START.match(line)) for line in telling)
-    return 2 * alike > len(telling) and not lines[0][:1].isalpha()  # that would be a header
+    alike = sum(bool(_START.match(line)) for line in with_cells)
+    return 2 * alike > len(with_cells) and not lines[0][:1].isalpha()  # that would be a header
 
 
 def open_libsvm(
     content: Content, sides: Mapping[str, Content], shared: Shared, expected: Expected
 ) -> "LibsvmReader | None":
-    """None if it has no rows. What the lines have themselves is not taken from `sides`."""
+    """Open a libsvm file, or return None if it has no rows.
+
+    A weight or qid in the lines takes precedence over the side file for it.
+    """
     if not (layout := _layout_of(content)):
         return None
     has_own = {WEIGHTS: layout.weighted} | dict.fromkeys(GROUPS, layout.grouped)
@@ -65,7 +68,7 @@ def open_libsvm(
             if suffix in used
             else f"The lines have their own {what}, so the {suffix} file is not read."
         )
-    # As in LightGBM and XGBoost, validation rows need no weights file because training has one.
+    # As in LightGBM and XGBoost, validation needs no weights file even if training has one.
     follows_weights = isinstance(expected.like, LibsvmReader) and WEIGHTS in expected.like.sides
     unit_weights = expected.is_validation and follows_weights
     if unit_weights := unit_weights and not (layout.weighted or WEIGHTS in used):
@@ -78,7 +81,7 @@ def open_libsvm(
 
 
 def _layout_of(content: Content) -> Layout | None:
-    """The first row says whether all have a weight and a query id."""
+    """Whether the lines have a weight and a query id, going by the first row."""
     start = 0
     while start < content.size:
         end = line_end(content, start + _HEAD_BYTES)
@@ -90,7 +93,7 @@ def _layout_of(content: Content) -> Layout | None:
 
 @dataclass(frozen=True)
 class _Parsed:
-    """A range is parsed in the first pass, and waits on disk for the others."""
+    """A parsed range. It is parsed in the first pass, and kept on disk for later ones."""
 
     chunk: Chunk
     skipped: Counter[str]
@@ -171,21 +174,21 @@ class LibsvmReader(Reader):
     def _rows(
         self, lines: list[bytes], first: int
     ) -> tuple[Lines, arrays.Integers, list[RowFault]]:
-        """The sound lines, their places counting from `first`, and the faults of the others."""
+        """The valid rows, their places counting from `first`, and the other lines' faults."""
         numbers = np.flatnonzero(list(map(bool, lines)))
         try:
             return self._strictly(list(filter(None, lines))), first + numbers, []
         except ValueError:
-            sound, kept, faults = [], [], []
+            valid, kept, faults = [], [], []
         for number in numbers.tolist():
             tokens = lines[number].split()
             if fault := _fault_of(tokens, self._layout):
                 text = lines[number].decode(errors="replace")
                 faults.append(RowFault(first + number, -1, *fault, text))
             else:
-                sound.append(b" ".join(tokens))
+                valid.append(b" ".join(tokens))
                 kept.append(number)
-        return self._strictly(sound), first + np.array(kept, np.int64), faults
+        return self._strictly(valid), first + np.array(kept, np.int64), faults
 
     def _strictly(self, lines: list[bytes]) -> Lines:
         rows = parse(b"\n".join([*lines, b""]).replace(b"\t", b" "), self._layout)
@@ -239,7 +242,7 @@ def _fault_of(tokens: list[bytes], layout: Layout) -> tuple[str, str] | None:
         if not _IS_NUMBER.fullmatch(value):
             return (
                 f"the value in {_shown(token)} is not a number",
-                "Mend it, or leave the cell out.",
+                "Fix it, or leave the cell out.",
             )
         if len(index) > 18 or int(index) >= MAX_SPARSE_SIZE:
             cause = f"the index in {_shown(token)} is past the limit of {MAX_SPARSE_SIZE - 1:,}"

@@ -24,7 +24,7 @@ _MATCH = "Write it again for the rows that the file has now, or move it away."
 def joined(
     content: Content, sides: Mapping[str, Content], shared: Shared, unit_weights: bool
 ) -> Content:
-    """With `unit_weights`, every row gets the weight 1."""
+    """Write the joined copy. With `unit_weights`, every row gets the weight 1."""
     rows = sum(1 for _ in _rows(content))
     sizes = _group_file(sides, content, rows)
 
@@ -92,7 +92,7 @@ def _qid_runs(content: Content) -> Iterator[int]:
 
 
 def _numbers(side: Content) -> Iterator[tuple[int, bytes]]:
-    """Each as it is written, after the number of its line."""
+    """Yield each number in a side file as (line number, text)."""
     for number, line in enumerate(_lines(side), 1):
         for word in line.split():
             text = word.decode(errors="replace")

@@ -20,12 +20,12 @@ _PAIR = "Pass (matrix, labels), with a label for each row."
 def open_matrix(source: SparseMatrix, name: str, shared: Shared) -> StagedReader:
     matrix = source.matrix
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise Refused("it is no matrix of real numbers", name, "Give it rows, columns and floats.")
+        raise Refused("it must be a 2-D matrix of real numbers", name, "Convert it to one.")
     rows, columns = matrix.shape
     if columns > MAX_SPARSE_SIZE:
         cause = f"it has more than the limit of {MAX_SPARSE_SIZE:,} columns"
         raise Refused(cause, name, "Hash the features into fewer.")
-    beside = None if source.labels is None else _beside(source.labels, rows, name)
+    labels = None if source.labels is None else _label_table(source.labels, rows, name)
     is_padded = matrix.format in ("bsr", "dia")  # blocks and diagonals are filled up with zeros
     matrix = matrix.tocsr()
     chunk_of_row = (matrix.indptr[:-1] + np.arange(rows)) // _CHUNK_CELLS
@@ -33,20 +33,20 @@ def open_matrix(source: SparseMatrix, name: str, shared: Shared) -> StagedReader
     chunks = []
     for start, end in pairwise(cuts):
         part = matrix[start:end]  # a copy
-        part.sum_duplicates()  # which is what they mean to scipy
+        part.sum_duplicates()  # scipy treats duplicate entries as their sum
         if is_padded:
             part.eliminate_zeros()
         values = part.data.astype(np.float32 if part.dtype == np.float32 else np.float64)
         vectors = sparse_vectors(part.indptr, part.indices, values, columns)
-        if beside is None:
+        if labels is None:
             table = pa.table([vectors], ["features"])
         else:
-            table = beside[start:end].append_column("features", vectors)
+            table = labels[start:end].append_column("features", vectors)
         chunks.append(Chunk.of(table, shared, name))
     return StagedReader(chunks)
 
 
-def _beside(labels: Any, rows: int, name: str) -> Any:
+def _label_table(labels: Any, rows: int, name: str) -> Any:
     """The labels as an Arrow table. A frame brings all its columns."""
     try:
         if hasattr(labels, "columns"):

@@ -23,7 +23,7 @@ _STRINGS = ("string", "large_string", "string_view", "binary")
 # The microseconds that Arrow adds to an INT96 by taking its negative day and time as unsigned.
 _WRAPPING_ERROR = (2**32 * 86_400 * 10**6 + 2**64 // 1000) % 2**64
 _WRAPPED = tuple(_WRAPPING_ERROR - 2**63 - days * 86_400 * 10**6 for days in (2_440_588, 0))
-_BATCH_BYTES = 32 * 2**20  # holds down the rows of long strings and vectors
+_BATCH_BYTES = 32 * 2**20  # limits a batch's rows when strings or vectors are long
 
 
 class ParquetReader(Reader):
@@ -58,7 +58,7 @@ class ParquetReader(Reader):
                 yield file
         except (pa.ArrowException, OSError, UnicodeError) as error:
             cause = f"the Parquet file is damaged, or Arrow cannot read it ({str(error).strip()})"
-            remedy = "Get a whole copy, or write it again with the usual settings."
+            remedy = "Get an undamaged copy, or write it again with the usual settings."
             raise Refused(cause, self._content.name, remedy) from error
         finally:
             self._content.check_unchanged()
@@ -87,7 +87,7 @@ class ParquetReader(Reader):
     def _read(
         self, run: Sequence[tuple[Self, Range]], request: Request, rows: int
     ) -> Iterator[Batch]:
-        """The batches of small files are joined before any work is done for each column."""
+        """Read batches, joining those of small files first to amortise the cost of each column."""
         wanted = {name: self.leaves[position] for name, position in request.columns.items()}
         decoded = (
             leaf for name, leaf in wanted.items() if not typed.is_skimmed(name, leaf, request)
@@ -131,7 +131,7 @@ class ParquetReader(Reader):
         return any("DELTA" in name for group in groups for name in group.column(column).encodings)
 
     def _physical(self, leaves: dict[tuple[str, ...], Leaf]) -> tuple[list[int], list[int]]:
-        """The file's own columns that hold these, and those of them that are strings."""
+        """The indices of the Parquet columns that store these leaves, and of the string ones."""
         indices, strings = [], []
         with self._open() as file:
             paths = list(map(tuple, file.column_paths))
@@ -143,10 +143,10 @@ class ParquetReader(Reader):
         return indices, strings
 
 
-def _unwrapped(moments: Array) -> Array:
-    """Spark's INT96 overflows after the year 287,000. Arrow then gives one before -220,000."""
-    ticks = arrays.to_numpy(moments, np.int64)
+def _unwrapped(timestamps: Array) -> Array:
+    """Undo the overflow of Spark's INT96 after the year 287,000, which Arrow reads as negative."""
+    ticks = arrays.to_numpy(timestamps, np.int64)
     if not (is_wrapped := (_WRAPPED[0] < ticks) & (ticks < _WRAPPED[1])).any():
-        return moments
-    mended = arrays.from_numpy(ticks - is_wrapped * _WRAPPING_ERROR, arrays.is_valid(moments))
-    return mended.view(moments.type)
+        return timestamps
+    corrected = arrays.from_numpy(ticks - is_wrapped * _WRAPPING_ERROR, arrays.is_valid(timestamps))
+    return corrected.view(timestamps.type)

@@ -1,4 +1,4 @@
-"""Rows that can be read only once, or were made by a step, wait on disk as chunks of Arrow."""
+"""Rows staged on disk as Arrow chunks: those of a one-pass source, or the output of a step."""
 
 import copy
 import hashlib
@@ -18,24 +18,24 @@ from ..base import Range, Reader, Request
 from ..batch import PLACE_BITS, Batch, RowFault, row_keys
 from . import typed
 
-# A column of our own, where rows do not simply count up. Like the keys of a chunk's faults, it
-# counts files from the one that the chunk belongs to.
+# The column of row keys, stored when rows are not numbered consecutively. In it, and in a chunk's
+# faults, file numbers are relative to the chunk's own file.
 KEYS = "\0keys"
 
 
 @dataclass
 class Chunk:
-    """Chunks of one file may differ in their columns and types."""
+    """Some staged rows. Chunks of one file may differ in their columns and types."""
 
     content: Content
     columns: typed.Columns
     rows: int
     faults: list[RowFault] = field(default_factory=list)
-    kept: bytes | None = None  # a bit for each row, if some are to be passed over
+    kept: bytes | None = None  # a bitmap of the rows to keep, if some are dropped
 
     @classmethod
     def of(cls, rows: Any, shared: Shared, name: str) -> Self:
-        """`rows` is an Arrow table."""
+        """Write `rows`, an Arrow table, to a temporary file."""
 
         def write(path: Path) -> None:
             with pa.ipc.new_stream(str(path), rows.schema) as writer:
@@ -48,7 +48,7 @@ class Chunk:
 
 
 def chunks_of(stream: Any, shared: Shared, name: str) -> list[Chunk]:
-    """An Arrow stream in chunks of an even size, whatever its own batches."""
+    """Stage an Arrow stream in chunks of equal size, whatever the size of its batches."""
     size, chunks = base.batch_rows(len(stream.schema)), []
     waiting: list[Any] = []
     rows = 0
@@ -76,7 +76,7 @@ class StagedReader(Reader):
         self.names = [leaf.name for leaf in self.leaves if not leaf.is_struct]
         self.width, self.index = len(self.names), chunks[0].columns.index if chunks else []
         self.firsts = np.cumsum([1, *(chunk.rows for chunk in chunks)]).tolist()
-        self.skipped = 0  # chunks, by a reader that is narrowed
+        self.skipped = 0  # the chunks before this reader's first, if it is narrowed
 
     def narrowed(self, start: int, end: int) -> Self:
         narrow = copy.copy(self)

@@ -1,4 +1,4 @@
-"""What the readers of typed formats share: their columns, and Arrow's batches as ours."""
+"""What the readers of typed formats share: their columns, and conversion to `Batch`."""
 
 import json
 from collections import Counter
@@ -32,7 +32,7 @@ class Columns:
         except (KeyError, TypeError, ValueError):  # absent, or not pandas' own
             stored = {}
         self.index = [name for name in stored.get("index_columns", []) if isinstance(name, str)]
-        # Parquet keeps a dictionary only of strings; of other categories, pandas keeps a note.
+        # Parquet keeps only string categories as dictionaries. pandas' metadata names the rest.
         described = stored.get("columns", [])
         declared = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
         found = [
@@ -51,7 +51,7 @@ class Columns:
         return _columns(schema.serialize().to_pybytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Equal columns are one object, also after they have come from different workers."""
+        """Unpickle through the cache, so equal columns from different workers are one object."""
         return Columns.of, (self._schema,)
 
     def check(self, place: str) -> None:
@@ -73,7 +73,7 @@ def is_skimmed(name: str, leaf: Leaf, request: Request) -> bool:
 def as_batch(
     rows: Any, keys: Integers, wanted: Mapping[str, Leaf | None], request: Request
 ) -> Batch:
-    """`rows` is an Arrow batch. A column without a leaf is absent from it."""
+    """Convert an Arrow batch to a `Batch`. A column whose leaf is None is filled with nulls."""
     batch, top = Batch(keys), dict(zip(rows.schema.names, rows.columns, strict=True))
     for name, leaf in wanted.items():
         if leaf is None:
@@ -91,7 +91,7 @@ def as_batch(
 
 
 def coalesced(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
-    """Small batches of equal types, joined up to about so many rows."""
+    """Join small batches of equal types into batches of about `rows` rows."""
     for _, alike in groupby(batches, _types):
         waiting: list[Batch] = []
         size = 0

@@ -39,14 +39,14 @@ class Bits:
         return Bits(moved)
 
     def past(self, byte: "Bits") -> "Bits":
-        """The positions that stand on such a byte, moved past it."""
+        """Keep the positions that are in `byte`, and advance each by one."""
         return (self & byte).advanced()
 
     def past_optional(self, byte: "Bits") -> "Bits":
         return (self - byte) | self.past(byte)
 
     def past_run(self, byte: "Bits") -> "Bits":
-        """The positions that stand on a run of such bytes, moved past the run.
+        """Keep the positions that are in `byte`, and advance each to the end of its run of them.
 
         Adding a position to a run carries it to the run's end. A carry that would cross a
         whole word is dropped, so a position in a run of 64 or more may be lost.
@@ -56,7 +56,7 @@ class Bits:
         return Bits(total & ~byte.words)
 
     def toggled(self) -> "Bits":
-        """On from each odd position up to, but not at, the next one."""
+        """The prefix XOR: set from the 1st position up to the 2nd, the 3rd to the 4th, etc."""
         words = self.words.copy()
         for steps in (1, 2, 4, 8, 16, 32):
             words ^= words << np.uint64(steps)
@@ -77,7 +77,7 @@ class Bits:
         return counts
 
     def select(self, ranks: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The positions with so many others before them: the inverse of `count_before`."""
+        """The position of each rank, counted from 0: the inverse of `count_before`."""
         word = np.searchsorted(self._before_word, ranks, side="right") - 1
         words, left = self.words[word], (ranks - self._before_word[word]).astype(np.uint8)
         bit = np.zeros(len(ranks), np.uint8)

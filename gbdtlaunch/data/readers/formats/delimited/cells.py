@@ -17,7 +17,7 @@ from . import grammar
 from .records import QUOTE, Block, Syntax, cut_regular, records
 
 _LARGEST_EXACT = int.from_bytes(b"16777216", "big")  # 2**24: past it, float32 skips integers
-_SELECT_COST = 8  # of finding one separator by its rank, against listing all of them
+_SELECT_COST = 8  # the cost of finding one separator by rank, relative to listing it
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class PlainColumns:
     """Which columns need no parsing."""
 
     plain: Mask  # every cell is a plain number or a missing marker
-    large: Mask  # some whole part is beyond 2**24
+    large: Mask  # some cell's integer part is beyond 2**24
     has_markers: bool
 
 
@@ -70,7 +70,7 @@ class Cells:
         return [cell.decode() or None for cell in record.cells]
 
     def span(self, first: int, last: int, end: str) -> Array:
-        """Some plain columns that lie side by side, with commas between them and `end` after."""
+        """Each row's text for adjacent plain columns, joined by commas and followed by `end`."""
         cells = self._with_nan or self
         is_line_end = end == "\n" and last == self.width - 1
         if is_line_end and not first:
@@ -84,7 +84,7 @@ class Cells:
         return text if is_line_end or not end else arrays.join([text, arrays.strings([end])[0]])
 
     def floats(self, positions: Sequence[int]) -> NDArray[np.float32]:
-        """Some plain columns, parsed in one cast.
+        """Parse plain columns as floats, in one cast.
 
         The text is viewed as one array of cells and separators, all of them null but those wanted.
         """
@@ -101,13 +101,13 @@ class Cells:
         return np.asarray(table.take(columns, axis=1))
 
     def plain_columns(self, markers: Collection[str]) -> PlainColumns:
-        """Markers are matched as they are spelled. Other spellings leave a column to be parsed."""
+        """Find the columns of plain numbers and `markers`. A marker must match exactly."""
         irregular, long_wholes = grammar.irregular_cells(self._text, self._separators)
         plain, large = np.ones(self.width, bool), np.zeros(self.width, bool)
         if irregular:
             is_odd = irregular.has(self.all_separators).reshape(self.rows, self.width)
             odd = np.flatnonzero(is_odd.any(axis=0))
-            # One word rules a column of text out, before all its cells are looked at.
+            # Test each column's first odd cell, which rules out most text columns cheaply.
             firsts = is_odd.argmax(axis=0)[odd] * self.width + odd
             order = np.argsort(firsts)
             plain[odd[order]] = self._are_among(firsts[order], markers)
@@ -129,7 +129,7 @@ class Cells:
 
     @cached_property
     def _with_nan(self) -> "Cells | None":
-        """With `nan` for each missing marker that `plain_columns` found, if it found any."""
+        """A copy with `nan` for each missing marker, or None if `plain_columns` found none."""
         if self._markers is None:
             return None
         starts, ends = self._markers
@@ -146,7 +146,7 @@ class Cells:
         return self._separators.positions()
 
     def before(self, position: int, rows: Integers | None = None) -> Integers:
-        """Where the separator before a column is, in each row. For the first cell of all, -1."""
+        """Each row's offset of the separator before a column; -1 for the block's first cell."""
         if position in (0, self.width):
             ends = self._ends if position else np.append(0, self._ends)[:-1]
             return (ends if rows is None else ends[rows]) - 1

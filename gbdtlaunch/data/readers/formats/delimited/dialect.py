@@ -1,4 +1,4 @@
-"""What the start of a text file tells: its delimiter, its preamble and its header."""
+"""Detect a text file's delimiter, preamble and header from its first lines."""
 
 import re
 from collections import Counter
@@ -35,7 +35,7 @@ class Row:
 
     @property
     def is_comment(self) -> bool:
-        """Neither `#,name` nor `#ff0000,12` nor `#N/A,12` is one."""
+        """Whether this is a `#` comment. `#,name`, `#ff0000,12` and `#N/A,12` are not."""
         first, *others = self.cells or [""]
         if not first.startswith("#") or is_missing(first) or (first == "#" and self.filled > 1):
             return False
@@ -55,14 +55,14 @@ class Dialect:
     sample_end: int
     row_bytes: int
     has_values: bool
-    words: frozenset[int]  # the columns that have some
+    words: frozenset[int]  # the columns that contain words
 
     @property
     def delimiter(self) -> str:
         return self.syntax.delimiter.decode()
 
     def carried_to(self, head: bytes, start: int) -> "Dialect | None":
-        """For another file that starts just as this one does, which spares detecting it all."""
+        """Reuse this dialect for another file, without detection. None if it starts differently."""
         first = next(records(_quotes_ending_lines(head[: head.index(b"\n") + 1]), self.syntax))
         if self.first_line != 1 + (self.header_line is not None) or first.broken:
             return None
@@ -85,7 +85,7 @@ def unclosed(text: bytes, syntax: Syntax) -> tuple[str, str]:
 
 
 def escape_remedy(text: bytes, syntax: Syntax) -> str:
-    """For a record of the wrong width. Empty unless a backslash may be the cause."""
+    """Suggest --escape for a record of the wrong width, if a backslash may be the cause."""
     if syntax.escape or not any(b"\\" + mark in text for mark in (syntax.delimiter, b'"')):
         return ""
     return "Pass --escape '\\' if a backslash escapes the character after it."
@@ -94,7 +94,7 @@ def escape_remedy(text: bytes, syntax: Syntax) -> str:
 def sniff(
     head: bytes, start: int, place: str, spec: DataSpec, like: list[str] | None
 ) -> Dialect | None:
-    """`head` is whole lines from `start`. None if they are empty.
+    """Detect the dialect from `head`, the whole lines from byte `start`. None if they are empty.
 
     `like` has the names of the table that this continues, and is empty if that had no header.
     """
@@ -123,7 +123,7 @@ def sniff(
 
     if has_row_names and spec.header is not False:
         first = replace(first, cells=["", *first.cells])
-    first = _with_the_same_ending(first, rows[top + 1 :])
+    first = _match_trailing_delimiter(first, rows[top + 1 :])
     width, header = len(first.cells), spec.header
     body = [
         row.cells for row in rows[top + 1 :] if len(row.cells) == width and row.cells != first.cells
@@ -171,7 +171,10 @@ def _line(text: bytes) -> str:
 
 
 def _refuse_spark_vectors(text: bytes, syntax: Syntax, place: str) -> None:
-    """In quotes they are one cell of text, which the rules for columns leave out."""
+    """Refuse Spark's printed vectors in CSV.
+
+    A quoted one is just a text cell, and is let through.
+    """
     found = _SPARK_VECTOR.search(text)
     if found and syntax.delimiter == b"," and text[found.start() - 1 : found.start()] != b'"':
         cause = f"{found[0][:40].decode()!r} is one of Spark's printed vectors"
@@ -187,7 +190,7 @@ def _refuse_odd_first_line(first: Row, others: Sequence[Row], place: str, remedy
 
 
 def _has_row_names(rows: Sequence[Row]) -> bool:
-    """R's `write.table` starts each row with a name, and gives that column no header."""
+    """Whether rows start with a name that has no header, as R's `write.table` writes them."""
     names, *others = (row.cells for row in rows)
     if len(names) < 2 or not others or rows[0].is_comment or not all(map(is_word, names)):
         return False
@@ -197,8 +200,8 @@ def _has_row_names(rows: Sequence[Row]) -> bool:
     return is_one_wider and has_no_header and len({row[0] for row in others}) == len(others)
 
 
-def _with_the_same_ending(first: Row, others: Sequence[Row]) -> Row:
-    """Some exports end every row with a delimiter but not the header, or only the header."""
+def _match_trailing_delimiter(first: Row, others: Sequence[Row]) -> Row:
+    """Match the header's width to the rows', where only one of them ends in a delimiter."""
     names = first.cells if first.cells[-1] else first.cells[:-1]
     if others and all(map(is_word, names)):
         if all(row.cells[len(names) :] == [""] for row in others):
@@ -209,12 +212,12 @@ def _with_the_same_ending(first: Row, others: Sequence[Row]) -> Row:
 
 
 def _quotes_ending_lines(head: bytes) -> bytes:
-    """A CR would keep a closing quote from ending its line; a space keeps the offsets."""
+    """Replace a CR after a closing quote with a space, so it parses at the same offsets."""
     return head.replace(b'"\r\n', b'" \n')
 
 
 def rows_of(text: bytes, syntax: Syntax, start: int = 0, line: int = 0) -> Iterator[Row]:
-    """The rows that have something in them. `text` is at byte `start`, after `line` lines."""
+    """Yield the non-empty rows of `text`, which is at byte `start`, after `line` lines."""
     for record in records(_quotes_ending_lines(text), syntax):
         if row := _row(record, start, line):
             yield row
@@ -249,7 +252,7 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 
 def _best(options: dict[str, list[Row]]) -> str:
-    """The delimiter that gives the most rows one width, and then the most cells a meaning."""
+    """The delimiter that gives the most rows one width; on a tie, the most numbers and dates."""
 
     def merit(delimiter: str) -> tuple[int, float]:
         width = _usual_width(rows := options.get(delimiter, []))
@@ -262,7 +265,7 @@ def _best(options: dict[str, list[Row]]) -> str:
 
 
 def _is_lone_title(row: Row, below: Row) -> bool:
-    """Words in the first cell only, above a column of values that they do not seem to name."""
+    """Whether a row is a title: words in only its first cell, which are not a column's name."""
     stands_apart = len(row.cells) > 2 or below.line > row.line + 1
     is_name = row.cells[0].lower() in LABEL_NAMES
     return (
@@ -288,7 +291,7 @@ def _tops_values(header: Row, rows: Sequence[Row]) -> bool:
 
 
 def _preamble(rows: list[Row]) -> int:
-    """How many rows are titles and comments. A row that could be data is never among them."""
+    """Count the leading titles and comments. A row that could be data is never counted."""
     width = _usual_width(rows)
     for number, row in enumerate(rows[:-1]):
         if row.is_comment:

@@ -36,7 +36,7 @@ class Footnote:
 def find_footnote(
     content: Content, head: bytes, dialect: Dialect, encoding: str
 ) -> Footnote | None:
-    """`head` is the start of the file as it is stored, which may be all of it."""
+    """Find the notes under a table. `head` is the start of the undecoded file, or all of it."""
     start = max(dialect.data_start, content.size - _TAIL_BYTES - _TAIL_ROWS * dialect.row_bytes)
     tail = head[start:] if len(head) >= content.size else content.read(start, content.size - start)
     lines = tail.removesuffix(b"\n").split(b"\n")
@@ -71,7 +71,7 @@ def find_footnote(
 
 
 def _first_note(rows: Sequence[Row], dialect: Dialect) -> Row | None:
-    """Of the run of notes that ends the file. If rows of data look like them, they are data."""
+    """The first of the notes that end the file. None if earlier rows of data look the same."""
     alike = [_may_be_note(row, dialect) for row in rows]
     first = alike.index(True) if any(alike) else 0
     if first and all(alike[first:]) and _stands_apart(rows[first], rows[:first], dialect.width):
@@ -80,7 +80,7 @@ def _first_note(rows: Sequence[Row], dialect: Dialect) -> Row | None:
 
 
 def _is_totals(row: Row, above: Sequence[Row], dialect: Dialect, is_whole: bool) -> bool:
-    """A company may be called Total, so some cell must also be the sum of its column.
+    """Whether a row is a total. A company may be called Total, so a cell must sum its column.
 
     Unless `is_whole`, `above` has only the last rows, and the cell must exceed their sum.
     """
@@ -98,7 +98,7 @@ def _is_totals(row: Row, above: Sequence[Row], dialect: Dialect, is_whole: bool)
 
 
 def _may_be_note(row: Row, dialect: Dialect) -> bool:
-    """Words in the first cell, and no more unless they are prose that a delimiter has cut."""
+    """Whether a row has words in its first cell, and in the others only a sentence's remainder."""
     first, *others = row.cells or [""]
     if row.broken or not is_word(first):
         return False

@@ -31,9 +31,10 @@ def irregular_cells(text: NDArray[np.uint8], separators: Bits) -> tuple[Bits, Bi
 
 
 def _check(text: NDArray[np.uint8], separators: Bits, starts_cell: bool) -> tuple[Bits, Bits]:
-    """A marker at the start of every cell steps through the grammar, and the cell is plain if it
-    reaches the separator. Each step is taken only while some cell is still unexplained, so a
-    block of whole numbers costs the least.
+    """Run the grammar on all cells at once.
+
+    A marker starts at each cell and steps through the grammar; the cell is plain if the marker
+    reaches its separator. The check ends once every cell has matched, so integers cost the least.
     """
 
     def byte(character: str) -> Bits:
@@ -42,7 +43,7 @@ def _check(text: NDArray[np.uint8], separators: Bits, starts_cell: bool) -> tupl
     digit = Bits.where(text - ord("0") < 10)
     start = separators.advanced()
     start.words[0] |= np.uint64(starts_cell)
-    if not starts_cell:  # the stretch before has judged the cells that end in the overlap
+    if not starts_cell:  # the previous stretch checked the cells that end in the overlap
         separators = Bits(separators.words.copy())
         separators.words[:_OVERLAP_WORDS] = 0
     long_run = digit

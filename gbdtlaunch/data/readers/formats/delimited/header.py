@@ -8,7 +8,7 @@ _ASK = "Pass --header if the line names the columns, or --no-header if it is dat
 
 
 def is_header(first: list[str], body: list[list[str]], place: str, like: list[str] | None) -> bool:
-    """A name stands out from its column: a word above values, or one that never comes again.
+    """Whether the first line is a header: its words sit above values, or never recur below.
 
     `like` has the names of the table that this continues, and is empty if that had no header.
     """

@@ -45,7 +45,7 @@ class Hint:
 def open_delimited(
     content: Content, spec: DataSpec, expected: Expected, is_utf8: bool
 ) -> "DelimitedReader | None":
-    """None if the file is empty. With `is_utf8`, no other encoding is considered."""
+    """Open a delimited file, or return None if it is empty. `is_utf8` skips encoding detection."""
     head = content.read(0, line_end(content, _HEAD_BYTES))
     text = Text(content, expected.code_page, UTF8 if is_utf8 or head.startswith(BOM_UTF8) else None)
     text.start_with(head)
@@ -119,7 +119,7 @@ class DelimitedReader(Reader):
         return found
 
     def ranges(self, file: int) -> list[Range]:
-        """Wide rows get longer ranges, so that the work for each column stays a small share."""
+        """Cut the file into ranges. Wide rows get longer ones, to amortise each column's cost."""
         wanted = min(
             _ROWS_OF_A_RANGE * self.dialect.row_bytes, _MOST_RANGES_IN_ONE * base.SPLIT_BYTES
         )
@@ -242,7 +242,7 @@ class DelimitedReader(Reader):
         return cut(kept, replace(self.dialect.syntax, escape=b"")), keys[fitting]
 
     def _without_fillers(self, cells: Cells, batch: Batch, keep_empty_rows: bool) -> Cells:
-        """Rows of empty cells, and the header again where files were joined."""
+        """Drop rows of empty cells, and headers that repeat where files were joined."""
         first = pc.utf8_trim(cells.column(0), spellings.SPACES)
 
         def equal_to(expected: Sequence[str], rows: Integers, start: int = 0) -> Integers:

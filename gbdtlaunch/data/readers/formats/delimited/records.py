@@ -25,7 +25,7 @@ class Record:
     start: int
     end: int
     cells: list[bytes]  # without their quotes and escapes
-    broken: bool  # at the cell after the last of `cells`
+    broken: bool  # whether parsing failed, at the cell after the last of `cells`
     is_open: bool  # broken only because the text ends
     quoted_empty: frozenset[int]  # the positions of the cells written as `""`
 
@@ -44,7 +44,7 @@ class Block:
 
 @cache
 def _patterns(syntax: Syntax) -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.Pattern[bytes]]:
-    """A cell with its separator; one that runs to the end of the text; and an escaped byte."""
+    """Regexes for a cell with its separator, a cell cut off by the text's end, and an escape."""
     end, escape = re.escape(syntax.delimiter), re.escape(syntax.escape)
     pad = b"" if syntax.delimiter == b" " else b" *+"
     escaped = b"|%b." % escape if escape else b""
@@ -58,7 +58,10 @@ def _patterns(syntax: Syntax) -> tuple[re.Pattern[bytes], re.Pattern[bytes], re.
 
 
 def records(data: bytes, syntax: Syntax) -> Iterator[Record]:
-    """One by one, in Python. A broken record ends with its line. `data` ends in a newline."""
+    """Parse records one by one: the slow path. A broken record ends with its line.
+
+    `data` must end in a newline.
+    """
     cell, unfinished, escaped = _patterns(syntax)
     at = line = 0
     while at < len(data):
@@ -105,7 +108,7 @@ def cut(data: bytes, syntax: Syntax) -> Block:
 
 
 def cut_regular(data: bytes, syntax: Syntax) -> Block | None:
-    """None unless all the quotes are regular and closed."""
+    """Cut records in bulk: the fast path. None unless all the quotes are regular and closed."""
     text = np.frombuffer(data, np.uint8)
     newlines = Bits.where(text == NEWLINE)
     separators, line_ends = newlines | Bits.where(text == syntax.delimiter[0]), newlines.positions()
@@ -135,7 +138,7 @@ def record_start(window: bytes, syntax: Syntax) -> int:
 
 
 def _quoted(text: np.ndarray, separators: Bits) -> Bits | None:
-    """From each opening quote up to its closing one, if all the quotes are regular."""
+    """The positions inside quotes, or None if any quote is irregular."""
     quotes = Bits.where(text == QUOTE)
     inside, bounds = quotes.toggled(), separators | quotes
     may_open = bounds.advanced()

@@ -10,7 +10,7 @@ from ...text_encoding import UTF8, choose_encoding, not_text
 
 @dataclass
 class Text:
-    """A file is taken for ASCII until it shows otherwise, so no pass is spent on finding out."""
+    """A file's text. It is assumed to be ASCII until other bytes appear, which saves a pass."""
 
     content: Content
     code_page: str | None  # to use if it is not UTF-8, in place of detecting one
@@ -24,7 +24,7 @@ class Text:
         return self.encoding or choose_encoding(self.code_page, self.content)
 
     def as_utf8(self, lines: bytes, is_checked: bool = False) -> bytes:
-        """`is_checked` spares validating UTF-8 that an earlier pass has read."""
+        """Decode lines to UTF-8. `is_checked` skips validating what an earlier pass has read."""
         if self.encoding in (None, UTF8):
             if is_checked or lines.isascii() or is_utf8(lines):
                 return lines
