@@ -17,7 +17,7 @@ from pyarrow import parquet
 
 import gbdtlaunch
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
-from tests.handler import IMAGE, XGBOOST_VERSION, handler
+from tests.handler import IMAGE, handler
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
 from tests.support import refusal
 
@@ -288,12 +288,6 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
         assert "survival:cox" in str(refusal(fit, options, instances=2))
         return
     on_two = fit(options, instances=2)
-    if (
-        case["objective"] in ("quantiles", "absolute")
-        and case["division"] == "rows"
-        and XGBOOST_VERSION < (3, 4)
-    ):
-        pytest.xfail("before 3.4, XGBoost averages the workers' quantiles to set a leaf")
     assert_same_answers(gbdtlaunch.predict(on_two, table, steps=steps).to_dicts(), answers)
     assert on_two.metrics == pytest.approx(run.metrics, rel=1e-4)
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...runtime.objectives.cox import steps_from_latest
+
 Floats = NDArray[np.floating[Any]]
 
 
@@ -19,7 +21,7 @@ def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
     The order is known if the times differ and the earlier is that of an event. A pair counts by
     the product of its weights, and half if its hazards are equal. NaN without a pair.
     """
-    steps = _steps_from_latest(labels)
+    steps = steps_from_latest(labels)
     step_weights = np.bincount(steps, weights)
     event_weights = weights * (labels > 0)
     pairs = float(event_weights @ np.append(0, np.cumsum(step_weights))[steps])
@@ -31,11 +33,6 @@ def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
         for each in (ranks, ranks.max() - ranks)
     )
     return 0.5 + (concordant - discordant) / (2 * pairs)
-
-
-def _steps_from_latest(labels: Floats) -> NDArray[np.intp]:
-    """For each row, how many distinct times are later than its own."""
-    return np.unique(-np.abs(labels), return_inverse=True)[1]
 
 
 def _pairs_with_lower_rank(
@@ -58,15 +55,3 @@ def _pairs_with_lower_rank(
         total += float((event_weights[order] * is_high) @ (low_before[:-1] - before_run))
         order = np.concatenate([order[~is_high], order[is_high]])
     return total
-
-
-def cox_nloglik(labels: Floats, hazards: Floats) -> float:
-    """XGBoost's metric: Breslow's partial likelihood for each event. It takes no weights."""
-    is_event = labels > 0
-    if not is_event.any():
-        return math.nan
-    hazards = hazards.astype(np.float64)
-    steps = _steps_from_latest(labels)
-    at_risk = np.cumsum(np.bincount(steps, hazards))[steps]
-    with np.errstate(all="ignore"):
-        return float(np.log(at_risk[is_event] / hazards[is_event]).mean())

@@ -15,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...runtime.objectives.auc import AREA_METRICS, ClassHistograms
+from ...runtime.objectives.cox import PartialLikelihood
 from ...runtime.objectives.objective import objective_of
 from ...runtime.objectives.outputs import pinball
 from ...runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from ..predicting.predictor import Floats, choose
 from .losses import LOSSES, ROOT_MEANS, Doubles, negative_log, row_losses
-from .survival import concordance, cox_nloglik
+from .survival import concordance
 
 _EPSILON = np.finfo(np.float64).eps
 
@@ -218,7 +219,7 @@ class SurvivalScores(_AllRows):
         labels, hazards, weights, *_ = self._columns()
         return {
             "concordance": concordance(labels, hazards, weights),
-            "cox-nloglik": cox_nloglik(labels, hazards),
+            "cox-nloglik": PartialLikelihood(labels, weights).loss(hazards),
         }
 
 

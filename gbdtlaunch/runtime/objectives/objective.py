@@ -100,6 +100,7 @@ class Objective:
     estimates_label: ClassVar[bool] = True
     compares_rows: ClassVar[bool] = False  # a row's gradient depends on other rows
     needs_all_rows: ClassVar[bool] = False  # and on all of them, so the rows cannot be divided
+    has_risk_sets: ClassVar[bool] = False  # an event is compared with the rows that outlast it
     refits_leaves: ClassVar[bool] = False  # to a quantile, after each tree has grown
     hessian_follows_error: ClassVar[bool] = False  # and not the size of the prediction
     default_max_delta_step: ClassVar[float] = 0.0
@@ -253,6 +254,7 @@ class Gamma(Tweedie):
 
 class Cox(Objective):
     estimates_label, compares_rows, needs_all_rows = False, True, True
+    has_risk_sets = True
 
     def intercept(self, labels: TrainingLabels, params: Params) -> float:
         return 1.0  # only ratios of hazards have a meaning

@@ -2,7 +2,8 @@
 
 XGBoost computes most of them. We compute those for which it would not give what `predict` gives
 on the same rows: the ranking metrics, the loss of several quantiles, which must be sorted first,
-and areas under curves on several workers, where it would average the workers' own areas.
+Cox's likelihood, whose weights it ignores, and areas under curves on several workers, where it
+would average the workers' own areas.
 """
 
 import math
@@ -14,6 +15,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..objectives.auc import AREA_METRICS, ClassHistograms
+from ..objectives.cox import PartialLikelihood
 from ..objectives.objective import objective_of
 from ..objectives.outputs import class_probabilities, pinball
 from ..objectives.ranking_metrics import Groups, Ranking, RankingMetric
@@ -33,12 +35,22 @@ def for_booster(params: Params) -> dict[str, Any]:
     return {**params, "eval_metric": left, "disable_default_eval_metric": True}
 
 
+def without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
+    """Copy the labels and weights. A booster with no trees then scores the copy's base margin."""
+    nothing = np.full((matrix.num_row(), 1), np.nan, np.float32)
+    weights = matrix.get_weight()
+    return xgboost.DMatrix(
+        nothing, matrix.get_label(), weight=weights if len(weights) else None, nthread=1
+    )
+
+
 def _own_metrics(params: Params) -> list[str]:
     has_several_quantiles = len(objective_of(params).quantiles(params)) > 1
     return [
         name
         for name in params["eval_metric"]
         if RankingMetric.named(name)
+        or name == "cox-nloglik"
         or (name == "quantile" and has_several_quantiles)
         or (name in AREA_METRICS and xgboost.collective.get_world_size() > 1)
     ]
@@ -65,6 +77,8 @@ class Evaluator:
             is_exponential = self._objective.parameter("ndcg_exp_gain", params)
             groups = Groups(sizes[:count], matrix.get_label(), self._weights(count), is_exponential)
             self._blocks = list(groups.in_blocks(_RANKED_ROWS))
+        if self._objective.has_risk_sets:
+            self._likelihood = PartialLikelihood(matrix.get_label(), self._weights(self._rows))
 
     def scores(self, booster: xgboost.Booster) -> dict[str, float]:
         """In the order of `eval_metric`, over all the workers' rows. Every worker must call it."""
@@ -77,6 +91,9 @@ class Evaluator:
     def _own_scores(self, booster: xgboost.Booster) -> dict[str, float]:
         if self._objective.task == "ranking":
             return self._ranking_scores(self._predict(booster, 1, by_margin=True)[:, 0])
+        if self._objective.has_risk_sets:
+            hazards = self._predict(booster, 1, by_margin=False)[:, 0]
+            return {"cox-nloglik": self._likelihood.loss(hazards)}
         labels, weights = self._matrix.get_label(), self._weights(self._rows)
         if quantiles := self._objective.quantiles(self._params):
             ordered = np.sort(self._predict(booster, len(quantiles), by_margin=True), axis=1)

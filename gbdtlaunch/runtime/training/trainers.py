@@ -5,19 +5,14 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any
 
-import numpy as np
 import xgboost
 
 from ..job import Job, is_maximised
 from ..model_file.categories import save_with_categories
-from ..model_file.grafting import Mixture
 from ..objectives.metric_params import store_metric_params
+from .boosting import boosting_for
 from .checkpoint import Checkpoint, History
-from .class_parallel import ClassParallelBooster
-from .collective import Caller, sum_over_workers
 from .evaluation import Evaluator, for_booster
-from .experts.boosters import ExpertBoosters
-from .experts.loading import load_experts
 from .loading.intercept import LabelSummary
 from .loading.matrices import LoadedData
 from .parent import ParentModel
@@ -120,98 +115,48 @@ class Trainer(BaseTrainer):
         scores_training: bool = True,
     ) -> None:
         super().__init__(job, resumed, loaded.parent)
-        self._matrices = loaded.matrices
-        train, fillers = loaded.matrices["train"], loaded.filler_rows
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
-        self._evaluators = {}
+        model, params = new_booster(job, loaded, resumed), _training_params(job, loaded)
+        self._boosting = boosting_for(job, model, params, loaded.matrices)
+        scored, self._evaluators = self._boosting.scored, {}
         if scores_training:
             self._evaluators["train"] = Evaluator(
-                job.params, train, fillers, _TRAINING_PROBABILITIES
+                job.params, scored["train"], loaded.filler_rows, _TRAINING_PROBABILITIES
             )
-        if "validation" in loaded.matrices:
-            self._evaluators["validation"] = Evaluator(job.params, loaded.matrices["validation"])
-        self.booster = new_booster(job, loaded, resumed)
+        if "validation" in scored:
+            self._evaluators["validation"] = Evaluator(job.params, scored["validation"])
+
+    @property
+    def booster(self) -> xgboost.Booster:
+        return self._boosting.model()
 
     def _boost(self) -> dict[str, float]:
-        self.booster.update(self._matrices["train"], self._iteration)
+        self._boosting.update(self._iteration)
         return {
             f"{channel}-{metric}": value
             for channel, evaluator in self._evaluators.items()
-            for metric, value in evaluator.scores(self.booster).items()
+            for metric, value in evaluator.scores(self._boosting.scorer).items()
         }
 
     def _model_so_far(self) -> bytearray:
-        return self.booster.save_raw("ubj")
+        return self._boosting.save_raw()
 
     def _final_booster(self) -> xgboost.Booster:
         return self.booster
 
 
-class ClassParallelTrainer(BaseTrainer):
-    """Divides the classes among the workers."""
-
-    def __init__(
-        self, job: Job, loaded: LoadedData, resumed: Checkpoint | None, collectively: Caller
-    ) -> None:
-        super().__init__(job, resumed, loaded.parent)
-        self.rows, self.labels = loaded.rows, loaded.labels
-        self.weighted_bins = loaded.weighted_bins
-        self._parallel = ClassParallelBooster(
-            new_booster(job, loaded, resumed), booster_params(job), loaded.matrices, collectively
-        )
-
-    def _boost(self) -> dict[str, float]:
-        self._parallel.update(self._iteration)
-        return _parse_scores(self._parallel.evaluate(self.rounds))
-
-    def _model_so_far(self) -> bytearray:
-        return self._parallel.save_raw()
-
-
-class ExpertTrainer(BaseTrainer):
-    """Divides the experts among the workers. They keep step, and stop in the same round."""
-
-    def __init__(
-        self, job: Job, rank: int, resumed: Checkpoint | None, collectively: Caller
-    ) -> None:
-        super().__init__(job, resumed)
-        model = xgboost.Booster(model_file=resumed.model) if resumed else None
-        mixture = Mixture.of(model) if model else None
-        data = load_experts(job, rank, collectively, mixture.gate if mixture else None)
-        self.rows, self.labels = data.rows, data.labels
-        self.weighted_bins, self._collectively = job.weighted, collectively
-        self._experts = ExpertBoosters(job, booster_params(job), data, model, collectively)
-
-    def _boost(self) -> dict[str, float]:
-        self._experts.update(self.rounds)
-        return self._experts.evaluate()
-
-    def _model_so_far(self) -> bytearray:
-        return self._experts.grafted()
-
-    def model_if(self, is_wanted: bool) -> bytearray | None:
-        [requests] = self._collectively(sum_over_workers, np.array([is_wanted], np.int32))
-        model = self._model_so_far() if requests else None
-        return model if is_wanted else None
-
-    def describe_experts(self, scored: bool) -> list[dict[str, Any]]:
-        return (
-            self._experts.describe_scored(self.best_round) if scored else self._experts.describe()
-        )
-
-
 def new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:
     start = {} if resumed else {"base_score": loaded.base_score}
-    model, params = resumed.model if resumed else None, for_booster(booster_params(job))
+    params, model = start | _training_params(job, loaded), resumed.model if resumed else None
+    return xgboost.Booster(params, list(loaded.matrices.values()), model)
+
+
+def _training_params(job: Job, loaded: LoadedData) -> dict[str, Any]:
+    params = for_booster(booster_params(job))
     if loaded.parent:
         params["seed"] = seed_from_round(params.get("seed", 0), loaded.parent.rounds)
-    return xgboost.Booster(start | params, list(loaded.matrices.values()), model)
-
-
-def _parse_scores(line: str) -> dict[str, float]:
-    pairs = (entry.split(":") for entry in line.split()[1:])
-    return {name: float(value) for name, value in pairs}
+    return params
 
 
 def booster_params(job: Job) -> dict[str, Any]:

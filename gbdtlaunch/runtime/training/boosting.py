@@ -1,0 +1,197 @@
+"""How a trainer that divides the rows adds a round: by XGBoost alone, or with our corrections."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from ..job import Job
+from ..model_file.categories import Document, forest_of
+from ..model_file.forest import Forest
+from ..objectives.cox import PartialLikelihood
+from ..objectives.defaults import TREE_DEFAULTS
+from ..objectives.objective import objective_of
+from ..util import ubjson
+from .evaluation import without_features
+from .leaf_quantiles import integer_weights, leaf_quantiles
+
+Matrices = Mapping[str, xgboost.DMatrix]  # by channel
+Margins = NDArray[np.float32]  # rows by outputs
+
+# From 3.4, XGBoost sets these leaves from sums of gradients, which add up exactly over workers.
+_AVERAGES_LEAVES = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+# A leaf's number times this is a float32 so large that adding a row's base margin leaves it as is.
+_LEAF_NUMBER_SCALE = np.float32(2.0**103)
+
+
+class Boosting(Protocol):
+    """Adds rounds to a model. The model's metrics are those of `scorer` on `scored`."""
+
+    scorer: xgboost.Booster
+    scored: Matrices
+
+    def update(self, iteration: int) -> None:
+        """Add a round. This is a collective call."""
+
+    def save_raw(self) -> bytearray:
+        """Return the model in UBJSON. One worker can call this without the others."""
+
+    def model(self) -> xgboost.Booster: ...
+
+
+def boosting_for(
+    job: Job, model: xgboost.Booster, params: dict[str, Any], matrices: Matrices
+) -> Boosting:
+    """`model` is empty or comes from a checkpoint, and `params` are those it was made with."""
+    objective = objective_of(params)
+    if objective.has_risk_sets:
+        return CoxBoosting(model, matrices)
+    if objective.refits_leaves and _AVERAGES_LEAVES and _leaves_would_vary(job):
+        return QuantileBoosting(model, params, matrices, job.weighted)
+    return PlainBoosting(model, matrices)
+
+
+def _leaves_would_vary(job: Job) -> bool:
+    """Whether XGBoost's quantile leaves would differ from those at another instance count."""
+    params, shards_by_rank = job.params, job.train.assignment
+    if params.get("booster") == "dart":  # the plan refuses dart if the rows are divided
+        return False
+    if xgboost.collective.get_world_size() > 1 and shards_by_rank[0] != shards_by_rank[1]:
+        return True
+    # Even one worker adds up weights in 32 bits, and several could not repeat its rounding.
+    method = params["tree_method"], params.get("device", "cpu"), params.get("subsample", 1)
+    return job.weighted and method == ("hist", "cpu", 1)
+
+
+class PlainBoosting:
+    """Leaves the whole round to XGBoost."""
+
+    def __init__(self, model: xgboost.Booster, matrices: Matrices) -> None:
+        self.scorer, self.scored = model, matrices
+
+    def update(self, iteration: int) -> None:
+        self.scorer.update(self.scored["train"], iteration)
+
+    def save_raw(self) -> bytearray:
+        return self.scorer.save_raw("ubj")
+
+    def model(self) -> xgboost.Booster:
+        return self.scorer
+
+
+class CoxBoosting(PlainBoosting):
+    """Gives XGBoost the gradients of Cox's likelihood, as its own mishandle weights and ties."""
+
+    def __init__(self, model: xgboost.Booster, matrices: Matrices) -> None:
+        super().__init__(model.reset(), matrices)  # or XGBoost 3.5 cannot predict before round 1
+        labels, weights = matrices["train"].get_label(), matrices["train"].get_weight()
+        self._likelihood = PartialLikelihood(
+            labels, weights if len(weights) else np.ones_like(labels)
+        )
+
+    def update(self, iteration: int) -> None:
+        train = self.scored["train"]
+        margins = self.scorer.predict(train, output_margin=True, training=True)
+        gradient, hessian = self._likelihood.gradients(margins)
+        self.scorer.boost(train, iteration, grad=gradient, hess=hessian)
+
+
+class QuantileBoosting:
+    """Lets XGBoost grow each tree, and sets its leaves to quantiles over all the workers' rows.
+
+    Before 3.4, XGBoost sets a leaf of the absolute or quantile loss to the mean of each worker's
+    own quantile. A booster's trees cannot be edited, so the model and its margins are kept here.
+    """
+
+    def __init__(
+        self, model: xgboost.Booster, params: dict[str, Any], matrices: Matrices, weighted: bool
+    ) -> None:
+        self._matrices, train = matrices, matrices["train"]
+        self._alphas = objective_of(params).quantiles(params)  # none for the absolute error
+        self._outputs = len(self._alphas) or 1
+        self._trees_per_output = params.get("num_parallel_tree", 1)
+        eta = np.float32(params.get("eta", TREE_DEFAULTS["eta"]))
+        self._rate = eta / np.float32(self._trees_per_output)
+        self._resources = {name: params[name] for name in ("nthread", "device") if name in params}
+        self._labels = train.get_label()[:, None]
+        self._weights = train.get_weight()[:, None] if weighted else np.ones_like(self._labels)
+        self._integer_weights = integer_weights(train.get_weight()) if weighted else None
+
+        self._forest = Forest(model.reset(), self._outputs, self._trees_per_output)
+        self._margins = {channel: self._predict(model, each) for channel, each in matrices.items()}
+        self.scored = {channel: without_features(each) for channel, each in matrices.items()}
+        self.scorer = xgboost.Booster(params | {"base_score": 0}, [self.scored["train"]]).reset()
+        # With another objective, the model grows the same trees and does not refit their leaves.
+        self._grower = model
+        self._grower.set_param("objective", "reg:squarederror")
+
+    def update(self, iteration: int) -> None:
+        residuals = self._labels - self._margins["train"]
+        hessian = np.repeat(self._weights, self._outputs, axis=1)
+        gradient = self._slopes(residuals) * hessian
+        self._grower.boost(self._matrices["train"], iteration, grad=gradient, hess=hessian)
+        del gradient, hessian
+        last_round = self._grower[self._grower.num_boosted_rounds() - 1]
+        document = ubjson.loads(last_round.save_raw("ubj"))
+        trees = forest_of(document)["trees"]
+        for first in range(self._trees_per_output):
+            self._refit(document, trees[first :: self._trees_per_output], residuals)
+        self._forest.add_round(self._forest.numbered(trees))
+        for channel, matrix in self.scored.items():
+            matrix.set_base_margin(self._margins[channel])
+
+    def save_raw(self) -> bytearray:
+        return self._forest.save_raw()
+
+    def model(self) -> xgboost.Booster:
+        return xgboost.Booster(model_file=self.save_raw())
+
+    def _slopes(self, residuals: Margins) -> Margins:
+        """Return XGBoost's gradients for rows of weight 1."""
+        if not self._alphas:
+            return np.sign(-residuals)
+        alphas = np.array(self._alphas, np.float32)
+        return np.where(residuals > 0, -alphas, 1 - alphas)
+
+    def _refit(self, document: Document, trees: list[Document], residuals: Margins) -> None:
+        """Set the leaves of one tree for each output, and add those trees to the margins."""
+        numbering = xgboost.Booster(self._resources, [], _with_numbered_leaves(document, trees))
+        leaves = {
+            channel: np.rint(self._predict(numbering, matrix) / _LEAF_NUMBER_SCALE).astype(np.int32)
+            for channel, matrix in self._matrices.items()
+        }
+        for output, (tree, alpha) in enumerate(zip(trees, self._alphas or [0.5], strict=True)):
+            nodes, values = _leaf_nodes(tree), tree["split_conditions"].copy()
+            own = leaves["train"][:, output], len(nodes), residuals[:, output]
+            quantiles = leaf_quantiles(*own, self._integer_weights, alpha)
+            steps = np.where(np.isnan(quantiles), values[nodes], quantiles) * self._rate
+            values[nodes] = steps
+            tree["split_conditions"] = values
+            for channel, margins in self._margins.items():
+                margins[:, output] += steps[leaves[channel][:, output]]
+
+    def _predict(self, booster: xgboost.Booster, matrix: xgboost.DMatrix) -> Margins:
+        margins = booster.predict(matrix, output_margin=True, validate_features=False)
+        return np.asarray(margins, np.float32).reshape(-1, self._outputs)
+
+
+def _leaf_nodes(tree: Document) -> NDArray[np.intp]:
+    return np.flatnonzero(tree["left_children"] == -1)
+
+
+def _with_numbered_leaves(document: Document, trees: list[Document]) -> bytearray:
+    """Return a model of one tree for each output, which predicts the number of a row's leaf.
+
+    XGBoost's `pred_leaf` would need the raw rows, and a `QuantileDMatrix` has only their bins.
+    """
+    forest = forest_of(document)
+    forest["trees"] = []
+    for number, tree in enumerate(trees):
+        nodes, values = _leaf_nodes(tree), tree["split_conditions"].copy()
+        values[nodes] = np.arange(len(nodes)) * _LEAF_NUMBER_SCALE
+        forest["trees"].append(tree | {"id": number, "split_conditions": values})
+    forest["gbtree_model_param"] |= {"num_trees": str(len(trees)), "num_parallel_tree": "1"}
+    forest["tree_info"], forest["iteration_indptr"] = list(range(len(trees))), [0, len(trees)]
+    return bytearray(ubjson.dumps(document))
