@@ -1,15 +1,12 @@
 """Script mode: our worker, shipped into AWS's image as an archive. The job needs no internet."""
 
-import gzip
-import io
 import json
-import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ... import runtime
+from ...common.bundle import Bundle
 from ...common.errors import Problem
 from ...config.spec import ClusterSpec
 from ...jobs.notices import varying_model
@@ -126,20 +123,8 @@ def _job(job_spec: JobSpec) -> Job:
 
 def archive(job: Job, parent: bytes | None = None) -> bytes:
     files = {"entry.py": _ENTRY.encode(), "job.json": json.dumps(job.to_dict()).encode()}
-    folder = Path(runtime.__file__).parent
-    for source in sorted(folder.rglob("*.py")):
-        files[f"{_PACKAGE}/{source.relative_to(folder).as_posix()}"] = source.read_bytes()
     if job.search:
         files[LIBRARIES] = search_libraries()
     if parent:
         files[RunDirectory(".").parent.name] = parent
-    return packed(files)
-
-
-def packed(files: Mapping[str, bytes]) -> bytes:
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as members:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            member.size, member.mtime = len(content), 10**9  # a wheel can hold no date before 1980
-            members.addfile(member, io.BytesIO(content))
-    return gzip.compress(buffer.getvalue(), mtime=0)
+    return (Bundle.of_package(runtime.__name__, renamed=_PACKAGE) | files).tar_gz()

@@ -20,7 +20,7 @@ from ..account.network import check_hosting_vpc
 from ..images import VERSIONS, Image, image_for
 from ..limits import check_limits
 from ..request import JOB_PREFIX, network_settings
-from ..script import OFFLINE, packed
+from ..script import OFFLINE
 
 _ARCHIVE = "model.tar.gz"
 # No bucket can have this name, so CreateModel fails at once if it is left in.
@@ -104,7 +104,7 @@ def export_model(model_file: Path, out: str, spec: Spec) -> Export:
     folder, _, name = target.rpartition("/")
     storage = open_storage(folder or "/", account, cluster.kms_key)
     try:
-        storage.write(name, packed(archive.files(content, predictor)))
+        storage.write(name, archive.bundle(content, predictor).tar_gz())
     except OSError as error:
         cause = f"the archive could not be written ({error.strerror or error})"
         remedy = "Give --out a file in a folder with room, that you may write to."
