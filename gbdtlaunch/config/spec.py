@@ -99,7 +99,7 @@ class DataSpec(Section):
         Option(
             SHARDS,
             "",
-            "By default csv; binary for typed tables that are sharded for our own worker.",
+            "By default csv, but binary when train shards a typed table for our own worker.",
         ),
     ] = None
     label: Annotated[
