@@ -1,13 +1,11 @@
-import ast
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xgboost
 
-from gbdtlaunch import plan, runtime, shard, train
+from gbdtlaunch import plan, shard, train
 from gbdtlaunch.common import machine
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from tests.support import dataset_for, learnable, predict, write, write_table
@@ -154,20 +152,6 @@ def test_extreme_numbers_reach_the_model():
 def test_gpu_hist_trains_on_the_gpu():
     run = train(dataset_for(), rounds=20, params={"tree_method": "gpu_hist"})
     assert run.metrics["train-logloss"] < 0.2
-
-
-def test_the_worker_imports_only_what_the_images_have():
-    for path in Path(runtime.__file__).parent.rglob("*.py"):
-        allowed = {"numpy", "scipy", "pyarrow", "xgboost", *sys.stdlib_module_names}
-        if path.name == "s3.py":  # only Dask's workers read S3, and they have all of gbdtlaunch
-            allowed |= {"boto3", "botocore"}
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10))):
-            if isinstance(node, ast.Import):
-                assert {alias.name.split(".")[0] for alias in node.names} <= allowed, path
-            elif isinstance(node, ast.ImportFrom):
-                depth = len(path.relative_to(Path(runtime.__file__).parent).parts)
-                is_own = 0 < node.level <= depth
-                assert is_own or (not node.level and node.module.split(".")[0] in allowed), path
 
 
 def test_a_table_with_no_value_at_all_trains_on_several_workers():

@@ -11,7 +11,8 @@ from ...common import machine
 from ...common.bundle import Bundle
 from ...common.version import __version__
 from ...runtime.supervise import agent
-from ...runtime.supervise.agent import Message, exchange
+from ...runtime.supervise.agent import exchange
+from ...runtime.supervise.link import Message
 from ...runtime.util import memory
 
 __all__ = ["describe", "exchange", "host", "unreadable"]

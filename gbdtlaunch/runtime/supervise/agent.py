@@ -11,14 +11,13 @@ import threading
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from ..job import Job
 from ..run_directory import RunDirectory, read_json, write_json
 from ..util.files import write_atomically
+from .link import Message
 from .process import WorkerProcess
-
-Message = dict[str, Any]
 
 _CHUNK_BYTES = 2**21  # a large model must not hold up the heartbeats
 _AGENTS: dict[str, "_Agent"] = {}

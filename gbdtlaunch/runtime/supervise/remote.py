@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..run_directory import RunDirectory, read_json, write_json
 from ..util.files import write_atomically
-from .agent import Message
+from .link import Message
 from .process import WorkerExit
 
 _STARTING_SECONDS, _RUNNING_SECONDS = 0.05, 0.25

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,9 +21,9 @@ from ..job import Channel, Job, SearchSettings
 from ..run_directory import REPORT_VERSION, Outcome, RunDirectory, read_json, write_json
 from ..util.files import write_atomically
 from . import agent, rendezvous
-from .agent import Message
+from .link import Link, Message
 from .remote import RemoteWorker
-from .rendezvous import Handshake, HostMissing, Link
+from .rendezvous import Host, HostMissing
 from .supervisor import CannotStart, WorkerHandle, supervise
 from .synced_directory import SyncedDirectory
 
@@ -76,13 +76,12 @@ def _run_agent(job: Job, rank: int, leader: str, wait_seconds: float) -> None:
     files = {name: [path.name for path in _channel_dir(name).glob("*")] for name in _channels(job)}
     folds = map(fold_channel, range(len(job.search.folds) if job.search else 0))
     folders = {name: str(_channel_dir(name)) for name in [*files, *folds]}
-    link = rendezvous.join(leader, Handshake(job.run, rank, files, folders), wait_seconds)
+    link = rendezvous.join(job.run, leader, Host(rank, files, folders), wait_seconds)
     # The leader itself may freeze. Its first message comes only when all hosts have arrived.
     timeout = wait_seconds + 4 * job.silence_seconds
     while True:
-        link.connection.settimeout(timeout)
         try:
-            message = link.receive()
+            message = link.receive(timeout)
         except ConnectionError:  # the leader's exit status tells how the job ended
             return
         except TimeoutError:
@@ -99,16 +98,15 @@ def _run_agent(job: Job, rank: int, leader: str, wait_seconds: float) -> None:
             link.send(reply)
 
 
-def _run_leader(job: Job, hosts: list[str], wait_seconds: float, shipped: RunDirectory) -> Outcome:
-    peers = rendezvous.gather(job.run, hosts, wait_seconds)
-    links, handshakes = [peer.link for peer in peers], [peer.handshake for peer in peers]
+def _run_leader(job: Job, names: list[str], wait_seconds: float, shipped: RunDirectory) -> Outcome:
+    hosts, links = zip(*rendezvous.gather(job.run, names, wait_seconds), strict=True)
     threads = job.threads or int(os.environ["SM_NUM_CPUS"])
     job = replace(job, threads=threads, tracker_host=links[0].connection.getsockname()[0])
 
     def start(job: Job, directory: RunDirectory) -> Iterator[WorkerHandle]:
         key = str(len(directory.read_restarts()))
-        for rank, name in enumerate(hosts):
-            own_job = _with_received_shards(job, handshakes, rank)
+        for rank, name in enumerate(names):
+            own_job = _with_received_shards(job, hosts, rank)
             pending = [{"start": agent.start_message(own_job, rank, directory)}]
             yield RemoteWorker(rank, directory, name, partial(_call, links[rank], key, pending))
 
@@ -129,26 +127,27 @@ def _run_leader(job: Job, hosts: list[str], wait_seconds: float, shipped: RunDir
 
 
 def _call(link: Link, key: str, pending: list[Message], message: Message) -> Any:
-    """Send the start message first. The handle's own thread does so, as the link may be dead."""
-    return link.call(key, pending.pop() if pending and not message["end"] else message)
+    """Poll a host's agent. The first poll starts the worker, so a dead link blocks no other."""
+    request = pending.pop() if pending and not message["end"] else message
+    return link.call({"key": key, **request})
 
 
-def _with_received_shards(job: Job, handshakes: list[Handshake], rank: int) -> Job:
+def _with_received_shards(job: Job, hosts: Sequence[Host], rank: int) -> Job:
     """The job with the shards that each host reported: SageMaker chooses which gets which."""
     channels: dict[str, Any] = {}
     for name, planned in _channels(job).items():
         files = [Path(shard.uri).name for shard in planned.shards]
         received = [
-            [number for number, file in enumerate(files) if file in handshake.files[name]]
-            for handshake in handshakes
+            [number for number, file in enumerate(files) if file in host.files[name]]
+            for host in hosts
         ]
         if not all(received) or _all_shards(received) != _all_shards(planned.assignment):
             counts = ", ".join(str(len(shards)) for shards in received)
             raise CannotStart(f"the hosts got {counts} {name} shards, which is not the plan")
-        folder = handshakes[rank].folders[name]
+        folder = hosts[rank].folders[name]
         shards = [replace(s, uri=f"{folder}/{Path(s.uri).name}") for s in planned.shards]
         channels[name] = replace(planned, shards=shards, assignment=received)
-    search = job.search and _with_received_folds(job.search, handshakes[rank].folders)
+    search = job.search and _with_received_folds(job.search, hosts[rank].folders)
     return replace(job, search=search, **channels)
 
 

@@ -9,9 +9,12 @@ from typing import Any
 
 from ..job import Job
 from ..model_file.stored_answers import is_from_newer_xgboost
+from ..objectives.auc import AREA_METRICS
+from ..objectives.objective import objective_of
+from ..objectives.ranking_metrics import RankingMetric
 from ..util.files import write_atomically
 
-# The bins of the trees ignore any weights in version 1, and count rows of weight 0 in version 2.
+# Versions 1 and 2 are released. Their bins count rows of weight 0, and version 1's ignore weights.
 CHECKPOINT_VERSION = 3
 
 History = dict[str, list[float]]  # each metric, round by round
@@ -26,25 +29,29 @@ class Checkpoint:
     model: bytearray
     history: History
     weighted_bins: bool = False
-    trials: list[dict[str, Any]] = field(default_factory=list)  # of a search; the model is the best
-    keeps_zero_weights: bool = False  # set when one is loaded; `save` follows the job
+    # A search's ended trials. The model is then that of the best one.
+    trials: list[dict[str, Any]] = field(default_factory=list)
+    keeps_zero_weights: bool = False  # set by `load`; `save` takes it from the job
 
 
 def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
-    version = 2 if checkpoint.weighted_bins or checkpoint.trials else 1
-    if checkpoint.weighted_bins and job.drops_zero_weights:
-        version = 3
-    state: dict[str, Any] = {"version": version, "run": job.run, "dataset": job.dataset}
-    if checkpoint.trials:
-        state["trials"] = checkpoint.trials
+    state = {
+        "version": CHECKPOINT_VERSION,
+        "run": job.run,
+        "dataset": job.dataset,
+        "history": checkpoint.history,
+        "trials": checkpoint.trials,
+        "weighted_bins": checkpoint.weighted_bins,
+        "keeps_zero_weights": job.keeps_zero_weights,
+    }
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("state.json", json.dumps(state | {"history": checkpoint.history}))
+        archive.writestr("state.json", json.dumps(state))
         archive.writestr("model.ubj", bytes(checkpoint.model))
     write_atomically(path, content.getvalue(), durable=True)
 
 
 def load(path: Path, job: Job) -> Checkpoint | None:
-    """None if the checkpoint is missing or damaged: training from round 0 gives the same model."""
+    """Return None if there is no usable checkpoint, in which case training starts at round 0."""
     try:
         with zipfile.ZipFile(path) as archive:
             state, model = json.loads(archive.read("state.json")), archive.read("model.ubj")
@@ -65,10 +72,33 @@ def load(path: Path, job: Job) -> Checkpoint | None:
             "a newer XGBoost wrote the checkpoint, and this one could misread it; "
             "resume with that version"
         )
+    if state["version"] < 3:
+        if metric := _redefined_metric(job):
+            print(f"the checkpoint's {metric} was computed another way, so training starts afresh")
+            return None
+        state |= {"weighted_bins": state["version"] == 2, "keeps_zero_weights": True}
     return Checkpoint(
         bytearray(model),
         state["history"],
-        weighted_bins=state["version"] >= 2,
-        trials=state.get("trials", []),
-        keeps_zero_weights=state["version"] < 3,
+        state["weighted_bins"],
+        state.get("trials", []),
+        state["keeps_zero_weights"],
     )
+
+
+def _redefined_metric(job: Job) -> str | None:
+    """The metric by which the job picks its best round or trial, if version 3 changed it.
+
+    Old and new values of such a metric cannot be compared. Released versions broke ties in a
+    ranking by the order of the rows, averaged the workers' AUCs, and left quantiles unsorted.
+    """
+    if not (job.early_stopping_rounds or job.search):
+        return None
+    metric: str = job.params["eval_metric"][-1]
+    trains_together = job.instances > 1 and (not job.search or job.search.is_distributed)
+    is_redefined = (
+        RankingMetric.named(metric)
+        or (metric in AREA_METRICS and trains_together)
+        or (metric == "quantile" and len(objective_of(job.params).quantiles(job.params)) > 1)
+    )
+    return metric if is_redefined else None

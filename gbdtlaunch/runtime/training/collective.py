@@ -1,7 +1,6 @@
 """Joining the other workers, and exchanging arrays with them."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -14,6 +13,7 @@ from xgboost.tracker import RabitTracker
 
 from ..job import Job
 from ..run_directory import RunDirectory, read_json, write_json
+from ..util.retrying import poll
 
 Caller = Callable[..., Any]  # takes a function and its arguments, and returns its result
 
@@ -65,9 +65,8 @@ def joined_aside(job: Job, rank: int, directory: RunDirectory) -> Iterator[Calle
 
 
 def tracker_address(directory: RunDirectory) -> Any:
-    while (address := read_json(directory.tracker)) is None:
-        time.sleep(_POLL_SECONDS)
-    return address
+    """Wait for rank 0 to publish its address. The supervisor ends the wait if it never does."""
+    return poll(lambda: read_json(directory.tracker), seconds=math.inf, pause=_POLL_SECONDS)
 
 
 def allgather(local: NDArray[Any]) -> Iterator[NDArray[Any]]:

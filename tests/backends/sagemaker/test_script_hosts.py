@@ -25,21 +25,23 @@ def connection_to(leader):
 
 def test_connections_that_are_not_peers_are_ignored(aws):
     planned = plan(dataset_for(), instances=2, **SCRIPT)
-    peer = {"run": planned.id, "rank": 1, "files": {"train": []}, "folders": {"train": "."}}
+    token, peer = {"token": planned.id}, {"rank": 1, "files": {"train": []}, "folders": {}}
     greetings = [
-        [],
-        {},
-        peer | {"run": "another"},
-        peer | {"rank": 2},
-        peer | {"rank": [1]},
-        {"run": planned.id, "rank": 1},
+        [[]],
+        [peer],
+        [{"token": "another"}, peer],
+        [token],
+        [token, []],
+        [token, peer | {"rank": 2}],
+        [token, peer | {"rank": [1]}],
+        [token, {"rank": 1}],
     ]
     strays = [
         b"",  # stays open and silent
         b"GET / HTTP/1.1\r\nHost: algo-1\r\n\r\n",
         b"\x16\x03\x01\x02\x00\xff\n",
         b"[" * 50_000 + b"\n",
-        *(json.dumps(greeting).encode() + b"\n" for greeting in greetings),
+        *("".join(f"{json.dumps(line)}\n" for line in lines).encode() for lines in greetings),
     ]
 
     with ExitStack() as kept_open:

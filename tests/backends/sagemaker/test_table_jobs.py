@@ -12,11 +12,10 @@ import pytest
 from distributed import Client, Security
 
 import gbdtlaunch
-from gbdtlaunch.api import table_host
 from gbdtlaunch.api.chaining import sharded_first
 from gbdtlaunch.api.launching import settings_of
 from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
-from gbdtlaunch.backends.sagemaker.tables import entry, shipping, tls
+from gbdtlaunch.backends.sagemaker.tables import entry, host, shipping, tls
 from gbdtlaunch.backends.sagemaker.tables.launcher import TableJobLauncher
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import AwsError
@@ -98,10 +97,12 @@ def test_each_job_has_a_key_of_its_own_which_is_in_no_request_or_record(aws, sha
 
 
 def test_a_hosts_scheduler_admits_only_those_with_the_jobs_key():
-    ours, other = (str(Path(write(tls.new_key(name), name)).absolute()) for name in ("a", "b"))
+    ours, other = (
+        str(Path(write(tls.new_key(name), name)).absolute()) for name in (tls.KEY_FILE, "other")
+    )
     with dask.config.set(tls.dask_settings(ours)):
         arguments = ["--port=0", "--scheduler-file=scheduler.json"]
-        with table_host._dask("scheduler", "127.0.0.1", *arguments):
+        with host._dask("scheduler", "127.0.0.1", *arguments):
             with Client(scheduler_file="scheduler.json", set_as_default=False) as client:
                 address = client.scheduler.address
             assert address.startswith("tls://127.0.0.1:")

@@ -1,6 +1,6 @@
-"""The container's entry point: unpack gbdtlaunch and its wheels, and hand over to them.
+"""The container's entry point: unpack gbdtlaunch and its wheels, and run the table job.
 
-It is shipped as a file of its own, and any Python 3 must get as far as the version check.
+This file is uploaded on its own. Any Python 3 must be able to run it as far as the version check.
 """
 
 import os
@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-PYTHON = (3, 12)  # of the wheels
+PYTHON = (3, 12)  # the version that the wheels are for
 ARCHIVE, WHEEL_LIST = "sourcedir.tar.gz", "wheels.txt"
 
 

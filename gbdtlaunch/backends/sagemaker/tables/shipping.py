@@ -1,4 +1,4 @@
-"""What the image lacks: gbdtlaunch as this machine has it, and wheels of its dependencies."""
+"""Upload a table job's code: this machine's gbdtlaunch, and wheels of what the image lacks."""
 
 import hashlib
 import subprocess
@@ -14,17 +14,17 @@ from ....store import Storage, workspace
 from . import entry
 
 _PYTHON = "{}.{}".format(*entry.PYTHON)
-# pip takes these literally, so every glibc up to the image's is named.
+# pip matches platform tags exactly, so list every glibc version up to the image's.
 _PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{n}_x86_64" for n in range(17, 35))]
 
 
 def requirements() -> list[str]:
-    """At this machine's versions, so that the job reads a table as this machine would."""
+    """Pin this machine's versions, so that the job reads a table as this machine would."""
     return [f"{name}=={version(name)}" for name in ("chardet", "polars", "pydantic", "tzdata")]
 
 
 def wheels_name() -> str:
-    """Under the root. Jobs that need the same wheels share them."""
+    """The wheels' prefix under the S3 root. Jobs that need the same wheels share it."""
     digest = hashlib.sha256(" ".join([_PYTHON, *requirements()]).encode()).hexdigest()
     return f"runs/wheels-{digest[:16]}"
 
@@ -35,7 +35,7 @@ def upload_code(target: Storage, more: Mapping[str, bytes]) -> None:
 
 
 def upload_wheels(target: Storage) -> None:
-    """The list is written last, and the hosts unpack only what it names."""
+    """Upload the wheels unless they are there. Their list goes last, and marks them complete."""
     present = target.listing("")
     listed = (target.read(entry.WHEEL_LIST) or b"").decode().split()
     if listed and all(name in present for name in listed):
@@ -50,7 +50,7 @@ def upload_wheels(target: Storage) -> None:
 
 
 def download_wheels(folder: Path | str) -> None:
-    """With the user's own pip, and so from the index that it is set to."""
+    """Use the user's own pip, so that the wheels come from the index that it is set to."""
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
     command += ["--no-input", "--only-binary=:all:", f"--python-version={_PYTHON}"]
     command += [f"--dest={folder}", *(f"--platform={each}" for each in _PLATFORMS)]

@@ -13,7 +13,7 @@ _LIFETIME = timedelta(days=60)  # a job may wait 28 days for instances, and then
 
 
 def new_key(job: str) -> bytes:
-    """A private key and a certificate that it signed, in PEM. The cluster trusts no other."""
+    """A private key and its self-signed certificate, in PEM. The cluster trusts only this one."""
     from cryptography import x509  # only the launching machine has this
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
@@ -36,7 +36,7 @@ def new_key(job: str) -> bytes:
 
 
 def dask_settings(key_file: str) -> dict[str, Any]:
-    """Dask's configuration, with which both ends of every connection must hold the key."""
+    """Dask settings that require both ends of every connection to hold the key."""
     roles = ("scheduler", "worker", "client")
     files = ["ca-file", *(f"{role}.{part}" for role in roles for part in ("cert", "key"))]
     settings: dict[str, Any] = {f"distributed.comm.tls.{name}": key_file for name in files}

@@ -4,31 +4,28 @@ import base64
 import json
 import math
 import secrets
-import socket
 import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 from ...job import Job, is_maximised, watched_metric
 from ...run_directory import TRIAL_PREFIX, RunDirectory, write_json
-from ...supervise.agent import Message
-from ...supervise.rendezvous import Link
+from ...supervise.link import Link, Message, connect, listening
 from ...supervise.reporter import Reporter
 from .. import checkpoint
 from ..checkpoint import Checkpoint
 from ..collective import Caller, tracker_address
 
-_HANDSHAKE_BYTES = 1024
-_UNPUBLISHED = ("curve", "launch", "elapsed")  # of a trial's keys, those that serve only a restart
+_UNPUBLISHED = ("curve", "launch", "elapsed")  # trial keys that only a restart needs
 _CUT_SHORT = {"state": "completed", "reason": "the runtime limit ended it before early stopping"}
 
 
 class Coordinator:
-    """Every trial that ends is checkpointed. One that was running at a failure is drawn anew."""
+    """Checkpoints each trial that ends. After a failure, unfinished trials are sampled again."""
 
     def __init__(self, job: Job, directory: RunDirectory, reporter: Reporter) -> None:
         assert job.search
@@ -51,7 +48,7 @@ class Coordinator:
             self._publish(trial)
 
     def _seed(self) -> int:
-        """With its first seed, a restart would draw again the trial that may have killed it."""
+        """Change the seed on a restart, so as not to repeat a trial that caused the crash."""
         attempt = (
             self._search.launch - 1,
             len(self._directory.read_restarts()),
@@ -60,7 +57,7 @@ class Coordinator:
         return self._search.seed + (zlib.crc32(str(attempt).encode()) if any(attempt) else 0)
 
     def call(self, name: str, *arguments: Any) -> Any:
-        """Answer a worker, this one or another."""
+        """Answer a request from any worker, rank 0 included."""
         methods: dict[str, Caller] = {
             "next_trial": self._next_trial,
             "early_end": self._early_end,
@@ -72,7 +69,7 @@ class Coordinator:
             return methods[name](*arguments)
 
     def _next_trial(self) -> Message | None:
-        """The first trial changes none of the job's parameters."""
+        """The next trial, or None when the search is over. Trial 0 has the job's own parameters."""
         best = self._best()
         if not self._waiting or (best and self._is_out_of_time(best["seconds"])):
             return None
@@ -82,7 +79,7 @@ class Coordinator:
         return {"number": number, "changes": params if number else {}}
 
     def _early_end(self, number: int, value: float, seconds: float) -> Message | None:
-        """Take a step of a trial that has run for `seconds`. Returns its state if it must end."""
+        """Record a running trial's latest score. Return its final state if it must end now."""
         self._running[number]["curve"].append(value)
         is_hopeless, best = self._sampler.report(number, value), self._best()
         if not best:  # pruning it would leave the search without a model
@@ -91,7 +88,7 @@ class Coordinator:
         return {"state": "pruned"} if is_pruned else None
 
     def _is_out_of_time(self, trial_seconds: float) -> bool:
-        """With folds, as long as the best trial took is kept to train it on all the rows."""
+        """Whether time is up. With folds, reserve `trial_seconds` for the refit on all rows."""
         refit = trial_seconds if self._search.folds else 0
         return time.monotonic() - self._began + refit > (self._search.seconds or math.inf)
 
@@ -104,7 +101,7 @@ class Coordinator:
         return bool((self._sign * value, number) < (self._sign * best["value"], best["number"]))
 
     def _finish(self, number: int, result: Message, model: Message | None) -> None:
-        """Another trial may have become the best since the worker asked."""
+        """Record an ended trial. Compare it again, as a better one may have ended meanwhile."""
         clock = {"launch": self._search.launch, "elapsed": time.monotonic() - self._began}
         trial = self._running.pop(number) | result | clock
         self._sampler.tell(number, trial["state"], trial["value"])
@@ -124,51 +121,41 @@ class Coordinator:
 
 @contextmanager
 def serving(coordinator: Coordinator, job: Job, directory: RunDirectory) -> Iterator[Caller]:
-    """Answer the other workers, and at the end wait until each has come and gone.
+    """Answer the other workers, and on leaving wait until each has said that it is done.
 
-    They find the address where XGBoost's tracker would have it, with a token to get in.
+    The address and the token are published in the file that XGBoost's tracker otherwise uses.
     """
     token, departures = secrets.token_hex(16), threading.Semaphore(0)
 
     def answer(link: Link) -> None:
-        """A worker that is lost never departs. The supervisor then ends this one too."""
+        """Serve one worker. If it is lost, rank 0 waits until the supervisor ends the attempt."""
         while (request := link.receive()) is not None:
             try:
                 reply = {"result": coordinator.call(*request["call"])}
             except Exception as error:
                 reply = {"error": f"{type(error).__name__}: {error}"}
             link.send(reply)
+        link.close()
         departures.release()
 
-    def admit(connection: socket.socket) -> None:
-        with connection, suppress(OSError, ValueError, RecursionError):
-            if (link := Link(connection)).receive(_HANDSHAKE_BYTES) == {"token": token}:
-                answer(link)
-
-    def accept() -> None:
-        while True:
-            threading.Thread(target=admit, args=(server.accept()[0],), daemon=True).start()
-
-    if job.instances > 1:
-        family = socket.AF_INET6 if ":" in job.tracker_host else socket.AF_INET
-        server = socket.create_server((job.tracker_host, 0), family=family)
-        threading.Thread(target=accept, daemon=True).start()
-        write_json(directory.tracker, {"address": server.getsockname()[:2], "token": token})
-    yield coordinator.call
-    for _ in range(1, job.instances):
-        departures.acquire()
+    if job.instances == 1:
+        yield coordinator.call
+        return
+    with listening((job.tracker_host, 0), token, answer) as address:
+        write_json(directory.tracker, {"address": address, "token": token})
+        yield coordinator.call
+        for _ in range(1, job.instances):
+            departures.acquire()
 
 
 @contextmanager
 def connected(directory: RunDirectory) -> Iterator[Caller]:
-    """`Coordinator.call`, from another worker."""
+    """On any rank but 0, yield a function that runs `Coordinator.call` on rank 0."""
     tracker = tracker_address(directory)
-    link = Link(socket.create_connection(tuple(tracker["address"])))
-    link.send({"token": tracker["token"]})
+    link = connect(tuple(tracker["address"]), tracker["token"])
 
     def call(*arguments: Any) -> Any:
-        link.send({"call": arguments})
-        reply = link.receive()
+        reply = link.call({"call": arguments})
         if "error" in reply:
             raise RuntimeError(f"worker 0 could not answer ({reply['error']})")
         return reply["result"]
