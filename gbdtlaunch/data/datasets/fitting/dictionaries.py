@@ -67,7 +67,9 @@ def fit_dictionaries(
         or (found and needs_count)
         or (varies_by_file(prepared.table, name) and alike_spellings(found))
     ]
-    counted = _training_words(prepared, division, names, executor) if names else {}
+    # Without --min-count it matters only whether a word occurs, not how often.
+    sought = {} if least or earlier else new
+    counted = _training_words(prepared, division, names, sought, executor) if names else {}
 
     inputs, asked = [], {*required, *prepared.fitted.roles.keep}
     for column in schema.inputs:
@@ -100,13 +102,21 @@ def _known(earlier: Mapping[str, Column], name: str) -> list[str]:
 
 
 def _training_words(
-    prepared: Prepared, division: TrainValidationSplit, names: list[str], executor: Executor
+    prepared: Prepared,
+    division: TrainValidationSplit,
+    names: list[str],
+    sought: Mapping[str, Collection[str]],
+    executor: Executor,
 ) -> dict[str, _TrainingWords]:
+    """A column is read no further if the first split already has all its `sought` words."""
     portions, reader = division.training_portions, division.reader
     counts = {name: Counter[str]() for name in names}
-    task = partial(_count_words, reader, names)
-    for _, more in executor.map_runs(task, portions, "Counting categories"):
-        _add(counts, more)
+    for some in (portions[:1], portions[1:]) if sought else (portions,):
+        unfinished = [n for n in names if n not in sought or counts[n].keys() != {*sought[n]}]
+        if some and unfinished:
+            task = partial(_count_words, reader, unfinished)
+            for _, more in executor.map_runs(task, some, "Counting categories"):
+                _add(counts, more)
 
     alike: dict[str, set[str]] = {}
     for name in filter(partial(varies_by_file, prepared.table), names):

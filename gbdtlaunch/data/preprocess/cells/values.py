@@ -114,6 +114,9 @@ def parse_timestamps(cells: Array, month_first: bool) -> Array:
 
 
 def has_zone(cells: Array) -> Mask:
+    # The pattern is slow, and every zone has one of these characters among its last six.
+    if not _holds(pc.binary_slice(cells.view(pa.binary()), -6), "ZCT+-"):
+        return np.zeros(len(cells), bool)
     return matches(cells, spellings.ZONED)
 
 

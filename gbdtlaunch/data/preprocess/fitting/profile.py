@@ -24,6 +24,7 @@ _MAY_BE_A_VALUE = (
     "(?i)^(?:[^a-z]{0,3}[0-9]|[+-]?inf|[a-z]{3,9}[-/., ]+(?:[a-z]{3,9} )?[0-9]"
     f"|.{{0,4}}[{spellings.CURRENCY_SIGNS}]|{spellings.MONTH_AND_YEAR}$)"
 )
+_DECIMAL = "^-?[0-9]+[.,][0-9]+$"
 _WORDS = {
     "booleans": list(spellings.BOOLEANS),
     "true or false": ["true", "false"],
@@ -313,9 +314,7 @@ def _classified(text: Array) -> dict[str, Mask]:
             {k: values.is_among(cells, w) for k, w in _WORDS.items()} if is_boolean.any() else {}
         )
         settle(~is_candidate, **found)
-    if len(left):
-        cells = arrays.pick(text, left)
-        is_simple = matches(cells, "^-?[0-9]+[.,][0-9]+$")
+    if len(left) and (is_simple := matches(cells := arrays.pick(text, left), _DECIMAL)).any():
         is_doubtful = matches(cells, "^-?[1-9][0-9]{0,2}[.,][0-9]{3}$")
         has_comma, is_sure = (
             arrays.is_true(pc.match_substring(cells, ",")),
