@@ -106,6 +106,33 @@ def test_a_child_keeps_the_timezone_that_it_was_given():
     np.testing.assert_array_equal(gbdtlaunch.load(child).transform(rows("zoned")), LOCAL)
 
 
+def hour(batch):
+    return batch.with_columns(hour=pl.col("a").dt.hour())
+
+
+@pytest.mark.parametrize("steps", [*STEPS, {"steps": [hour]}])
+@pytest.mark.parametrize(
+    ("timezone", "expected"),
+    [(None, IN_UTC), ("UTC", IN_UTC), ("Asia/Tokyo", [[19731, 12 * HOUR]])],
+)
+def test_a_child_on_its_parents_clock_keeps_the_zone_of_its_own_times(timezone, expected, steps):
+    parent = in_order(table("zoned"), timezone=timezone, **steps)
+    child = model_of(table("naive"), like=parent, timezone=DENVER, **steps)
+    given = {"steps": steps["steps"]} if "steps" in steps else {}
+    for data in (table("naive"), table("zoned"), rows("naive"), rows("zoned")):
+        assert np.array(child.transform(data, **given))[0, :2].tolist() == expected[0]
+    grandchild = in_order(table("naive"), like=child.path, **steps)
+    assert features(grandchild)[0][:2] == expected[0]
+
+
+def test_a_child_is_held_to_the_zone_of_a_column_that_a_step_consumed():
+    steps = [lambda batch: hour(batch).drop("a")]
+    parent = in_order(table("zoned"), steps=steps)
+    assert "--timezone" in refusal(in_order, table("naive"), like=parent, steps=steps).remedy
+    later = in_order(table("naive"), like=parent, steps=steps, timezone=DENVER)
+    assert features(later) == features(parent) == [[3], [2]]
+
+
 def test_a_released_model_takes_every_time_in_utc_as_it_did():
     model = model_of(table("naive"), released=True)
     assert_read_everywhere_as(model, rows("naive"), LOCAL)

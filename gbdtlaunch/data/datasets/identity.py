@@ -6,6 +6,7 @@ earlier command decide a later one's model.
 
 import hashlib
 import json
+from dataclasses import fields
 from typing import Any
 
 from ...config.spec import DataSpec
@@ -59,7 +60,7 @@ def dataset_id(
 def _fields(record: Any) -> list[Any]:
     if isinstance(record, frozenset):
         return sorted(record)
-    return [getattr(record, name) for name in record.__dataclass_fields__]
+    return [getattr(record, each.name) for each in fields(record) if each.compare]
 
 
 def _fields_within(format: Any, names: set[str]) -> list[Any]:

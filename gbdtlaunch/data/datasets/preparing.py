@@ -34,7 +34,7 @@ class Prepared:
     rejects: Rejects
     split_labels: list[LabelTally]
     labels: dict[Channel, LabelTally]
-    weightless: LabelTally  # the training file's rows of weight 0, if the labels are text
+    weighted_labels: dict[Channel, LabelTally]  # the same, without the rows of weight 0
     group_rows: dict[Channel, Integers]  # by the group's code; empty unless the task is ranking
     sources: list[SourceFile]
     facts: list[object]  # what decides the rows, besides the sources' bytes and the schema
@@ -69,7 +69,7 @@ def prepare(
         fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)
         fitted = with_merged_groups(table, fitted, executor)
         encoder = RowEncoder(fitted, rejects.limit)
-        split_labels, weightless, group_rows = _counted(table, fitted, encoder, executor, rejects)
+        split_labels, weighted, group_rows = _counted(table, fitted, encoder, executor, rejects)
         scan = staging.scan if staging else fitted.scan
         described = zip(source.parts, checksums(), strict=True)
         sources = [
@@ -107,7 +107,8 @@ def prepare(
         rejects,
         split_labels,
         labels,
-        weightless,
+        # If no training row has a weight, a later check says so.
+        weighted if weighted["train"].rows else labels,
         group_rows,
         sources,
         facts,
@@ -118,14 +119,14 @@ def prepare(
 
 def _counted(
     table: Table, fitted: Fitted, encoder: RowEncoder, executor: Executor, rejects: Rejects
-) -> tuple[list[LabelTally], LabelTally, dict[Channel, Integers]]:
-    """The labels of each split and of the rows of weight 0, and the rows of each group.
+) -> tuple[list[LabelTally], dict[Channel, LabelTally], dict[Channel, Integers]]:
+    """Count the labels of each split, those of each channel's weighted rows, and groups' rows.
 
-    Mostly the scan has found all that is needed.
+    This takes a pass over the table only if the scan could not count them.
     """
-    weightless, needs_weights = LabelTally(), fitted.label_is_text and fitted.schema.weight
-    if fitted.labels is not None and not (rejects.path or fitted.groups or needs_weights):
-        return fitted.labels, weightless, {}
+    weighted = {part.channel: LabelTally() for part in table.parts}
+    if fitted.labels is not None and not (rejects.path or fitted.groups or fitted.scan.weightless):
+        return fitted.labels, weighted, {}
     labels, groups = [], {part.channel: _Groups(len(fitted.groups)) for part in table.parts}
     task = partial(encoder.count, fitted.has_faults or bool(rejects.path))
     for split, counts in zip(
@@ -133,13 +134,12 @@ def _counted(
     ):
         rejects.add(counts.faults)
         labels.append(counts.labels)
-        if split.channel == "train":
-            weightless.merge(counts.weightless)
+        weighted[split.channel].merge(counts.weighted)
         groups[split.channel].add(counts)
     rejects.close()
     return (
         labels,
-        weightless,
+        weighted,
         {channel: each.rows for channel, each in groups.items() if fitted.groups},
     )
 

@@ -1,6 +1,6 @@
 """How a table's columns become features. A manifest and a model both keep it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -29,6 +29,9 @@ class Column:
     zoned: bool | None = None  # whether training's times had a zone
     timezone: str | None = None  # training's --timezone, whose days and hours the features hold
     stored_zeros: list[int] | None = None  # the elements of a sparse vector that ever stored a 0
+    # The zone of times that have none, if a later --timezone named another than the features' zone.
+    # It changes no feature of a given moment, so columns that differ only in it are equal.
+    source_timezone: str | None = field(default=None, compare=False)
 
     @property
     def is_id(self) -> bool:
@@ -49,12 +52,26 @@ class Column:
         return self.clock == later.clock
 
     def clock_for(self, timezone: str | None = None) -> Clock:
-        """How to read its times. Any `timezone` is that of the times which have none."""
+        """How to read the column's times. `timezone` is the zone of those that have none."""
+        timezone = timezone or self.source_timezone
         if self.timezone:
             return Clock(timezone or self.timezone, self.timezone, self.has_time)
         if self.zoned is None:
             return Clock()
         return Clock(timezone, UTC if self.zoned else timezone, self.has_time)
+
+    def with_later_timezone(self, timezone: str | None) -> "Column":
+        """This column of an earlier table, for a later one that is read with `--timezone`."""
+        if self.zoned is None or timezone is None:
+            return self
+        if not self.zoned and not self.timezone:  # the earlier times are taken to be in this zone
+            return replace(self, timezone=timezone)
+        return replace(self, source_timezone=None if timezone == self.timezone else timezone)
+
+    @property
+    def after_steps(self) -> "Column":
+        """This column as it comes out of the steps, with its times on the features' clock."""
+        return replace(self, source_timezone=None)
 
     @property
     def feature_count(self) -> int:

@@ -35,6 +35,12 @@ class Template:
     def inputs(self) -> dict[str, Column]:
         return {column.name: column for column in self.schema.inputs}
 
+    @cached_property
+    def _source_columns(self) -> dict[str, Column]:
+        """The inputs, and the columns that Python steps read, which they may have dropped."""
+        steps = self.schema.steps
+        return self.inputs | {column.name: column for column in (steps.inputs if steps else [])}
+
     @property
     def id_tables_crc32(self) -> int | None:
         return zlib.crc32(self.id_tables.encode()) if self.id_tables else None
@@ -57,8 +63,8 @@ class Template:
             raise self.conflict(f"its task is {self.task}", "task")
         ours = {role: getattr(self.schema, role) for role in _ROLES if getattr(spec, role) is None}
         changes = {role: name for role, name in ours.items() if name is not None}
-        zones = (each.timezone for each in self.schema.inputs if each.timezone)
-        if spec.timezone is None and (zone := next(zones, None)):
+        zones = (each.source_timezone or each.timezone for each in self._source_columns.values())
+        if spec.timezone is None and (zone := next(filter(None, zones), None)):
             changes["timezone"] = zone
         for option in ("missing", "not_missing"):
             if markers := getattr(self.schema, option):
@@ -123,12 +129,12 @@ class Template:
 
     def with_formats(self, column: Column) -> Column:
         """The column with all that the earlier table settled about how its cells are read."""
-        ours = self.inputs.get(column.name, column)
-        if "" in (ours.categories or ()) and column.categories is not None:
-            # A quoted empty string must pass through the steps as the category that it was.
-            column = replace(column, categories=[*dict.fromkeys([*column.categories, ""])])
-        kept = "decimal", "date_order", "zoned", "timezone", "stored_zeros"
-        return replace(column, **{name: getattr(ours, name) for name in kept})
+        return _with_formats_of(self.inputs.get(column.name, column), column)
+
+    def before_steps(self, column: Column, timezone: str | None) -> Column:
+        """Like `with_formats`, for a column of the source that is about to go through the steps."""
+        earlier = self._source_columns.get(column.name, column)
+        return _with_formats_of(earlier.with_later_timezone(timezone), column)
 
     def extended(self, profiles: Mapping[str, Profile]) -> dict[str, Column]:
         """The template's inputs, with the table's new categories after the old ones."""
@@ -184,3 +190,11 @@ class Template:
             if replace(self.with_formats(new), categories=first) != old:
                 return f"it encodes {old.name!r} in another way"
         return None
+
+
+def _with_formats_of(earlier: Column, column: Column) -> Column:
+    if "" in (earlier.categories or ()) and column.categories is not None:
+        # A quoted empty string must pass through the steps as the category that it was.
+        column = replace(column, categories=[*dict.fromkeys([*column.categories, ""])])
+    kept = "decimal", "date_order", "zoned", "timezone", "source_timezone", "stored_zeros"
+    return replace(column, **{name: getattr(earlier, name) for name in kept})

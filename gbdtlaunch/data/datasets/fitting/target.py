@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ....common.errors import Problem, Refused, did_you_mean, refuse
 from ....config.spec import DataSpec, Task
@@ -51,8 +51,9 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
     for each in prepared.labels.values():
         everywhere.merge(each)
     names = _class_names(everywhere.labels or tally.labels or {})
-    found = _in_order({names[label] for label in tally.labels or {}})
-    distinct = len(found) if tally.labels is not None else MAX_CLASSES + 1
+    weighted = _labels_to_learn(prepared)
+    found = _in_order({names.get(label, label) for label in weighted.labels or {}})
+    distinct = len(found) if weighted.labels is not None else MAX_CLASSES + 1
     if (task == "ranking") != (schema.group is not None) and task:
         raise Refused("ranking and --group go together", "--task", "Give both, or neither.")
     if distinct == 1 and task != "regression":
@@ -62,7 +63,7 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
         task = "ranking"
     elif task is None:
         is_declared = schema.label in prepared.fitted.roles.declared
-        task, why = _guess_task(tally, distinct, is_text, is_declared)
+        task, why = _guess_task(weighted, distinct, is_text, is_declared)
         notices.append(f"The task is {task}, as the label has {why}; --task sets another.")
     if positive is not None and task != "binary":
         raise Refused(f"the task is {task}", "--positive", "Use it only with two classes.")
@@ -74,6 +75,7 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
             raise Refused(f"{task} needs a label of numbers", place, "Check --label and --task.")
         return Target(task, notices)
 
+    distinct = distinct if tally.labels is not None else MAX_CLASSES + 1  # each needs a code
     if distinct > (most := 2 if task == "binary" else MAX_CLASSES):
         many = distinct if distinct <= MAX_CLASSES else f"more than {MAX_CLASSES:,}"
         cause = f"the label has {many} distinct values, and a {task} task takes at most {most:,}"
@@ -89,10 +91,33 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
         refuse([unnamed_positive_class("--offset", found)])
     numbers = {name: code for code, name in enumerate(found)}
     codes = {label: numbers[name] for label, name in names.items() if name in numbers}
+    unlearned = [label for label in _weightless_labels(prepared) if label not in codes]
+    codes |= dict.fromkeys(unlearned, 0)  # workers drop these rows, so any class will do
     _check_validation_classes(prepared, codes)
     classes = list(map(_original, found))
     notices += _class_notices(task, classes, names, tally)
+    if unlearned:
+        shown = describe_classes(list(map(_original, unlearned)))
+        notices.append(f"Only rows of weight 0 have the label {shown}, so it is not a class.")
     return Target(task, notices, classes, codes, by_rarity)
+
+
+def _weightless_labels(prepared: Prepared) -> list[Label]:
+    """The labels that only rows of weight 0 have."""
+    weighted = prepared.weighted_labels.values()
+    every = dict.fromkeys(label for each in prepared.labels.values() for label in each.labels or {})
+    return [n for n in every if all(w.labels is not None and n not in w.labels for w in weighted)]
+
+
+def _labels_to_learn(prepared: Prepared) -> LabelTally:
+    """Training's labels, without those that only rows of weight 0 have in either channel."""
+    weighted = prepared.weighted_labels["train"]
+    validated = prepared.weighted_labels.get("validation", LabelTally()).labels or {}
+    if weighted.labels is None:
+        return weighted
+    every = prepared.labels["train"].labels or {}
+    shared = {label: each for label, each in every.items() if label in validated}
+    return replace(weighted, labels=shared | weighted.labels)
 
 
 def _first_is_positive(
@@ -110,14 +135,9 @@ def _first_is_positive(
             return codes[0] == 1 or codes[1] == 0
     if all(map(is_number, texts)) or _are_truth_values(texts):
         return False
-
-    def rows_of_first(tally: LabelTally) -> int:
-        labels = tally.labels or {}
-        return sum(each.rows for label, each in labels.items() if names[label] == found[0])
-
-    every, weightless = prepared.labels["train"], prepared.weightless
-    rows = rows_of_first(every) - rows_of_first(weightless)
-    return rows < _RARE_SHARE * (every.rows - weightless.rows)
+    tally = prepared.weighted_labels["train"]
+    rows = sum(each.rows for name, each in (tally.labels or {}).items() if names[name] == found[0])
+    return rows < _RARE_SHARE * tally.rows
 
 
 def _earlier_target(prepared: Prepared, template: Template, positive: Class | None) -> Target:
@@ -138,6 +158,7 @@ def _earlier_target(prepared: Prepared, template: Template, positive: Class | No
         raise Refused(f"it has far more classes than {len(classes)}", f"column {label!r}", remedy)
     numbers = dict(zip(labels, class_numbers(list(labels), classes), strict=True))
     codes = {name: code for name, code in numbers.items() if code is not None}
+    codes = dict.fromkeys(_weightless_labels(prepared), 0) | codes  # workers drop these rows
     strangers = sorted((each.first, name) for name, each in labels.items() if name not in codes)
     refuse(
         [
@@ -149,7 +170,7 @@ def _earlier_target(prepared: Prepared, template: Template, positive: Class | No
             for key, name in strangers[:MAX_FAULTS]
         ]
     )
-    trained = {codes[name] for name in prepared.labels["train"].labels or ()}
+    trained = {codes[name] for name in prepared.weighted_labels["train"].labels or ()}
     absent = [name for code, name in enumerate(classes) if code not in trained]
     notices = [f"No training row is of class {describe_classes(absent)}."] if absent else []
     return Target(template.task, notices, classes, codes)

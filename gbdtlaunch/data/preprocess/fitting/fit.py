@@ -24,7 +24,7 @@ from . import notices
 from .inference import guess_kind, has_strays, settle_formats
 from .profile import MAX_CATEGORIES, Profile
 from .roles import MAX_GROUPS, Roles, read_roles, row_numbers, why_left_out, why_unusable
-from .scan import ScanRequest, ScanResult, scan_batch, scan_table
+from .scan import ScanRequest, ScanResult, scan_batch, scan_table, scan_weighted_rows
 
 _PRINTED_VECTOR = re.compile(r"[(\[][0-9]+,\[[0-9,]*\],\[.*\][)\]]")
 
@@ -76,10 +76,20 @@ def fit(
         _check_special(kinds, profiles, roles)
         profiles |= {name: Profile(0) for name in template.inputs.keys() - profiles.keys()}
         features = template.extended(profiles)
-        features = {name: _with_timezone(each, spec.timezone) for name, each in features.items()}
+        features = {n: each.with_later_timezone(spec.timezone) for n, each in features.items()}
         said += template.notices(features.values(), profiles)
     else:
-        chosen, said = _choose(table, kinds, profiles, roles, counters - roles.keep, spec.min_count)
+        weighted = _weighted_profiles(table, request, kinds, executor) if scan.weightless else {}
+        counters = counters if inherited else counters | row_numbers(table, weighted)
+        # Rows of weight 0 do not decide whether a feature is an id.
+        judged = profiles | {
+            name: replace(profiles[name], distinct=each.distinct, counts=each.counts)
+            for name, each in weighted.items()
+            if kinds[name] == "text" and name not in roles.special
+            if not profiles[name].counts["unreadable"]
+        }
+        chosen, said = _choose(table, kinds, judged, roles, counters - roles.keep, spec.min_count)
+        profiles |= {n: judged[n] for n in chosen if profiles[n].distinct is None}
         kinds |= roles.ids
         features = {n: column_of(n, kinds[n], profiles[n], spec.timezone) for n in chosen}
         features = {n: with_empty_string(each, profiles[n], table) for n, each in features.items()}
@@ -145,10 +155,17 @@ def fit(
     )
 
 
-def _with_timezone(column: Column, timezone: str | None) -> Column:
-    """A later --timezone names the zone of an earlier table's times, if those had none."""
-    is_unknown = column.zoned is False and not column.timezone
-    return replace(column, timezone=timezone) if is_unknown else column
+def _weighted_profiles(
+    table: Table, request: ScanRequest, kinds: Mapping[str, Kind], executor: Executor
+) -> dict[str, Profile]:
+    """Profiles of the columns that may be ids or row numbers, without the rows of weight 0."""
+    names = [
+        name
+        for name in request.names
+        if name != request.weight and name in kinds
+        if kinds[name] == "text" or reads_like_an_id(name)
+    ]
+    return scan_weighted_rows(table, replace(request, names=names), executor) if names else {}
 
 
 def _check_special(
@@ -192,7 +209,13 @@ def _request(
     close = {*roles.special, *typed, *roles.declared, *filter(reads_like_an_id, names)}
     close |= {*roles.split} - {roles.split_by}
     request = ScanRequest(
-        names, markers, frozenset(names) - close, roles.parsed, roles.most_words, dates=roles.dates
+        names,
+        markers,
+        frozenset(names) - close,
+        roles.parsed,
+        roles.most_words,
+        dates=roles.dates,
+        weight=roles.weight,
     )
     floats = {name for name, leaf in table.leaves if leaf.type_name in ("float", "double")}
     telling = [name for name in names if name not in floats or name == roles.label]
@@ -250,11 +273,13 @@ def column_of(name: str, kind: Kind, profile: Profile, timezone: str | None = No
 
 
 def with_empty_string(column: Column, profile: Profile, table: Table) -> Column:
-    """With the category "", if a training file has both a quoted empty cell and a bare one.
+    """Add the category "" if a training file tells an empty string from a missing value.
 
-    Such a writer tells an empty string from a missing value. Others quote every cell, or none.
+    A typed file always does. A text file does if it has both a quoted empty cell and a bare one;
+    other writers quote every cell, or none.
     """
     files = profile.evidence.get('""', {}).keys() & profile.evidence.get("empty", {}).keys()
+    files |= profile.evidence.get("empty string", {}).keys()
     if column.categories is None or not any(table.parts[f].channel == "train" for f in files):
         return column
     return replace(column, categories=words.in_order({"", *column.categories}))

@@ -123,7 +123,7 @@ def settle_clocks(
 ) -> frozenset[tuple[str, Clock]]:
     """How to read each column of dates. Times with and without a zone need `timezone` to meet."""
     if table.source is not table:  # steps have been given the times on the features' clock
-        timezone = None
+        timezone, columns = None, [each.after_steps for each in columns]
     clocks: dict[str, Clock] = {}
     for column in (each for each in columns if each.kind == "date"):
         if timezone and column.has_time and column.zoned is None and not column.timezone:

@@ -239,6 +239,8 @@ def _add_typed(profile: Profile, tally: _Tally, stored: str, markers: Markers) -
         _add_zones(profile, tally, present, has_time, is_zoned)
     elif stored == "text" and markers.own:
         present &= ~values.is_among(found.view(pa.string()), markers.own)
+    if stored == "text" and (is_empty := present & (np.diff(arrays.offsets(found)) == 0)).any():
+        profile.evidence["empty string"] = tally.firsts(is_empty)
     kinds = {"text": ["strings"], "boolean": ["booleans", "true or false"]}.get(stored)
     counts.update(dict.fromkeys(kinds or [f"{stored}s"], tally.rows(present)))
     counts["missing"] = tally.rows(~present)

@@ -8,6 +8,8 @@ from functools import partial
 import numpy as np
 
 from ....common.executor import Executor
+from ...readers import arrays
+from ...readers.arrays import Mask
 from ...readers.batch import MAX_FAULTS, PLACE_BITS, Batch, RowFault
 from ...readers.spellings import Markers
 from ...readers.table import Split, Table
@@ -32,6 +34,7 @@ class ScanRequest:
     # The label, and whether it seems to be text. If that holds, no pass need count the classes.
     label: tuple[str, bool] | None = None
     dates: Set[str] = frozenset()  # the columns that are known to hold dates
+    weight: str | None = None  # the column of weights, whose zeros are to be counted
 
 
 @dataclass
@@ -45,6 +48,7 @@ class ScanResult:
     faults: list[RowFault] = field(default_factory=list)  # of rows that could not be cut into cells
     split_rows: list[int] = field(default_factory=list)
     labels: list[LabelTally | None] = field(default_factory=list)  # None if a label had a fault
+    weightless: int = 0  # rows of weight 0
 
     def merge(self, later: "ScanResult") -> None:
         for name, profile in later.profiles.items():
@@ -55,6 +59,7 @@ class ScanResult:
         self.faults += later.faults[: MAX_FAULTS + 1 - len(self.faults)]
         self.split_rows += later.split_rows
         self.labels += later.labels
+        self.weightless += later.weightless
 
 
 def scan_table(
@@ -98,6 +103,8 @@ def scan_split(request: ScanRequest, fault_limit: int | None, split: Split) -> S
     is_counted = True
     for batch in split.batches(request.names, fault_limit, request.skim):
         whole.merge(scan_batch(batch, request))
+        if request.weight in request.names and len(batch):
+            whole.weightless += int(_is_weightless(batch, request).sum())
         if request.label and len(batch):
             decoder = Decoder(batch, Format(), request.markers, 0)
             labels.merge(LabelTally.of(read_labels(decoder, *request.label), decoder))
@@ -107,6 +114,38 @@ def scan_split(request: ScanRequest, fault_limit: int | None, split: Split) -> S
             profile.zeros = set()
     whole.labels, whole.split_rows = [labels if is_counted else None], [whole.rows.total()]
     return whole
+
+
+def scan_weighted_rows(
+    table: Table, request: ScanRequest, executor: Executor
+) -> dict[str, Profile]:
+    """Profile the requested columns again, this time without the rows of weight 0."""
+    whole, task = ScanResult(), partial(_scan_weighted_rows, replace(request, skim=frozenset()))
+    for result in executor.map(task, table.splits, "Reading weighted rows"):
+        whole.merge(result)
+    return whole.profiles
+
+
+def _scan_weighted_rows(request: ScanRequest, split: Split) -> ScanResult:
+    assert request.weight is not None
+    whole = ScanResult()
+    for batch in filter(len, split.batches([*request.names, request.weight], 0)):
+        rows = np.flatnonzero(~_is_weightless(batch, request))
+        columns = {name: arrays.pick(batch.column(name), rows) for name in request.names}
+        whole.merge(scan_batch(Batch(batch.keys[rows], columns, batch.untyped), request))
+    return whole
+
+
+def _is_weightless(batch: Batch, request: ScanRequest) -> Mask:
+    """The decimal mark is not known yet, so a weight that is 0 by either mark counts."""
+    assert request.weight is not None
+    is_zero = np.zeros(len(batch), bool)
+    for format in (Format(), Format(decimal_comma=frozenset([request.weight]))):
+        decoder = Decoder(batch, format, request.markers, 0)
+        is_zero |= arrays.floats(decoder.number(request.weight)) == 0
+        if decoder.good.all():
+            break
+    return is_zero
 
 
 def scan_batch(batch: Batch, request: ScanRequest) -> ScanResult:

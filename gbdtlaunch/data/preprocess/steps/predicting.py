@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -50,6 +52,20 @@ class Stepper:
                 cause = "the step drops, adds or reorders rows, and each row must get a prediction"
                 raise Refused(cause, name_of(step), "Pass only the steps that compute columns.")
         return with_zones(frame, columns)
+
+    def as_dicts(self, frame: pl.DataFrame) -> list[dict[str, Any]]:
+        """The rows that `apply` gave, for a model that reads them as it reads any dict.
+
+        Their times are on the features' clock already. If the model takes a time without a zone
+        to be in another zone, they are given the features' zone, so as not to be moved twice.
+        """
+        rows = frame.to_dicts()
+        for column in self.schema.inputs:
+            if column.source_timezone and frame.schema.get(column.name) == pl.Datetime:
+                for row in rows:
+                    if (time := row[column.name]) and not time.tzinfo:
+                        row[column.name] = time.replace(tzinfo=ZoneInfo(column.timezone or "UTC"))
+        return rows
 
 
 @dataclass(frozen=True)
@@ -103,7 +119,8 @@ class SteppedReader(FeatureReader):
         raw_schema = replace(schema, columns=names, inputs=needed, offset=None, weight=None)
         optional = [column for column in source if column not in needed]
         super().__init__(files, spec, raw_schema, label_is_text, executor, None, carry, optional)
-        raw, formats = self.encoder, [schema.format] * len(files)
+        stepped = replace(schema, inputs=[column.after_steps for column in schema.inputs])
+        raw, formats = self.encoder, [stepped.format] * len(files)
         encoder = Encoder(schema, id_tables)
         self.encoder = _SteppedEncoder(
             encoder, formats, raw.markers, (), raw.carried, raw, stepper, label_is_text

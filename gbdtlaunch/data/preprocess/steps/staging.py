@@ -91,7 +91,7 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
             is_special = name in roles.special
             columns.append(column if is_special else with_empty_string(column, profile, source))
     if spec.template:
-        columns = list(map(spec.template.with_formats, columns))
+        columns = [spec.template.before_steps(each, spec.timezone) for each in columns]
     rules = spec.template.schema.rules if spec.template else RULES
     formats = settle_formats(source, profiles, columns, spec, rules)
     counters = row_numbers(source, profiles) - roles.keep
@@ -146,11 +146,16 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
         python_steps = PythonSteps(
             names=list(map(name_of, spec.steps)),
             rewritten=[name for name in spelled if name in rewritten and name in positions],
-            inputs=[replace(column, categories=None) for column in spelled.values()],
+            inputs=list(map(_without_categories, spelled.values())),
             types={column.name: type_name(column, profiles[column.name]) for column in columns},
         )
     inherited = Inherited(counters, spelled, python_steps)
     return Staging(table, [c for each in chunks for c in each], inherited, scan, steps, said)
+
+
+def _without_categories(column: Column) -> Column:
+    """Only the category "" is kept, since it decides how a quoted empty cell is read."""
+    return replace(column, categories=[""] if "" in (column.categories or ()) else None)
 
 
 def _left_out(source: Table, columns: Sequence[Column], uncompared: set[str]) -> list[str]:
