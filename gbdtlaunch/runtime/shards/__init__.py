@@ -1,1 +1,1 @@
-"""Reads shards in each format."""
+"""Reads shards, in any format, as rows with named parts."""

@@ -1,21 +1,21 @@
-"""Shard files, in a folder or on S3 -> tables of float32, label first."""
+"""Stream a job's shards from a folder or from S3, and check them against their checksums."""
 
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..job import Job, ShardFile
-from ..util.files import line_blocks
-from . import s3, sparse
+from ..util.parallel import ordered_map
+from . import s3
 from .libsvm import cast_spans
-
-Table = NDArray[np.float32]
+from .readers import ShardReader, reader_for
+from .rows import Rows, Table
 
 _BLOCK_BYTES = 2**19
 
@@ -25,29 +25,25 @@ class DamagedShard(Exception):
         super().__init__(f"{shard.uri} does not match its checksum; shard the table again")
 
 
-def is_binary(name: str) -> bool:
-    """Whether a shard is rows of little-endian float32, and not CSV."""
-    return name.endswith(".f32")
+@contextmanager
+def read_shard(job: Job, shard: ShardFile) -> Iterator[Iterator[tuple[int, Rows]]]:
+    """Give the shard's rows in blocks, each with the number of its first row.
 
+    The blocks are the same on any worker. The checksum is known only after the last one, so an
+    error in the caller's use of a block is reported as damage too.
+    """
+    reader = reader_for(shard.uri, job.layout)
 
-def blocks(shard: ShardFile, job: Job) -> Iterator[bytes]:
-    """Whole rows, cut at places that depend on the shard alone."""
-    crc32 = 0
-    with _open(shard.uri, job) as file:
-        for block in row_blocks(file, shard.uri, job.columns, _BLOCK_BYTES):
-            crc32 = zlib.crc32(block, crc32)
-            yield block
-    if crc32 != shard.crc32:
-        raise DamagedShard(shard)
+    def numbered_blocks() -> Iterator[tuple[int, Rows]]:
+        first_row = 0
+        for rows in ordered_map(reader.parse, _checked_blocks(job, shard, reader), job.threads):
+            yield first_row, rows
+            first_row += len(rows)
 
-
-def _open(uri: str, job: Job) -> BinaryIO:
-    if not uri.startswith(s3.SCHEME):
-        return Path(uri).open("rb")
-    copy = tempfile.TemporaryFile(dir=job.storage)  # noqa: SIM115
-    s3.download(uri, copy, job.region, job.profile)
-    copy.flush()
-    return copy
+    try:
+        yield numbered_blocks()
+    except (ValueError, IndexError) as error:
+        raise DamagedShard(shard) from error
 
 
 def check_readable(uri: str, region: str | None, profile: str | None = None) -> None:
@@ -59,13 +55,27 @@ def check_readable(uri: str, region: str | None, profile: str | None = None) -> 
             file.read(1)
 
 
-def row_blocks(file: BinaryIO, name: str, columns: int, size: int) -> Iterator[bytes]:
-    if name.endswith(sparse.PAIRS):
-        return sparse.pair_blocks(file, size)
-    if not is_binary(name):
-        return line_blocks(file, 0, size)
-    file.seek(0)
-    return iter(partial(file.read, max(1, size // (4 * columns)) * 4 * columns), b"")
+def _checked_blocks(job: Job, shard: ShardFile, reader: ShardReader) -> Iterator[bytes]:
+    crc32 = 0
+    with _open(job, shard.uri) as file:
+        for block in reader.blocks(file, _BLOCK_BYTES):
+            crc32 = zlib.crc32(block, crc32)
+            yield block
+    if crc32 != shard.crc32:
+        raise DamagedShard(shard)
+
+
+def _open(job: Job, uri: str) -> BinaryIO:
+    if not uri.startswith(s3.SCHEME):
+        return Path(uri).open("rb")
+    copy = tempfile.TemporaryFile(dir=job.storage)  # noqa: SIM115
+    s3.download(uri, copy, job.region, job.profile)
+    copy.seek(0)
+    return copy
+
+
+def is_binary(name: str) -> bool:
+    return name.endswith(".f32")
 
 
 def parser(name: str, columns: int) -> Callable[[bytes], Table]:

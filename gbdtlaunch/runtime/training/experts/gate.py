@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shards.reading import Table
+from ...shards.rows import Table
 
 # How far a split may be from its cut, in shares: to count as a hit, and to need no further split.
 _HIT, _CLOSE_ENOUGH = 0.02, 0.05
@@ -57,7 +57,7 @@ def gate_from_dict(stored: Any) -> Gate:
 
 
 def route(gate: Gate, features: Table) -> NDArray[np.int16]:
-    """The expert of each row."""
+    """Find the expert of each row."""
     experts = np.empty(len(features), np.int16)
     pending = [(gate, np.arange(len(features)))]
     while pending:
@@ -98,7 +98,7 @@ class Sample:
 def learn_gate(
     sample: Sample, experts: int, categories: Sequence[int], excluded: Collection[int] = ()
 ) -> Gate:
-    """`categories` has the count of each feature, or 0. No split uses an `excluded` feature."""
+    """`categories` has each feature's number of them, or 0. No split uses an `excluded` one."""
     share = len(sample) / experts
     cuts = share * np.arange(1, experts)
     usable = {number: count for number, count in enumerate(categories) if number not in excluded}
@@ -141,7 +141,10 @@ def _best_split(
 def _nearest_splits(
     feature: int, column: Table, first_rows: float
 ) -> Iterator[tuple[Split, float, bool]]:
-    """For each side that missing values and the first rows can take: the split, and its miss."""
+    """Yield the best split for each side that missing values and the first rows can take.
+
+    With it come its distance from `first_rows`, and whether the first rows go left.
+    """
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     missing = len(column) - counts.sum()
     for missing_left in (True, False) if missing else (True,):

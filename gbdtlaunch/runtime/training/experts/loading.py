@@ -1,11 +1,10 @@
-"""All shards -> a matrix for each of this worker's experts.
+"""Build a matrix for each of this worker's experts, from all the shards.
 
 In a first pass the workers divide the shards, and agree on the bins, the intercept and the gate.
 In a second, each streams every shard and keeps its own experts' rows. Rows are read in the same
 order everywhere, so an expert's matrix does not depend on which worker builds it.
 """
 
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,12 +16,13 @@ import xgboost
 from numpy.typing import NDArray
 
 from ...job import Channel, Job
-from ...shards.reading import Table
+from ...shards.reading import read_shard
+from ...shards.rows import Rows, Table
 from ...util.hashing import hash64
 from ..collective import Caller, allgather
 from ..loading.intercept import LabelSummary, base_score
-from ..loading.matrices import build_matrix, counted_rows, new_summary, reading, reference_matrix
-from ..loading.spool import Spool
+from ..loading.matrices import counted_rows, new_summary
+from ..loading.spool import DenseSpool, reference_matrix
 from .gate import Gate, Sample, learn_gate, route
 
 _SAMPLE_CELLS, _MAX_SAMPLE_ROWS = 2**21, 2**15
@@ -30,7 +30,7 @@ _SAMPLE_ROWS_PER_EXPERT = 1024  # at least; a share then has a standard error of
 _UNPOOLED_METRICS = {"auc", "aucpr"}  # these rank rows, so they cannot be averaged
 
 Keys = NDArray[np.uint64]
-Router = Callable[[Table, Keys], NDArray[Any]]  # gives the expert of each row
+Router = Callable[[Rows, Keys], NDArray[Any]]  # gives the expert of each row
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class AllRows:
 @dataclass(frozen=True)
 class RoutedChannel:
     matrices: dict[int, xgboost.DMatrix]  # of this worker's experts, if they have rows
-    rows: list[int]  # of every expert
-    weights: list[float]  # their totals
+    rows: list[int]  # each expert's number of rows
+    weights: list[float]  # each expert's total weight
     all_rows: AllRows | None
-    rows_read: int  # for this worker's experts, with the rows of weight 0
+    rows_read: int  # the rows routed to this worker's experts, including those of weight 0
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class ExpertData:
 
 def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = None) -> ExpertData:
     """`gate` is that of a checkpoint, which a resumed run must keep."""
-    summary, sample = new_summary(job, job.weighted), _GateSample(job)
+    summary, sample = new_summary(job, job.layout, job.weighted), _GateSample(job)
     learns_gate = job.gate == "learned" and gate is None
     for number in range(rank, len(job.train.shards), job.instances):
-        with reading(job, job.train.shards[number]) as blocks:
+        with read_shard(job, job.train.shards[number]) as blocks:
             for first_row, block in blocks:
-                if len(table := counted_rows(job, block)):
-                    summary.add(table, number, first_row)
+                if len(rows := counted_rows(job, block)):
+                    summary.add(rows, number, first_row)
                 if learns_gate:
                     sample.add(block, _row_keys(job, number, first_row, len(block)))
     merged = collectively(summary.merged)
@@ -84,10 +84,10 @@ def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = 
         gate = learn_gate(collectively(sample.merged), job.experts, job.categories, monotone)
     del summary, merged, sample  # free them before the matrices set the memory peak
 
-    def router(table: Table, keys: Keys) -> NDArray[Any]:
+    def router(rows: Rows, keys: Keys) -> NDArray[Any]:
         if gate is None:
             return (keys % np.uint64(job.experts)).astype(np.int16)
-        return route(gate, table[:, job.leading :])
+        return route(gate, rows.features)
 
     own = range(rank, job.experts, job.instances)
     channels = {"train": _routed(job, job.train, own, router, reference)}
@@ -104,45 +104,44 @@ def _routed(
 ) -> RoutedChannel:
     keeps_all_rows = not _UNPOOLED_METRICS.isdisjoint(job.params["eval_metric"])
     rows, weights = np.zeros(job.experts, np.int64), np.zeros(job.experts)
-    rows_read, leading, routes = rows.copy(), [], []
+    rows_read, labels, row_weights, routes = rows.copy(), [], [], []
     with ExitStack() as stack:
-        spools = {expert: _new_spool(job, stack) for expert in own}
+        spools = {expert: stack.enter_context(DenseSpool.open(job)) for expert in own}
         for number in list(range(len(channel.shards))) * channel.copies:
-            with reading(job, channel.shards[number]) as blocks:
-                for first_row, table in blocks:
-                    experts = router(table, _row_keys(job, number, first_row, len(table)))
+            with read_shard(job, channel.shards[number]) as blocks:
+                for first_row, block in blocks:
+                    experts = router(block, _row_keys(job, number, first_row, len(block)))
                     rows_read += np.bincount(experts, minlength=job.experts)
                     if job.drops_zero_weights:
-                        table, experts = table[table[:, 1] > 0], experts[table[:, 1] > 0]
+                        counts = block.weight_or_ones > 0
+                        block, experts = block[counts], experts[counts]
                     for expert, spool in spools.items():
-                        spool.append(table[experts == expert], starts_shard=False)
+                        spool.append(block[experts == expert])
                     rows += np.bincount(experts, minlength=job.experts)
-                    weights += np.bincount(experts, _weights(job, table), job.experts)
+                    weights += np.bincount(experts, block.weight, job.experts)
                     if keeps_all_rows:
-                        leading.append(table[:, : job.leading].copy())
+                        labels.append(block.label.copy())
+                        row_weights += [] if block.weight is None else [block.weight.copy()]
                         routes.append(experts)
         pa.default_memory_pool().release_unused()
-        matrices = {
-            k: build_matrix(job, spool, reference) for k, spool in spools.items() if rows[k]
-        }
+        matrices = {k: spool.matrix(reference) for k, spool in spools.items() if rows[k]}
     all_rows = None
     if keeps_all_rows:
-        table = np.vstack(leading)
-        all_rows = AllRows(table[:, 0], _weights(job, table), np.concatenate(routes))
+        all_weights = np.concatenate(row_weights) if job.weighted else None
+        all_rows = AllRows(np.concatenate(labels), all_weights, np.concatenate(routes))
     return RoutedChannel(
         matrices, rows.tolist(), weights.tolist(), all_rows, int(rows_read[list(own)].sum())
     )
 
 
 def _shared(job: Job, channel: Channel, own: range, reference: xgboost.DMatrix) -> RoutedChannel:
-    """Every expert scores all the rows."""
-    with ExitStack() as stack:
-        spool = _new_spool(job, stack)
+    """Build one matrix of all the rows, for every expert to score."""
+    with DenseSpool.open(job) as spool:
         for shard in channel.shards:
-            with reading(job, shard) as blocks:
-                for _, table in blocks:
-                    spool.append(counted_rows(job, table), starts_shard=False)
-        matrix = build_matrix(job, spool, reference)
+            with read_shard(job, shard) as blocks:
+                for _, block in blocks:
+                    spool.append(counted_rows(job, block))
+        matrix = spool.matrix(reference)
     weights = matrix.get_weight() if job.weighted else None
     total = channel.rows if weights is None else float(weights.sum())
     return RoutedChannel(
@@ -154,38 +153,30 @@ def _shared(job: Job, channel: Channel, own: range, reference: xgboost.DMatrix) 
     )
 
 
-def _new_spool(job: Job, stack: ExitStack) -> Spool:
-    return Spool(stack.enter_context(tempfile.TemporaryFile(dir=job.storage)), job)
-
-
-def _weights(job: Job, table: Table) -> Table | None:
-    return table[:, 1] if job.weighted else None
-
-
 def _row_keys(job: Job, shard: int, first_row: int, rows: int) -> Keys:
     return hash64(job.params.get("seed", 0), shard, np.arange(first_row, first_row + rows))
 
 
 class _GateSample:
-    """The rows of lowest key. Weights play no part in it, as an expert's work is by the row."""
+    """Samples the rows of lowest key. It ignores weights, since every row costs the same time."""
 
     def __init__(self, job: Job) -> None:
-        affordable = min(_SAMPLE_CELLS // job.columns, _MAX_SAMPLE_ROWS)
+        affordable = min(_SAMPLE_CELLS // job.layout.width, _MAX_SAMPLE_ROWS)
         wanted = max(affordable, _SAMPLE_ROWS_PER_EXPERT * job.experts)
         self._job, self._sampled_below = job, wanted / job.train.rows * 2.0**64
-        self._tables = [np.empty((0, job.columns), np.float32)]
+        self._tables = [np.empty((0, job.layout.width), np.float32)]
         self._keys = [np.empty(0, np.uint64)]
 
-    def add(self, table: Table, keys: Keys) -> None:
+    def add(self, rows: Rows, keys: Keys) -> None:
         sampled = keys < self._sampled_below
         if self._job.drops_zero_weights:
-            sampled &= table[:, 1] > 0
-        self._tables.append(table[sampled])
+            sampled &= rows.weight_or_ones > 0
+        self._tables.append(rows.table[sampled])
         self._keys.append(keys[sampled])
 
     def merged(self) -> Sample:
         """The rows of all the workers, in the order of their keys. A collective call."""
         job, keys = self._job, np.concatenate(list(allgather(np.concatenate(self._keys))))
         table = np.vstack(list(allgather(np.vstack(self._tables))))[np.argsort(keys)]
-        weights = table[:, 1] if job.weighted else np.ones(len(table), np.float32)
-        return Sample(table[:, job.leading :], table[:, 0], weights, job.params.get("num_class", 0))
+        rows, classes = Rows(job.layout, table), job.params.get("num_class", 0)
+        return Sample(rows.features, rows.label, rows.weight_or_ones, classes)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...shards.reading import Table
+from ...shards.rows import Table
 from .summary import MergedSummary
 from .weighted_sample import Weights, weighted_quantiles
 

@@ -1,4 +1,4 @@
-"""Weights of ranking groups that give the same gradients however the groups are divided.
+"""Weight ranking groups so that the gradients do not depend on which worker holds a group.
 
 XGBoost divides a group's weight by the mean weight of the groups on its own worker, so a worker
 with heavy groups would count for no more than one with light groups. No parameter turns that off.

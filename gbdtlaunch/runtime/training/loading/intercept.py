@@ -1,4 +1,4 @@
-"""The model's starting prediction. XGBoost's own estimate varies with the worker count."""
+"""Choose the model's intercept, since XGBoost's own estimate varies with the worker count."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import xgboost
 
 from ...job import Job
 from ...objectives.objective import LabelScale, objective_of
-from ...shards.reading import Table
+from ...shards.rows import Table
 from .summary import MergedSummary
 from .weighted_sample import Weights, weighted_quantiles
 
@@ -35,7 +35,8 @@ class LabelSummary:
             summary.weights,
             summary.rows,
             summary.weight,
-            features_vary=bool(varies.any()) or not len(varies),  # sparse ones are not summarised
+            # A summary without features cannot show that they are all constant.
+            features_vary=bool(varies.any()) or not len(varies),
         )
 
     def scale(self) -> LabelScale:
@@ -54,7 +55,7 @@ class LabelSummary:
 def base_score(labels: LabelSummary, job: Job) -> float | str:
     objective = objective_of(job.params)
     if job.has_offset:
-        # A base margin replaces this. Given none, the model answers for an offset of 0.
+        # XGBoost uses a row's offset in place of the intercept, so this stands for an offset of 0.
         return objective.link.at_margin_zero
     intercept = objective.intercept(labels, job.params)
     if not isinstance(intercept, list):

@@ -2,7 +2,7 @@
 
 XGBoost's sketch of a column is exact while the column is short or has few values, and then it
 does not matter who holds which rows. So only the other columns are summarised here, and their
-values are rounded down to the edges of our bins, of which XGBoost can then make only those bins.
+values are rounded down to the edges of our bins. XGBoost then finds exactly those bins.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,16 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...job import Job
-from ...shards.reading import Table
-from ...shards.sparse import Csr, SparseTable
+from ...shards.rows import Csr, Rows, Table
 from ...util.hashing import hash64
 from ..collective import allgather, merge_disjoint, sum_over_workers
 from .bins import bin_points
 from .summary import keys_of, values_of
 
 Cells = NDArray[np.uint64]  # a column's number in the upper half, and a value's key in the lower
-# This worker's share of the rows, anew at each call: a shard's number, a first row, and a block.
-Blocks = Callable[[], Iterator[tuple[int, int, SparseTable]]]
+# Each call reads this worker's blocks again, each with its shard's number and its first row's.
+Blocks = Callable[[], Iterator[tuple[int, int, Rows]]]
 
 _SAMPLE_CELLS, _MAX_SAMPLE = 2**22, 65_536  # in all, and of one column
 _STEP_CELLS = 2**20
@@ -47,12 +46,12 @@ class Edges:
 
 
 def find_edges(job: Job, blocks: Blocks, max_bin: int) -> Edges:
-    """Every worker must call this."""
+    """Choose bins for the columns whose sketch would be inexact. Every worker must call this."""
     counts = np.zeros(len(job.categories), np.int64)
     totals = np.zeros((len(job.train.shards), 2))  # the weight and the rows of each shard
-    for shard, _, table in blocks():
-        np.add.at(counts, table.features.indices, 1)
-        totals[shard] += _weights(job, table).sum(), len(table)
+    for shard, _, block in blocks():
+        np.add.at(counts, block.features.indices, 1)
+        totals[shard] += _weights(block).sum(), len(block)
     counts = sum_over_workers(counts)
     weight, rows = merge_disjoint(totals).sum(axis=0)
     # With weights, the sketch's sums depend on their order, and so would its choice among values.
@@ -62,12 +61,12 @@ def find_edges(job: Job, blocks: Blocks, max_bin: int) -> Edges:
     cells, values = [np.empty(0, np.uint64)], [np.empty(0, np.float32)]
     if is_long.any():
         summary = _Summary(is_long, counts, max_bin)
-        for shard, first_row, table in blocks():
+        for shard, first_row, block in blocks():
             if job.drops_zero_weights:  # a row's place would depend on the dropped ones
-                keys = _content_hashes(table)
+                keys = _content_hashes(block)
             else:
-                keys = hash64(shard, np.arange(first_row, first_row + len(table)))
-            summary.add(table.features, _weights(job, table) / (weight / rows or 1), keys / 2.0**64)
+                keys = hash64(shard, np.arange(first_row, first_row + len(block)))
+            summary.add(block.features, _weights(block) / (weight / rows or 1), keys / 2.0**64)
         for column, sample, known in summary.merged():
             is_rounded[column] = True
             points = bin_points(sample, None, known, max_bin - 1)
@@ -77,7 +76,7 @@ def find_edges(job: Job, blocks: Blocks, max_bin: int) -> Edges:
 
 
 class _Summary:
-    """Of some columns: the extremes, the distinct values of lowest hash, and a sample by weight."""
+    """Collects the wanted columns' extremes, distinct values of lowest hash, and a sample."""
 
     def __init__(self, is_wanted: NDArray[np.bool_], counts: NDArray[np.int64], max_bin: int):
         self._is_wanted, self._max_bin = is_wanted, max_bin
@@ -119,7 +118,7 @@ class _Summary:
         return kept
 
     def merged(self) -> Iterator[tuple[int, Table, Table]]:
-        """Over all workers, each column that has more values than bins, its sample and values."""
+        """Yield each column with more values than bins, its sample and its values. Collective."""
         for cells in allgather(self._compact()):
             self._add_distinct(cells)
         distinct = self._compact()
@@ -137,15 +136,15 @@ class _Summary:
             yield column, _column(sample, column), known
 
 
-def _weights(job: Job, table: SparseTable) -> NDArray[np.float64]:
-    return table.leading[:, 1].astype(np.float64) if job.weighted else np.ones(len(table))
+def _weights(rows: Rows) -> NDArray[np.float64]:
+    return rows.weight_or_ones.astype(np.float64)
 
 
-def _content_hashes(table: SparseTable) -> NDArray[np.uint64]:
+def _content_hashes(rows: Rows) -> NDArray[np.uint64]:
     """A hash of each row's label, weight and features."""
-    features, sums = table.features, np.zeros(len(table.features.data) + 1, np.uint64)
+    features, sums = rows.features, np.zeros(len(rows.features.data) + 1, np.uint64)
     np.cumsum(hash64(_cells(features.indices, keys_of(features.data))), out=sums[1:])
-    return hash64(np.diff(sums[features.indptr]), *keys_of(table.leading[:, :2]).T)
+    return hash64(np.diff(sums[features.indptr]), keys_of(rows.label), keys_of(rows.weight_or_ones))
 
 
 def _cells(columns: NDArray[np.integer], keys: NDArray[np.uint32]) -> Cells:
@@ -158,6 +157,6 @@ def _column(cells: Cells, column: int) -> Table:
 
 
 def _ascending(values: Table) -> NDArray[np.uint32]:
-    """Integers in the order of the floats."""
+    """Map floats to integers that sort in the same order."""
     bits = (values + np.float32(0)).view(np.uint32)  # adding makes -0 equal to 0
     return np.where(bits >= _SIGN, ~bits, bits | _SIGN)

@@ -1,84 +1,101 @@
-"""The spool of sparse rows, and the matrix that is made of them."""
+"""The spool for sparse rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
 import xgboost
 
 from ...job import Job
-from ...shards.reading import Table
-from ...shards.sparse import Csr, SparseTable, csr
-from .sparse_bins import Edges
-from .spool import Spool
+from ...shards.layout import RowLayout
+from ...shards.rows import CsrRows, Rows
+from .sparse_bins import Edges, find_edges
+from .spool import Place, Spool, max_bin
+from .summary import MergedSummary
 
-_BLOCKS_OF_A_PAGE = 64  # in external memory
+_BLOCKS_PER_PAGE = 64  # in external memory
+
+
+@dataclass(frozen=True)
+class _Block:
+    rows: int
+    cells: int
+    place: Place | None
 
 
 class SparseSpool(Spool):
-    """Each block's features are followed by its leading columns, which `append` takes."""
+    """Stores each block as its rows' lengths, its indices, its values and its leading columns."""
 
     def __init__(self, file: IO[bytes], job: Job) -> None:
         super().__init__(file, job)
-        self.edges: Edges | None = None  # that values are rounded down to
-        self._sizes: list[tuple[int, int]] = []  # the rows and the cells of each block
-        self._places: list[tuple[int, int] | None] = []
-        self._done = 0
+        self._edges: Edges | None = None
+        self._blocks: list[_Block] = []
+        self._blocks_read = 0
 
-    def add_features(self, features: Csr, place: tuple[int, int] | None = None) -> None:
-        """`place` is the shard and first row of a block that this rank summarises."""
-        self._places.append(place)
+    @property
+    def summarised_layout(self) -> RowLayout:
+        """The features may number millions, so `find_edges` summarises only those that need it."""
+        return replace(self._layout, features=0)
+
+    def choose_bins(self, summary: MergedSummary) -> None:
+        """A plain DMatrix takes no reference, so the values are rounded to our bins instead."""
+        if self._job.params["tree_method"] == "hist":
+            self._edges = find_edges(self._job, self._summarised_blocks, max_bin(self._job))
+
+    def reset(self) -> None:
+        self._file.seek(0)
+        self._blocks_read = 0
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        # XGBoost needs a first batch, even from a worker whose rows all had a weight of 0.
+        if self._blocks_read >= max(1, len(self._blocks)):
+            return False
+        input_data(**self._next_arguments(_BLOCKS_PER_PAGE))
+        return True
+
+    def _write(self, rows: Rows, place: Place | None) -> None:
+        features = rows.features
         for part in (np.diff(features.indptr), features.indices):
             self._file.write(part.astype(np.int32, copy=False).data)
         self._file.write(features.data.data)
-        self._sizes.append((features.shape[0], len(features.data)))
+        self._file.write(rows.table.data)
+        self._blocks.append(_Block(len(rows), len(features.data), place))
 
-    def _filler_rows(self, rows: int) -> Table:
-        nothing = np.zeros(0, np.int32), np.zeros(0, np.float32)
-        self.add_features(csr(np.zeros(rows + 1, np.int32), *nothing, len(self._job.categories)))
-        return np.zeros((rows, self._job.leading), np.float32)
-
-    def own_blocks(self) -> Iterator[tuple[int, int, SparseTable]]:
-        """The blocks that this rank summarises, each after its shard's number and first row."""
-        self.reset()
-        for size, place in zip(self._sizes, self._places, strict=True):
-            table = self._read_blocks([size])
-            if place:
-                yield *place, table
-
-    def matrix(self, options: dict[str, Any]) -> xgboost.DMatrix:
-        """A plain DMatrix. From a QuantileDMatrix, predicting searches a row for every feature."""
-        self.reset()
-        if self._job.external_memory:
-            return xgboost.DMatrix(self, **options)
-        return xgboost.DMatrix(**self._next_arguments(len(self._sizes)), **options)
-
-    def reset(self) -> None:
-        super().reset()
-        self._done = 0
-
-    def next(self, input_data: Callable[..., None]) -> bool:
-        if self._done >= max(1, len(self._sizes)):  # see `Spool.next`
-            return False
-        input_data(**self._next_arguments(_BLOCKS_OF_A_PAGE))
-        return True
-
-    def _next_arguments(self, blocks: int) -> dict[str, Any]:
-        table = self._read_blocks(self._sizes[self._done : self._done + blocks])
-        self._done += blocks
-        if self.edges:
-            self.edges.round_down(table.features)
-        return self.arguments(table.leading) | {"data": table.features}
-
-    def _read_blocks(self, sizes: Sequence[tuple[int, int]]) -> SparseTable:
-        rows, cells = sum(size[0] for size in sizes), sum(size[1] for size in sizes)
-        leading = np.empty((rows, self._job.leading), np.float32)
+    def _read(self, blocks: Sequence[_Block]) -> Rows:
+        rows, cells = sum(each.rows for each in blocks), sum(each.cells for each in blocks)
+        leading = np.empty((rows, self._layout.leading), np.float32)
         lengths, indices = np.empty(rows, np.int32), np.empty(cells, np.int32)
         values, row, cell = np.empty(cells, np.float32), 0, 0
-        for block_rows, block_cells in sizes:
-            by_row, by_cell = slice(row, row + block_rows), slice(cell, cell + block_cells)
+        for block in blocks:
+            by_row, by_cell = slice(row, row + block.rows), slice(cell, cell + block.cells)
             row, cell = by_row.stop, by_cell.stop
             for part in (lengths[by_row], indices[by_cell], values[by_cell], leading[by_row]):
                 self._file.readinto(part.data)  # type: ignore[attr-defined]
-        indptr = np.append(0, np.cumsum(lengths))
-        return SparseTable(leading, csr(indptr, indices, values, len(self._job.categories)))
+        return CsrRows.of(self._layout, leading, np.append(0, np.cumsum(lengths)), indices, values)
+
+    def _blank_rows(self, count: int) -> Rows:
+        leading = np.zeros((count, self._layout.leading), np.float32)
+        no_cells = np.zeros(count + 1, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32)
+        return CsrRows.of(self._layout, leading, *no_cells)
+
+    def _build(self, reference: xgboost.DMatrix | None, options: dict[str, Any]) -> xgboost.DMatrix:
+        """Build a plain DMatrix: a QuantileDMatrix searches a row for each feature to predict."""
+        self.reset()
+        if self._job.external_memory:
+            return xgboost.DMatrix(self, **options)
+        return xgboost.DMatrix(**self._next_arguments(len(self._blocks)), **options)
+
+    def _summarised_blocks(self) -> Iterator[tuple[int, int, Rows]]:
+        self.reset()
+        for block in self._blocks:
+            rows = self._read([block])
+            if block.place:
+                yield *block.place, rows
+
+    def _next_arguments(self, blocks: int) -> dict[str, Any]:
+        rows = self._read(self._blocks[self._blocks_read : self._blocks_read + blocks])
+        self._blocks_read += blocks
+        if self._edges:
+            self._edges.round_down(rows.features)
+        return self._arguments(rows)

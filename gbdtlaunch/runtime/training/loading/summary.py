@@ -1,6 +1,6 @@
-"""What all workers must agree on about the data, in a form that merges the same at any count.
+"""Summarise the training rows, so that all workers choose the same bins and intercept.
 
-Nothing here depends on which worker read a shard, or in what order parts are merged.
+The summary does not depend on the number of workers, or on which of them read which shard.
 """
 
 import math
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...shards.reading import Table
+from ...shards.layout import RowLayout
+from ...shards.rows import Rows, Table
 from ...util.hashing import hash64
 from ..collective import allgather, sum_over_workers
 from .weighted_sample import WeightedSample, Weights
@@ -56,52 +57,47 @@ class MergedSummary:
 
 
 class Summary:
-    """A seeded sample of rows, by weight if they have one; each column's extremes and values.
+    """Collects a seeded sample of the rows, and each feature's extremes and distinct values.
 
-    Of a column with more than `distinct` values it keeps those of lowest hash, a fair
-    sample of them in which a rare value counts as much as a common one.
+    Weighted rows are sampled by weight. If a feature has more than `distinct` values, those of
+    lowest hash are kept, so a rare value is as likely to be kept as a common one.
     """
 
     def __init__(
-        self,
-        rows: int,
-        columns: int,
-        classes: int,
-        distinct: int,
-        leading: int = 1,
-        weighted: bool = False,
+        self, rows: int, layout: RowLayout, classes: int, distinct: int, weighted: bool = False
     ) -> None:
-        """`leading` columns come before the features: the label, then any weight."""
-        wanted = min(max(_SAMPLE_CELLS // columns, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
+        """`rows` counts those of all workers. A `layout` without features summarises the labels."""
+        wanted = min(max(_SAMPLE_CELLS // layout.width, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
         self._sampled_below = wanted / rows * 2.0**64
-        self._classes, self._distinct = classes, distinct
-        self._leading = leading
-        self._by_weight = WeightedSample(wanted, columns, leading) if weighted else None
-        self._samples = [np.empty((0, columns), np.float32)]
-        self._keys = np.full((columns - leading, distinct), _NO_VALUE, np.uint32)
+        self._layout, self._classes, self._distinct = layout, classes, distinct
+        self._by_weight = WeightedSample(wanted, layout) if weighted else None
+        self._samples = [np.empty((0, layout.width), np.float32)]
+        self._keys = np.full((layout.features, distinct), _NO_VALUE, np.uint32)
         self._candidates: list[Keys] = []
-        self._extremes = np.full((2, columns - leading), np.nan, np.float32)
+        self._extremes = np.full((2, layout.features), np.nan, np.float32)
         self._rows = 0
         self._label_totals: dict[int, NDArray[np.float64]] = {}
 
-    def add(self, table: Table, shard: int, first_row: int) -> None:
+    def add(self, rows: Rows, shard: int, first_row: int) -> None:
+        """Only the columns that are stored densely are summarised."""
+        rows = Rows(self._layout, rows.table)
         if self._by_weight:
-            self._by_weight.add(table)
+            self._by_weight.add(rows.table)
         else:
-            drawn = hash64(shard, np.arange(first_row, first_row + len(table)))
-            self._samples.append(table[drawn < self._sampled_below])
-        by_column = np.ascontiguousarray(table.T)
-        self._add_extremes(by_column[self._leading :])
-        self._add_keys(keys_of(by_column[self._leading :]))
-        labels = by_column[0].astype(np.float64)
-        weights = by_column[1].astype(np.float64) if self._by_weight else np.ones(len(labels))
+            drawn = hash64(shard, np.arange(first_row, first_row + len(rows)))
+            self._samples.append(rows.table[drawn < self._sampled_below])
+        by_column = np.ascontiguousarray(rows.features.T)
+        self._add_extremes(by_column)
+        self._add_keys(keys_of(by_column))
+        labels = rows.label.astype(np.float64)
+        weights = rows.weight_or_ones.astype(np.float64) if self._by_weight else np.ones(len(rows))
         totals = self._label_totals.setdefault(shard, np.zeros((self._classes or 1) + 1))
         if self._classes:
             totals[:-1] += np.bincount(labels.astype(np.intp), weights, self._classes)
         else:
             totals[0] += (labels * weights).sum()
         totals[-1] += weights.sum()
-        self._rows += len(table)
+        self._rows += len(rows)
 
     def _add_extremes(self, by_column: Table) -> None:
         low, high = self._extremes
@@ -136,9 +132,10 @@ class Summary:
         totals = np.reshape(list(self._label_totals.values()), (-1, (self._classes or 1) + 1))
         by_shard = np.vstack(list(allgather(totals)))
         *label_totals, weight = (math.fsum(column) for column in by_shard.T)
+        sampled = Rows(self._layout, sample)
         return MergedSummary(
-            labels=sample[:, 0],
-            sample=sample[:, self._leading :],
+            labels=sampled.label,
+            sample=sampled.features,
             weights=weights,
             values=np.hstack([self._extremes.T + 0.0, values_of(self._compact_keys())]),
             label_means=np.array(label_totals) / (weight or 1),

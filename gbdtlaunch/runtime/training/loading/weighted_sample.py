@@ -8,7 +8,8 @@ number is a hash of the row's content, so neither workers nor shards affect the 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...shards.reading import Table
+from ...shards.layout import RowLayout
+from ...shards.rows import Rows, Table
 from ...util.hashing import hash64
 from ..collective import allgather
 
@@ -25,13 +26,15 @@ def weighted_quantiles(values: Table, weights: Weights, shares: ArrayLike) -> Ta
 
 
 class WeightedSample:
-    """Rows have the label, the weight and any group, `leading` columns in all, then features."""
+    """Keeps the `size` distinct rows of highest priority, from tables of one layout."""
 
-    def __init__(self, size: int, columns: int, leading: int) -> None:
-        self._size = size
-        self._multipliers = hash64(np.arange(columns)) | np.uint64(1)
-        self._multipliers[2:leading] = 0  # a group's number depends on the shards
-        self._tables = [np.empty((0, columns), np.float32)]
+    def __init__(self, size: int, layout: RowLayout) -> None:
+        self._size, self._layout = size, layout
+        self._multipliers = hash64(np.arange(layout.width)) | np.uint64(1)
+        # The hash covers label, weight and features. A group's number would depend on the shards.
+        unhashed = [layout.column(role) for role in layout.roles if role in ("offset", "group")]
+        self._multipliers[unhashed] = 0
+        self._tables = [np.empty((0, layout.width), np.float32)]
         self._copies = [np.empty(0)]  # of each row: equal rows are kept once, and counted
         self._cutoff = 0.0  # no row of lower priority can be in the sample
 
@@ -43,7 +46,7 @@ class WeightedSample:
             self._prune()
 
     def merged(self) -> tuple[Table, Weights]:
-        """Rows of all the workers, and the weight that each stands for. A collective call."""
+        """All workers' sampled rows, and the weight that each stands for. A collective call."""
         table, copies, priorities = self._prune()
         # Agreeing on the cutoff first spares sending rows that would be dropped.
         highest = np.empty(0)
@@ -60,19 +63,21 @@ class WeightedSample:
 
         # A row lighter than the cutoff is weighted up to it, to represent the rows left out.
         # Its copies are capped for that, or one very frequent row would dominate the sample.
-        weights = table[:, 1].astype(np.float64)
+        weights = self._weights(table).astype(np.float64)
         usual_copies = np.minimum(copies, np.quantile(copies, 0.99))
         return table, np.maximum(copies * weights, usual_copies * self._cutoff)
 
     def _hashes(self, table: Table) -> NDArray[np.uint64]:
         return hash64(table.view(np.uint32) @ self._multipliers)
 
-    @staticmethod
-    def _priorities(table: Table, hashes: NDArray[np.uint64]) -> Weights:
-        return table[:, 1] / ((hashes + 1.0) / 2.0**64)
+    def _weights(self, table: Table) -> Table:
+        return Rows(self._layout, table).weight_or_ones
+
+    def _priorities(self, table: Table, hashes: NDArray[np.uint64]) -> Weights:
+        return self._weights(table) / ((hashes + 1.0) / 2.0**64)
 
     def _prune(self) -> tuple[Table, Weights, Weights]:
-        """Keep the distinct rows of highest priority. Gives them, their copies and priorities."""
+        """Keep the distinct rows of highest priority. Return them, their copies and priorities."""
         table = np.vstack(self._tables)
         hashes, first, inverse = np.unique(
             self._hashes(table), return_index=True, return_inverse=True
