@@ -6,7 +6,7 @@ import numpy as np
 import xgboost
 from scipy import sparse
 
-from gbdtlaunch.runtime.shards.sparse import parser
+from gbdtlaunch.runtime.shards.readers import reader_for
 
 
 def as_csr(dense):
@@ -46,8 +46,8 @@ def stored(dataset, channel="train"):
     """Each row's leading columns, then its cells by index."""
     schema, rows = dataset.manifest.encoding, []
     for path in (Path(shard["uri"]) for shard in dataset.to_dict()[channel]):
-        table = parser(path.name, schema.width, len(schema.leading))(path.read_bytes())
-        for leading, row in zip(table.leading.tolist(), as_dense(table.features), strict=True):
+        parsed = reader_for(path.name, schema.layout).parse(path.read_bytes())
+        for leading, row in zip(parsed.table.tolist(), as_dense(parsed.features), strict=True):
             present = np.flatnonzero(~np.isnan(row))
             rows.append((*leading, dict(zip(present.tolist(), row[present].tolist(), strict=True))))
     return rows

@@ -4,15 +4,18 @@ import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gbdtlaunch.runtime.shards.layout import RowLayout
+from gbdtlaunch.runtime.shards.rows import Rows
 from gbdtlaunch.runtime.training.loading.bins import reference_rows
 from gbdtlaunch.runtime.training.loading.summary import Summary
 
 
 def summarise(table, max_bin, shards=1, order=None):
-    summary = Summary(len(table), table.shape[1], classes=0, distinct=2 * max_bin)
+    layout = RowLayout(table.shape[1] - 1)
+    summary = Summary(len(table), layout, classes=0, distinct=2 * max_bin)
     parts = np.array_split(table.astype(np.float32), shards)
     for number in order or range(shards):
-        summary.add(parts[number], number, 0)
+        summary.add(Rows(layout, parts[number]), number, 0)
     return summary.merged()
 
 

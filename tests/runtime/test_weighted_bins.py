@@ -6,6 +6,8 @@ import pytest
 import xgboost
 
 from gbdtlaunch import shard, train
+from gbdtlaunch.runtime.shards.layout import RowLayout
+from gbdtlaunch.runtime.shards.rows import Rows
 from gbdtlaunch.runtime.training.loading.bins import reference_rows
 from gbdtlaunch.runtime.training.loading.summary import Summary
 from tests.support import predict
@@ -24,11 +26,12 @@ def frame(labels, weights, x):
     return pl.DataFrame({"label": labels, "w": weights, "a": x[:, 0], "b": x[:, 1]})
 
 
-def edges(table, shards=1, leading=2):
+def edges(table, shards=1, grouped=False):
     """Of the first feature, for 32 bins."""
-    summary = Summary(len(table), table.shape[1], 0, 64, leading, weighted=True)
+    layout = RowLayout(table.shape[1] - 2 - grouped, has_weight=True, has_group=grouped)
+    summary = Summary(len(table), layout, 0, 64, weighted=True)
     for number, part in enumerate(np.array_split(table.astype(np.float32), shards)):
-        summary.add(part, number, 0)
+        summary.add(Rows(layout, part), number, 0)
     points = reference_rows(summary.merged(), 32)[:, 0]
     return points[~np.isnan(points)]
 
@@ -71,8 +74,8 @@ def test_edges_depend_on_neither_order_nor_shards_nor_the_numbers_of_groups():
     def grouped():
         return np.insert(random.permutation(table), 2, random.integers(999, size=len(table)), 1)
 
-    points = edges(grouped(), 1, leading=3)
-    assert points.tolist() == edges(grouped(), 13, leading=3).tolist()
+    points = edges(grouped(), 1, grouped=True)
+    assert points.tolist() == edges(grouped(), 13, grouped=True).tolist()
     np.testing.assert_allclose(shares(table, points), 1 / 32, rtol=0.25)
 
 

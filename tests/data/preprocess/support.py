@@ -14,7 +14,7 @@ from gbdtlaunch.config.spec import DataSpec
 from gbdtlaunch.data.preprocess import ids
 from gbdtlaunch.data.preprocess.features import FeatureReader
 from gbdtlaunch.data.sources.resolver import SourceResolver
-from gbdtlaunch.runtime.shards.reading import parser
+from gbdtlaunch.runtime.shards.readers import reader_for
 from tests.support import all_lines, write
 
 
@@ -35,8 +35,8 @@ def numbers(dataset, channel="train"):
 def floats(dataset, channel="train"):
     """The same as XGBoost gets them, from shards of either format."""
     paths = [Path(shard["uri"]) for shard in dataset.to_dict()[channel]]
-    width = dataset.manifest.encoding.width
-    return np.vstack([parser(path.name, width)(path.read_bytes()) for path in paths])
+    reader = reader_for(paths[0].name, dataset.manifest.encoding.layout)
+    return np.vstack([reader.parse(path.read_bytes()).table for path in paths])
 
 
 def manifest(dataset):

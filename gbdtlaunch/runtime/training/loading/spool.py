@@ -180,7 +180,9 @@ class DenseSpool(Spool):
     def _build(self, reference: xgboost.DMatrix | None, options: dict[str, Any]) -> xgboost.DMatrix:
         job = self._job
         if job.external_memory:
-            return xgboost.ExtMemQuantileDMatrix(self, ref=reference, max_bin=max_bin(job), **options)
+            return xgboost.ExtMemQuantileDMatrix(
+                self, ref=reference, max_bin=max_bin(job), **options
+            )
         if job.params["tree_method"] == "hist":
             return xgboost.QuantileDMatrix(self, ref=reference, max_bin=max_bin(job), **options)
         self.reset()
