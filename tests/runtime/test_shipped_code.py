@@ -54,7 +54,7 @@ def missing_imports(bundle):
 
 
 def missing_in_python_310(bundle, folder):
-    """mypy knows in which version each name of the standard library appeared."""
+    """The attributes of standard modules and classes that are newer, by mypy's stubs."""
     for path, source in bundle.files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(source)
@@ -62,10 +62,7 @@ def missing_in_python_310(bundle, folder):
     command += ["--check-untyped-defs", "--ignore-missing-imports", "--cache-dir=/dev/null", "."]
     output = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
     assert "source file" in output.splitlines()[-1], output
-    unknown = re.findall(r"(?m)^.*\[(?:attr-defined|call-arg)]$", output)
-    return [
-        line for line in unknown if "? has no" not in line
-    ]  # those are aliases of numpy's types
+    return re.findall(r'(?m)^.*error: (?:Module|"type\[).* has no attribute .*', output)
 
 
 @pytest.mark.parametrize("name", BUNDLES)

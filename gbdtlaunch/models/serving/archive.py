@@ -39,7 +39,3 @@ def bundle(content: bytes, predictor: Predictor) -> Bundle:
         rules = resources.files("tzdata") / "zoneinfo" / zone
         files[f"{handler.ZONES_FOLDER}/{zone}"] = rules.read_bytes()
     return code().within("code") | files
-
-
-def files(content: bytes, predictor: Predictor) -> dict[str, bytes]:
-    return dict(bundle(content, predictor).files)
