@@ -6,27 +6,34 @@ from pathlib import Path
 import xgboost
 
 from ..common.errors import Refused
-from ..jobs.record import RUN_RECORD, RunRecord
+from ..jobs.record import RunRecord
 from ..runtime.model_file.grafting import Mixture, extract_expert
 from ..runtime.model_file.stored_answers import MisreadModel, check_answers
 from ..store import workspace
+from ..store.folder_run_store import FolderRunStore
+from ..store.layout import RUN_RECORD
 from ..store.records import damaged
+from ..store.run_store import RunFiles, RunStore
 from .description import ATTRIBUTE, Description
 from .metadata import is_too_new
 from .predicting.predictor import Predictor
 from .thresholds import correct_thresholds
 
 
-def open_model(path: Path, expert: int | None = None) -> Predictor:
-    booster, _ = open_booster(path)
+def open_model(
+    path: Path, expert: int | None = None, *, store: RunStore | None = None
+) -> Predictor:
+    booster, _ = open_booster(path, store=store)
     return Predictor(booster if expert is None else _one_expert(booster, expert, path), str(path))
 
 
-def open_booster(path: Path) -> tuple[xgboost.Booster, Description]:
+def open_booster(
+    path: Path, *, store: RunStore | None = None
+) -> tuple[xgboost.Booster, Description]:
     booster = _load(path)
     about = Description.of(booster.attr(ATTRIBUTE), str(path))
-    found = find_run(path, about.run)
-    if found and found[1].resources.is_builtin:  # the first release stored these uncorrected
+    found = find_run(path, about.run, store=store)
+    if found and found[1].resources.is_builtin:  # the first release left them uncorrected
         booster = correct_thresholds(booster)
     return booster, about
 
@@ -54,7 +61,7 @@ def _load(path: Path) -> xgboost.Booster:
 
 
 def _has_lost_drop_weights(booster: xgboost.Booster, content: bytes) -> bool:
-    """The one other known misreading, for the released models, which store no answers."""
+    """Whether XGBoost ignored a dart model's weights. Released models have no answers to check."""
     return b"\x0bweight_drop" in content and b"\x0bweight_drop" not in booster.save_raw("ubj")
 
 
@@ -73,11 +80,14 @@ def _one_expert(model: xgboost.Booster, expert: int, path: Path) -> xgboost.Boos
     return extract_expert(model, expert)
 
 
-def find_run(model_file: Path, run_id: str) -> tuple[Path, RunRecord] | None:
-    """The folder and record of the run that trained a model, beside it or in the workspace."""
-    for folder in (model_file.parent, workspace.home() / "runs" / run_id):
+def find_run(
+    model_file: Path, run_id: str, *, store: RunStore | None = None
+) -> tuple[RunFiles, RunRecord] | None:
+    """The files and record of the run that trained a model, beside the model or in the store."""
+    store = store or FolderRunStore(workspace.home(), lambda *_: None)
+    for files in (store.at(model_file.parent), store.files("runs", run_id)):
         with suppress(Refused, OSError):
-            record = RunRecord.load(folder / RUN_RECORD)
+            record = files.load(RUN_RECORD, RunRecord)
             if record.id == run_id:
-                return folder, record
+                return files, record
     return None

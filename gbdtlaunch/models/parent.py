@@ -7,36 +7,35 @@ from typing import Any
 import xgboost
 
 from ..common.errors import Refused
-from ..config.file import read_layers
+from ..config.stored import stored_config
 from ..data.preprocess.template import Template
 from ..jobs.parent import Parent, ParentRecord, sha256_of
-from ..jobs.record import CONFIG
 from ..runtime.model_file import stored_answers
 from ..runtime.model_file.categories import forest_of
 from ..runtime.model_file.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
-from ..runtime.run_directory import RunDirectory
+from ..runtime.run_directory import MODEL, PARENT
 from ..runtime.util import ubjson
-from ..store import workspace
+from ..store.run_store import RunStore
 from .description import ID_TABLES_ATTRIBUTE, Description
 from .loading import find_run, open_booster
 
-# What XGBoost itself saves with a model, of the hyperparameters that we take.
+# The numeric hyperparameters that can be recovered from XGBoost's own part of a model file.
 _SAVED_NUMBERS = ("huber_slope", "scale_pos_weight", "tweedie_variance_power")
 
 
-def read_template(path: Path, place: str) -> Template:
-    return _template(*open_booster(path), path, place)
+def read_template(path: Path, place: str, store: RunStore) -> Template:
+    return _template(*open_booster(path, store=store), path, place, store)
 
 
-def read_parent(path: Path, place: str) -> Parent:
-    booster, about = open_booster(path)
-    child = RunDirectory(path.parent)
-    if path == child.parent and child.model.exists():  # this copy leaves the tables to the child
-        id_tables = open_booster(child.model)[0].attr(ID_TABLES_ATTRIBUTE)
+def read_parent(path: Path, place: str, store: RunStore) -> Parent:
+    booster, about = open_booster(path, store=store)
+    # A run's copy of its parent has no id tables. The run's own model has the same ones.
+    if path.name == PARENT and (child := store.at(path.parent)).exists(MODEL):
+        id_tables = open_booster(child.local_file(MODEL), store=store)[0].attr(ID_TABLES_ATTRIBUTE)
         booster.set_attr(**{ID_TABLES_ATTRIBUTE: id_tables})
-    template, notices = _template(booster, about, path, place), []
+    template, notices = _template(booster, about, path, place, store), []
     learner = json.loads(booster.save_config())["learner"]
-    if not (params := _configured_params(path, about) or about.params):
+    if not (params := _configured_params(path, about, store) or about.params):
         params = _saved_params(booster, learner)
         notices.append(
             "The parent's run is not here, and its model records only its objective. Other "
@@ -57,22 +56,24 @@ def read_parent(path: Path, place: str) -> Parent:
     return Parent(record, content, template, params, len(intercepts) > 1, notices, sketches)
 
 
-def _template(booster: xgboost.Booster, about: Description, path: Path, place: str) -> Template:
+def _template(
+    booster: xgboost.Booster, about: Description, path: Path, place: str, store: RunStore
+) -> Template:
     id_tables = booster.attr(ID_TABLES_ATTRIBUTE)
     # A run's folder is runs/ID, under the same root as datasets/.
-    roots = [*path.absolute().parents[2:3], workspace.home()]
-    datasets = [str(root / "datasets" / about.dataset) for root in roots]
-    if found := find_run(path, about.run):
+    roots = [*path.absolute().parents[2:3], store.location]
+    datasets = [f"{root}/datasets/{about.dataset}" for root in roots]
+    if found := find_run(path, about.run, store=store):
         datasets.append(found[1].dataset)
     return Template(about.encoding, about.task, about.classes, id_tables, place, datasets)
 
 
-def _configured_params(path: Path, about: Description) -> dict[str, Any] | None:
-    """The hyperparameters in the config of the model's run. The first release kept no others."""
-    if not (found := find_run(path, about.run)):
+def _configured_params(path: Path, about: Description, store: RunStore) -> dict[str, Any] | None:
+    """The hyperparameters in the run's config, since the first release's models lack them."""
+    if not (found := find_run(path, about.run, store=store)):
         return None
     try:
-        [saved] = read_layers(found[0] / CONFIG)
+        saved = stored_config(found[0])
     except Refused:
         return None
     return saved.get("model", {}).get("params")

@@ -15,8 +15,11 @@ from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import shard_command
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.parent import Parent, sha256_of
-from ..jobs.record import RUN_RECORD, RunRecord
-from ..runtime.run_directory import RunDirectory
+from ..jobs.record import RunRecord
+from ..runtime.run_directory import PARENT
+from ..store.layout import RUN_RECORD
+from ..store.run_store import RunFiles, RunStore
+from .ending import open_store
 from .run import find_model
 
 if TYPE_CHECKING:
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     from ..data.preprocess.template import Template
 
 
-def with_parent(spec: Spec) -> tuple[Spec, Parent | None]:
+def with_parent(spec: Spec, *, store: RunStore | None = None) -> tuple[Spec, Parent | None]:
     """The spec with its parent's hyperparameters as defaults, and the parent, if it has one."""
     if (name := spec.model.from_) is None:
         return spec, None
@@ -33,27 +36,30 @@ def with_parent(spec: Spec) -> tuple[Spec, Parent | None]:
     machine.require_xgboost()
     from ..models.parent import read_parent  # loads XGBoost
 
-    parent = read_parent(find_model(name), f"--from {name}")
+    parent = read_parent(find_model(name), f"--from {name}", store or open_store())
     return parent.as_defaults(spec), parent
 
 
-def with_template(data: DataSpec, account: Account, parent: Parent | None = None) -> DataSpec:
+def with_template(
+    data: DataSpec, account: Account, parent: Parent | None = None, *, store: RunStore | None = None
+) -> DataSpec:
     """A table's options, with the roles and encodings of the parent, or else of `like`."""
     if not (data.like or parent) or data.source is None or is_dataset(data.source, account):
         return data
+    store = store or open_store()
     if parent:
         template, data = parent.template, data.model_copy(update={"like": parent.record.model})
     else:
-        template = _open_template(str(data.like), account)
-    return _with_sketch(template, account).applied_to(data)
+        template = _open_template(str(data.like), account, store)
+    return _with_sketch(template, account, store).applied_to(data)
 
 
 def implied_by(spec: Spec, parent: Parent | None) -> Parent | None:
-    """The parent, unless --like is given. It also outranks a `like` in a saved recipe."""
+    """The parent to take encodings from: none with --like, but it outranks a recipe's `like`."""
     return None if spec.data.like else parent
 
 
-def _open_template(name: str, account: Account) -> "Template":
+def _open_template(name: str, account: Account, store: RunStore) -> "Template":
     from ..data.preprocess.template import Template  # loads Arrow
 
     place = f"--like {name}"
@@ -68,11 +74,11 @@ def _open_template(name: str, account: Account) -> "Template":
     machine.require_xgboost()
     from ..models.parent import read_template  # loads XGBoost
 
-    return read_template(find_model(name), place)
+    return read_template(find_model(name), place, store)
 
 
-def _with_sketch(template: "Template", account: Account) -> "Template":
-    """Earlier releases kept no sketch of the rows behind a target encoding, so one is made."""
+def _with_sketch(template: "Template", account: Account, store: RunStore) -> "Template":
+    """Add the sketch of the rows that fitted a target encoding, which earlier releases lack."""
     from ..data.datasets.lineage.leaks import (  # these load Arrow
         fitted_rows,
         target_columns,
@@ -82,18 +88,18 @@ def _with_sketch(template: "Template", account: Account) -> "Template":
 
     if not target_columns(template.schema) or fitted_rows(template):
         return template
-    if not (sketch := _sketch_from_datasets(template, account)):
+    if not (sketch := _sketch_from_datasets(template, account, store)):
         return template
     tables = with_fitted_rows(template.unpacked_id_tables(), template.schema, sketch)
     return replace(template, id_tables=pack(tables).decode())
 
 
 def _sketch_from_datasets(
-    template: "Template", account: Account, passed: Set[str] = frozenset()
+    template: "Template", account: Account, store: RunStore, passed: Set[str] = frozenset()
 ) -> "RowSketch | None":
-    """From the Dataset that fitted the encodings, which is found by following each `--like` back.
+    """Sketch the Dataset that fitted the encodings, found by following each `--like` back.
 
-    `passed` has the ids of the Datasets on the way so far.
+    `passed` has the ids of the Datasets visited so far, which guards against a cycle.
     """
     from ..data.datasets.lineage.leaks import sketch_of
 
@@ -102,38 +108,39 @@ def _sketch_from_datasets(
             dataset = Dataset.at(location, account)
             if (like := dataset.manifest.command.get("like")) is None:
                 return sketch_of(dataset)
-            earlier = _open_template(like, account)
+            earlier = _open_template(like, account, store)
             if dataset.id not in passed and earlier.id_tables == template.id_tables:
-                return _sketch_from_datasets(earlier, account, {*passed, dataset.id})
+                return _sketch_from_datasets(earlier, account, store, {*passed, dataset.id})
     return None
 
 
-def check_continues(parent: Parent, dataset: Dataset) -> None:
+def check_continues(parent: Parent, dataset: Dataset, *, store: RunStore | None = None) -> None:
     if why := parent.difference(dataset):
         cause = f"the parent's trees would misread this Dataset: {why}"
         again = shard_command(dataset, {"like": parent.record.model})
         raise Refused(cause, dataset.location, f"Give the table in its place, or run: {again}")
     if dataset.manifest.version < 3 and "like" in dataset.manifest.command:
-        _check_released_dataset(parent, dataset)
+        _check_released_dataset(parent, dataset, store or open_store())
 
 
-def _check_released_dataset(parent: Parent, dataset: Dataset) -> None:
-    """Earlier releases applied a target encoding to any rows, without looking for its own."""
+def _check_released_dataset(parent: Parent, dataset: Dataset, store: RunStore) -> None:
+    """Check for rows that fitted the parent's target encodings, as earlier releases did not."""
     from ..data.datasets.lineage.leaks import check_rows_are_new, sketch_of, target_columns
 
     if target_columns(parent.template.schema):
         here = [location for location in parent.template.datasets if "://" not in location]
-        template = _with_sketch(replace(parent.template, datasets=here), Account())
+        template = _with_sketch(replace(parent.template, datasets=here), Account(), store)
         channels = {"training": sketch_of(dataset), "validation": sketch_of(dataset, "validation")}
         announce(check_rows_are_new(template, channels))
 
 
-def own_copy_of_parent(folder: Path) -> str | None:
-    """The copy in a run's folder, if the file that it was made from has changed or gone."""
-    if not (copy := RunDirectory(folder).parent).exists():
+def own_copy_of_parent(files: RunFiles | Path) -> str | None:
+    """The path of a run's copy of its parent model, if the original has changed or gone."""
+    files = open_store().at(files) if isinstance(files, Path) else files
+    if not files.exists(PARENT):
         return None
     with suppress(OSError):
-        parent = RunRecord.load(folder / RUN_RECORD).parent
+        parent = files.load(RUN_RECORD, RunRecord).parent
         if parent and sha256_of(Path(parent.model)) == parent.sha256:
             return None
-    return str(copy)
+    return str(files.local_file(PARENT))

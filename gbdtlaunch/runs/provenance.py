@@ -14,6 +14,7 @@ from ..config.spec import DataSpec, Provenance, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.staleness import source_changes
 from ..store import workspace
+from ..store.released.configs import with_class_order
 
 
 def versions() -> dict[str, str]:
@@ -26,7 +27,7 @@ def versions() -> dict[str, str]:
 
 
 def recipe_of(dataset: Dataset) -> dict[str, Any]:
-    """The data section that makes the Dataset again."""
+    """The config's data section that would make this Dataset again."""
     manifest = dataset.manifest
     tables = {
         channel: [source.name for source in manifest.sources if source.channel == channel]
@@ -57,7 +58,10 @@ def provenance_of(
 
 
 def data_for(spec: Spec, account: Account) -> DataSpec:
-    """The saved Dataset where it can be had and is still wanted; else the way to make it."""
+    """The data options of a saved config: its Dataset if that exists and no option changes it.
+
+    Otherwise they are the saved recipe, with the changes applied.
+    """
     data, saved = spec.data, spec.provenance
     if saved is None:
         return data
@@ -77,7 +81,7 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
     changes = {name: getattr(data, name) for name in data.model_fields_set}
     if data.source == saved.location:
         del changes["source"]
-    return DataSpec.model_validate({"earlier_classes": ()} | saved.recipe | changes)
+    return DataSpec.model_validate(with_class_order(saved.recipe) | changes)
 
 
 def _known_locations(saved: Provenance) -> list[str]:

@@ -42,13 +42,10 @@ class Report:
     resumed_at: int = 0  # rounds restored from a checkpoint
     experts: list[dict[str, Any]] = field(default_factory=list)  # each one's rows and scores
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they end
-    version: int = REPORT_VERSION
+    version: int = 2
 
     def to_dict(self) -> dict[str, Any]:
-        """Version 2 added `experts` and `trials`, so a report without any stays at version 1."""
-        unused = {name for name in ("experts", "trials") if not getattr(self, name)}
-        fields = {name: value for name, value in vars(self).items() if name not in unused}
-        return fields | {"version": 2} if self.experts or self.trials else fields
+        return vars(self)
 
 
 @dataclass(frozen=True)

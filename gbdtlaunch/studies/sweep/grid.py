@@ -1,7 +1,8 @@
 """Expanding a sweep into variants: a spec for each combination of the keys that vary."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence, Sized
 from itertools import product
 from typing import Any
 
@@ -10,6 +11,7 @@ from ...config.layers import Layer, full_key, layer_of, merged
 from ...config.options import spec_of
 from ...config.relevance import without_unused
 from ...config.spec import Spec
+from ...store import workspace
 
 MAX_RUNS = 1000
 _OWN_AXES = {"cluster.instances": "--instances", "cluster.factor": "--factors"}
@@ -42,6 +44,26 @@ def variants(layer: Layer) -> dict[str, Spec]:
     shared = layer.get("model", {}).get("params") or {}
     _keep_where_used([name for name in shared if f"model.params.{name}" not in axes], layers)
     return {name: spec_of(each) for name, each in layers.items()}
+
+
+def check_rereadable(specs: Sequence[Spec]) -> None:
+    """Refuse a stream that several variants would each read, as only the first would get rows."""
+    tables = (table for spec in specs for table in (*spec.data.sources, spec.data.validation))
+    for name, readings in Counter(filter(None, map(_stream_name, tables))).items():
+        if readings > 1:
+            cause = "--vary on a data option requires a table that can be read more than once"
+            raise Refused(cause, name, "Save the stream as a file, and sweep that file.")
+
+
+def _stream_name(table: object) -> str | None:
+    """The name of a table that can be read only once, such as a pipe. None for any other."""
+    if not isinstance(table, str):
+        is_stream = hasattr(table, "__arrow_c_stream__") and not isinstance(table, Sized)
+        return f"the {type(table).__name__}" if is_stream else None
+    if table == "-":
+        return "standard input"
+    path = workspace.absolute(table)
+    return table if path.is_fifo() or path.is_char_device() else None
 
 
 def _keep_where_used(shared: Sequence[str], layers: Mapping[str, Layer]) -> None:

@@ -13,7 +13,7 @@ from ...common import machine, text
 from ...common.console import announce, log
 from ...common.errors import Error, Refused
 from ...config.file import save_config
-from ...config.layers import Layer, full_key, with_saved_mode
+from ...config.layers import Layer, full_key
 from ...config.options import spec_of
 from ...config.spec import ClusterSpec, Spec
 from ...jobs.record import CONFIG, LAUNCH_LOCK
@@ -23,7 +23,8 @@ from ...runs.resolved import ResolvedConfig, check_consent, resolve_variants
 from ...runs.run import Run
 from ...store import workspace
 from ...store.locks import file_lock, is_held
-from .grid import variants
+from ...store.released.configs import with_saved_mode
+from .grid import check_rereadable, variants
 from .queue import run_all
 from .record import STOP, STUDY_RECORD, PlannedPoint, StudyRecord
 from .scoring import Scoring, why_incomparable
@@ -105,8 +106,9 @@ class NewSweep(SweepPlan):
     def __init__(self, layer: Layer) -> None:
         specs, requested = variants(layer), spec_of(layer)
         assert requested.sweep
-        # A table is read once if it can be, and a stream cannot be read twice.
         shares_data = not any(full_key(key).startswith("data.") for key in requested.sweep.vary)
+        if not shares_data:
+            check_rereadable(list(specs.values()))
         configs = resolve_variants(specs, shares_data)
         # Interleave the repeats, so that a slow spell affects all points alike.
         self._points = [

@@ -1,0 +1,16 @@
+"""The configs that earlier releases saved with their runs and studies."""
+
+from typing import Any
+
+
+def with_saved_mode(config: dict[str, Any]) -> dict[str, Any]:
+    """Add the SageMaker mode. Before it was saved, the built-in algorithm was the default."""
+    cluster = config.get("cluster", {})
+    if "provenance" not in config or cluster.get("backend") != "sagemaker":
+        return config
+    return config | {"cluster": {"mode": "builtin"} | cluster}
+
+
+def with_class_order(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Before a recipe listed its two classes they were in sorted order, which `()` asks for."""
+    return {"earlier_classes": ()} | recipe
