@@ -2,13 +2,13 @@
 
 from ..store.layout import CONFIG
 from ..store.run_store import RunFiles
-from .file import read_layers, save_config
+from .file import dump_config, read_layers
 from .layers import Layer
 from .spec import Spec
 
 
 def store_config(files: RunFiles, spec: Spec) -> None:
-    save_config(spec, files.local_folder() / CONFIG)
+    files.write(CONFIG, dump_config(spec))
 
 
 def stored_config(files: RunFiles) -> Layer:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import gbdtlaunch
+from gbdtlaunch.api.launching import plan_sweep
 from tests.support import refusal
 
 TABLE = pa.table({"y": [0, 1] * 50, "x": range(100)})
@@ -29,5 +30,5 @@ def test_varying_a_data_option_refuses_a_pipe(source):
     ("table", "key"), [(TABLE, "data.seed"), (TABLE.to_reader(), "model.rounds")]
 )
 def test_a_frame_may_vary_in_its_data_and_a_stream_in_its_model(table, key):
-    planned = gbdtlaunch.sweep(table, vary={key: [1, 2]}, instances=[1], shards=1, dry_run=True)
+    planned = plan_sweep(table, {"vary": {key: [1, 2]}, "instances": [1]}, {"shards": 1})
     assert [plan.dataset.rows for plan in planned.plans] == [100, 100]
