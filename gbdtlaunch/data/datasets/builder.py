@@ -1,9 +1,9 @@
-"""Everything that decides what a Dataset's shards will hold, and the writing of them."""
+"""Build one Dataset: fit its encodings, compute its id, and write its shards and manifest."""
 
 import shutil
 import zlib
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -24,37 +24,17 @@ from .fitting.target import Target, describe_classes
 from .holdout.splitter import TrainValidationSplit
 from .identity import dataset_id
 from .lineage.sketching import SMALL_SIZE, sketch_shards
-from .manifest import (
-    REJECTED,
-    IdTablesFile,
-    Label,
-    Manifest,
-    Options,
-    Shard,
-    StoredFormat,
-    shard_names,
-)
+from .manifest import REJECTED, IdTablesFile, Label, Manifest, Options, Shard, StoredFormat
 from .preparing import Prepared
-from .shards.encoding import HoldOutReader, Piece, RowEncoder, SplitWithOffsets
-from .shards.formats import CODECS, Codec
+from .shards.encoding import RowEncoder, SplitWithOffsets
+from .shards.formats import FORMATS
 from .shards.grouping import GroupPartitioner, regroup
 from .shards.joining import Joiner, store_pieces
 from .shards.partitioning import ClassPartitioner, Partitioner
+from .shards.pieces import PieceEncoder
 from .shards.sampling import sampled_facts
 from .shards.writing import ShardWriter, held
 from .staleness import listed_in
-
-
-@dataclass(frozen=True)
-class _Task:
-    """The last pass, over one split."""
-
-    reader: HoldOutReader
-    partitioners: Sequence[Partitioner]
-    format: Codec
-
-    def __call__(self, portion: SplitWithOffsets) -> Iterator[Piece]:
-        return self.reader.encoder.pieces(portion, self.reader, self.partitioners, self.format)
 
 
 class DatasetBuilder:
@@ -91,11 +71,12 @@ class DatasetBuilder:
             validation_fraction=spec.validation if isinstance(spec.validation, float) else None,
             format=format,
         )
+        self._format = FORMATS[format](self._schema.layout)
         self._large: set[str] = set()
         self._scale = ScaleTally()
 
     def _units(self, channel: Channel) -> int:
-        """How many rows there are to partition, or groups."""
+        """Count what is to be partitioned: rows, or groups for ranking."""
         strata = self._strata[channel]
         return int(np.count_nonzero(strata) if self._grouped else strata.sum())
 
@@ -124,7 +105,7 @@ class DatasetBuilder:
 
         label = self._label()
         notices = self._late_notices(written, label, {"train": train, "validation": validation})
-        sample = partial(sampled_facts, written, schema=self._schema)
+        sample = partial(sampled_facts, written, format=self._format, schema=self._schema)
         [sampled] = executor.map(sample, [train], "Sampling shards")
         return Manifest(
             id=self.id,
@@ -147,7 +128,7 @@ class DatasetBuilder:
         )
 
     def _sketch(self, written: Storage, train: list[Shard]) -> str | None:
-        """A table without target encodings is spared a pass, and its shards are sampled."""
+        """Sketch the training rows, from a sample of the shards unless a pass has done so."""
         if self._encodings.ids.cross_fit:
             return None
         if whole := self._encodings.training_rows:
@@ -164,34 +145,33 @@ class DatasetBuilder:
         return IdTablesFile(bytes=size, crc32=zlib.crc32(self._id_tables))
 
     def _write_shards(self, stage: Stage) -> list[Shard]:
-        format = self._options.format
         partitioners = {channel: self._partitioner(channel) for channel in self._strata}
         names = [
-            name
+            f"{channel}/part-{number:05d}{self._format.suffix}"
             for channel, partitioner in partitioners.items()
-            for name in shard_names(channel, partitioner.shards, format)
+            for number in range(partitioner.shards)
         ]
-        fitted, cross_fit = self._encodings.fitted, self._encodings.ids.cross_fit
-        encoder = RowEncoder(fitted, self._prepared.rejects.limit, cross_fit)
-        task = _Task(
-            replace(self._division.reader, encoder=encoder),
+        row_decoder = RowEncoder(self._encodings.fitted, self._prepared.rejects.limit)
+        task = PieceEncoder(
+            replace(self._division.reader, row_decoder=row_decoder),
             list(partitioners.values()),
-            CODECS[format],
+            self._format,
+            self._encodings.ids.cross_fit,
         )
         write = self._append if self._executor.is_local else self._store_and_join
         return write(task, self._encodings.ids.portions, names, stage, "Writing shards")
 
     def _append(
         self,
-        task: _Task,
+        task: PieceEncoder,
         items: list[SplitWithOffsets],
         names: list[str],
         stage: Stage,
         description: str,
     ) -> list[Shard]:
-        """Pieces come back to this process, which spares them a stay on disk."""
+        """Write the shards in this process, appending each piece as it arrives."""
         executor, rejects = self._executor, self._prepared.rejects
-        # A shard for ranking is sorted once it is whole, so none of it may be sent before.
+        # A shard for ranking is sorted once it is whole, so it cannot upload while it grows.
         writer = ShardWriter(
             stage.folder, names, task.format, None if self._grouped else stage.grew
         )
@@ -204,12 +184,12 @@ class DatasetBuilder:
         shards = writer.flush()
         if self._grouped:
             rejects.close()
-            return [regroup(task.format, self._schema, stage.folder / s.path, s) for s in shards]
+            return [regroup(task.format, stage.folder / s.path, s) for s in shards]
         return shards
 
     def _store_and_join(
         self,
-        task: _Task,
+        task: PieceEncoder,
         items: list[SplitWithOffsets],
         names: list[str],
         stage: Stage,
@@ -225,7 +205,7 @@ class DatasetBuilder:
             spills += stored.spills
             rows += stored.rows
         rejects.close()
-        finish = partial(regroup, task.format, self._schema) if self._grouped else None
+        finish = partial(regroup, task.format) if self._grouped else None
         join = Joiner(spills, task.format, executor.shared, stage.for_workers(), finish)
         shards = list(zip(range(len(names)), names, rows.tolist(), strict=True))
         return list(executor.map(join, shards, "Joining shards"))
@@ -267,9 +247,8 @@ class DatasetBuilder:
         if shards["validation"] and not self._encodings.ids.cross_fit:
             from .holdout.overlap import shared_rows  # loads polars
 
-            format, columns = CODECS[self._options.format], self._schema.width
             if shared := shared_rows(
-                written, shards["train"], shards["validation"], format, columns, self._executor
+                written, shards["train"], shards["validation"], self._format, self._executor
             ):
                 said.append(
                     f"{count(shared, 'validation row')} also in training, flattering its scores."

@@ -4,7 +4,7 @@ import os
 import zlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...common import text
 from ...common.aws import Account
@@ -12,6 +12,9 @@ from ...common.errors import Refused
 from ...store import Storage, is_supported, open_storage
 from .manifest import MANIFEST, IdTablesFile, Manifest, Shard
 from .shards.verifying import verify
+
+if TYPE_CHECKING:
+    from .shards.formats import ShardFormat
 
 
 def is_dataset(location: object, account: Account) -> bool:
@@ -69,7 +72,7 @@ class Dataset(text.ShownAsFacts):
 
     @property
     def rows(self) -> int:
-        """Training rows."""
+        """The number of training rows."""
         return sum(shard.rows for shard in self.manifest.train)
 
     @property
@@ -95,6 +98,12 @@ class Dataset(text.ShownAsFacts):
     def notices(self) -> list[str]:
         return list(self.manifest.notices)
 
+    @property
+    def shard_format(self) -> "ShardFormat":
+        from .shards.formats import FORMATS  # loads numpy and Arrow
+
+        return FORMATS[self.manifest.options.format](self.manifest.encoding.layout)
+
     def verify(self) -> None:
         """Refuse any shard that is missing or changed and, on S3, any object that is no shard."""
         expected = {file.path: file for file in self.manifest.files}
@@ -102,7 +111,7 @@ class Dataset(text.ShownAsFacts):
         verify(self.storage, expected, ["train/", "validation/", *tables])
 
     def id_tables(self) -> bytes | None:
-        """Packed as a model carries them, if some column is encoded by count or by target."""
+        """Read the packed tables of count and target encodings, or None if there are none."""
         if (file := self.manifest.id_tables) is None:
             return None
         content = self.storage.read(file.path)

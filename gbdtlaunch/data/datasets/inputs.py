@@ -1,4 +1,4 @@
-"""DATA -> Dataset: open the one that is named, or make one from a table."""
+"""Open the Dataset that DATA names, or make one if DATA is a table."""
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,9 +24,10 @@ def obtain_dataset(
     formats: Collection[ShardFormat] | None = None,
     open_executor: OpenExecutor = on_this_machine,
 ) -> Dataset:
-    """A table is sharded under `root`. `implied` is the objective's task, if one was given.
+    """Open a Dataset, or shard a table under `root`.
 
-    `formats` are those that the job can read, if the Dataset is wanted for one.
+    `implied` is the objective's task, if an objective was given. `formats` are the shard formats
+    that the job can read, or None if there is no job yet.
     """
     with _naming_config_keys(spec):
         dataset = _obtain(
@@ -55,7 +56,7 @@ def obtain_folds(
             raise Refused("cross-validation needs two folds or more", "--folds", "Try --folds 5.")
         spec = with_task(spec, implied)
         if spec.source is None or is_dataset(spec.source, account):
-            cause = "folds are made from a table, and a Dataset is divided already"
+            cause = "--folds requires a table, not a Dataset"
             raise Refused(cause, "--folds", "Name the table that the Dataset was made from.")
         datasets = make_datasets(
             spec, instances, formats or ["csv"], root, account, open_executor, folds, with_whole
@@ -86,15 +87,15 @@ def with_task(spec: DataSpec, implied: Task | None) -> DataSpec:
 def readable_as(
     dataset: Dataset, formats: Collection[ShardFormat] | None, root: Storage
 ) -> Dataset:
-    """The Dataset, or a copy as text for a job that reads none of its `formats`. None takes any."""
-    stored = dataset.manifest.options.format
-    if not formats or "binary" in formats or stored in ("csv", "libsvm"):
+    """Return the Dataset, or a copy as text if the job reads only text. None accepts any format."""
+    if not formats or "binary" in formats or dataset.shard_format.content_type:
         return dataset
-    from .shards.conversion import CsvConversion, LibsvmConversion  # loads numpy and Arrow
+    from .shards.conversion import conversion_of  # loads numpy and Arrow
 
-    text, kind = ("libsvm", LibsvmConversion) if stored == "sparse" else ("CSV", CsvConversion)
-    announce([f"This job reads only {text}, so the {stored} shards of {dataset.id} are converted."])
-    return build(kind(dataset), root)
+    conversion, stored = conversion_of(dataset), dataset.shard_format.name
+    reason = f"This job reads only {conversion.title}"
+    announce([f"{reason}, so the {stored} shards of {dataset.id} are converted."])
+    return build(conversion, root)
 
 
 def _obtain(

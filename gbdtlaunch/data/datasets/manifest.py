@@ -1,4 +1,4 @@
-"""The manifest: all that is known of a Dataset. It is written last."""
+"""The manifest describes a Dataset. It is written last, so it marks the Dataset as complete."""
 
 from collections.abc import Callable, Sequence
 from shlex import quote
@@ -19,10 +19,9 @@ REJECTED = "rejected.jsonl"
 # Part of every id. Raise it when equal input and options would give other shards.
 RECIPE_VERSION = 3
 
-Watcher = Callable[[str, int], None]  # told a shard's name and its size so far
+Watcher = Callable[[str, int], None]  # is called with a shard's name and its size so far
 # A sparse table's shards are "sparse", and become "libsvm" for a job that reads only text.
 StoredFormat = ShardFormat | Literal["sparse", "libsvm"]
-SUFFIXES = {"csv": ".csv", "binary": ".f32", "sparse": ".sparse", "libsvm": ".libsvm"}
 
 
 class Shard(Frozen):
@@ -30,7 +29,7 @@ class Shard(Frozen):
     rows: int
     bytes: int
     crc32: int
-    missing: int  # cells
+    missing: int  # the number of cells that are stored as missing
 
 
 class IdTablesFile(Frozen):
@@ -62,7 +61,7 @@ class Label(Frozen):
 
 
 def unnamed_positive_class(option: str, classes: Sequence[int | float | str]) -> Problem:
-    """For an option that depends on the positive class, where rarity and sorted order disagree."""
+    """Refuse an option that depends on the positive class, if that class is ambiguous."""
     last, rare = map(str, classes)
     cause = (
         f"its meaning depends on the positive class, which could be {rare!r}, the rare one, or "
@@ -81,9 +80,9 @@ class Options(Frozen):
 
 
 class Sparsity(Frozen):
-    """Of the training rows of a sparse table."""
+    """Statistics of a sparse table's training rows."""
 
-    cells: int  # that are stored, of features
+    cells: int  # the number of stored feature cells
     distinct: dict[int, int]  # about how many values -> how many features have so many
     # Whether each row of libsvm ends in a constant, so that every shard has the same width.
     padded: bool = False
@@ -105,7 +104,7 @@ class Manifest(Record):
     steps: list[Step]
     hold_out: HoldOut | None = None  # of a fold, or of a split that is not random
     notices: list[str]
-    late_notices: int = 0  # how many of the last of them came of writing the shards
+    late_notices: int = 0  # how many notices, at the list's end, arose in writing the shards
     train: list[Shard]
     validation: list[Shard]
     id_tables: IdTablesFile | None = None
@@ -117,8 +116,16 @@ class Manifest(Record):
         return self.encoding.features
 
     @property
+    def missing_cells(self) -> int:
+        """The number of missing feature cells in the training rows, whether stored or left out."""
+        if self.sparsity is None:
+            return sum(shard.missing for shard in self.train)
+        rows = sum(shard.rows for shard in self.train)
+        return rows * self.encoding.feature_count - self.sparsity.cells
+
+    @property
     def instance_counts(self) -> list[int]:
-        """Those that divide the shards."""
+        """The numbers of instances that divide the training shards evenly."""
         return [count for count in range(1, len(self.train) + 1) if not len(self.train) % count]
 
     @property
@@ -127,14 +134,10 @@ class Manifest(Record):
 
     @property
     def files(self) -> list[Shard | IdTablesFile]:
-        """All that training needs."""
+        """The files that training needs."""
         return [*self.shards, *filter(None, [self.id_tables])]
 
     def with_notices(self, early: list[str]) -> Self:
-        """Commands that find, name and leave out different things can make one Dataset."""
+        """Replace the notices about the sources: different commands can make one Dataset."""
         late = self.notices[len(self.notices) - self.late_notices :]
         return self.model_copy(update={"notices": early + late})
-
-
-def shard_names(channel: Channel, shards: int, format: StoredFormat) -> list[str]:
-    return [f"{channel}/part-{number:05d}{SUFFIXES[format]}" for number in range(shards)]

@@ -1,4 +1,4 @@
-"""Table -> Dataset."""
+"""Shard a table into Datasets, or reuse equal ones that exist."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ class Builder(Protocol):
     def write(self, stage: Stage) -> Manifest: ...
 
 
-# From a place that workers can reach, a local scratch folder, and the files to be read.
+# Takes a storage that workers can reach, a local scratch folder, and the files to be read.
 OpenExecutor = Callable[[Storage, Path, Sequence[File]], AbstractContextManager[Executor]]
 
 
@@ -58,8 +58,8 @@ def make_datasets(
 ) -> list[Dataset]:
     """Shard a table for these instance counts, unless equal work has been done before.
 
-    That gives one Dataset, or one for each of the `folds` and, `with_whole`, a last one of all
-    the rows. `formats` are those that the shards' reader takes.
+    Returns one Dataset, or one for each of the `folds`. `with_whole` adds a last one of all the
+    rows. `formats` are the shard formats that the job can read.
     """
     counts.hold_out_option(spec, folds)
     counts.check_divides(spec.shards, instances)
@@ -104,14 +104,14 @@ def _builders(
     notices: list[str],
     folds: int | None,
 ) -> Iterator["DatasetBuilder"]:
-    """One builder; or one for each of the `folds`, and then one for all the rows."""
+    """Yield a builder for each of the `folds`, if any, and then one for all the rows."""
     from .builder import DatasetBuilder  # these load numpy and Arrow
     from .fitting.target import find_target
     from .holdout.splitter import Splitter
     from .preparing import prepare
 
     prepared = prepare(files, spec, executor)
-    format = _format_of(prepared, spec.shard_format, formats)
+    format = _choose_format(prepared, spec.shard_format, formats)
     target = find_target(prepared, spec)
     splitter = Splitter(prepared, target, spec, executor, folds)
     divisions = splitter.divisions()
@@ -127,7 +127,7 @@ def _builders(
 
 
 def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any]:
-    """The options with which the table is read as for its folds, when nothing divides it.
+    """The options that make an unsplit table's columns read the same as in its folds.
 
     The column that divides the rows is never taken for the label, and --split-by reads strings as
     dates or numbers.
@@ -145,7 +145,7 @@ def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any
     return implied
 
 
-def _format_of(
+def _choose_format(
     prepared: "Prepared", given: ShardFormat | None, formats: Collection[ShardFormat]
 ) -> StoredFormat:
     if prepared.fitted.schema.is_sparse:

@@ -1,4 +1,4 @@
-"""Publish a Dataset, copy it between storages, and make scale factors on the server."""
+"""Publish a Dataset, copy it between storages, and multiply its shards on S3 for --factor."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -35,7 +35,7 @@ def open_published(target: Storage) -> Dataset:
 
 
 def missing_bytes(target: Storage, manifest: Manifest) -> int:
-    """How much `upload` would send. An object that it would leave in a channel is refused."""
+    """Count the bytes that `upload` would send. Refuses if a channel holds a stray object."""
     present = {name: file.size for name, file in target.listing("").items()}
     strays = present.keys() - {shard.path for shard in manifest.shards}
     refuse(stray_problems(target, [n for n in strays if n.startswith(("train/", "validation/"))]))
@@ -51,7 +51,7 @@ def upload(dataset: Dataset, target: Storage) -> None:
 
 
 def publish(dataset: Dataset, root: Storage) -> Dataset:
-    """The Dataset under another root, to which it is uploaded if it is not there."""
+    """Return the Dataset's copy under `root`, uploading it if there is none."""
     if dataset.root != root.location:
         if root.local_path or not dataset.storage.local_path:
             cause = "an existing Dataset can be sent only from a folder to S3"

@@ -1,7 +1,6 @@
 """Keep a training row's own label out of its target encoding, which comes from the other folds."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,22 +12,20 @@ from ...preprocess.schema import Schema
 from ..holdout.rules import TRAIN
 from ..holdout.split_keys import MISSING
 from ..lineage.row_sketch import row_hashes
+from ..shards.encoding import Rows
 from .id_sums import FOLDS, NO_FOLD
-
-if TYPE_CHECKING:
-    from ..shards.encoding import Rows
 
 
 @dataclass(frozen=True)
 class FoldAssigner:
     seed: int
     by_entity: bool  # whether the rows' keys are those of --split-group
-    group_numbers: Keys | None = None  # of each ranking group, among those that are trained on
-    # If a step added rows, which may be copies: the schema, so that equal rows share a fold.
+    group_numbers: Keys | None = None  # each ranking group's number among the training groups
+    # Set if a step added rows. They may be copies, so equal features must share a fold.
     copied: Schema | None = None
 
-    def folds(self, rows: "Rows") -> Keys:
-        """Each row's fold, from its number among those trained on and never from its label.
+    def folds(self, rows: Rows) -> Keys:
+        """Choose each row's fold by its position among the training rows, never by its label.
 
         A group that validation would hold out whole stays in one fold too, so that training rows
         know no more of their group than validation rows do.
@@ -57,7 +54,7 @@ class CrossFit:
     assigner: FoldAssigner
     tables: IdTables  # keyed by id and fold
 
-    def blocks(self, rows: "Rows") -> list[Block | Lookup]:
+    def blocks(self, rows: Rows) -> list[Block | Lookup]:
         """The rows' blocks, with each target encoding looked up by id and fold."""
         folds = self.assigner.folds(rows)
         return [

@@ -1,19 +1,17 @@
-"""Validation rows that also occur in training flatter every score."""
+"""Count the validation rows that also occur in training, since they inflate every score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
 import pyarrow as pa
 
 from ....common.executor import Executor, Shared
-from ....runtime.shards import sparse
-from ....runtime.shards.reading import is_binary
 from ....store import Storage
 from ...preprocess.steps.duplicates import Hashed, RowHasher, bucket_count, repeats
 from ...sources.files import Content, RemoteContent
 from ..manifest import Shard
-from ..shards.formats import Codec
+from ..shards.formats import ShardFormat
 
 _BLOCK_BYTES = 2 * 2**20
 
@@ -22,13 +20,12 @@ def shared_rows(
     storage: Storage,
     train: Sequence[Shard],
     validation: Sequence[Shard],
-    format: Codec,
-    columns: int,
+    format: ShardFormat,
     executor: Executor,
 ) -> int:
     shards, description = [*train, *validation], "Comparing channels"
     buckets = bucket_count(sum(shard.rows for shard in shards))
-    hash_shards = partial(_hash, storage, format, columns, executor.shared, buckets)
+    hash_shards = partial(_hash, storage, format, executor.shared, buckets)
     table = [hashed for _, hashed in executor.map_runs(hash_shards, shards, description)]
     count = partial(_count, table, sum(shard.rows for shard in train))
     return sum(executor.map(count, range(buckets), description))
@@ -36,8 +33,7 @@ def shared_rows(
 
 def _hash(
     storage: Storage,
-    format: Codec,
-    columns: int,
+    format: ShardFormat,
     shared: Shared,
     buckets: int,
     shards: Sequence[Shard],
@@ -48,20 +44,10 @@ def _hash(
             content = Content(storage.local_path / shard.path, shard.path)
         else:
             content = RemoteContent(storage, shard.path, shard.path, shard.bytes)
-        for block in _blocks(content, columns):
-            hasher.add([pl.Series(format.rows(block, columns).view(pa.binary()))])
+        with content.open() as file:
+            for block in format.blocks(file, _BLOCK_BYTES):
+                hasher.add([pl.Series(format.split_rows(block).view(pa.binary()))])
     return hasher.close()
-
-
-def _blocks(shard: Content, columns: int) -> Iterator[bytes]:
-    """Whole rows. The worker's reader needs a real file, and this may be an object."""
-    size = max(1, _BLOCK_BYTES // (4 * columns)) * 4 * columns
-    with shard.open() as file:
-        if shard.name.endswith(sparse.PAIRS):
-            yield from sparse.pair_blocks(file, _BLOCK_BYTES)
-            return
-        while block := file.read(size):
-            yield block if is_binary(shard.name) else block + file.readline()
 
 
 def _count(table: Sequence[Hashed], training_rows: int, bucket: int) -> int:

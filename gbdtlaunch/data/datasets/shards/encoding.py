@@ -1,4 +1,4 @@
-"""A split of a table -> rows of shards. These are pure functions, which any executor can map."""
+"""Decode a table's splits into labelled training and validation rows, on any executor."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ....runtime.shards.layout import in_shard_order
 from ...preprocess.cells.decoder import Decoder
 from ...preprocess.cells.words import Dictionary
 from ...preprocess.encoder import Block, Encoder, Lookup, Span, read_offsets
@@ -16,17 +17,13 @@ from ...readers import arrays
 from ...readers.arrays import Array, Integers, Mask
 from ...readers.batch import Batch, RowFault
 from ...readers.table import Split
-from ..fitting.cross_fitting import CrossFit
-from ..fitting.label_scale import ScaleTally
 from ..holdout.rules import TRAIN, UNUSED, VALIDATION, Keys, Rule, Sides
 from ..holdout.split_keys import SplitKey
-from .formats import Codec
-from .partitioning import Partitioner
 
 
 @dataclass
 class SplitCounts:
-    """What partitioning must know of a split, without its rows that have a fault."""
+    """A split's labels and groups, counted for partitioning. Rows with a fault are left out."""
 
     labels: LabelTally = field(default_factory=LabelTally)
     weightless: LabelTally = field(default_factory=LabelTally)  # of the rows of weight 0
@@ -34,18 +31,6 @@ class SplitCounts:
     # For ranking: the distinct pairs of a group and a weight, a batch at a time, and their rows.
     groups: list[tuple[NDArray[np.float64], Integers]] = field(default_factory=list)
     faults: list[RowFault] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Piece:
-    """One batch's rows, grouped by shard."""
-
-    data: memoryview
-    cuts: list[int]  # shard i has data[cuts[i]:cuts[i + 1]]
-    rows: list[int]  # of each shard
-    faults: list[RowFault]
-    large: set[str]  # columns with integers that a float32 cannot tell apart
-    scale: ScaleTally = field(default_factory=ScaleTally)
 
 
 @dataclass(frozen=True)
@@ -60,14 +45,14 @@ class _Leading:
 
 @dataclass(frozen=True)
 class SplitWithOffsets:
-    """A split, and what comes before it in its table."""
+    """A split, with counts of the rows that come before it in its table."""
 
     split: Split
-    before: Integers  # the rows on each side, with a column for each class
+    before: Integers  # those rows by side (training, validation) and by class
     weightless: int = 0  # how many of those training rows have a weight of 0, if that is needed
 
     def file_lock(self, held: Integers) -> "SplitWithOffsets":
-        """This portion, with `held[c]` of the earlier training rows of each class c held out."""
+        """Move `held[c]` of the earlier training rows of each class c to validation."""
         before = self.before.copy()
         before[TRAIN] -= held
         before[VALIDATION] += held
@@ -84,11 +69,11 @@ class Rows:
     groups: Integers | None
     weights: Array | None
     keys: Keys
-    labels: Labels | None  # unless they are classes
+    labels: Labels | None  # None if the labels are classes
     blocks: list[Block | Lookup]  # a shard's columns, if they were asked for
-    before: Integers  # as in a Portion
-    after: Integers
-    weightless: int  # as in a Portion
+    before: Integers  # the table's earlier rows, by side and by class
+    after: Integers  # the same, with this batch
+    weightless: int  # the number of earlier training rows of weight 0
 
     @cached_property
     def has_weight(self) -> Mask:
@@ -96,7 +81,7 @@ class Rows:
 
     @cached_property
     def trained(self) -> Mask:
-        """The rows that dictionaries and encodings are fitted on. One of weight 0 is not."""
+        """The rows that dictionaries and encodings are fitted on. Weight 0 leaves a row out."""
         trained: Mask = (self.sides == TRAIN) & self.has_weight
         return trained
 
@@ -106,37 +91,35 @@ class Rows:
 
     @property
     def targets(self) -> NDArray[np.float64]:
-        """The class's code, or the label's number."""
+        """Each row's label as a number, or its class's code."""
         if self.labels is None:
             return self.classes.astype(np.float64)
         return np.asarray(self.labels.found, np.float64)[self.labels.places]
-
-    def training_scale(self) -> ScaleTally:
-        is_training = self.sides == TRAIN
-        weights = None if self.weights is None else arrays.floats(self.weights)[is_training]
-        return ScaleTally.of(self.targets[is_training], weights, int(self.before[TRAIN].sum()))
 
 
 @dataclass(frozen=True)
 class HoldOutReader:
     """Reads a split, and tells its training rows from those that are held out."""
 
-    encoder: "RowEncoder"
-    codes: Mapping[Label, int]  # of the classes
+    row_decoder: "RowEncoder"
+    codes: Mapping[Label, int]  # the code of each class
     rule: Rule
     key: SplitKey | None
 
-    def batches(self, portion: SplitWithOffsets, names: Sequence[str] = ()) -> Iterator[Rows]:
+    def batches(
+        self, split: SplitWithOffsets, names: Sequence[str] = (), with_features: bool = False
+    ) -> Iterator[Rows]:
         """`names` are further columns for the decoder."""
-        return self.encoder.rows(portion, self, names, with_features=False)
+        return self.row_decoder.rows(split, self, names, with_features)
 
 
 class RowEncoder:
-    def __init__(
-        self, fitted: Fitted, fault_limit: int | None, cross_fit: CrossFit | None = None
-    ) -> None:
-        self._schema, self._formats, self._limit = fitted.schema, fitted.formats, fault_limit
-        self._encoder, self._cross_fit = Encoder(fitted.schema, fitted.id_tables), cross_fit
+    """Decodes the splits of one table, and notes the faults in their rows."""
+
+    def __init__(self, fitted: Fitted, fault_limit: int | None) -> None:
+        """With a `fault_limit` of None, a row with a fault is skipped and the table is accepted."""
+        self._schema, self._formats = fitted.schema, fitted.formats
+        self.features, self.fault_limit = Encoder(fitted.schema, fitted.id_tables), fault_limit
         self._groups = Dictionary(fitted.groups)
         self._label_is_text = fitted.label_is_text
         self._split_names = [each.name for each in fitted.split_columns]
@@ -152,10 +135,10 @@ class RowEncoder:
 
     def count(self, check_features: bool, split: Split) -> SplitCounts:
         counts = SplitCounts()
-        for decoder in self._decoders(split, check_features, self._limit):
+        for decoder in self._decoders(split, check_features, self.fault_limit):
             leading = self._leading(decoder)
             if check_features:
-                self._encoder.decoded(decoder)
+                self.features.decoded(decoder)
             counts.faults += decoder.faults
             counts.labels.merge(LabelTally.of(leading.labels, decoder))
             if leading.weights is not None:
@@ -170,21 +153,20 @@ class RowEncoder:
 
     def rows(
         self,
-        portion: SplitWithOffsets,
+        located: SplitWithOffsets,
         reader: HoldOutReader,
         names: Sequence[str],
         with_features: bool,
     ) -> Iterator[Rows]:
-        is_skipping = self._limit is None  # those rows were listed when they were counted
+        is_skipping = self.fault_limit is None  # those rows were listed when they were counted
         with_features |= is_skipping  # as a feature's fault sets its row aside
-        split, before, weightless = portion.split, portion.before, portion.weightless
-        for decoder in self._decoders(split, with_features, self._limit or 0, names):
+        split, before, weightless = located.split, located.before, located.weightless
+        for decoder in self._decoders(split, with_features, self.fault_limit or 0, names):
             leading, blocks = self._leading(decoder), []
             label, classes = self._label(decoder, leading.labels, reader.codes)
             if with_features:
-                roles = leading.weights, leading.offsets, leading.groups
-                others = [each for each in roles if each is not None]
-                blocks = self._encoder.decoded(decoder, [label, *others])
+                roles = in_shard_order(label, leading.weights, leading.offsets, leading.groups)
+                blocks = self.features.decoded(decoder, roles)
             groups = None
             if leading.groups is not None:
                 groups = arrays.to_numpy(leading.groups, np.int32).astype(np.int64)
@@ -219,31 +201,6 @@ class RowEncoder:
             if leading.weights is not None:
                 weightless += int(np.count_nonzero((sides == TRAIN) & ~rows.trained))
 
-    def pieces(
-        self,
-        portion: SplitWithOffsets,
-        reader: HoldOutReader,
-        partitioners: Sequence[Partitioner],
-        format: Codec,
-    ) -> Iterator[Piece]:
-        """With a partitioner for each channel. Validation's shards come after training's."""
-        is_refused = False
-        for rows in self.rows(portion, reader, (), with_features=True):
-            decoder = rows.decoder
-            is_refused |= bool(decoder.faults) and self._limit is not None
-            if is_refused:  # the counts that partitioning relies on no longer hold
-                yield Piece(memoryview(b""), [], [], decoder.faults, set())
-            elif len(kept := np.flatnonzero(rows.sides != UNUSED)):
-                shards = _shards(rows, partitioners)[kept]
-                order = kept[np.argsort(shards.astype(np.int16), kind="stable")]
-                decoded = self._cross_fit.blocks(rows) if self._cross_fit else rows.blocks
-                blocks = self._encoder.looked_up(decoded)
-                grouped = arrays.pick(format.encode(blocks, decoder.batch), order)
-                sizes = np.bincount(shards)
-                cuts = arrays.offsets(grouped)[np.append(0, np.cumsum(sizes))].tolist()
-                data, scale = arrays.content(grouped), rows.training_scale()
-                yield Piece(data, cuts, sizes.tolist(), [], decoder.large, scale)
-
     def _decoders(
         self, split: Split, features: bool, limit: int | None, others: Sequence[str] = ()
     ) -> Iterator[Decoder]:
@@ -272,7 +229,10 @@ class RowEncoder:
     def _label(
         self, decoder: Decoder, labels: Labels, codes: Mapping[Label, int]
     ) -> tuple[Block, Integers]:
-        """As a shard has it, and each row's class. A number that is its own code is copied."""
+        """Return the shard's label column and each row's class.
+
+        Labels that already equal their codes are copied from the source, digit for digit.
+        """
         found: Sequence[Label | None] = list(labels.found) if codes else []
         its_codes = np.array([codes.get(label, 0) for label in found], np.int64)  # type: ignore[arg-type]
         classes = its_codes[labels.places] if codes else np.zeros(len(labels.places), np.int64)
@@ -280,12 +240,3 @@ class RowEncoder:
             return arrays.from_numpy(classes), classes
         position = decoder.plain_position(self._schema.label)
         return labels.numbers if position is None else Span(position, position), classes
-
-
-def _shards(rows: Rows, partitioners: Sequence[Partitioner]) -> Integers:
-    shards, first = np.zeros(len(rows.sides), np.int64), 0
-    for side, partitioner in enumerate(partitioners):
-        is_here = rows.sides == side
-        shards[is_here] = first + partitioner.assign(rows.strata[is_here], rows.before[side])
-        first += partitioner.shards
-    return shards

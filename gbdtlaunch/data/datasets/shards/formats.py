@@ -1,112 +1,151 @@
-"""How a shard stores its rows: as CSV, which the built-in algorithm needs, as floats, or sparse."""
+"""The shard formats. Each extends its reader, which is in `runtime` since workers need it."""
 
-import io
+from abc import abstractmethod
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Any, Protocol
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
-import pyarrow as pa
 
-from ....runtime.shards import sparse
-from ...preprocess.encoder import Block, Span, as_csr, as_matrix
+from ....runtime.shards import readers
+from ....runtime.shards.rows import Rows
+from ....store import Storage
+from ...preprocess.encoder import Block, as_csr, as_matrix
 from ...readers import arrays
-from ...readers.arrays import Array, Buffer, Integers
+from ...readers.arrays import Array, Buffer
 from ...readers.batch import Batch
-from ...readers.formats.delimited.bits import Bits
+from ..manifest import Shard, StoredFormat
+from .printing import csv_lines, libsvm_lines, line_ends
 
 
-class Codec(Protocol):
-    """Rows are passed around as an Arrow array of their bytes."""
+class ShardFormat(readers.ShardReader):
+    """Writes and reads rows of one layout. Encoded rows are an Arrow array of each row's bytes."""
 
-    def encode(self, blocks: Sequence[Block], batch: Batch) -> Array: ...
+    name: ClassVar[StoredFormat]  # as the manifest has it
+    content_type: ClassVar[str | None] = (
+        None  # None if SageMaker's built-in algorithm cannot read it
+    )
+    is_sparse: ClassVar[bool] = False  # whether missing cells are left out
 
-    def rows(self, data: Buffer, columns: int) -> Array: ...
-
-    def missing(self, data: Buffer) -> int:
-        """How many cells are."""
-
-
-class Csv:
+    @abstractmethod
     def encode(self, blocks: Sequence[Block], batch: Batch) -> Array:
-        """Numbers that were text keep their digits, and runs of them are copied whole."""
-        runs: list[list[Block]] = []
-        for is_span, alike in groupby(blocks, lambda block: isinstance(block, Span)):
-            run = list(alike)
-            runs += [[span] for span in run] if is_span else [run]
-        *others, last = runs
-        columns = [each for run in others for each in _printed(run, batch, "")]
-        columns += _printed(last, batch, "\n")
-        return arrays.join(columns, ",", null="nan") if len(columns) > 1 else columns[0]
+        """Encode a batch. `blocks` are its columns, in the layout's order."""
 
-    def rows(self, data: Buffer, columns: int) -> Array:
-        return arrays.between(data, np.append(0, _line_ends(data) + 1))
+    @abstractmethod
+    def split_rows(self, data: Buffer) -> Array:
+        """Cut the bytes of whole rows into rows, without parsing or copying them."""
 
-    def missing(self, data: Buffer) -> int:
-        return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("a")))  # of "nan"
+    @classmethod
+    @abstractmethod
+    def rows_between(cls, storage: Storage, shard: Shard, start: int, length: int) -> list[bytes]:
+        """Read about `length` bytes from about `start`, and return the whole rows among them."""
+
+    def count_missing(self, data: Buffer) -> int:
+        """Count the cells that are stored as missing. A sparse format stores none."""
+        return 0
+
+    def parsed_bytes(self, rows: int, stored_bytes: int) -> int:
+        """The most bytes that the features of some stored rows take once they are parsed."""
+        # A sparse cell is parsed into 8 bytes, and is stored in 4 or more.
+        return 2 * stored_bytes if self.is_sparse else 4 * rows * self.layout.features
 
 
-class Binary:
-    """Rows of little-endian float32, and nothing else."""
+class TextFormat(ShardFormat):
+    """A format with a line for each row. A Dataset can be converted to one."""
+
+    @abstractmethod
+    def print_rows(self, rows: Rows) -> Array:
+        """Encode rows that were read from another format."""
+
+    def split_rows(self, data: Buffer) -> Array:
+        return arrays.between(data, np.append(0, line_ends(data) + 1))
+
+    @classmethod
+    def rows_between(cls, storage: Storage, shard: Shard, start: int, length: int) -> list[bytes]:
+        whole = storage.read_range(shard.path, start, length).split(b"\n")[bool(start) : -1]
+        return [line + b"\n" for line in whole]
+
+
+class Csv(readers.CsvReader, TextFormat):
+    name = "csv"
+    content_type = "text/csv"
 
     def encode(self, blocks: Sequence[Block], batch: Batch) -> Array:
-        matrix = np.ascontiguousarray(as_matrix(blocks, batch), "<f4")
-        return self.rows(matrix.reshape(-1).view(np.uint8).data, matrix.shape[1])
+        return csv_lines(blocks, batch)
 
-    def rows(self, data: Buffer, columns: int) -> Array:
-        return arrays.between(data, np.arange(0, len(data) + 1, 4 * columns))
+    def print_rows(self, rows: Rows) -> Array:
+        return csv_lines([rows.table], Batch(np.zeros(len(rows), np.int64)))
 
-    def missing(self, data: Buffer) -> int:
-        return int(np.count_nonzero(np.isnan(np.frombuffer(data, "<f4"))))
+    def count_missing(self, data: Buffer) -> int:
+        return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("a")))  # only nan has one
 
 
-class Sparse:
-    """A column number and a value for each stored cell; see `worker.sparse`."""
+class Binary(readers.BinaryReader, ShardFormat):
+    name = "binary"
+
+    def encode(self, blocks: Sequence[Block], batch: Batch) -> Array:
+        matrix = np.ascontiguousarray(as_matrix(blocks, batch), self.CELL)
+        return self.split_rows(matrix.reshape(-1).view(np.uint8).data)
+
+    def split_rows(self, data: Buffer) -> Array:
+        return arrays.between(data, np.arange(0, len(data) + 1, self.row_bytes))
+
+    @classmethod
+    def rows_between(cls, storage: Storage, shard: Shard, start: int, length: int) -> list[bytes]:
+        size = shard.bytes // shard.rows
+        start, length = start - start % size, max(size, length - length % size)
+        data = storage.read_range(shard.path, start, length)
+        return [data[at : at + size] for at in range(0, len(data), size)]
+
+    def count_missing(self, data: Buffer) -> int:
+        return int(np.count_nonzero(np.isnan(np.frombuffer(data, self.CELL))))
+
+
+class Sparse(readers.SparseReader, ShardFormat):
+    name = "sparse"
+    is_sparse = True
 
     def encode(self, blocks: Sequence[Block], batch: Batch) -> Array:
         matrix = as_csr(blocks, batch)
-        cells = np.empty(len(matrix.data), sparse.CELL)
+        cells = np.empty(len(matrix.data), self.CELL)
         cells["column"], cells["value"] = matrix.indices, matrix.data
         return arrays.between(cells.view(np.uint8).data, matrix.indptr * cells.itemsize)
 
-    def rows(self, data: Buffer, columns: int) -> Array:
-        return arrays.between(data, np.append(sparse.row_starts(data), len(data)))
+    def split_rows(self, data: Buffer) -> Array:
+        return arrays.between(data, np.append(self.row_starts(data), len(data)))
 
-    def missing(self, data: Buffer) -> int:
-        """None is stored."""
-        return 0
-
-
-CODECS: dict[str, Codec] = {"csv": Csv(), "binary": Binary(), "sparse": Sparse()}
-
-
-def _printed(run: Sequence[Any], batch: Batch, end: str) -> list[Array]:
-    """One span, or the blocks between two, as columns of text with `end` after the last."""
-    if isinstance(span := run[0], Span):
-        assert batch.cells
-        return [batch.cells.span(span.first, span.last, end)]
-    if not any(isinstance(each, np.ndarray) or pa.types.is_floating(each.type) for each in run):
-        *others, last = (each.cast(pa.string()) for each in run)
-        return [*others, arrays.join([last, arrays.strings([end])[0]], null="nan") if end else last]
-
-    import polars as pl  # prints floats three times as fast as Arrow
-
-    columns = [column for block in run for column in _columns(block)]
-    frame = pl.DataFrame(pa.record_batch(columns, list(map(str, range(len(columns))))))
-    frame.write_csv(
-        text := io.BytesIO(), include_header=False, null_value="nan", quote_style="never"
-    )
-    data = text.getvalue()
-    data = data.replace(b"NaN", b"nan") if b"N" in data else data
-    ends = _line_ends(data)
-    if end:
-        return [arrays.between(data, np.append(0, ends + 1))]
-    return [arrays.spans(data, np.append(0, ends[:-1] + 1), ends)]
+    @classmethod
+    def rows_between(cls, storage: Storage, shard: Shard, start: int, length: int) -> list[bytes]:
+        size = cls.CELL.itemsize
+        start, length = start - start % size, length + -length % size
+        data = storage.read_range(shard.path, start, min(length, shard.bytes - start))
+        cuts = cls.row_starts(data).tolist()
+        if start + length >= shard.bytes:
+            cuts.append(len(data))
+        return [data[at:end] for at, end in pairwise(cuts)]
 
 
-def _columns(block: Any) -> list[Array]:
-    return list(map(arrays.from_numpy, block.T)) if isinstance(block, np.ndarray) else [block]
+@dataclass(frozen=True)
+class Libsvm(readers.LibsvmReader, TextFormat):
+    name = "libsvm"
+    content_type = "text/libsvm"
+    is_sparse = True
+
+    padded: bool = False  # whether to end each row with a 0 past the last feature
+
+    def encode(self, blocks: Sequence[Block], batch: Batch) -> Array:
+        sparse = Sparse(self.layout)
+        return self.print_rows(sparse.parse(bytes(arrays.content(sparse.encode(blocks, batch)))))
+
+    def print_rows(self, rows: Rows) -> Array:
+        return libsvm_lines(rows, f" {self.layout.features}:0\n" if self.padded else "\n")
 
 
-def _line_ends(data: Buffer) -> Integers:
-    return Bits.where(np.frombuffer(data, np.uint8) == ord("\n")).positions()
+_ALL: list[type[ShardFormat]] = [Csv, Binary, Sparse, Libsvm]
+FORMATS = {each.name: each for each in _ALL}
+
+
+def format_of(shard: Shard) -> type[ShardFormat]:
+    [found] = (each for each in _ALL if shard.path.endswith(each.suffix))
+    return found

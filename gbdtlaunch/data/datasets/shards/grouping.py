@@ -9,21 +9,18 @@ import numpy as np
 from ....common.errors import Refused
 from ....common.text import count
 from ....config.spec import Order
-from ....runtime.shards import sparse
-from ....runtime.shards.reading import parser
 from ....runtime.util.hashing import Stream, hash64
-from ...preprocess.schema import Schema
 from ...readers import arrays
 from ...readers.arrays import Array, Integers
 from ..manifest import Shard
-from .formats import Codec
+from .formats import ShardFormat
 from .partitioning import nearest_cuts
 
-_PARSED_CELLS = 2**20
+_PARSED_BYTES = 2**22
 
 
 def held_out_groups(rows: Integers, fraction: float, seed: int, place: str) -> Integers:
-    """The rows of each group that go to validation: all of them, or none."""
+    """Choose whole groups for validation, and return how many rows of each group that takes."""
     drawn = np.flatnonzero(rows)[
         np.argsort(hash64(seed, Stream.HELD_OUT_GROUPS, np.flatnonzero(rows)))
     ]
@@ -52,14 +49,14 @@ class GroupPartitioner:
 
 
 def balanced(rows: Integers, shards: int, seed: int) -> Integers:
-    """The largest group first, each to the emptiest shard."""
-    loads, dealt = [(0, shard) for shard in range(shards)], np.zeros(len(rows), np.int64)
+    """Assign the groups from largest to smallest, each to the shard with the fewest rows."""
+    loads, shard_of = [(0, shard) for shard in range(shards)], np.zeros(len(rows), np.int64)
     for group in np.lexsort(
         [hash64(seed, Stream.GROUP_ORDER, np.arange(len(rows))), -rows]
     ).tolist():
-        load, dealt[group] = loads[0]
+        load, shard_of[group] = loads[0]
         heapq.heapreplace(loads, (load + int(rows[group]), loads[0][1]))
-    return dealt
+    return shard_of
 
 
 def _in_blocks(rows: Integers, shards: int) -> Integers:
@@ -67,23 +64,22 @@ def _in_blocks(rows: Integers, shards: int) -> Integers:
     return np.searchsorted(cuts, np.arange(len(rows)), side="right")
 
 
-def regroup(format: Codec, schema: Schema, path: Path, shard: Shard) -> Shard:
-    """Bring each group's rows together."""
+def regroup(format: ShardFormat, path: Path, shard: Shard) -> Shard:
+    """Sort a shard's file by group, keeping the order within each group."""
     if shard.bytes >= 2**31:
         cause = f"a shard of {count(shard.rows, 'row')} is past the limit of 2 GiB for ranking"
         raise Refused(cause, shard.path, "Use more shards.")
-    rows = format.rows(path.read_bytes(), schema.width)
-    order = np.argsort(_groups(rows, schema, shard.path), kind="stable")
+    rows = format.split_rows(path.read_bytes())
+    order = np.argsort(_groups(format, rows, shard), kind="stable")
     content = arrays.content(arrays.pick(rows, order))
     path.write_bytes(content)
     return shard.model_copy(update={"crc32": zlib.crc32(content)})
 
 
-def _groups(rows: Array, schema: Schema, name: str) -> Array:
-    position = len(schema.leading) - 1
-    if schema.is_sparse:
-        cells = np.frombuffer(arrays.content(rows), sparse.CELL)
-        return cells["value"][cells["column"] == position]
-    parse, step = parser(name, schema.width), max(1, _PARSED_CELLS // schema.width)
-    blocks = (arrays.content(rows[start : start + step]) for start in range(0, len(rows), step))
-    return np.concatenate([parse(block.tobytes())[:, position].copy() for block in blocks])
+def _groups(format: ShardFormat, rows: Array, shard: Shard) -> Array:
+    """Find each row's group, parsing a few rows at a time to bound the memory."""
+    step, groups = max(1, _PARSED_BYTES * shard.rows // shard.bytes), []
+    for start in range(0, len(rows), step):
+        parsed = format.parse(arrays.content(rows[start : start + step]).tobytes())
+        groups.append(np.array(parsed.group))  # a copy, which lets the features be freed
+    return np.concatenate(groups)

@@ -16,8 +16,8 @@ from ...readers.batch import MAX_FAULTS, RowFault
 from ...sources.files import temporary_path
 from ..fitting.label_scale import ScaleTally
 from ..manifest import Shard
-from .encoding import Piece
-from .formats import Codec
+from .formats import ShardFormat
+from .pieces import Piece
 
 T = TypeVar("T")
 
@@ -49,10 +49,10 @@ def store_pieces(
 
 @dataclass(frozen=True)
 class Joiner:
-    """A shard appears whole or not at all, and always the same, so a task can be run twice."""
+    """Joins one shard's pieces. The file appears whole or not at all, so a task can be retried."""
 
     spills: Sequence[Spill]
-    format: Codec
+    format: ShardFormat
     shared: Shared
     destination: Storage
     finish: Callable[[Path, Shard], Shard] | None  # may rewrite the whole file
@@ -65,7 +65,7 @@ class Joiner:
                 for chunk in gather(self.spills, number):
                     size += file.write(chunk)
                     crc32 = zlib.crc32(chunk, crc32)
-                    missing += self.format.missing(chunk)
+                    missing += self.format.count_missing(chunk)
             shard = Shard(path=name, rows=rows, bytes=size, crc32=crc32, missing=missing)
             if self.finish:
                 shard = self.finish(path, shard)

@@ -1,6 +1,6 @@
-"""Which shard of its channel each row goes to.
+"""Assign each row to a shard of its channel.
 
-That follows from a row's class, its rank within that class and the seed. So a split needs to know
+The shard follows from a row's class, its rank within that class and the seed. So a split needs to know
 only how many rows of each class come before it, and the shards do not depend on how the table is
 split. A regression table is one class.
 """
@@ -21,14 +21,14 @@ class Partitioner(Protocol):
     def shards(self) -> int: ...
 
     def assign(self, strata: Integers, before: Integers) -> Integers:
-        """The shard of each row. `before` has the channel's earlier rows of each class."""
+        """Find each row's shard. `before` counts the channel's earlier rows of each class."""
 
 
 @dataclass(frozen=True)
 class ClassPartitioner:
-    """The shards differ by at most one row."""
+    """Assigns rows one by one, so that the shards differ by at most one row."""
 
-    rows: Integers  # of each class
+    rows: Integers  # the number of rows in each class
     shards: int
     order: Order
     seed: int
@@ -58,7 +58,7 @@ def round_robin(
     """Each class goes round the parts, starting where the class before it will stop.
 
     Every full round starts at a random part, so that a pattern in the file with the period of the
-    part count does not end up in one part. `rows` has those of each class.
+    part count does not end up in one part. `rows` counts the rows of each class.
     """
     rounds = ranks // parts
     is_full = rounds < (rows // parts)[classes]

@@ -1,43 +1,28 @@
-"""Rows from all over a channel, read without a pass through it."""
+"""Sample a channel's rows by reading a few ranges of its shards."""
 
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ....runtime.shards import sparse
-from ....runtime.shards.reading import is_binary, parser
 from ....store.base import Storage
 from ...preprocess.schema import Schema
 from ..manifest import Shard, Sparsity
+from .formats import ShardFormat, Sparse, format_of
 
 _WINDOWS = 64
 _DISTINCT_CELLS, _MOST_DISTINCT = 2**20, 2**16
 
 
 def rows_between(storage: Storage, shard: Shard, start: int, length: int) -> list[bytes]:
-    """The whole rows among some bytes."""
-    if is_binary(shard.path):
-        size = shard.bytes // shard.rows
-        start, length = start - start % size, max(size, length - length % size)
-        data = storage.read_range(shard.path, start, length)
-        return [data[at : at + size] for at in range(0, len(data), size)]
-    if shard.path.endswith(sparse.PAIRS):
-        start, length = (each - each % sparse.CELL.itemsize for each in (start, length + 7))
-        data = storage.read_range(shard.path, start, min(length, shard.bytes - start))
-        cuts = sparse.row_starts(data).tolist()
-        if start + length >= shard.bytes:
-            cuts.append(len(data))
-        return [data[at:end] for at, end in pairwise(cuts)]
-    whole = storage.read_range(shard.path, start, length).split(b"\n")[bool(start) : -1]
-    return [line + b"\n" for line in whole]
+    """Read a range of a shard's bytes, and return the whole rows in it."""
+    return format_of(shard).rows_between(storage, shard, start, length)
 
 
 def sample_lines(storage: Storage, shards: Sequence[Shard], rows: int) -> list[bytes]:
-    """About so many, in runs that are spread evenly, as a shard keeps the order of its table."""
+    """Read about `rows` rows, from evenly spread ranges since a shard keeps its table's order."""
     total = sum(shard.rows for shard in shards)
 
     if rows >= total:
@@ -53,19 +38,21 @@ def sample_lines(storage: Storage, shards: Sequence[Shard], rows: int) -> list[b
         return [line for lines in pool.map(window, range(_WINDOWS)) for line in lines]
 
 
-def sampled_facts(storage: Storage, shards: Sequence[Shard], schema: Schema) -> dict[str, Any]:
-    """The manifest's fields that are estimated from a sample."""
-    if schema.is_sparse:
-        return {"distinct": [], "sparsity": _sparsity(storage, shards, schema)}
-    return {"distinct": distinct_values(storage, shards, schema)}
+def sampled_facts(
+    storage: Storage, shards: Sequence[Shard], format: ShardFormat, schema: Schema
+) -> dict[str, Any]:
+    """Estimate how many distinct values the features have, as fields of the manifest."""
+    if isinstance(format, Sparse):
+        return {"distinct": [], "sparsity": _sparsity(storage, shards, format)}
+    return {"distinct": _distinct_values(storage, shards, format, schema.category_counts)}
 
 
-def _sparsity(storage: Storage, shards: Sequence[Shard], schema: Schema) -> Sparsity:
-    """A rare feature's few sampled values all differ, unless the whole table has few values."""
-    leading, rows = len(schema.leading), sum(shard.rows for shard in shards)
-    cells = sum(shard.bytes for shard in shards) // sparse.CELL.itemsize
+def _sparsity(storage: Storage, shards: Sequence[Shard], format: Sparse) -> Sparsity:
+    """A rare feature's sampled values tend to all differ, so the table's count caps its own."""
+    leading, rows = format.layout.leading, sum(shard.rows for shard in shards)
+    cells = sum(shard.bytes for shard in shards) // format.CELL.itemsize
     lines = sample_lines(storage, shards, max(_DISTINCT_CELLS * rows // cells, 256))
-    sample = np.frombuffer(b"".join(lines), sparse.CELL)
+    sample = np.frombuffer(b"".join(lines), format.CELL)
     sample, scale = sample[sample["column"] >= leading], rows / max(len(lines), 1)
 
     def estimates(groups: Any, repeats: Any) -> Any:
@@ -76,18 +63,22 @@ def _sparsity(storage: Storage, shards: Sequence[Shard], schema: Schema) -> Spar
     _, repeats = np.unique(sample["value"], return_counts=True)
     in_table = estimates(np.zeros(len(repeats), np.intp), repeats).max(initial=1)
     pairs, repeats = np.unique(sample.view(np.uint64), return_counts=True)
-    found = estimates(pairs.view(sparse.CELL)["column"], repeats)
+    found = estimates(pairs.view(format.CELL)["column"], repeats)
     found = np.minimum(found[found > 0], min(in_table, _MOST_DISTINCT))
-    distinct = Counter(found.tolist()) + Counter({0: schema.feature_count - len(found)})
+    distinct = Counter(found.tolist()) + Counter({0: format.layout.features - len(found)})
     return Sparsity(cells=cells - leading * rows, distinct=dict(sorted(distinct.items())))
 
 
-def distinct_values(storage: Storage, shards: Sequence[Shard], schema: Schema) -> list[int]:
-    """For each feature. Values seen once and twice tell of those not seen (Chao, 1984)."""
-    leading, known = len(schema.leading), schema.category_counts
-    columns, total = leading + len(known), sum(shard.rows for shard in shards)
-    lines = sample_lines(storage, shards, max(_DISTINCT_CELLS // columns, 256))
-    table = np.sort(parser(shards[0].path, columns)(b"".join(lines))[:, leading:].T, axis=1)
+def _distinct_values(
+    storage: Storage, shards: Sequence[Shard], format: ShardFormat, known: Sequence[int]
+) -> list[int]:
+    """Estimate each feature's count from the values seen once and twice (Chao, 1984).
+
+    `known` has the count of each categorical feature, and 0 for the others.
+    """
+    total = sum(shard.rows for shard in shards)
+    lines = sample_lines(storage, shards, max(_DISTINCT_CELLS // format.layout.width, 256))
+    table = np.sort(format.parse(b"".join(lines)).features.T, axis=1)
     # A value starts where it differs from the one before. So does every NaN, and the end.
     starts = np.ones((len(table), len(lines) + 2), bool)
     starts[:, 1 : len(lines)] = table[:, 1:] != table[:, :-1]

@@ -1,4 +1,4 @@
-"""Are the stored shards still the ones that the manifest describes?"""
+"""Check that the stored shards are still the ones that the manifest describes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

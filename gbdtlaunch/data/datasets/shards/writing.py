@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ....common.machine import on_all_cores
 from ..manifest import Shard, Watcher
-from .encoding import Piece
-from .formats import Codec
+from .formats import ShardFormat
+from .pieces import Piece
 
 # Rows wait in memory up to this much, so that writes stay large with many shards.
 _BUFFER_BYTES = 16 * 2**20
@@ -17,9 +17,9 @@ _HELD_BYTES = 32 * 2**20  # of one split
 
 
 def held(pieces: Iterable[Piece], scratch: Path) -> Iterator[Piece]:
-    """Make all of a split's pieces now, and give them later.
+    """Compute all of a split's pieces now, on this thread, and return an iterator over them.
 
-    A row group can be of any size, so what is beyond a limit waits on disk.
+    A Parquet row group can be of any size, so the pieces beyond a limit wait on disk.
     """
     in_memory, on_disk, size = [], [], 0
     file = None
@@ -30,19 +30,19 @@ def held(pieces: Iterable[Piece], scratch: Path) -> Iterator[Piece]:
         file = file or tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         on_disk.append((replace(piece, data=memoryview(b"")), file.write(piece.data)))
 
-    def given() -> Iterator[Piece]:
+    def stored() -> Iterator[Piece]:
         yield from in_memory
         if file:
             with file:
                 file.seek(0)
                 yield from (replace(p, data=memoryview(file.read(length))) for p, length in on_disk)
 
-    return given()
+    return stored()
 
 
 class ShardWriter:
     def __init__(
-        self, folder: Path, names: Sequence[str], format: Codec, grew: Watcher | None
+        self, folder: Path, names: Sequence[str], format: ShardFormat, grew: Watcher | None
     ) -> None:
         self._files, self._grew = [_ShardFile(folder, name, format) for name in names], grew
         self._waiting = 0
@@ -58,15 +58,15 @@ class ShardWriter:
                     self._grew(each.path, each.bytes)
 
     def flush(self) -> list[Shard]:
-        """The shards so far."""
+        """Write out the waiting rows, and describe the shards as they now stand."""
         self._waiting = 0
         return list(on_all_cores(_ShardFile.flush, self._files))
 
 
 class _ShardFile:
-    """Open only while it is written to, as shards may outnumber the allowed open files."""
+    """A shard's file. Only `flush` opens it, since shards may outnumber the allowed open files."""
 
-    def __init__(self, folder: Path, name: str, format: Codec) -> None:
+    def __init__(self, folder: Path, name: str, format: ShardFormat) -> None:
         self._path, self._name, self._format = folder / name, name, format
         self._path.parent.mkdir(exist_ok=True)
         self._waiting: list[memoryview] = []
@@ -81,7 +81,7 @@ class _ShardFile:
             for chunk in self._waiting:
                 self._bytes += file.write(chunk)
                 self._crc32 = zlib.crc32(chunk, self._crc32)
-                self._missing += self._format.missing(chunk)
+                self._missing += self._format.count_missing(chunk)
         self._waiting.clear()
         sizes = {"rows": self._rows, "bytes": self._bytes, "missing": self._missing}
         return Shard(path=self._name, crc32=self._crc32, **sizes)

@@ -1,0 +1,73 @@
+"""Encode a split's rows in a shard format, and cut them into a piece for each shard."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...readers import arrays
+from ...readers.arrays import Integers
+from ...readers.batch import RowFault
+from ..fitting.cross_fitting import CrossFit
+from ..fitting.label_scale import ScaleTally
+from ..holdout.rules import TRAIN, UNUSED
+from .encoding import HoldOutReader, Rows, SplitWithOffsets
+from .formats import ShardFormat
+from .partitioning import Partitioner
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One batch's encoded rows, grouped by shard."""
+
+    data: memoryview
+    cuts: list[int]  # shard i has data[cuts[i]:cuts[i + 1]]
+    rows: list[int]  # the number of rows for each shard
+    faults: list[RowFault]
+    large: set[str]  # columns with integers that a float32 cannot tell apart
+    scale: ScaleTally = field(default_factory=ScaleTally)
+
+
+@dataclass(frozen=True)
+class PieceEncoder:
+    """The last pass over a split. It is a pure function, so any executor can map it."""
+
+    reader: HoldOutReader
+    partitioners: Sequence[Partitioner]  # training's, and then any for validation
+    format: ShardFormat
+    cross_fit: CrossFit | None
+
+    def __call__(self, split: SplitWithOffsets) -> Iterator[Piece]:
+        skips_faults, is_refused = self.reader.row_decoder.fault_limit is None, False
+        for rows in self.reader.batches(split, with_features=True):
+            is_refused |= bool(rows.decoder.faults) and not skips_faults
+            if is_refused:  # the counts that partitioning relies on no longer hold
+                yield Piece(memoryview(b""), [], [], rows.decoder.faults, set())
+            elif len(kept := np.flatnonzero(rows.sides != UNUSED)):
+                yield self._piece(rows, kept)
+
+    def _piece(self, rows: Rows, kept: Integers) -> Piece:
+        shards = self._shards(rows)[kept]
+        order = kept[np.argsort(shards.astype(np.int16), kind="stable")]
+        decoded = self.cross_fit.blocks(rows) if self.cross_fit else rows.blocks
+        blocks = self.reader.row_decoder.features.looked_up(decoded)
+        grouped = arrays.pick(self.format.encode(blocks, rows.decoder.batch), order)
+        sizes = np.bincount(shards)
+        cuts = arrays.offsets(grouped)[np.append(0, np.cumsum(sizes))].tolist()
+        data, large = arrays.content(grouped), rows.decoder.large
+        return Piece(data, cuts, sizes.tolist(), [], large, _training_scale(rows))
+
+    def _shards(self, rows: Rows) -> Integers:
+        """Find each row's shard. Validation's shards are numbered after training's."""
+        shards, first = np.zeros(len(rows.sides), np.int64), 0
+        for side, partitioner in enumerate(self.partitioners):
+            is_here = rows.sides == side
+            shards[is_here] = first + partitioner.assign(rows.strata[is_here], rows.before[side])
+            first += partitioner.shards
+        return shards
+
+
+def _training_scale(rows: Rows) -> ScaleTally:
+    is_training = rows.sides == TRAIN
+    weights = None if rows.weights is None else arrays.floats(rows.weights)[is_training]
+    return ScaleTally.of(rows.targets[is_training], weights, int(rows.before[TRAIN].sum()))
