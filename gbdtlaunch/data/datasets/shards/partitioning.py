@@ -1,8 +1,8 @@
 """Assign each row to a shard of its channel.
 
-The shard follows from a row's class, its rank within that class and the seed. So a split needs to know
-only how many rows of each class come before it, and the shards do not depend on how the table is
-split. A regression table is one class.
+The shard follows from a row's class, its rank within that class and the seed. So a split needs to
+know only how many rows of each class come before it, and the shards do not depend on how the table
+is split. A regression table is one class.
 """
 
 from dataclasses import dataclass
