@@ -117,19 +117,20 @@ class Page:
 
     def plots(
         self, plots: Mapping[str, "Plot"], captions: Mapping[str, str], folder: Path | None = None
-    ) -> None:
-        """Add a grid of captioned plots. With `folder`, also save each there as NAME.png."""
+    ) -> dict[str, bytes]:
+        """Add a grid of captioned plots, and return each one's PNG by name."""
         from .plotting import data_uri  # matplotlib takes a second to load
 
-        figures = []
+        figures, pngs = [], {}
         for name, plot in plots.items():
-            png = plot.png()
+            png = pngs[name] = plot.png()
             if folder:
                 write_atomically(folder / f"{name}.png", png)
             image = f'<img alt="{escape(plot.axes[0].get_title("left"))}" src="{data_uri(png)}">'
             caption = f"<figcaption>{escape(captions[name])}</figcaption>"
             figures.append(f"<figure>{image}{caption}</figure>")
         self.html(f'<div class="plots">{"".join(figures)}</div>')
+        return pngs
 
     def columns(self, *builders: Callable[[], None]) -> None:
         """Put what each builder adds in its own column, on a wide screen."""
@@ -145,6 +146,9 @@ class Page:
         self._parts.append(markup)
 
     def write(self, path: Path) -> None:
+        write_atomically(path, self.content())
+
+    def content(self) -> bytes:
         lines = [
             "<!doctype html>",
             '<html lang="en">',
@@ -155,7 +159,7 @@ class Page:
             *self._parts,
             "</html>\n",
         ]
-        write_atomically(path, "\n".join(lines).encode(errors="replace"))
+        return "\n".join(lines).encode(errors="replace")
 
 
 def table_as_html(

@@ -11,7 +11,8 @@ import yaml
 from ..common.errors import Refused
 from ..runtime.util.files import write_atomically
 from ..store import workspace
-from .layers import Layer, check_keys, with_saved_mode
+from ..store.released.configs import with_saved_mode
+from .layers import Layer, check_keys
 from .relevance import drop_unused_settings
 from .spec import Spec
 

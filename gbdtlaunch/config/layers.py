@@ -84,14 +84,6 @@ def merged(earlier: Layer, later: Layer) -> Layer:
     return result
 
 
-def with_saved_mode(layer: Layer) -> Layer:
-    """Give a saved SageMaker config with no mode `builtin`, the default when it was saved."""
-    cluster = layer.get("cluster", {})
-    if "provenance" not in layer or cluster.get("backend") != "sagemaker":
-        return layer
-    return layer | {"cluster": {"mode": "builtin"} | cluster}
-
-
 def _stale_options(earlier: Layer, later: Layer) -> Iterator[str]:
     """Cluster options that were derived from a setting which the later layer changes."""
 
