@@ -10,6 +10,7 @@ from ...common.errors import Refused
 from ...config.options import flag
 from ...config.spec import DataSpec, ShardFormat, Task
 from ...store import Storage, workspace
+from ...store.released.datasets import with_positive_class
 from . import counts
 from .dataset import Dataset, is_dataset
 from .sharding import OpenExecutor, build, make_datasets, on_this_machine
@@ -150,9 +151,8 @@ def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     manifest = dataset.manifest
     root = dataset.root if dataset.root != str(workspace.home()) else None
     words = ["gbdtlaunch", "shard", *(s.name for s in manifest.sources if s.channel == "train")]
-    options, classes = dict(manifest.command), manifest.label.classes or []
-    if manifest.version < 3 and manifest.task == "binary" and isinstance(classes[1], str):
-        options.setdefault("positive", classes[1])  # the default was another one then
+    classes = manifest.label.classes or []
+    options = with_positive_class(manifest.command, manifest.version, manifest.task, classes)
     for name, value in {**options, "to": root, **changes}.items():
         if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))

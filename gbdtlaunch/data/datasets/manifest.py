@@ -46,6 +46,8 @@ class SourceFile(Frozen):
     bytes: int
     sha256: str
     rows: int
+    # For a libsvm file on disk, the SHA-256 of each of its side files, by suffix.
+    side_files: dict[str, str] | None = None
 
 
 class Label(Frozen):
