@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 Doubles: TypeAlias = NDArray[np.float64]
 
-ROOT_MEANS = ("rmse", "rmsle")  # whose score is the square root of the mean loss
+ROOT_MEANS = ("rmse", "rmsle")  # these scores are the square root of the mean loss
 
 _LEAST_PROBABILITY = 1e-16  # as in XGBoost, so that one confident mistake has a finite loss
 _GAMMA_SHIFT = 1e-6  # XGBoost adds it to labels and predictions
 
 
 def row_losses(name: str, labels: Doubles, predicted: Doubles, params: Mapping[str, Any]) -> Any:
-    """For a name in `LOSSES`, with any argument after an @. NaN where it is undefined."""
+    """Return each row's loss, or NaN where undefined. `name` is in `LOSSES`, and may end in @N."""
     bare, _, argument = name.partition("@")
     if bare == "mphe":
         argument = params.get("huber_slope", 1.0)

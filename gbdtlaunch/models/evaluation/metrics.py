@@ -17,7 +17,7 @@ from .tallies import Rows, ScoreTally
 
 
 class Scorer:
-    """Takes a table's rows a batch at a time. Scorers of its parts merge into that of the whole."""
+    """Scores a table one batch at a time. Scorers of different parts of a table can be merged."""
 
     def __init__(
         self,
@@ -51,8 +51,8 @@ class Scorer:
     def merge(self, later: Self) -> None:
         self._scored += later._scored
         self.unscored += later.unscored
-        for tally, its in zip(self._tallies, later._tallies, strict=True):
-            tally.merge(its)
+        for tally, later_tally in zip(self._tallies, later._tallies, strict=True):
+            tally.merge(later_tally)
 
     def notices(self) -> list[str]:
         if not self.unscored:
@@ -61,7 +61,7 @@ class Scorer:
         return [f"{count(self.unscored, 'row')} with no known {what} left unscored."]
 
     def scores(self) -> dict[str, float]:
-        """The scores, but for any that these rows leave undefined, as one class does the AUC."""
+        """Return the scores, leaving out undefined ones, such as the AUC of a single class."""
         found: dict[str, float] = {}
         for tally in self._tallies if self._scored else []:
             found |= tally.scores()
@@ -69,7 +69,7 @@ class Scorer:
 
 
 def score_names(params: Mapping[str, Any]) -> list[str]:
-    """The objective's scores, and then the metrics of training under the names that it reports."""
+    """List the objective's scores, and then the metrics that training reported."""
     objective = objective_of(params)
     names, quantiles = list(objective.score_names(params)), objective.quantiles(params)
     if len(quantiles) > 1:

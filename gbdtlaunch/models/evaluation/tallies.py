@@ -1,7 +1,7 @@
-"""What each kind of score keeps of the rows that it has seen.
+"""Running totals for each kind of score.
 
 Tallies merge, so that the parts of a table can be scored anywhere. Only those that compare rows
-with each other, for ranking and survival, keep something of every row.
+with each other, for ranking and survival, keep values for every row.
 """
 
 import math
@@ -28,7 +28,7 @@ _EPSILON = np.finfo(np.float64).eps
 
 @dataclass(frozen=True)
 class Rows:
-    """At least one row. Each has a known label, and a weight above 0."""
+    """A batch of one or more rows, each with a known label and a weight above 0."""
 
     scores: Floats  # a column for each class or output
     labels: Doubles  # class numbers, or values
@@ -45,11 +45,11 @@ class ScoreTally(ABC):
 
     @abstractmethod
     def scores(self) -> dict[str, float]:
-        """It may give more than was asked of it, and NaN for what the rows leave undefined."""
+        """Return the scores, with NaN for undefined ones. Scores not asked for may be included."""
 
 
 class _Means(ScoreTally):
-    """Keeps a sum for each batch and adds them exactly, so that no division of the work shows."""
+    """Keeps a sum for each batch and adds them exactly, so the order of merging cannot matter."""
 
     def __init__(self, names: Sequence[str], params: Mapping[str, Any]) -> None:
         self._names, self._params = names, params
@@ -152,7 +152,7 @@ class ExplainedVariance(ScoreTally):
 class ClassCounts(ScoreTally):
     def __init__(self, classes: int, threshold: float | None) -> None:
         self._threshold = threshold
-        # For each class, the weight of the rows that have it, that are given it, and of both.
+        # For each class, the weight of the rows labelled with it, predicted as it, and both.
         self._weights = np.zeros((3, classes))
 
     def add(self, rows: Rows) -> None:

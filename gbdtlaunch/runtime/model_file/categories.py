@@ -10,15 +10,15 @@ import xgboost
 from ..util import ubjson
 
 Document = dict[str, Any]  # part of a model in XGBoost's format
-Names = list[str] | list[int]  # of one feature's categories, in code order
+Names = list[str] | list[int]  # one feature's category names, in code order
 
 _INT64 = 15  # XGBoost's number for the type of an array
-_SIGNED = bytes((byte + 128) % 256 for byte in range(256))  # it compares text as signed bytes
+_SIGNED = bytes((byte + 128) % 256 for byte in range(256))  # XGBoost sorts by signed bytes
 
 
 def forest_of(document: Document) -> Document:
     booster = document["learner"]["gradient_booster"]
-    forest: Document = booster.get("gbtree", booster)["model"]  # dart nests it
+    forest: Document = booster.get("gbtree", booster)["model"]  # dart nests its trees
     return forest
 
 
@@ -60,7 +60,7 @@ def add_categories(
 
 
 def by_order(tree: Document) -> Any:
-    """Which nodes compare a value with a threshold."""
+    """Return a mask of the nodes that compare a value with a threshold."""
     return (tree["left_children"] != -1) & (tree["split_type"] == 0)
 
 

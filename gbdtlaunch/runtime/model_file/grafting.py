@@ -1,4 +1,4 @@
-"""Experts -> one ordinary XGBoost model, and back.
+"""Joins experts into one ordinary XGBoost model, and takes them out again.
 
 With a learned gate, each tree is the gate with the experts' trees as its leaves. With the uniform
 gate, the experts' trees stand side by side, each leaf divided by their number. Either way a round
@@ -23,9 +23,9 @@ _NO_CHILD, _NO_PARENT = -1, 2**31 - 1
 
 @dataclass(frozen=True)
 class Mixture:
-    """What a model records in order to be taken apart."""
+    """The experts and the gate, which a model records so that an expert can be extracted."""
 
-    experts: list[int]  # those that had rows
+    experts: list[int]  # the numbers of the experts that had rows
     gate: Gate | None  # None for the uniform gate
     version: int = _VERSION
 
@@ -53,7 +53,7 @@ class _Node:
 
 
 def graft(experts: Mapping[int, bytes], gate: Gate | None) -> bytearray:
-    """One model from several with the same intercept and number of rounds, all in UBJSON."""
+    """Join models that have the same intercept and number of rounds. All are in UBJSON."""
     numbers = sorted(experts)
     documents = [ubjson.loads(experts[number]) for number in numbers]
     learner = documents[0]["learner"]
@@ -87,7 +87,10 @@ def extract_expert(model: xgboost.Booster, expert: int) -> xgboost.Booster:
 
 
 def _under_gate(gate: Gate, roots: Mapping[int, _Node]) -> _Node:
-    """Covers must add up from the leaves, since feature contributions weigh paths by them."""
+    """Build the gate's tree, with the experts' trees as its leaves.
+
+    Covers must add up from the leaves, since feature contributions weigh paths by them.
+    """
     if isinstance(gate, int):
         return roots[gate]
     children, split = [_under_gate(side, roots) for side in (gate.left, gate.right)], gate.split
@@ -108,7 +111,7 @@ def _below_gate(gate: Gate, node: _Node) -> dict[int, _Node]:
 
 
 def _with_trees(document: Document, trees: list[Document]) -> bytearray:
-    """Each of the document's trees is replaced by several, or several by one."""
+    """Save the document with `trees` in place of its own, keeping its number of rounds."""
     forest = forest_of(document)
     shape, before, after = forest["gbtree_model_param"], len(forest["trees"]), len(trees)
     forest["trees"] = [tree | {"id": number} for number, tree in enumerate(trees)]
@@ -120,9 +123,10 @@ def _with_trees(document: Document, trees: list[Document]) -> bytearray:
 
 
 def _read_tree(tree: Document, divisor: int = 1, undivided: bool = False) -> _Node:
-    """Dividing a leaf loses bits, so its undivided value is kept in `base_weight`.
+    """Parse a tree into nodes, dividing its leaves by `divisor`.
 
-    Prediction ignores that field, and `undivided` restores the value from it.
+    Dividing loses bits, so a leaf's original value is kept in `base_weight`, which prediction
+    ignores. `undivided` restores the value from there.
     """
     tree = {name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in tree.items()}
     columns = ("split_conditions", "sum_hessian", "base_weights", "loss_changes", "split_indices")
@@ -141,7 +145,7 @@ def _read_tree(tree: Document, divisor: int = 1, undivided: bool = False) -> _No
 
 
 def _write_tree(root: _Node, features: int) -> Document:
-    """Breadth first, because XGBoost's predictor expects a right child just after the left."""
+    """Number the nodes breadth first, as XGBoost expects a right child just after the left."""
     nodes, parents, lefts = [root], [_NO_PARENT], []
     for number, node in enumerate(nodes):
         lefts.append(len(nodes) if node.children else _NO_CHILD)

@@ -1,4 +1,4 @@
-"""Margins that a model file stores, by which another version of XGBoost is caught misreading it.
+"""Stores test predictions in a model file, to detect another version of XGBoost misreading it.
 
 An older XGBoost loads a newer model without complaint and skips the fields that it does not know,
 such as an intercept for each class or the weights of dart's trees.
@@ -44,7 +44,7 @@ def is_from_newer_xgboost(content: bytes | bytearray) -> bool:
 
 
 def with_answers(content: bytes | bytearray) -> bytes:
-    """A model file, with the answers that this XGBoost gives. Nothing else in it changes."""
+    """Add this XGBoost's test predictions to a model file. Nothing else in it changes."""
     document = ubjson.loads(content)
     model = xgboost.Booster({"nthread": 1}, [], bytearray(content))
     document["learner"]["attributes"][ATTRIBUTE] = answers_of(model)
@@ -52,7 +52,7 @@ def with_answers(content: bytes | bytearray) -> bytes:
 
 
 def answers_of(model: xgboost.Booster) -> str:
-    """The value of `ATTRIBUTE` for a model. Its rows are made up, and hold nothing of a table."""
+    """Return the value of `ATTRIBUTE`. The test rows are synthetic, so no user data is stored."""
     features = _most_used_features(model)
     return json.dumps(
         {
@@ -70,7 +70,7 @@ def check_answers(model: xgboost.Booster) -> None:
     if (attribute := model.attr(ATTRIBUTE)) is None:
         return
     stored = json.loads(attribute)
-    was_cut_or_extended = stored["rounds"] != model.num_boosted_rounds()  # by its user
+    was_cut_or_extended = stored["rounds"] != model.num_boosted_rounds()  # after we saved it
     if stored["xgboost"] == xgboost.__version__ or was_cut_or_extended:
         return
     expected = np.frombuffer(base64.b64decode(stored["margins"]), "<f4")
@@ -79,14 +79,14 @@ def check_answers(model: xgboost.Booster) -> None:
 
 
 def are_close(found: NDArray[np.float32], expected: NDArray[np.float32]) -> bool:
-    """Whether two builds of XGBoost gave the same margins, but for rounding."""
+    """Whether two builds of XGBoost gave the same margins, apart from rounding."""
     return found.shape == expected.shape and np.allclose(
         found, expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max()
     )
 
 
 def _most_used_features(model: xgboost.Booster) -> list[int]:
-    """Those with the most splits: of a sparse model's millions, the trees use few."""
+    """Return the features with the most splits. A sparse model may have millions of others."""
     splits = model.get_score()
     names = sorted(splits, key=splits.__getitem__, reverse=True)[:_MOST_FEATURES]
     positions = {name: position for position, name in enumerate(model.feature_names or [])}
@@ -94,7 +94,7 @@ def _most_used_features(model: xgboost.Booster) -> list[int]:
 
 
 def _margins(model: xgboost.Booster, features: list[int]) -> NDArray[np.float32]:
-    """Of rows whose cells are missing, category codes, or numbers of either sign and any size."""
+    """Predict synthetic rows that mix missing values, category codes and varied numbers."""
     cells = np.array([np.nan, 0, 1, 2, 3, 7, 20, 300, 2e4, 1e7, 0.01, 0.4, -0.2, -1.5, -50], "f4")
     rows = np.full((1, model.num_features()), np.nan, np.float32)
     order, margins = np.arange(len(features)), []

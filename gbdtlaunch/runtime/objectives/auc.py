@@ -15,16 +15,16 @@ Floats = NDArray[np.floating[Any]]
 Doubles = NDArray[np.float64]
 
 AREA_METRICS = ("auc", "aucpr")
-MOST_DISTINCT = 2**20  # probabilities that a histogram tells apart
+MOST_DISTINCT = 2**20  # how many distinct probabilities a histogram keeps apart
 
 
 @dataclass(frozen=True)
 class ThresholdCurve:
-    """What each distinct probability would give as the threshold, from the highest down."""
+    """The true and false positives at each distinct threshold, from the highest down."""
 
     thresholds: Floats
     true_positives: Doubles  # the weight of the positive rows at or above the threshold
-    false_positives: Doubles  # and of the negative ones
+    false_positives: Doubles  # the weight of the negative rows at or above the threshold
 
     @classmethod
     def of(
@@ -86,8 +86,8 @@ class ThresholdCurve:
 class Histogram:
     """The weight of each of two classes at each probability.
 
-    Past `most_distinct` probabilities, the fewest low bits are dropped that make them fit. That
-    depends only on the rows, and not on the order in which they are merged.
+    With more than `most_distinct` probabilities, their low bits are dropped until they fit. The
+    result depends only on the rows, and not on the order in which histograms are merged.
     """
 
     def __init__(self, most_distinct: int | None = None) -> None:
@@ -149,7 +149,7 @@ class Histogram:
 
 
 class ClassHistograms:
-    """A histogram for the second of two classes, or for each of more against the rest."""
+    """One histogram for a binary task, or a one-against-the-rest histogram for each class."""
 
     def __init__(self, classes: int, most_distinct: int | None = None) -> None:
         positives = [1] if classes == 2 else range(classes)
@@ -168,7 +168,10 @@ class ClassHistograms:
         self.by_class = {n: each.merged_over_workers() for n, each in self.by_class.items()}
 
     def areas(self) -> dict[str, float]:
-        """NaN if a class has no row. As in XGBoost, only `auc` weighs classes by their size."""
+        """Return the areas, or NaN if a class has no row.
+
+        As in XGBoost, only `auc` weighs the classes by their size.
+        """
         curves = [histogram.curve() for histogram in self.by_class.values()]
         if not all(curve.has_both_classes for curve in curves):
             return dict.fromkeys((*AREA_METRICS, "average_precision"), np.nan)

@@ -28,7 +28,7 @@ def store_metric_params(model: xgboost.Booster, params: Mapping[str, Any]) -> No
 
 
 def read_metric_params(model: xgboost.Booster) -> dict[str, Any]:
-    """A model of an early release has no attribute, but XGBoost saved its objective's own."""
+    """Read the attribute. An early release wrote none, so fall back on XGBoost's saved config."""
     if stored := model.attr(_ATTRIBUTE):
         return dict(json.loads(stored))
     sections = json.loads(model.save_config())["learner"]["objective"].values()

@@ -64,10 +64,10 @@ class TrainingLabels(Protocol):
 
 @dataclass(frozen=True)
 class LabelScale:
-    """The size of the training rows' weights and labels. A class counts as its number."""
+    """The size of the training rows' weights and labels. A class's label is its index."""
 
-    rows: int  # whose weight is above 0
-    weight: float  # their total
+    rows: int  # the number of rows whose weight is above 0
+    weight: float  # the total weight
     mean: float
     standard_deviation: float
     median: float
@@ -86,7 +86,7 @@ class Objective:
 
     name: str
     loss: str  # the metric that is reported unless others are asked for
-    metrics: tuple[str, ...] = _ERRORS  # that training can report
+    metrics: tuple[str, ...] = _ERRORS  # the metrics that training can report
     scores: tuple[str, ...] = _VALUE_SCORES  # see `score_names`
     labels: Domain = ANY
     link: Link = IDENTITY
@@ -99,25 +99,25 @@ class Objective:
     # False for a rank, a hazard ratio or hinge's 0 and 1, which have no residual or calibration.
     estimates_label: ClassVar[bool] = True
     compares_rows: ClassVar[bool] = False  # a row's gradient depends on other rows
-    needs_all_rows: ClassVar[bool] = False  # and on all of them, so the rows cannot be divided
+    needs_all_rows: ClassVar[bool] = False  # a gradient depends on all rows, so none are divided
     has_risk_sets: ClassVar[bool] = False  # an event is compared with the rows that outlast it
-    refits_leaves: ClassVar[bool] = False  # to a quantile, after each tree has grown
-    hessian_follows_error: ClassVar[bool] = False  # and not the size of the prediction
+    refits_leaves: ClassVar[bool] = False  # each leaf is reset to a quantile of its residuals
+    hessian_follows_error: ClassVar[bool] = False  # the hessian depends on the residual's size
     default_max_delta_step: ClassVar[float] = 0.0
-    child_weights: ClassVar[tuple[float, float]] = (1, 100)  # where a search seeks min_child_weight
+    child_weights: ClassVar[tuple[float, float]] = (1, 100)  # a search's range of min_child_weight
 
     def parameter(self, name: str, params: Params) -> Any:
         """The value of one of this objective's own parameters, or else its default."""
         return params.get(name, self.parameters[name])
 
     def score_names(self, params: Params) -> tuple[str, ...]:
-        """The scores that `predict` and the report give. Errors need a single output."""
+        """The scores that `predict` and the report give. RMSE, MAE and R2 need a single output."""
         if len(self.quantiles(params)) > 1:
             return tuple(name for name in self.scores if name not in _VALUE_SCORES)
         return self.scores
 
     def quantiles(self, params: Params) -> list[float]:
-        """The quantiles that the model predicts, if that is what it predicts."""
+        """The quantiles that the model predicts. The list is empty for other objectives."""
         return []
 
     def intercept(self, labels: TrainingLabels, params: Params) -> float | list[float]:
@@ -125,7 +125,7 @@ class Objective:
         return labels.means[0]
 
     def usual_hessian(self, params: Params) -> float:
-        """About a row's hessian in the first rounds, with a weight of 1 and labels near 1."""
+        """A row's typical hessian in the first rounds, with a weight of 1 and labels near 1."""
         return 1.0
 
     def hessian(self, labels: LabelScale, params: Params) -> float:
@@ -133,11 +133,11 @@ class Objective:
         return self.usual_hessian(params)
 
     def gain(self, labels: LabelScale, params: Params) -> float:
-        """About the most that splits can gain on these labels, for each unit of weight."""
+        """An estimate of the most that splits can gain on these labels, per unit of weight."""
         return 1.0
 
     def small_hessian(self, labels: LabelScale, params: Params) -> tuple[str, str]:
-        """Why `hessian` is small, and the remedy if there is a better one than lower limits."""
+        """Say why `hessian` is small, with a remedy if one beats lowering min_child_weight."""
         return f"the labels are on a scale of {labels.mean:.2g}", ""
 
     def hopeless_scale(self, labels: LabelScale) -> tuple[str, str] | None:
@@ -174,7 +174,7 @@ class PseudoHuberError(SquaredError):
         return labels.quantiles([0.5])[0]
 
     def hessian(self, labels: LabelScale, params: Params) -> float:
-        """Only the rows within about `huber_slope` of the prediction have any."""
+        """Only rows within about `huber_slope` of the prediction have a sizeable hessian."""
         slope = float(self.parameter("huber_slope", params))
         return 1 / (1 + 2 * self._usual_error(labels, params) / slope)
 
@@ -242,7 +242,7 @@ class Poisson(Tweedie):
         return 1.0
 
     def hessian(self, labels: LabelScale, params: Params) -> float:
-        """XGBoost inflates it by the exponential of `max_delta_step`."""
+        """XGBoost multiplies Poisson's hessian by the exponential of `max_delta_step`."""
         step = params.get("max_delta_step", self.default_max_delta_step)
         return labels.mean * math.exp(min(step, 80))
 
@@ -308,7 +308,7 @@ class Softmax(Objective):
         return 0.5 if is_one_tree else 1 / float(params["num_class"])
 
     def hessian(self, labels: LabelScale, params: Params) -> float:
-        """The most that it can be, as a `LabelScale` does not have the classes' shares."""
+        """Return an upper bound, because a `LabelScale` does not have the classes' shares."""
         is_one_tree = params.get("multi_strategy") == "multi_output_tree"
         return 2.0 if is_one_tree else 0.5
 
@@ -327,7 +327,7 @@ class LambdaRank(Objective):
 _POSITIVE = _ERRORS + _LIKELIHOODS
 _CLASS_WEIGHT = {"scale_pos_weight": 1.0}
 _BINARY_SCORES = ("accuracy", "logloss", "auc", "average_precision", "precision", "recall", "f1")
-_CLASS_SCORES = tuple(name for name in _BINARY_SCORES if name != "logloss")  # with no probability
+_CLASS_SCORES = tuple(name for name in _BINARY_SCORES if name != "logloss")  # need no probability
 _MULTICLASS: dict[str, Any] = {
     "metrics": ("mlogloss", "merror", *_AREAS),
     "scores": ("accuracy", "logloss", "balanced_accuracy", "f1_macro"),

@@ -1,4 +1,4 @@
-"""Steps from XGBoost's outputs to scores that training and `predict` must take alike."""
+"""Turns XGBoost's outputs into probabilities and losses, for both training and `predict`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ Floats = NDArray[np.float32]
 
 
 def class_probabilities(outputs: Floats, are_margins: bool) -> Floats:
-    """A column for each class. XGBoost gives a binary model only that of the second."""
+    """Return a column for each class. A binary model outputs only the positive class's."""
     if outputs.shape[1] == 1:
         outputs = np.hstack([np.zeros_like(outputs) if are_margins else 1 - outputs, outputs])
     if are_margins:

@@ -30,7 +30,7 @@ class RankingMetric:
 
     @classmethod
     def named(cls, name: str) -> "RankingMetric | None":
-        """From a name such as ndcg@5-. None if it is that of another kind of metric."""
+        """Parse a name such as ndcg@5-. Return None if it is not a ranking metric."""
         if not (match := _NAME.fullmatch(name)):
             return None
         kind, cut_off, minus = match.groups()
@@ -39,9 +39,9 @@ class RankingMetric:
 
 
 class Groups:
-    """The labels of some ranking groups, each of whose rows are together.
+    """The labels of some ranking groups. Each group's rows are adjacent.
 
-    Training keeps these for all its rows, so what follows for each row is computed when needed.
+    Training keeps these for all its rows, so other per-row values are computed only on demand.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Groups:
         self._ideal_dcg: dict[int, Doubles] = {}
 
     def in_blocks(self, rows: int) -> Iterator[tuple[slice, "Groups"]]:
-        """Whole groups of about this many rows at a time, each after the slice of its rows."""
+        """Yield (slice of rows, groups) for blocks of about `rows` rows. No group is split."""
         firsts = np.unique(self.starts // rows, return_index=True)[1].tolist()
         for first, end in pairwise([*firsts, len(self.sizes)]):
             sizes, weights = self.sizes[first:end], self.weights[first:end]
@@ -102,7 +102,7 @@ class Groups:
 
 
 class Ranking:
-    """Groups in the order that some scores put them in."""
+    """The rows of each group, sorted by their scores."""
 
     def __init__(self, groups: Groups, scores: Floats) -> None:
         self.groups, keys = groups, groups.sort_keys(scores)
@@ -121,7 +121,7 @@ class Ranking:
         weights: Floats,
         exponential_gain: bool = True,
     ) -> "Ranking":
-        """From rows in any order. A group has the mean weight of its rows."""
+        """Rank rows that come in any order. A group has the mean weight of its rows."""
         order = np.argsort(group_numbers, kind="stable")
         _, starts, sizes = np.unique(group_numbers[order], return_index=True, return_counts=True)
         group_weights = np.add.reduceat(weights[order], starts) / sizes
@@ -145,7 +145,7 @@ class Ranking:
         return np.asarray(np.divide(found, best, out=fallback, where=best > 0))
 
     def _mean_of_tie(self, values: NDArray[Any]) -> Doubles:
-        """The value to expect in each place."""
+        """Return each place's expected value, which is the mean over the rows tied for it."""
         sums = np.add.reduceat(values[self._order], self._tie_starts, dtype=np.float64)
         return np.repeat(sums / self._tie_sizes, self._tie_sizes)
 

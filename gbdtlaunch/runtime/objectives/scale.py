@@ -16,7 +16,7 @@ from .objective import LabelScale, Params, objective_of
 _LEAST_GAIN = 1e-6  # XGBoost makes no split that gains less, even with gamma=0
 _MOST_GRADIENT = 1.8e19  # XGBoost squares a sum of gradients as a 32-bit float
 PENALTIES = ("min_child_weight", "lambda", "alpha", "gamma")
-# A sum that is under this share of its size at the usual scale counts as the scale's doing.
+# The scale is blamed only for a sum under these shares of its size with weights and labels near 1.
 _SMALL, _VERY_SMALL = 1 / 4, 1 / 50
 
 
@@ -32,18 +32,20 @@ class TreeSums:
 
     labels: LabelScale
     params: Params
-    share: float = 1.0  # of the rows that one model trains on; copies raise it, experts lower it
+    share: float = 1.0  # the share of the rows in one model; copies raise it, experts lower it
     # With an offset or a parent model, the labels do not tell how far off the predictions start.
     starts_at_intercept: bool = True
     measured_hessian: float = math.inf
 
     def faults(self, slack: float = 1.0) -> Iterator[ScaleFault]:
-        """Why trees cannot split. With more `slack`, why they might not have."""
+        """Yield the reasons why trees cannot split. A `slack` above 1 includes near misses."""
         objective, labels = objective_of(self.params), self.labels
         if not labels.rows:
             cause = "every training row has a weight of 0, so there is nothing to learn from"
             yield ScaleFault(cause, "--weight", "Check the column, or leave --weight out.")
-        elif labels.standard_deviation and objective.task != "ranking":  # which normalises its sums
+        elif (
+            labels.standard_deviation and objective.task != "ranking"
+        ):  # ranking normalises its sums
             if why := objective.hopeless_scale(labels):
                 yield ScaleFault(why[0], f"-p objective={objective.name}", why[1])
                 return
@@ -52,7 +54,7 @@ class TreeSums:
 
     @property
     def hessian_ratio(self) -> float:
-        """The hessians' size, over their size with weights and labels near 1."""
+        """The ratio of the hessians to those of weights and labels near 1."""
         if objective_of(self.params).task == "ranking" or not self.labels.standard_deviation:
             return 1.0
         return self._mean_weight * self._label_ratio
@@ -67,7 +69,7 @@ class TreeSums:
 
     @property
     def _usual_hessian(self) -> float:
-        """A rare class has small hessians at any scale."""
+        """The hessian at an ordinary scale. It allows for a rare class, whose hessian is small."""
         objective = objective_of(self.params)
         if objective.task == "regression":
             return objective.usual_hessian(self.params)
@@ -86,7 +88,7 @@ class TreeSums:
     def _hessian_faults(self, slack: float) -> Iterator[ScaleFault]:
         total = self._sampled_weight * self._usual_hessian * self._label_ratio
         ratio = self.hessian_ratio
-        # A split needs room for two leaves. Far from the usual scale, a few are no model either.
+        # A split needs room for two leaves. Far from the usual scale, require room for eight.
         leaves = 8 if ratio < _VERY_SMALL else 2
         needs = {"min_child_weight": leaves, "lambda": 0.1}
         short = [name for name, times in needs.items() if total < slack * times * self._value(name)]
@@ -114,7 +116,7 @@ class TreeSums:
         gain = objective.gain(self.labels, self.params)
         hessian = self._usual_hessian * self._label_ratio
         total_gain = self._sampled_weight * gain
-        gradient = self._sampled_weight * math.sqrt(gain * hessian) / 2  # of half of the rows
+        gradient = self._sampled_weight * math.sqrt(gain * hessian) / 2  # summed over half the rows
         is_by_weights = abs(math.log(self._mean_weight)) >= abs(math.log(gain or 1e-300))
         why, remedy = self._of_weights() if is_by_weights else self._of_labels()
         place = "--weight" if is_by_weights else "--label"

@@ -38,7 +38,8 @@ class Boosting(Protocol):
     def save_raw(self) -> bytearray:
         """Return the model in UBJSON. One worker can call this without the others."""
 
-    def model(self) -> xgboost.Booster: ...
+    def model(self) -> xgboost.Booster:
+        """Return the model as a booster, which may be a copy."""
 
 
 def boosting_for(

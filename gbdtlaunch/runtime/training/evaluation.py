@@ -1,9 +1,11 @@
 """A booster's metrics after each round.
 
-XGBoost computes most of them. We compute those for which it would not give what `predict` gives
-on the same rows: the ranking metrics, the loss of several quantiles, which must be sorted first,
-Cox's likelihood, whose weights it ignores, and areas under curves on several workers, where it
-would average the workers' own areas.
+XGBoost computes most of them. We compute those where it would differ from `predict`:
+
+- the ranking metrics (see `ranking_metrics`);
+- the loss of several quantiles, whose predictions must be sorted first;
+- Cox's likelihood, where XGBoost ignores the weights;
+- `auc` and `aucpr` on several workers, where XGBoost averages the workers' own values.
 """
 
 import math
@@ -25,11 +27,11 @@ Params = Mapping[str, Any]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
-_RANKED_ROWS = 2**16  # at a time, since ranking takes some 60 bytes for each
+_RANKED_ROWS = 2**16  # rows are ranked in blocks, since each takes about 60 bytes
 
 
 def for_booster(params: Params) -> dict[str, Any]:
-    """The parameters without the metrics that we compute, some of which XGBoost can fail on."""
+    """Remove the metrics that we compute from the parameters, as XGBoost fails on some of them."""
     own = _own_metrics(params)
     left = [name for name in params["eval_metric"] if name not in own]
     return {**params, "eval_metric": left, "disable_default_eval_metric": True}
@@ -66,7 +68,7 @@ class Evaluator:
         filler_rows: int = 0,
         most_distinct: int | None = None,
     ) -> None:
-        """`filler_rows` end the matrix, and are not scored. `most_distinct` is `Histogram`'s."""
+        """The matrix's last `filler_rows` are not scored. For `most_distinct`, see `Histogram`."""
         self._params, self._matrix, self._most_distinct = params, matrix, most_distinct
         self._objective, self._own = objective_of(params), _own_metrics(params)
         self._rows = matrix.num_row() - filler_rows
@@ -81,7 +83,7 @@ class Evaluator:
             self._likelihood = PartialLikelihood(matrix.get_label(), self._weights(self._rows))
 
     def scores(self, booster: xgboost.Booster) -> dict[str, float]:
-        """In the order of `eval_metric`, over all the workers' rows. Every worker must call it."""
+        """Return the metrics of all the workers' rows, in order. Every worker must call this."""
         found = self._own_scores(booster) if self._own else {}
         if left := [name for name in self._params["eval_metric"] if name not in self._own]:
             values = (entry.split(":")[1] for entry in booster.eval(self._matrix).split()[1:])
@@ -117,7 +119,7 @@ class Evaluator:
         return {name: _mean_over_workers(each) for name, each in sums.items()}
 
     def _predict(self, booster: xgboost.Booster, outputs: int, by_margin: bool) -> Floats:
-        """The booster has these cached, so no tree is walked again."""
+        """Read the predictions from the booster's cache, so that no tree is walked again."""
         found = booster.predict(self._matrix, output_margin=by_margin, validate_features=False)
         return np.asarray(found, np.float32).reshape(-1, outputs)[: self._rows]
 
@@ -127,7 +129,7 @@ class Evaluator:
 
 
 def _weighted_sum(values: Doubles, weights: NDArray[Any]) -> tuple[float, float]:
-    """The sum, and the total weight."""
+    """Return the weighted sum of the values, and the total weight."""
     return float((values * weights).sum()), float(weights.sum(dtype=np.float64))
 
 

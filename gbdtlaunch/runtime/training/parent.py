@@ -32,7 +32,7 @@ class ParentModel:
         self.rounds = self._booster.num_boosted_rounds()
 
     def margins(self, spool: Spool) -> NDArray[np.float32]:
-        """Of every row, with its offset if it has one."""
+        """Return the parent's margin for every row, including the row's offset if it has one."""
         margins = []
 
         def score(data: Any, base_margin: Any = None, **_: Any) -> None:
@@ -49,7 +49,7 @@ class ParentModel:
         return np.concatenate(margins)
 
     def followed_by(self, child: xgboost.Booster) -> xgboost.Booster:
-        """One model of our intercept and trees, and then the child's trees."""
+        """Join the two models: the parent's intercept and trees, and then the child's trees."""
         old, new = (ubjson.loads(each.save_raw("ubj")) for each in (self._booster, child))
         first, forest = forest_of(old), forest_of(new)
         trees = [*first["trees"], *forest["trees"]]
@@ -63,10 +63,11 @@ class ParentModel:
 
 
 def admit_categories(tree: Document, known: Sequence[int], counts: Sequence[int]) -> None:
-    """Send each feature's new codes where the tree sends a missing value, as they were missing.
+    """Route new categories as the tree routes missing values, which is how the parent saw them.
 
-    A split lists the codes that go right. One that compares a code with a threshold, as those of
-    the built-in algorithm do, becomes such a list.
+    `known` and `counts` give each feature's number of categories in the parent and now. A split
+    lists the codes that go right. The built-in algorithm's splits compare a code with a threshold
+    instead, so they are converted to such lists.
     """
     spans = tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"]
     rights = {
@@ -83,7 +84,7 @@ def admit_categories(tree: Document, known: Sequence[int], counts: Sequence[int]
         old, new = known[features[node]], counts[features[node]]
         if not tree["default_left"][node]:
             codes += range(old, new)
-        if not codes:  # XGBoost loads no empty list; this code is of no category
+        if not codes:  # XGBoost cannot load an empty list, so add a code that no category has
             codes.append(new)
     nodes = sorted(rights)
     sizes = [len(rights[node]) for node in nodes]
@@ -95,7 +96,10 @@ def admit_categories(tree: Document, known: Sequence[int], counts: Sequence[int]
 
 
 def _respell_intercept(shape: Document) -> None:
-    """From 3.1 it is saved as a list, which 3.0 silently replaces with 0.5. All read a number."""
+    """Write `base_score` as a plain number, which every version of XGBoost can read.
+
+    From 3.1 it is saved as a list, which 3.0 silently replaces with 0.5.
+    """
     first, *others = set(shape["base_score"].strip("[]").split(","))
     if not others:
         shape["base_score"] = first

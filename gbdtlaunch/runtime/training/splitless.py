@@ -9,7 +9,8 @@ from ..objectives.scale import TreeSums
 from ..util import ubjson
 from .loading.intercept import LabelSummary
 
-# A plan refuses only what cannot split. Once no tree has split, a near miss explains it too.
+# The plan refuses only a scale at which no split is possible. Once training has made no split,
+# a scale within this factor of that limit is blamed too.
 _SLACK = 50
 
 
@@ -18,7 +19,7 @@ class NoSplit(Exception):
 
 
 def require_splits(model: bytes | bytearray, rounds: int, labels: LabelSummary, job: Job) -> None:
-    """`rounds` are the model's last ones, which this job has added."""
+    """Raise NoSplit if the scale kept the last `rounds`, which this job added, from splitting."""
     if not labels.features_vary:  # there is nothing to learn at any scale
         return
     forest = forest_of(ubjson.loads(model))

@@ -1,4 +1,4 @@
-"""Boosting round by round, for each way of dividing the work: by row, by class, among experts."""
+"""Boosting round by round: the base class of all trainers, and the one that divides the rows."""
 
 import json
 import math
@@ -18,8 +18,8 @@ from .loading.matrices import LoadedData
 from .parent import ParentModel
 from .seeds import seed_from_round
 
-# The probabilities that the training rows' AUC tells apart on several workers, which exchange
-# them every round. Past this, the nearest count as tied, which changes about the seventh digit.
+# Workers exchange their probabilities every round to compute train-auc, so at most this many
+# distinct ones are kept. The closest then count as tied, which changes about the seventh digit.
 _TRAINING_PROBABILITIES = 2**16
 
 
@@ -30,7 +30,7 @@ class BaseTrainer(ABC):
     and would forget the scores that early stopping compares.
     """
 
-    rows: int  # that this worker trains on
+    rows: int  # how many rows this worker trains on
     labels: LabelSummary
     weighted_bins: bool
 
@@ -51,7 +51,7 @@ class BaseTrainer(ABC):
 
     @property
     def _iteration(self) -> int:
-        """It seeds the next round, which must not draw the samples of one of the parent's."""
+        """The number that seeds the next round. It counts the parent's, so no seed is reused."""
         return self.rounds + (self._parent.rounds if self._parent else 0)
 
     def step(self) -> dict[str, float]:
@@ -81,12 +81,19 @@ class BaseTrainer(ABC):
                 self.best_round = number
 
     def model_if(self, is_wanted: bool) -> bytearray | None:
-        """The model so far. Every worker calls this after each round, as all may have a part."""
+        """Return the model so far if `is_wanted`.
+
+        Every worker calls this after each round, because each may hold a part of the model.
+        """
         return self._model_so_far() if is_wanted else None
 
     def describe_experts(self, scored: bool) -> list[dict[str, Any]]:
-        """For the report. Scoring them is a collective call."""
+        """Return the report's entry for each expert. With `scored`, this is a collective call."""
         return []
+
+    def report_fields(self, is_final: bool) -> dict[str, Any]:
+        """Further fields for rank 0's Report. Every worker calls this, so it may be collective."""
+        return {}
 
     def final_model(self) -> bytearray:
         whole = self._final_booster()
@@ -162,7 +169,7 @@ def _training_params(job: Job, loaded: LoadedData) -> dict[str, Any]:
 def booster_params(job: Job) -> dict[str, Any]:
     params = {**job.params, "nthread": job.threads}
     for name in ("monotone_constraints", "interaction_constraints"):
-        if name in params:  # as text, XGBoost reads them as positions rather than names
+        if name in params:  # XGBoost takes positions only as text; in a list it expects names
             text = json.dumps(params[name])
             params[name] = f"({text[1:-1]})" if name == "monotone_constraints" else text
     return params
