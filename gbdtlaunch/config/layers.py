@@ -45,7 +45,7 @@ def _suggestion(key: str) -> str:
 
 
 def full_key(name: str) -> str:
-    """`model.params.max_bin` for `max_bin`, and `cluster.instance_type` for `instance-type`."""
+    """Expand a short name to its config key, as `max_bin` to `model.params.max_bin`."""
     name = name if "." in name else name.replace("-", "_")
     for key in _KEYS:
         if key.partition(".")[2] == name:

@@ -636,7 +636,7 @@ class Spec(Section):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=unset)
 
     def _unset_data_options(self) -> dict[str, set[str]]:
-        """An existing Dataset takes no data options, not even their defaults."""
+        """The data options to leave out when saving, since a Dataset refuses even defaults."""
         return {"data": set(DataSpec.model_fields) - self.data.model_fields_set}
 
 

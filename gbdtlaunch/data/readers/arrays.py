@@ -29,7 +29,7 @@ def from_numpy(values: NDArray[Any], valid: Mask | None = None) -> Array:
 
 
 def to_numpy(array: Array, dtype: DTypeLike) -> NDArray[Any]:
-    """The values of a fixed-width array, without a copy. Those of nulls are arbitrary."""
+    """The values of a fixed-width array, without a copy. Null slots hold arbitrary values."""
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]

@@ -211,7 +211,7 @@ class Assembly:
         self.opened = [replace(each, file=promoted(each.file, keys)) for each in self.opened]
 
     def _parts(self, unnamed: Sequence[str], required: Sequence[str], remedy: str) -> list[Part]:
-        """`unnamed` names the columns of the files that have no header."""
+        """Match each file's columns to the table's. `unnamed` is the header of files with none."""
         parts = []
         matched: dict[object, tuple[dict[str, int], list[str]]] = {}
         files = zip(self.opened, self._readers, self._channels, self._headers, strict=True)

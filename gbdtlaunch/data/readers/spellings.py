@@ -171,7 +171,7 @@ def is_word(cell: str) -> bool:
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
-    """A repeated name gets .1, .2 and so on, as in pandas."""
+    """Make names unique: a repeated one gets .1, .2 and so on, as in pandas."""
     taken, unique = set(names), dict[str, None]()
     for name in names:
         fresh, number = name, 0

@@ -162,7 +162,7 @@ class Table:
     def scan(
         self, function: Callable[[Split], R], executor: Executor, description: str
     ) -> Iterator[R]:
-        """The first pass, which also settles the splits and counts their lines.
+        """Run the first pass, which also fixes the splits' boundaries and counts their lines.
 
         Where a record starts in the middle of a text file is a guess. It is proved when the split
         before it ends outside quotes; otherwise the two are joined, and read again. The results

@@ -160,7 +160,7 @@ def content_of(file: File) -> Content:
 
 
 def joined_sha256(digests: Sequence[str]) -> str:
-    """A file's checksum: that of its only block, or else that of its blocks' hex digests."""
+    """A file's checksum: its only block's digest, or else the hash of all the blocks' digests."""
     return (
         digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
     )

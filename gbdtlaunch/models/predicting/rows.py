@@ -133,7 +133,7 @@ def _search(row: Row, name: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """None for every kind of missing value, and otherwise a value that Arrow takes."""
+    """Convert a value to one that Arrow accepts, and any kind of missing value to None."""
     if value is None or type(value) in (str, bool):
         return value
     if isinstance(value, float):

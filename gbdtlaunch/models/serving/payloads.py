@@ -103,7 +103,7 @@ def _read_json(text: str, schema: Schema) -> Request:
 
 
 def _read_json_lines(text: str, schema: Schema) -> Request:
-    """As in `predict`, a key that is left out is missing, since writers often omit nulls."""
+    """Read JSON lines. As in `predict`, an absent key is missing: writers often omit nulls."""
     lines = enumerate(text.split("\n"), 1)
     remedy = "Write one whole object on each line."
     rows = [_parsed(line, number, remedy) for number, line in lines if line.strip()]
@@ -264,7 +264,7 @@ def write(answers: Any, kind: MediaType, request: Request) -> str:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no infinity."""
+    """Replace infinity and NaN with None, since JSON has neither."""
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -120,7 +120,7 @@ class LibsvmReader(Reader):
         return [self.names, self.sides] if self.sides else self.names
 
     def with_roles(self, spec: DataSpec) -> DataSpec:
-        """The options, with a weight as --weight and a qid as --group, or else dropped."""
+        """Make the file's weight the --weight and its qid the --group, or else drop them."""
         named = set(
             map(str, (*(spec.drop or ()), spec.label, spec.weight, spec.group, spec.offset))
         )
