@@ -38,7 +38,7 @@ _DEFAULT_BUCKET = re.compile(r"sagemaker-[a-z]+(?:-[a-z]+)+-\d-(\d{12})")
 
 
 class AwsError(Error):
-    """A call failed. `code` is AWS's, or the name of the fault if AWS gave no answer."""
+    """A call failed. `code` is AWS's error code, or botocore's exception if AWS did not answer."""
 
     def __init__(
         self, cause: str, place: str, remedy: str, code: str = "", answered: bool = False
@@ -61,10 +61,10 @@ class Account:
         self._session: Any = None
         self._clients: dict[tuple[str, str | None, bool], Any] = {}
         self._lock = threading.RLock()  # clients may be shared between threads; sessions may not
-        self.command_id = secrets.token_hex(8)  # its copies on a worker share their clients
+        self.command_id = secrets.token_hex(8)  # keys the cache in `_worker_account`
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Credentials never travel: a worker that is sent an Account finds its own."""
+        """Pickle no credentials: a Dask worker that receives an Account finds its own."""
         return _worker_account, (self.profile, self._region, self.command_id)
 
     @property
@@ -88,7 +88,7 @@ class Account:
             return dict(self.client("sts", optional=True).get_caller_identity())
 
     def renewing(self, action: Callable[[], T]) -> T:
-        """Try once more if the credentials have expired: a session never rereads their file."""
+        """Run `action`, and again in a new session if it must reread expired credentials."""
         try:
             return action()
         except AwsError as error:
@@ -100,7 +100,7 @@ class Account:
         return action()
 
     def client(self, service: str, region: str | None = None, optional: bool = False) -> Any:
-        """Throttling and transient faults are retried. An `optional` client gives up sooner."""
+        """A cached client that retries transient errors. An `optional` one gives up sooner."""
         from botocore.config import Config
 
         with self._lock, translate_aws_errors("--region"):
@@ -133,7 +133,7 @@ def _new_session(profile: str | None, region: str | None) -> Any:
 
 @cache
 def _service_models() -> Any:
-    """One loader for all sessions, as each would take half a second to parse them again."""
+    """Share botocore's loader, as each session would take half a second to parse the models."""
     from botocore.session import Session
 
     return Session().get_component("data_loader")
@@ -141,7 +141,7 @@ def _service_models() -> Any:
 
 @lru_cache(maxsize=8)
 def _worker_account(profile: str | None, region: str | None, command_id: str) -> Account:
-    """One for all the tasks of a command. The profile applies only where it exists."""
+    """The Account that a command's tasks share on a worker, with the profile if it has that."""
     from botocore.session import Session
 
     is_known = profile and profile in Session().available_profiles
@@ -212,4 +212,4 @@ def _remedy(code: str, place: str) -> str:
         return "Attach the stack's launcher policy to your user or role; see `gbdtlaunch doctor`."
     if code in ("404", "NoSuchBucket"):
         return "Check the bucket's name, or create one with `gbdtlaunch setup`."
-    return "Mend what AWS names, or try again. `gbdtlaunch doctor` checks the set-up."
+    return "Fix the error above, or try again. `gbdtlaunch doctor` checks the set-up."

@@ -1,4 +1,4 @@
-"""The table path's Executor on a Dask cluster. Dask does the scheduling and the retries."""
+"""The Executor that shards or scores a table on Dask, which schedules and retries the tasks."""
 
 import pickle
 import secrets
@@ -23,9 +23,9 @@ from ...data.sources.files import Content, File, content_of, stored
 from ...store import Storage
 from . import cluster, own_cluster, table_tasks
 
-_TASKS_OF_A_THREAD = 12  # in a pass, so that threads end together
+_TASKS_OF_A_THREAD = 12  # in each pass over the table, so that the threads finish together
 _AHEAD = 3  # tasks sent for each thread; more would be assigned early, and unevenly
-_LONGEST_RUN = 64
+_LONGEST_RUN = 64  # items in one task
 _RETRIES = 2
 _CHECKED_FILES = 16
 _POLL_SECONDS = 5
@@ -38,7 +38,7 @@ class DaskExecutor:
     def __init__(
         self, client: Any, scratch: Path, shared: Shared, workers: dict[str, int], is_limited: bool
     ) -> None:
-        """`workers` has the threads of each. Unless `is_limited`, others that join are used too."""
+        """`workers` maps addresses to thread counts. Unless `is_limited`, new ones are used too."""
         self.scratch, self.shared = scratch, shared
         self._client, self._threads = client, sum(workers.values())
         self._allowed = list(workers) if is_limited else None
@@ -62,7 +62,7 @@ class DaskExecutor:
         yield lambda: [result for future in futures for result in self._outcome(future)]
 
     def cancel(self) -> None:
-        """Dask cannot end a running task, so wait for those, which may still write files."""
+        """Cancel all tasks. Dask cannot stop running ones, so wait while they may write files."""
         if not self._futures:
             return
         deadline = time.monotonic() + cluster.ANSWER_SECONDS
@@ -98,7 +98,7 @@ class DaskExecutor:
             raise
 
     def _submitted(self, function: Callable[[T], R], tasks: Sequence[Sequence[T]]) -> Iterator[Any]:
-        """The function is a task too: it goes to each worker once, and Dask can replace it."""
+        """Submit tasks lazily. The function is a task too, so each worker fetches it only once."""
         import cloudpickle
 
         name = f"{self._prefix}-{secrets.token_hex(4)}"
@@ -138,7 +138,7 @@ class DaskExecutor:
             raise error
 
     def _wait(self, future: Any) -> None:
-        """Dask itself would wait for a worker without end."""
+        """Wait for a task, and fail if the cluster has no workers: Dask would wait forever."""
         from distributed import wait
 
         last_saw_workers = time.monotonic()

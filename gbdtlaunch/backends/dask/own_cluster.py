@@ -1,6 +1,6 @@
 """A Dask cluster on this machine, in a process of its own.
 
-Started from the user's process, its workers would run the user's script again, and get its Ctrl-C.
+If the user's process started the workers, they would rerun the user's script and get its Ctrl-C.
 """
 
 import os
@@ -16,8 +16,8 @@ from . import cluster, security
 
 @contextmanager
 def started(workers: int, folder: Path) -> Iterator[str]:
-    """Gives the scheduler's address."""
-    security.own_cluster_options()  # refuses here, where the user sees it
+    """Start the cluster, and yield its scheduler's address."""
+    security.own_cluster_options()  # report bad TLS settings here, where the user sees them
     # Workers import the modules of the user's steps from where this process does.
     environment = security.child_environment() | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(
@@ -36,7 +36,7 @@ def started(workers: int, folder: Path) -> Iterator[str]:
 
 
 def _serve(workers: int, folder: str) -> None:
-    """Until standard input closes, as it does when the parent ends or dies."""
+    """Run the cluster until standard input closes, which it does when the parent exits."""
     parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a step prints must not fill the pipe
     with cluster.own_cluster(workers, folder) as address:

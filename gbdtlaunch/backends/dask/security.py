@@ -1,4 +1,4 @@
-"""TLS, as Dask's own configuration sets it under `distributed.comm`."""
+"""TLS for Dask's connections, as set in Dask's own configuration under `distributed.comm`."""
 
 import os
 from typing import Any
@@ -18,7 +18,7 @@ def expects_tls(address: str) -> bool:
 
 
 def own_cluster_options() -> dict[str, Any]:
-    """For `LocalCluster`. Where encryption is required, it is required on loopback too."""
+    """The arguments for `LocalCluster`. If Dask requires encryption, use it on loopback too."""
     from distributed import Security
 
     security = Security()
@@ -37,7 +37,7 @@ def own_cluster_options() -> dict[str, Any]:
 
 
 def child_environment() -> dict[str, str]:
-    """Makes a child process connect as this one does, even after `dask.config.set`."""
+    """An environment that gives a child process our connection settings, even unsaved ones."""
     import dask.config
     import distributed  # noqa: F401  (importing it loads its defaults)
 

@@ -1,4 +1,4 @@
-"""What runs inside a Dask worker to read a table.
+"""The functions that run on a Dask worker to shard or score a table.
 
 Functions, items and results travel as bytes, so that the scheduler need not have gbdtlaunch.
 """
@@ -44,7 +44,7 @@ def differences(theirs: dict[str, str], ours: dict[str, str]) -> list[str]:
 
 
 def unreachable(pickled: bytes) -> str | None:
-    """What this worker cannot do, given some files to read and a place to write."""
+    """Try to read some files and write to the shared folder. Describe the first failure."""
     contents, shared = pickle.loads(pickled)
     for content in contents:
         try:
@@ -63,9 +63,9 @@ def unreachable(pickled: bytes) -> str | None:
 def run(
     name: str, pickled_function: bytes, pickled_items: bytes, expected: dict[str, str]
 ) -> bytes:
-    """The results up to the first fault in the user's input, and that fault.
+    """Apply the function to each item. Return the results up to the first Error, and the Error.
 
-    Any other exception is raised, for Dask to try the task again.
+    Any other exception is raised, so that Dask retries the task.
     """
     import cloudpickle
     from distributed import get_worker
@@ -90,7 +90,7 @@ def run(
 
 
 def _function(name: str, pickled: bytes) -> Callable[[Any], Any]:
-    """Unpickled once for all its tasks, as it may hold a model. The latest two are kept."""
+    """Unpickle a function once for all its tasks, as it may hold a model. Cache the last two."""
     from distributed import get_worker
 
     with _loading:
@@ -107,5 +107,5 @@ def _function(name: str, pickled: bytes) -> Callable[[Any], Any]:
 
 
 def is_running(prefix: str) -> bool:
-    """Whether this worker is running a function whose name starts so."""
+    """Whether this worker is running a function whose name starts with `prefix`."""
     return any(name.startswith(prefix) for name in list(_running))

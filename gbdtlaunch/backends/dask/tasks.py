@@ -1,4 +1,7 @@
-"""What runs inside a Dask worker. XGBoost is never imported here, as it may exit its process."""
+"""The training functions that run on a Dask worker.
+
+They never import XGBoost, which may exit its process. Training runs in a subprocess.
+"""
 
 import os
 import socket
@@ -28,7 +31,7 @@ def versions() -> dict[str, str]:
 
 def describe() -> dict[str, Any]:
     host = container = socket.gethostname()
-    with suppress(OSError):  # containers on one machine have names of their own, but share this
+    with suppress(OSError):  # containers on one machine differ in name, but share a boot id
         host = _BOOT_ID.read_text()
     return {
         "versions": versions(),
@@ -55,7 +58,7 @@ def unreadable(uris: list[str], region: str | None, profile: str | None) -> str 
 
 
 def host(key: str, start_message: Message) -> None:
-    """The pinned task. It gives up its thread, so that two runs never wait for each other."""
+    """Run one rank's agent. It leaves Dask's thread pool, so two runs never block each other."""
     from distributed import get_worker, secede
 
     secede()

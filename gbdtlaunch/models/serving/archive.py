@@ -10,7 +10,7 @@ from . import checks, handler
 
 PROGRAM = "inference.py"
 
-_PACKAGE = "gbdtlaunch_serving"  # not our own name, which may be installed beside it
+_PACKAGE = "gbdtlaunch_serving"  # not `gbdtlaunch`, which the image may have installed too
 _ENTRY = f'''"""Raw rows in, as CSV, JSON or JSON lines; labels and probabilities out."""
 
 from {_PACKAGE}.models.serving.handler import model_fn, transform_fn

@@ -1,7 +1,7 @@
 """The agent: runs one worker for a supervisor on another machine, and sends back its files.
 
 The supervisor calls `exchange` several times a second, over the backend's own transport.
-Messages are plain JSON. So workers need no shared storage, only their shards.
+The messages are plain JSON and carry every file, so workers need no shared storage.
 """
 
 import base64
@@ -82,7 +82,7 @@ class _Agent:
                 self._process.terminate()
                 self.terminated.set()
             exited = self._process.poll()  # first, so that the worker's last writes are read below
-            # These come before the checkpoint, which then has every trial that they name.
+            # Read these before the checkpoint, so that it has every trial that they mention.
             report, log = read_json(self._directory.report(self._rank)), self._log.read()
             chunk = self._next_chunk()
             return {
@@ -95,7 +95,7 @@ class _Agent:
             }
 
     def _next_chunk(self) -> Message | None:
-        """Part of a new model or checkpoint. Writes are atomic, so an open file never changes."""
+        """The next part of a new model or checkpoint. An open file is never rewritten in place."""
         for path, sent in self._sent.items():
             if not self._sending and (current := _file_version(path)) != sent:
                 self._sending, self._sent[path] = path.open("rb"), current

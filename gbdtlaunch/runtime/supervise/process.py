@@ -77,7 +77,7 @@ class WorkerProcess:
 
 
 def gpu_environment(job: Job, rank: int) -> dict[str, str]:
-    """XGBoost takes the first GPU that it sees, so workers that share a host must each see one."""
+    """Show each worker on a host a different GPU, as XGBoost takes the first that it sees."""
     if not job.gpu_slots or job.params.get("device") != "cuda":
         return {}
     slot, visible = job.gpu_slots[rank], os.environ.get("CUDA_VISIBLE_DEVICES")

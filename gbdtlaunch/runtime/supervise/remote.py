@@ -57,7 +57,7 @@ class RemoteWorker:
                         if not self._abandoned:
                             self._mirror(reply)
                 elif self._clock_offset is not None:
-                    raise ConnectionError("its host has given it up")
+                    raise ConnectionError("its host no longer runs it")
                 elif time.monotonic() - start > _QUEUE_SECONDS:
                     raise TimeoutError(f"its host was busy for {_QUEUE_SECONDS} s")
                 else:

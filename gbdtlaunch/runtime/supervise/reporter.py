@@ -59,4 +59,4 @@ class Reporter:
             report.heartbeat = time.time()
             report.peak_memory_bytes = usage.peak_memory_bytes()
             report.cpu_seconds = time.process_time()
-            write_json(self._path, report.to_dict())
+            write_json(self._path, vars(report))

@@ -77,7 +77,7 @@ def _run_agent(job: Job, rank: int, leader: str, wait_seconds: float) -> None:
     folds = map(fold_channel, range(len(job.search.folds) if job.search else 0))
     folders = {name: str(_channel_dir(name)) for name in [*files, *folds]}
     link = rendezvous.join(job.run, leader, Host(rank, files, folders), wait_seconds)
-    # The leader itself may freeze. Its first message comes only when all hosts have arrived.
+    # Time out in case the leader freezes. Its first message waits until all hosts have arrived.
     timeout = wait_seconds + 4 * job.silence_seconds
     while True:
         try:

@@ -1,6 +1,6 @@
 """Starts a job's workers, terminates them together, and starts them again if retries are left.
 
-XGBoost has no recovery, and does not always tell workers that a peer is gone, so this does.
+XGBoost cannot recover from a lost worker, and does not always tell the others that it is gone.
 The supervisor is a process of its own, which outlives the command that started it.
 """
 
@@ -27,7 +27,7 @@ class WorkerHandle(Protocol):
     """One worker of one attempt, whose report and log appear in the run directory."""
 
     place: str  # such as " on algo-2"
-    progress: int  # counts its agent's replies while it is queued, or its files are sent
+    progress: int  # grows while a remote worker is queued or sending files, to show that it lives
 
     def poll(self) -> WorkerExit | None: ...
 
@@ -67,7 +67,7 @@ class Watchdog:
 
 
 def supervise(job: Job, directory: RunDirectory, start: Starter) -> Outcome:
-    """Run the job, with retries from the last checkpoint. The runtime limit covers them all."""
+    """Run the job, with retries from the last checkpoint. All attempts share the runtime limit."""
     began = time.monotonic()
     deadline = began + (job.max_seconds or math.inf)
     for retries_left in range(job.retries, -1, -1):

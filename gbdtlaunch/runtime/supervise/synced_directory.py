@@ -20,7 +20,7 @@ _UPLOADING, _UPLOADED = ".sagemaker-uploading", ".sagemaker-uploaded"
 
 class SyncedDirectory(RunDirectory):
     def __init__(self, location: str | Path, synced: Path) -> None:
-        """Starts from the newest intact checkpoint that SageMaker has brought back, if any."""
+        """Start from the newest intact checkpoint that SageMaker has restored, if any."""
         super().__init__(location)
         self._synced = synced
         found = _checkpoints(synced)

@@ -48,9 +48,9 @@ def joined(job: Job, rank: int, directory: RunDirectory) -> Iterator[None]:
 
 @contextmanager
 def joined_aside(job: Job, rank: int, directory: RunDirectory) -> Iterator[Caller]:
-    """Join on another thread, and give a function that makes calls on that thread.
+    """Join on a helper thread, and yield a function that runs collective calls on that thread.
 
-    XGBoost's communicator belongs to the thread that made it, so this one trains as if alone.
+    XGBoost's communicator belongs to the thread that made it, so the caller trains as if alone.
     """
     thread, membership = ThreadPoolExecutor(1), ExitStack()
 
@@ -70,7 +70,7 @@ def tracker_address(directory: RunDirectory) -> Any:
 
 
 def allgather(local: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """Each worker's table in turn, bit for bit. They may differ in their number of rows.
+    """Yield an exact copy of each worker's array, by rank. Their lengths may differ.
 
     This uses allreduce because XGBoost's broadcast sends pickles.
     """
@@ -90,7 +90,7 @@ def allgather_bytes(local: bytes) -> list[bytes]:
 
 
 def merge_disjoint(local: NDArray[Any]) -> NDArray[Any]:
-    """The workers' arrays in one, bit for bit. Each byte must be zero in all of them but one."""
+    """Combine the workers' arrays exactly. Each byte may be non-zero on only one worker."""
     if collective.get_world_size() == 1 or not local.size:
         return local
     bits = collective.allreduce(local.ravel().view(np.int32), collective.Op.SUM)

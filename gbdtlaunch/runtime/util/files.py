@@ -26,15 +26,15 @@ def write_atomically(path: Path, content: bytes | bytearray, durable: bool = Fal
 
 
 def reuse_freed_memory(size: int = 31 * 2**20) -> None:
-    """Once glibc has freed an allocation this large, it reuses smaller ones between blocks.
+    """Allocate and free one large buffer, after which glibc keeps smaller freed ones for reuse.
 
-    Otherwise it hands each back to the kernel, and page faults double the time of a pass.
+    Otherwise it returns each to the kernel, and page faults double the time to read a table.
     """
     bytes(size)
 
 
 def line_blocks(file: BinaryIO, start: int, size: int, overrun: int = -1) -> Iterator[bytes]:
-    """Blocks of `size` bytes and the rest of their last line, or `overrun` bytes of it."""
+    """Yield blocks of `size` bytes, each extended to a line's end by at most `overrun` more."""
     reuse_freed_memory(15 * size)
     while True:
         # Looking ahead for the end lets the block be read in one piece, with no copy.

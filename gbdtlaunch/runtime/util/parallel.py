@@ -13,7 +13,7 @@ _MAX_THREADS = 16
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Results in order, reading only a few items ahead. `function` should release the GIL."""
+    """Map on threads, in order, reading a few items ahead. `function` should release the GIL."""
     threads = min(threads, _MAX_THREADS)
     if threads == 1:
         yield from map(function, items)

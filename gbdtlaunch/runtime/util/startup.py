@@ -1,8 +1,8 @@
-"""What a process of our own does before it imports XGBoost. The SDK leaves its caller's alone."""
+"""A faster start for the CLI and the workers. The SDK must not use it in its caller's process."""
 
 import sys
 
 
 def skip_scikit_learn() -> None:
-    """XGBoost imports it wherever it is installed, and then takes three times as long to load."""
+    """Keep XGBoost from importing scikit-learn, which would triple its import time."""
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]

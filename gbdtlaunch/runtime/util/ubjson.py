@@ -23,7 +23,7 @@ def loads(content: bytes | bytearray) -> Any:
 
 
 def dumps(value: Any) -> bytes:
-    """`bytes` within `value` are taken to be encoded already."""
+    """Encode `value`. Any `bytes` within it must be encoded already, and are copied as they are."""
     return b"".join(_encoded(value))
 
 

@@ -1,4 +1,4 @@
-"""The instance types that advice chooses from, with the source of every figure."""
+"""The instance types that `advise` chooses from, with the source of every figure."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _HOSTING = "a third-party table of hosting prices, taken to equal training's"
 class Entry(NamedTuple):
     vcpus: int
     gib: int
-    gbit: float  # the baseline, which a long job gets; bursts are faster
+    gbit: float  # baseline network bandwidth, which is what a long job gets
     gpus: int
     usd_per_hour: float  # on demand
     price_source: str = _AGREED

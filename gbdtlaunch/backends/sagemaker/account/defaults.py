@@ -1,4 +1,4 @@
-"""Defaults for what no option names: the stack's, or else those of the SageMaker SDK in Studio."""
+"""Defaults for options that were not given: from the stack, or in Studio from the SageMaker SDK."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -8,7 +8,7 @@ from ....common.aws import Account, AwsError, bucket_owner, translate_aws_errors
 from ....common.console import announce
 from ....common.errors import Refused
 from ....config.options import flag
-from ....config.spec import ClusterSpec
+from ....config.spec import ClusterSpec, Spec
 from ....store.s3 import S3Prefix, is_s3
 from .encryption import Encryption, key_for_volume
 from .instances import InstanceType
@@ -34,7 +34,7 @@ class NoSuchBucket(Refused):
 
 
 def check_bucket(account: Account, location: str, use: str = "the job would run") -> None:
-    """Raises AwsError if the bucket cannot be seen, and Refused if it cannot work."""
+    """Refuse a bucket that is missing or in another region. Raise AwsError if it is not visible."""
     bucket = S3Prefix(location, account).bucket
     try:
         with translate_aws_errors(f"s3://{bucket}"):
@@ -48,8 +48,15 @@ def check_bucket(account: Account, location: str, use: str = "the job would run"
         raise Refused(cause, f"s3://{bucket}", f"Pass --region {region}, or use another bucket.")
 
 
+def with_upload_key(spec: Spec, location: str | None) -> Spec:
+    """In Studio, fill in --kms-key from the SDK's config if `location` is in S3."""
+    account = Account(spec.cluster.profile, spec.cluster.region)
+    key = Defaults(account, stack=None).upload_key(spec.cluster, location)
+    return spec.model_copy(update={"cluster": spec.cluster.model_copy(update={"kms_key": key})})
+
+
 class Defaults:
-    """`notices` say what was taken, and what was skipped."""
+    """Looks defaults up on demand. `notices` tell the user which were used or could not be read."""
 
     def __init__(self, account: Account, stack: str | None) -> None:
         self._account, self._stack_name = account, stack
@@ -80,7 +87,7 @@ class Defaults:
         return role
 
     def for_training_job(self, given: ClusterSpec) -> ClusterSpec:
-        """The options, over the VPC, isolation, key and tags that the SDK's config sets."""
+        """Fill in the VPC, network isolation, KMS key and tags from the SDK's config."""
         if self._studio and self._studio.config.get(f"{TRAINING_JOB}.Environment", dict):
             self.notices.append(
                 "The Environment of the SageMaker SDK's config is not applied, as a run's record "
@@ -89,7 +96,7 @@ class Defaults:
         return self._with_sdk_config(given, [TRAINING_JOB])
 
     def for_model(self, given: ClusterSpec) -> ClusterSpec:
-        """As in the SDK, a model takes from training what the config does not set for models."""
+        """As in the SDK, the config's settings for models fall back on those for training jobs."""
         cluster = self._with_sdk_config(given, [MODEL, TRAINING_JOB])
         if self._studio and not (given.role or self.stack):
             role = self._studio.config.get(f"{MODEL}.ExecutionRoleArn")
@@ -97,7 +104,7 @@ class Defaults:
         return cluster
 
     def upload_key(self, given: ClusterSpec, location: str | None) -> str | None:
-        """The KMS key for what is written to S3. The SDK uses that of a job's output."""
+        """The KMS key for uploads to S3. As in the SDK, it defaults to the key for job output."""
         if given.kms_key or not (self._studio and is_s3(location)):
             return given.kms_key
         key: str | None = self._studio.config.get(_OUTPUT_KEY)
@@ -106,7 +113,7 @@ class Defaults:
         return key
 
     def encryption(self, cluster: ClusterSpec, kind: InstanceType) -> Encryption:
-        """--kms-key covers volumes too, but the SDK's config has a key of its own for them."""
+        """--kms-key encrypts volumes too, whereas the SDK's config has a separate volume key."""
         key, between_hosts = cluster.kms_key, False
         if self._studio:
             config = self._studio.config
@@ -155,7 +162,7 @@ class Defaults:
         return root
 
     def ready_root(self) -> str:
-        """For a command that writes at once: the root, announced, with its bucket in place."""
+        """Return the default root to a command that writes at once, and create its bucket."""
         root = self.root()
         if self._studio_bucket:
             self.check_bucket(root)
@@ -164,7 +171,7 @@ class Defaults:
         return root
 
     def check_bucket(self, location: str) -> None:
-        """As the function `check_bucket`, but Studio's bucket need not exist yet."""
+        """Like the function `check_bucket`, except that Studio's bucket need not exist yet."""
         bucket = S3Prefix(location, self._account).bucket
         try:
             check_bucket(self._account, location)
@@ -187,11 +194,9 @@ class Defaults:
             return
         region = self._account.region
         placed = {"CreateBucketConfiguration": {"LocationConstraint": region}}
+        arguments = {} if region == "us-east-1" else placed  # S3 rejects its default by name
         try:
-            with translate_aws_errors(
-                f"s3://{bucket}"
-            ):  # us-east-1 is the default, and may not be named
-                arguments = {} if region == "us-east-1" else placed
+            with translate_aws_errors(f"s3://{bucket}"):
                 self._account.client("s3").create_bucket(Bucket=bucket, **arguments)
         except AwsError as error:
             if error.code != "BucketAlreadyOwnedByYou":

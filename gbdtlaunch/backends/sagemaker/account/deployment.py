@@ -23,7 +23,7 @@ Action = Literal["create", "update", "none"]
 _STACK_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,127}")
 _USABLE = {"CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE"}
 _NEVER_CREATED = "ROLLBACK_COMPLETE"  # such a stack has no resources, and can only be deleted
-# A stack is known for ours by its description. This is the one that release 0.1.0 deployed.
+# We recognise our stacks by their description. Release 0.1.0 deployed this one.
 _EARLIER_DESCRIPTION = "A bucket, an execution role and a launcher policy for gbdtlaunch."
 _PURPOSES = {
     "Bucket": "private and encrypted, for data and models; it outlives the stack",
@@ -39,7 +39,7 @@ def template() -> str:
 
 
 class Deployment:
-    """What `deploy` would do. Making one writes nothing to AWS."""
+    """A planned creation or update of the stack. Only `deploy` writes to AWS."""
 
     def __init__(self, account: Account, name: str) -> None:
         self._account, self.name, self._place = account, name, f"--stack {name}"
@@ -97,7 +97,7 @@ class Deployment:
         status = self._stack["StackStatus"] if self._stack else "DELETE_COMPLETE"
         if status != f"{self.action.upper()}_COMPLETE":
             cause = f"the stack ended in {status}: {self._first_failure(stack_id)}"
-            raise Error(cause, self._place, "Mend that, and run `gbdtlaunch setup` again.")
+            raise Error(cause, self._place, "Fix that error, and run `gbdtlaunch setup` again.")
         self.deployed = True
 
     def _wait_until_idle(self, name_or_id: str) -> dict[str, Any] | None:
@@ -108,7 +108,7 @@ class Deployment:
             if not status.endswith("_IN_PROGRESS") or status == "REVIEW_IN_PROGRESS":
                 break
             if not is_announced:
-                announce([f"Waiting for {status}. It goes on if you interrupt; run setup again."])
+                announce([f"Waiting for {status}. Ctrl-C does not cancel it; run setup again."])
                 is_announced = True
             time.sleep(POLL_SECONDS)
         return stack

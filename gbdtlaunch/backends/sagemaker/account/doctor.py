@@ -1,4 +1,4 @@
-"""Is this account ready to train? Each check reads, and says how to mend what it finds."""
+"""`doctor`: read-only checks that an account is ready to train, with a remedy for each fault."""
 
 import json
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from .defaults import Defaults
 from .instances import DEFAULT_INSTANCE_TYPE, check_instance_type
 from .quotas import read_quotas
 
-_LAUNCH_CHECKS = "This check was skipped. SageMaker makes it when a job is launched."
+_LAUNCH_CHECKS = "This check was skipped. SageMaker checks the quota when a job is launched."
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Finding:
 
 
 class _Unknown(Error):
-    """A check could not be made, which does not keep a job from running."""
+    """A check could not be made. Jobs may still run."""
 
 
 class Checkup:

@@ -13,7 +13,7 @@ class Encryption:
 
 
 def key_for_volume(account: Account, key: str) -> str:
-    """SageMaker takes an alias for a job's output, but for its volume only the key itself."""
+    """Resolve an alias to its key's ARN, as SageMaker accepts no alias for a volume."""
     if not key.rpartition(":")[2].startswith("alias/"):
         return key
     try:
@@ -21,8 +21,6 @@ def key_for_volume(account: Account, key: str) -> str:
             client = account.client("kms", account.region)
             return str(client.describe_key(KeyId=key)["KeyMetadata"]["Arn"])
     except AwsError as error:
-        cause = (
-            f"a volume cannot be encrypted by an alias, and its key was not found ({error.cause})"
-        )
+        cause = f"a volume needs the key behind this alias, which was not found ({error.cause})"
         remedy = "Give the key's id or ARN, or an alias on which you may call kms:DescribeKey."
         raise Refused(cause, f"--kms-key {key}", remedy) from error

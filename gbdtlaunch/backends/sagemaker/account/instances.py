@@ -1,4 +1,4 @@
-"""What follows from an instance type's name."""
+"""An instance type's cores, memory, GPUs and disk, worked out from its name."""
 
 import re
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class InstanceType:
 
     @property
     def has_fixed_disk(self) -> bool:
-        """Such a type trains from its own NVMe disk, and takes no key for a volume."""
+        """Whether the type has a local NVMe disk. If so, SageMaker accepts no volume key."""
         return bool(re.match(r"\w\d\w*d|g[5-9]|p[5-9]|trn", self._family))
 
     @property

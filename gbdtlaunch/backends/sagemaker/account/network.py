@@ -1,4 +1,4 @@
-"""What SageMaker demands of a VPC."""
+"""Check a VPC's settings against SageMaker's rules."""
 
 from ....common.aws import Account, AwsError, translate_aws_errors
 from ....common.errors import Refused
@@ -13,9 +13,9 @@ def check_vpc(cluster: ClusterSpec) -> None:
 
 
 def check_hosting_vpc(cluster: ClusterSpec, account: Account | None) -> list[str]:
-    """CreateModel accepts one zone, and the endpoint then fails. Returns what was not checked.
+    """Refuse subnets in a single zone, which CreateModel accepts and an endpoint then fails on.
 
-    Without an account to ask for their zones, the subnets are only counted.
+    Without an account, only count the subnets. Return a notice if their zones cannot be read.
     """
     check_vpc(cluster)
     if not (subnets := sorted(set(cluster.subnets or ()))):

@@ -16,7 +16,7 @@ class Price:
 def find_price(
     account: Account, instance_type: str, override: float | None
 ) -> tuple[Price | None, str | None]:
-    """The price if it is known, and the reason if the Pricing API did not give it."""
+    """Return the price or None, and why the Pricing API gave none, if it did not."""
     if override is not None:
         return Price(override, "--price"), None
     try:
@@ -29,7 +29,7 @@ def find_price(
 
 
 def _estimate(account: Account, instance_type: str) -> Price | None:
-    # Other regions cost more, and a cap that rests on too low a price would not hold.
+    # Other regions cost more, and too low a price would let a job exceed --max-cost.
     entry = CATALOGUE.get(instance_type)
     if account.region == PRICE_REGION and entry and entry.is_price_firm:
         return Price(entry.usd_per_hour, f"a built-in estimate of {PRICE_DATE}")

@@ -16,7 +16,7 @@ _ASK_FOR_MORE = "Ask for more in the Service Quotas console, under Amazon SageMa
 
 @dataclass(frozen=True)
 class Quotas:
-    """Each quota by its name, as their codes differ between instance types."""
+    """The account's quotas, keyed by name because their codes differ between instance types."""
 
     values: dict[str, float | None]  # None where AWS lists a quota, and cannot give its value
     instance_type: str
@@ -24,6 +24,7 @@ class Quotas:
 
     @property
     def shared(self) -> list[str]:
+        """The names of the quotas that all the account's running jobs count against."""
         spot = "spot " if self.spot else ""
         return [
             f"{self.instance_type} for {spot}training job usage",
@@ -40,7 +41,7 @@ class Quotas:
 
     @property
     def instances_at_once(self) -> int | None:
-        """None if the type's own quota is not known."""
+        """How many instances of this type may run at once. None if its quota is unknown."""
         own, overall = map(self.values.get, self.shared)
         return None if own is None else int(own if overall is None else min(own, overall))
 
@@ -55,7 +56,7 @@ class Quotas:
         yield from self._exceeded(_LONGEST, runtime_seconds)
 
     def volume_exceeded(self, request: Mapping[str, Any]) -> Iterator[Problem]:
-        """A type with a disk of its own gets no EBS volume."""
+        """Check the size of the EBS volume, unless the type has a local disk and so gets none."""
         if not InstanceType(self.instance_type).has_fixed_disk:
             needed = request["ResourceConfig"]["VolumeSizeInGB"]
             remedy = f"Use more instances, so that each holds less. {_ASK_FOR_MORE}"
@@ -70,7 +71,7 @@ class Quotas:
 
 
 def read_quotas(account: Account, instance_type: str, spot: bool) -> Quotas:
-    """A quota that was never set for the account is listed only among the defaults."""
+    """Read the account's quotas, and AWS's defaults for any that it has never had set."""
 
     def listed(operation: str) -> dict[str, float | None]:
         client = account.client("service-quotas", account.region, optional=True)

@@ -45,7 +45,7 @@ class SdkConfig:
 
     @cached_property
     def _files(self) -> list[tuple[str, Any]]:
-        """Each file's place and content. The user's comes first, as it overrides the site's."""
+        """Each file's location and content. The user's is first, as it overrides the admin's."""
         user = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
         site = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)[0]
         places = []
@@ -58,7 +58,7 @@ class SdkConfig:
         return [(place, self._read(place)) for place in places]
 
     def _read(self, place: str) -> Any:
-        """`place` is a file or its folder, here or on S3."""
+        """Parse the config at `place`, which names the file or its folder, locally or in S3."""
         try:
             if not is_s3(place):
                 path = Path(place)
@@ -77,7 +77,7 @@ def _lookup(config: Any, key: str, kind: type, place: str) -> Any:
     """The value at a dotted key, or None."""
     for name in key.split("."):
         if not isinstance(config, dict | None):
-            raise _bad_config(f"it should have a mapping on the way to {key}", place)
+            raise _bad_config(f"every parent of {key} must be a mapping", place)
         config = (config or {}).get(name)
     if config is not None and not isinstance(config, kind):
         raise _bad_config(f"{key} should be a {kind.__name__}", place)

@@ -19,7 +19,7 @@ class StackDenied(Refused):
 
 
 def describe_stack(account: Account, name: str, place: str) -> dict[str, Any] | None:
-    """None if there is no such stack."""
+    """CloudFormation's description of a stack, or None if there is no such stack."""
     try:
         with translate_aws_errors(place):
             client = account.client("cloudformation", account.region)
@@ -54,5 +54,5 @@ def read_stack(account: Account, name: str) -> Stack:
 
 
 def root_of(account: Account, to: str | None, stack: str | None) -> str | None:
-    """`--to` if it is given, else the stack's bucket, and never a default in its place."""
+    """`--to` if it is given, or else the stack's bucket. Studio's bucket is never used here."""
     return read_stack(account, stack).root if stack and not to else to

@@ -1,4 +1,4 @@
-"""The role and the bucket that the SageMaker SDK takes in Studio or on a notebook instance."""
+"""The role and the bucket that the SageMaker SDK uses in Studio or on a notebook instance."""
 
 import json
 import re
@@ -16,12 +16,12 @@ _ASSUMED_ROLE = re.compile(r"arn:([\w-]+):sts::(\d+):assumed-role/([^/]+)/.*")
 
 
 def in_studio() -> bool:
-    """Outside Studio the caller's role is a person's, which SageMaker can rarely assume."""
+    """Whether the SDK's defaults apply. Elsewhere, the caller's role rarely suits SageMaker."""
     return METADATA.exists()
 
 
 class Studio:
-    """Each default comes with its origin, in words."""
+    """Each method returns a default, and a phrase that tells the user where it came from."""
 
     def __init__(self, account: Account) -> None:
         self._account, self.config = account, SdkConfig(account)
@@ -34,7 +34,7 @@ class Studio:
         return self._callers_role()
 
     def root(self) -> tuple[str, str]:
-        """A prefix of our own, as the bucket is shared with the user's other work."""
+        """A gbdtlaunch/ prefix in the default bucket, which also holds the user's other work."""
         origin = "the bucket of the SageMaker SDK's config"
         if not (bucket := self.config.get(f"{_SESSION}.DefaultS3Bucket")):
             bucket = f"sagemaker-{self._account.region}-{self._account.identity['Account']}"
@@ -65,7 +65,7 @@ class Studio:
         return None
 
     def _callers_role(self) -> tuple[str, str] | None:
-        """STS leaves out a role's path, which only IAM knows."""
+        """The ARN of the role that the caller has assumed. STS omits its path, so ask IAM."""
         if not (assumed := _ASSUMED_ROLE.fullmatch(self._account.identity["Arn"])):
             return None
         partition, account_id, name = assumed.groups()
