@@ -1,7 +1,7 @@
 """The result of `advise`, as data, text and HTML."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from ..data.datasets.dataset import Dataset
 from ..runtime.util.files import write_atomically
 from ..store import workspace
 from .recommendation import Option, pareto_front
-from .strategies import Strategy
+from .strategies import strategy_keys
 
 if TYPE_CHECKING:
     from ..common.plotting import Plot
@@ -46,7 +46,7 @@ class Advice:
             "instances": resources and resources.instances,
             "instance_type": resources and resources.instance_type,
             "mode": self.best and self.best.mode,
-            **(asdict(self.best.strategy) if self.best else dict.fromkeys(asdict(Strategy()))),
+            **strategy_keys(self.best.strategy if self.best else None),
             "why": self.why,
         }
 

@@ -12,7 +12,6 @@ from ..common.errors import Refused
 from ..config.spec import ClusterSpec, DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, shard_command
-from ..jobs.class_parallel import class_parallel_problems
 from ..jobs.params import TrainParams, fit_params, resolve_params
 from ..jobs.parent import Parent
 from ..jobs.workload import Resources, Workload, bins_of
@@ -25,10 +24,9 @@ from .calibration import Calibration
 from .cost_model import forecast
 from .probe import Probe, probe
 from .recommendation import Option, choose
-from .strategies import strategies
+from .strategies import alternatives, strategies, with_strategy, workload_with
 
 _MAX_SHARING_CORES = 8  # the most instances offered by default that would share cores
-_TRY_CLASSES = "With --mode script, --distribution classes exchanges none."
 _FEWER_BINS, _NOTICEABLE_SECONDS = 32, 0.3
 _DOMINANT_TRAFFIC = 1 / 3  # of the training time
 
@@ -39,11 +37,12 @@ def advise(spec: Spec) -> Advice:
     spec, parent = with_parent(spec)
     params = resolve_params(spec)
     candidate_resources(spec, params, [1])  # refuse bad options before reading the table
-    dataset = _obtain_locally(spec, params, parent, [1] if params.experts else requested or [1])
+    divisors = params.strategy.shard_divisors(requested or (1,), shards_are_set=False)
+    dataset = _obtain_locally(spec, params, parent, divisors)
     manifest = dataset.manifest
     params = fit_params(params, manifest)
     offered = {
-        strategy: _candidates(*strategy.applied_to(spec, params), counts, dataset)
+        strategy: _candidates(*with_strategy(strategy, spec, params), counts, dataset)
         for strategy, counts in strategies(spec, params, manifest).items()
     }
     candidates = next(iter(offered.values()))
@@ -51,7 +50,7 @@ def advise(spec: Spec) -> Advice:
         cause = f"the price of {cluster.instance_type} is not in the catalogue"
         raise Refused(cause, "--max-cost", "Give its hourly price with --price.")
 
-    works = {strategy: strategy.workload(manifest, params, cluster) for strategy in offered}
+    works = {strategy: workload_with(strategy, manifest, params, cluster) for strategy in offered}
     own = next(iter(offered))
     probed, calibration = probe(dataset, params, works[own]), Calibration()
     options = [
@@ -64,8 +63,8 @@ def advise(spec: Spec) -> Advice:
         for strategy, work in works.items()
         for resources in offered[strategy]
     ]
-    # Experts make another model, so they are neither chosen unasked nor passed over if asked for.
-    eligible = [option for option in options if option.strategy.experts == own.experts]
+    # If the user asked for another kind of model, the other strategies are only for comparison.
+    eligible = [option for option in options if option.strategy == own or not own.changes_model]
     best, why = choose(eligible, cluster.deadline, cluster.max_cost)
     platforms = {option.resources.platform: option.resources for option in options}
     notices = list(_calibration_notices(platforms.values(), calibration))
@@ -80,9 +79,11 @@ def advise(spec: Spec) -> Advice:
     if own.exchanges_histograms and (not best or best.strategy == own):
         by_row = [option for option in options if option.strategy == own]
         suggestions += _suggestions(works[own], probed, dataset, best, by_row)
-    has_classes = not any(class_parallel_problems(params.params, 2))
-    if suggestions and has_classes and cluster.mode == "builtin":
-        suggestions.insert(1, _TRY_CLASSES)
+    if suggestions and cluster.mode == "builtin":
+        suggestions[1:1] = [
+            f"With --mode script, {other.flags} exchanges none."
+            for other in alternatives(params.params)
+        ]
     return Advice(dataset, options, best, why, suggestions, notices, probed.seconds, cluster)
 
 

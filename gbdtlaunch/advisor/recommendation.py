@@ -1,15 +1,17 @@
 """An option's estimates, and the choice of the best option within a deadline or a cost cap."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 from ..common import text
 from ..jobs.memory import fits
+from ..jobs.strategies import Strategy
+from ..jobs.strategies.rows import Rows
 from ..jobs.workload import Resources
 from .calibration import Figures
-from .strategies import Strategy
+from .strategies import strategy_keys
 
 _TIE, _NEAR_FASTEST = 1.01, 1.05  # ratios to the fastest time
 _by_expense = attrgetter("expense")
@@ -26,7 +28,7 @@ class Option:
     resources: Resources
     figures: Figures
     divides_shards: bool = True
-    strategy: Strategy = field(default_factory=Strategy)
+    strategy: Strategy = field(default_factory=Rows)
 
     @property
     def name(self) -> str:
@@ -84,7 +86,7 @@ class Option:
             "instance_type": self.resources.instance_type,
             "mode": self.mode,
             "threads": self.resources.threads,
-            **asdict(self.strategy),
+            **strategy_keys(self.strategy),
             **dict.fromkeys(_FIGURES),
             **{name: number(name, figure.value) for name, figure in known.items()},
             "fits": self.fits,

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from ..common.errors import Refused
 from ..common.text import count, size
 from .estimate import Estimate
-from .workload import Resources, Workload
+from .strategies import strategy_of
+from .workload import BIN_BYTES, Resources, Workload
 
 _MIB = 2**20
-_HISTOGRAM_BYTES = 16  # for each bin: sums of gradients and of hessians, as doubles
 _PARTITION_BYTES = 2**15  # for each node that is split: two blocks of 2,048 row numbers
 _SMALL_TREE = 16  # histograms; almost any data grows this many
 _BATCH_NODES = 256  # the most that XGBoost splits at once
@@ -25,8 +25,6 @@ _PLAIN_CELL_BYTES, _PAGED_CELLS = 15, 10e6
 # For each stored cell: XGBoost's plain matrix, and with its index by row and by column.
 _STORED_CELL_BYTES, _INDEXED_CELL_BYTES = 8, 22
 _SPARSE_FEATURE_BYTES = 600  # a sketch, and counts for each thread
-# What the allocator keeps of routing all rows to experts, and of growing the gate.
-_ROUTING_BYTES = {"uniform": 10 * _MIB, "learned": 22 * _MIB}
 _MARGIN = 1.15
 
 
@@ -58,12 +56,12 @@ def peak_memory(
 
 def likely_histograms(work: Workload, resources: Resources) -> float:
     """The largest tree's histograms. On noisy labels it grows until depth or rows run out."""
-    growth = work.growth
-    copies = work.factor * (resources.instances if work.replicated else 1)
+    growth, strategy = work.growth, strategy_of(work)
+    copies = work.factor * strategy.row_copies(resources.instances)
     smallest_leaf = growth.min_child_rows / copies
     # Fitted: the larger the smallest leaf allowed, the nearer to it the mean leaf is.
     mean_leaf = max(2, min(2.5 * smallest_leaf, 4 + 1.4 * smallest_leaf))
-    leaves = work.rows / (work.experts or 1) * growth.subsample / mean_leaf
+    leaves = work.rows / strategy.models * growth.subsample / mean_leaf
     by_rows = max(1, min(leaves, growth.distinct_rows or work.rows))
     by_depth = 2 ** (work.depth - 1)
     # A smooth minimum, as some branches run out of rows while others reach the limit on depth.
@@ -72,7 +70,7 @@ def likely_histograms(work: Workload, resources: Resources) -> float:
 
 
 def _model_bytes(work: Workload, histograms: float, rounds: float) -> float:
-    trees = rounds * work.trees * (work.experts or 1)  # every worker joins all the experts
+    trees = rounds * work.trees * strategy_of(work).models  # every worker holds the whole model
     return trees / work.growth.leaf_outputs * 2 * work.splits(histograms) * _NODE_BYTES
 
 
@@ -81,22 +79,19 @@ def _histogram_bytes(work: Workload, histograms: float, copies: float = 0) -> fl
     if work.method == "exact":
         return 0
     cached = min(2 * histograms, max(work.growth.cached_histograms, 2 * _BATCH_NODES))
-    return (cached + copies) * work.bins * work.growth.leaf_outputs * _HISTOGRAM_BYTES
+    return (cached + copies) * work.bins * work.growth.leaf_outputs * BIN_BYTES
 
 
 def _worker_bytes(work: Workload, resources: Resources, histograms: float) -> float:
-    rows, held_out = (
-        work.rows_each(resources.instances),
-        work.validation_rows_each(resources.instances),
-    )
+    strategy = strategy_of(work)
+    share = strategy.share(work, resources.instances)
+    rows, held_out = share.rows, share.validation_rows
     # One missing value turns XGBoost's whole index from a byte or two a cell into four.
     width, present = 1 if work.widest_bins <= 256 else 2, 1 - work.missing_share
     by_row = 4 * present if work.missing_share else width
     by_column = 1.15 * width if present > 0.2 else (8 + width) * present
     training_cell, validation_cell = by_row + by_column, 1.35 * by_row
     buffers = (23.0 + 3 * (min(resources.threads, 16) - 1)) * _MIB
-    if work.experts:
-        buffers += _ROUTING_BYTES[work.gate or "learned"]
     if work.sparse:
         training_cell, validation_cell = _INDEXED_CELL_BYTES, 2 * _STORED_CELL_BYTES
         buffers += work.features * _SPARSE_FEATURE_BYTES
@@ -107,33 +102,24 @@ def _worker_bytes(work: Workload, resources: Resources, histograms: float) -> fl
         buffers += min(rows * work.row_cells, _PAGED_CELLS) * training_cell
         training_cell = validation_cell = 0
     cells = work.row_cells * (rows * training_cell + held_out * validation_cell)
-    labels_and_gradients = 37 * (rows + held_out) + 22 * rows * work.outputs
-    predictions = 8 * held_out * (work.outputs - 1)
-    if work.by_class:  # copies of all margins, and the gradients of its own classes
-        own = work.outputs_each(resources.instances)
-        labels_and_gradients = 80 * (rows + held_out) + rows * (36 * work.outputs + 28 * own)
-        predictions = held_out * (24 * work.outputs + 12 * own)
+    working = strategy.working_bytes(work, resources.instances)
     # Threads and the all-reduce work on copies of the histograms of one batch of nodes.
     batch = min(histograms / 2, _BATCH_NODES)
-    is_exchanged = resources.instances > 1 and not (work.by_class or work.experts)
+    is_exchanged = resources.instances > 1 and strategy.exchanges_histograms
     exchanged = 8 + batch / resources.instances if is_exchanged else 0
     tree = _histogram_bytes(work, histograms, copies=0.4 * batch + resources.threads + exchanged)
     partitions = 2 * batch * _PARTITION_BYTES
-    boosters = work.experts_each(resources.instances) or 1  # each keeps its own
-    return buffers + cells + labels_and_gradients + predictions + boosters * (tree + partitions)
+    return buffers + cells + working + share.boosters * (tree + partitions)
 
 
 def _builtin_bytes(work: Workload, resources: Resources, histograms: float) -> float:
-    rows, held_out = (
-        work.rows_each(resources.instances),
-        work.validation_rows_each(resources.instances),
-    )
+    share = strategy_of(work).share(work, resources.instances)
     cell = 22 if work.method == "approx" else 16
     if work.sparse:
         cell += _INDEXED_CELL_BYTES - 16 + _STORED_CELL_BYTES  # with the parser's own copy
     training_row = cell * work.row_cells + 12 + 16 * work.outputs
     validation_row = 8 * work.row_cells + 12 + 8 * work.outputs
-    data = rows * training_row + held_out * validation_row
+    data = share.rows * training_row + share.validation_rows * validation_row
     return _BUILTIN_LIBRARIES + data + _histogram_bytes(work, histograms)
 
 
@@ -168,8 +154,8 @@ def check_memory(
         lighter = "--mode script needs less. "
     else:
         lighter = "" if work.external_memory else "--external-memory needs less. "
-    if work.by_class:
-        lighter = f"Each holds all the rows, which --distribution sharded would divide. {lighter}"
+    if divide := strategy_of(work).memory_remedy:
+        lighter = f"{divide} {lighter}"
     remedy = (
         f"{' or '.join(choices)} would fit" if choices else "No count of these machines would fit"
     )

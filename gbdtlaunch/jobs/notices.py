@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from ..config.spec import ClusterSpec
 from ..runtime.job import Job
 from ..runtime.objectives.objective import objective_of
+from .strategies import DISTRIBUTIONS
 
 COPIES = (
     "A scale factor trains on copies of the same rows. They add work but no information, "
     "and act like weaker regularisation."
-)
-REPLICATED = (
-    "With replicated data every instance trains on all the rows, so more instances add only "
-    "traffic, and each row counts once for each of them. It does not scale; sharded does."
 )
 SHARED_CORES = (
     "Where workers outnumber this machine's cores they take turns on them, and their times "
@@ -21,13 +18,14 @@ SHARED_CORES = (
 
 
 def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) -> Iterator[str]:
-    if cluster.distribution == "replicated":
-        yield REPLICATED
+    strategy = DISTRIBUTIONS[cluster.distribution]
+    yield from strategy.notices()
     if cluster.factor > 1:
         yield COPIES
     if shared_cores:
         yield SHARED_CORES
-    for metric in inexact if cluster.instances > 1 and not cluster.by_class else []:
+    is_averaged = cluster.instances > 1 and not strategy.has_exact_training_metrics
+    for metric in inexact if is_averaged else []:
         yield (
             f"On several instances train-{metric} is a mean of their values, and only "
             "approximate. Validation stays exact, as every instance gets all of it."
@@ -44,7 +42,7 @@ def varying_model(job: Job, xgboost_version: tuple[int, int]) -> Iterator[str]:
         "tree_method=approx": params["tree_method"] == "approx",
         f"{params['objective']} before XGBoost 3.4": averaged_leaves and xgboost_version < (3, 4),
     }
-    trains_apart = job.by_class or job.experts or (job.search and not job.search.is_distributed)
+    trains_apart = job.trainer != "rows" or (job.search and not job.search.is_distributed)
     if job.instances > 1 and not trains_apart and any(reasons.values()):
         why = " and ".join(reason for reason, applies in reasons.items() if applies)
         yield f"With {why}, the model and its loss vary with the number of instances."

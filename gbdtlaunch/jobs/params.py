@@ -12,16 +12,16 @@ from ..common.errors import Problem, Refused, refuse
 from ..config.hyperparameters import UPDATERS, read_params
 from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ..config.relevance import unused_problems
-from ..config.spec import Gate, Spec, Task
+from ..config.spec import Spec, Task
 from ..data.datasets.manifest import Manifest
 from ..runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
 from ..runtime.objectives.scale import TreeSums
-from .class_parallel import class_parallel_problems
 from .constraints import resolve_constraints
-from .experts import expert_data_problems, expert_option_problems
 from .label_scale import rounding_problems
 from .parent import Parent
 from .positive_class import positive_class_problems
+from .strategies import Strategy, requested_strategy
+from .strategies.rows import Rows
 
 # What `exact` rejects or ignores, with the value that leaves each of them off.
 _NOT_FOR_EXACT = {
@@ -40,10 +40,17 @@ class TrainParams:
     threads: int | None
     # Constraints by column name, which stay valid if the table's columns move.
     given_constraints: dict[str, Any] = field(default_factory=dict)
-    experts: int | None = None
-    gate: Gate | None = None  # set if there are experts
+    strategy: Strategy = field(default_factory=Rows)
     parent: Parent | None = None
     copies: int = 1  # how many times training counts each row
+
+    @property
+    def experts(self) -> Any:
+        return self.strategy.model_options().get("experts")
+
+    @property
+    def gate(self) -> Any:
+        return self.strategy.model_options().get("gate")
 
     @property
     def task(self) -> Task | None:
@@ -64,15 +71,12 @@ def resolve_params(spec: Spec) -> TrainParams:
     nthread = max(params.pop("nthread", 0), 0)  # XGBoost's -1 and 0 leave the choice open
     threads = _option_or_param(spec.cluster.threads, "--threads", nthread, "nthread")
     _resolve_tree_method(params)
-    by_class, experts = spec.cluster.by_class, spec.model.experts
-    problems = list(
-        _conflicts(params, 1 if by_class or experts or spec.trials_run_apart else instances)
-    )
+    strategy = requested_strategy(spec)
+    problems = list(_conflicts(params, instances if strategy.exchanges_histograms else 1))
     problems += unused_problems(params)
     problems += _monotone_problems(params, spec.cluster.backend == "sagemaker")
-    problems += expert_option_problems(spec, params)
-    if by_class:
-        problems += class_parallel_problems(params, instances)
+    problems += strategy.problems(params, instances)
+    problems += strategy.option_problems(spec)
     if spec.cluster.external_memory and (params["tree_method"], params.get("device", "cpu")) != (
         "hist",
         "cpu",
@@ -83,15 +87,13 @@ def resolve_params(spec: Spec) -> TrainParams:
     early_stopping_rounds = params.pop("early_stopping_rounds", None)
     params.pop("validate_parameters", None)  # the worker always validates
     params["seed_per_iteration"] = True
-    counts_each_copy = spec.cluster.distribution == "replicated" and not spec.trials_run_apart
     return TrainParams(
         params,
         rounds or spec.model.rounds,
         early_stopping_rounds,
         threads or None,
-        experts=experts,
-        gate=(spec.model.gate or "learned") if experts else None,
-        copies=spec.cluster.factor * (instances if counts_each_copy else 1),
+        strategy=strategy,
+        copies=spec.cluster.factor * strategy.row_copies(instances),
     )
 
 
@@ -187,7 +189,7 @@ def tree_sums(fitted: TrainParams, manifest: Manifest) -> TreeSums | None:
     """None for a Dataset of an earlier release. A worker still fails a model with no split."""
     if manifest.label.scale is None:
         return None
-    share = fitted.copies / (fitted.experts or 1)
+    share = fitted.copies / fitted.strategy.models
     has_start = bool(fitted.parent) or manifest.encoding.offset is not None
     return TreeSums(manifest.label.scale, fitted.params, share, starts_at_intercept=not has_start)
 
@@ -239,8 +241,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
         cause = "such trees cannot split on categories in some supported versions of XGBoost"
         remedy = "Leave it out, or encode those columns with --type COL=target."
         problems.append(Problem(cause, "-p multi_strategy=multi_output_tree", remedy))
-    if training.experts:
-        problems += expert_data_problems(training.experts, params, manifest)
+    problems += training.strategy.data_problems(params, manifest)
     if manifest.encoding.offset is not None:
         problems += _offset_problems(params)
     constraints, faults = resolve_constraints(params, manifest.encoding)

@@ -63,9 +63,6 @@ class Parent:
             cause = "a search trains every trial from nothing"
             remedy = "Use `sweep --vary` with it, or use --like in its place."
             yield Problem(cause, "--from", remedy)
-        if spec.model.experts:
-            cause = "experts start from nothing, and cannot add rounds to a model"
-            yield Problem(cause, "--experts", "Leave it out, or use --like in place of --from.")
         if "dart" in (self.params.get("booster"), params.get("booster")):
             cause = "dart would drop and reweight the parent's trees"
             yield Problem(cause, "-p booster=dart", "Use --like in place of --from, to train anew.")

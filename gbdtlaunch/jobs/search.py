@@ -24,6 +24,7 @@ from ..runtime.job import Fold, SearchSettings, is_maximised, watched_metric
 from ..runtime.objectives.scale import PENALTIES
 from ..store.records import Frozen
 from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
+from .strategies import DISTRIBUTIONS, requested_strategy
 from .workload import Workload, workload_of
 
 SAMPLER = f"{__package__}.sampler"
@@ -142,7 +143,7 @@ class SearchSpec:
 
 def is_distributed(cluster: ClusterSpec) -> bool:
     """Whether the instances train each trial together."""
-    return cluster.distribution == "sharded" and cluster.instances > 1
+    return cluster.instances > 1 and not DISTRIBUTIONS[cluster.distribution].reads_all_rows
 
 
 def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
@@ -169,13 +170,14 @@ def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
 
 def _option_problems(spec: Spec) -> Iterator[Problem]:
     cluster = spec.cluster
-    for flag, is_given in {
-        "--experts": spec.model.experts,
-        "--distribution classes": cluster.by_class,
+    strategy = requested_strategy(spec)
+    for flags, is_refused in {
+        strategy.flags: not strategy.supports_search,
         "--factor": cluster.factor > 1,
     }.items():
-        if is_given:
-            yield Problem("a search has no use for this", flag, "Search without it, then `train`.")
+        if is_refused:
+            cause = f"a search does not support {flags}"
+            yield Problem(cause, flags, "Search without it, then `train`.")
     if cluster.mode == "builtin":
         cause = "the built-in algorithm trains one model in a job, and a search needs our worker"
         yield Problem(cause, "--mode builtin", "Leave it out.")

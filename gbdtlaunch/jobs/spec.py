@@ -32,7 +32,7 @@ class JobSpec:
 
     @property
     def replicates_training(self) -> bool:
-        return self.cluster.distribution != "sharded" or bool(self.training.experts)
+        return self.training.strategy.reads_all_rows
 
     @property
     def replicates_validation(self) -> bool:
@@ -46,12 +46,9 @@ class JobSpec:
 
     @property
     def trained_rows(self) -> int:
-        """On all instances together. With experts each reads every row, but only one keeps it."""
-        readers = 1 if self.training.experts else self.cluster.instances
+        """The training rows that all instances together keep, over all folds."""
         specs = [replace(self, dataset=fold) for fold in self.folds] or [self]
-        return sum(
-            spec.training_channel().rows_of(rank) for spec in specs for rank in range(readers)
-        )
+        return sum(self.training.strategy.trained_rows(spec.training_channel()) for spec in specs)
 
     def training_channel(self, location: str | None = None) -> Channel:
         shards = self.dataset.manifest.train
@@ -115,10 +112,9 @@ class JobSpec:
             checkpoint_seconds=Job.checkpoint_seconds,
             external_memory=bool(self.cluster.external_memory),
             sparse=manifest.encoding.is_sparse,
-            by_class=self.cluster.by_class,
-            experts=self.training.experts or 0,
-            gate=self.training.gate,
+            trainer=self.training.strategy.trainer,
             search=search,
             category_names=self.category_names,
             parent_categories=parent.template.schema.category_counts if parent else None,
+            **self.training.strategy.model_options(),
         )

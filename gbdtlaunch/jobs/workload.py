@@ -2,15 +2,22 @@
 
 import hashlib
 import json
-import math
+from typing import TYPE_CHECKING, Any
 
-from ..config.spec import ClusterSpec
+from pydantic import model_validator
+
+from ..config.spec import ClusterSpec, Distribution, Gate
 from ..data.datasets.manifest import Manifest
 from ..runtime.job import is_sampled
 from ..runtime.objectives.objective import objective_of
 from ..store.records import Frozen
-from .params import TrainParams
 
+if TYPE_CHECKING:
+    from .params import TrainParams
+
+BIN_BYTES = 16  # a histogram's sums of gradients and of hessians for one bin, as doubles
+SAMPLE_BYTES = 8 * 2**20  # the size of the sample from which the workers agree on bins
+_TREE_BYTES, _NODE_BYTES = 700, 34  # in UBJSON
 _DEEPEST = 24  # stands for no limit on depth
 
 
@@ -60,14 +67,20 @@ class Workload(Frozen):
     method: str
     rounds: int
     factor: int
-    replicated: bool
+    distribution: Distribution
     has_inexact_metrics: bool
     external_memory: bool
     growth: TreeGrowth = TreeGrowth()
-    by_class: bool = False
     experts: int = 0
-    gate: str | None = None
+    gate: Gate | None = None
     sparse: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_released_flags(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Run records before version 3 have two flags in place of `distribution`."""
+        by_row = "replicated" if stored.get("replicated") else "sharded"
+        return {"distribution": "classes" if stored.get("by_class") else by_row, **stored}
 
     @property
     def row_cells(self) -> float:
@@ -78,29 +91,34 @@ class Workload(Frozen):
         """`growth` is left out, since earlier records lack it."""
         return self.model_copy(update={"growth": other.growth}) == other
 
+    @property
+    def by_class(self) -> bool:
+        return self.distribution == "classes"
+
     def experts_each(self, instances: int) -> int:
-        """The experts that the busiest worker trains."""
-        return math.ceil(self.experts / instances)
+        return -(-self.experts // instances)
 
     def rows_each(self, instances: int) -> float:
-        if self.experts:
-            return self.rows * self.factor * self.experts_each(instances) / self.experts
-        return self.rows * self.factor / (1 if self.replicated or self.by_class else instances)
-
-    def validation_rows_each(self, instances: int) -> float:
-        if self.experts:
-            share = self.experts_each(instances) / self.experts if self.gate == "learned" else 1
-            return self.validation_rows * share
-        whole = self.replicated or self.has_inexact_metrics or self.validation_shards % instances
-        return self.validation_rows / (1 if whole or self.by_class else instances)
+        return self.rows * self.factor * self.experts_each(instances) / self.experts
 
     def outputs_each(self, instances: int) -> int:
-        """The outputs whose trees the busiest worker grows."""
-        return math.ceil(self.outputs / instances) if self.by_class else self.outputs
+        return -(-self.outputs // instances)
 
     def splits(self, histograms: float) -> float:
         """Splits on the last level need no histogram, so a full tree has twice as many splits."""
         return histograms * (1 + histograms / (1 << (self.depth - 1)))
+
+    def tree_bytes(self, histograms: float) -> float:
+        """The size of one saved tree."""
+        return _TREE_BYTES + _NODE_BYTES * (1 + 2 * self.splits(histograms))
+
+    def summary_bytes(self, instances: int) -> float:
+        """The bytes that workers with different rows exchange to agree on bins."""
+        if self.sparse:  # they merge XGBoost's sketches, and count each feature's cells
+            sketches = min(instances * self.bins, self.rows * self.row_cells)
+            return BIN_BYTES * (sketches + instances * self.features)
+        sampled = min(self.rows, max(SAMPLE_BYTES / 4 / self.features, 4096), 2**16)
+        return self.features * (4 * sampled + instances * 8 * self.widest_bins)
 
     @property
     def most_histograms(self) -> int:
@@ -118,7 +136,7 @@ def bins_of(manifest: Manifest, max_bin: int) -> list[int]:
 
 
 def workload_of(
-    manifest: Manifest, training: TrainParams, cluster: ClusterSpec, inexact: list[str]
+    manifest: Manifest, training: "TrainParams", cluster: ClusterSpec, inexact: list[str]
 ) -> Workload:
     params, rows = training.params, sum(shard.rows for shard in manifest.train)
     bins = bins_of(manifest, params.get("max_bin", 256))
@@ -144,18 +162,16 @@ def workload_of(
         method=params["tree_method"],
         rounds=training.rounds,
         factor=cluster.factor,
-        replicated=cluster.distribution == "replicated",
+        distribution=training.strategy.distribution,
         has_inexact_metrics=bool(inexact),
         external_memory=bool(cluster.external_memory),
         growth=_growth_of(training, outputs, _distinct_rows(rows, bins, missing > 0)),
-        by_class=cluster.by_class,
-        experts=training.experts or 0,
-        gate=training.gate,
         sparse=manifest.encoding.is_sparse,
+        **training.strategy.model_options(),
     )
 
 
-def _growth_of(training: TrainParams, outputs: int, distinct_rows: int | None) -> TreeGrowth:
+def _growth_of(training: "TrainParams", outputs: int, distinct_rows: int | None) -> TreeGrowth:
     params = training.params
     leaf_outputs = outputs if params.get("multi_strategy") == "multi_output_tree" else 1
     hessian = objective_of(params).usual_hessian(params)

@@ -7,20 +7,6 @@ from typing import Any
 from .shards.layout import RowLayout
 
 JOB_VERSION = 3
-# The version that added each field. A field at its default is not written, and a job has the
-# lowest version that knows all its fields.
-_ADDED_IN = {
-    "has_offset": 2,
-    "sparse": 2,
-    "search": 2,
-    "by_class": 2,
-    "experts": 2,
-    "gate": 2,
-    "category_names": 2,
-    "parent_categories": 2,
-    "profile": 3,
-    "keeps_zero_weights": 3,
-}
 
 
 @dataclass(frozen=True)
@@ -111,7 +97,7 @@ class Job:
     profile: str | None = None  # the AWS profile, for the workers that have it
     gpu_slots: list[int] | None = None  # each rank's index into its visible GPUs
     sparse: bool = False  # the shards hold only the cells that are not missing
-    by_class: bool = False  # each worker has all rows, and grows the trees of its own classes
+    trainer: str = "rows"  # a key in training/registry.py
     experts: int = 0  # expert k is trained by rank k % instances
     gate: str | None = None  # with experts: learned or uniform
     category_names: list[list[str] | list[int]] | None = None  # of the categorical features
@@ -144,11 +130,7 @@ class Job:
         return [replace(self, **vars(fold)) for fold in folds] or [self]
 
     def to_dict(self) -> dict[str, Any]:
-        fields = asdict(self)
-        for name in _ADDED_IN:
-            if fields[name] == getattr(Job, name):
-                del fields[name]
-        return fields | {"version": max(_ADDED_IN.get(name, 1) for name in fields)}
+        return asdict(self) | {"version": JOB_VERSION}
 
     @classmethod
     def from_json(cls, text: bytes) -> "Job":
@@ -159,6 +141,10 @@ class Job:
         fields = dict(stored)
         if (version := fields.pop("version")) > JOB_VERSION:
             raise ValueError(f"job format {version} is newer than this worker; upgrade it")
+        if fields.pop("by_class", False):  # before version 3, flags chose the trainer
+            fields["trainer"] = "classes"
+        elif fields.get("experts"):
+            fields.setdefault("trainer", "experts")
         for name in ("train", "validation"):
             if channel := fields[name]:
                 fields[name] = Channel.from_dict(channel)

@@ -112,7 +112,7 @@ def test_a_plan_tells_what_each_instance_does(dataset):
     [
         ({"instances": 6}, "1 instance would be idle"),
         ({"params": {"booster": "dart"}}, "dart"),
-        ({"params": {"multi_strategy": "multi_output_tree"}}, "all classes at once"),
+        ({"params": {"multi_strategy": "multi_output_tree"}}, "one tree for all classes"),
     ],
 )
 def test_what_cannot_be_divided_is_refused_with_the_alternative(dataset, options, cause):

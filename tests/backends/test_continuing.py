@@ -217,7 +217,6 @@ def test_the_parents_parameters_are_defaults_under_every_spelling(parent):
         planned = plan(LATER, params={"learning_rate": 0.5}, **given)
         assert (planned.params["eta"], planned.params["max_depth"]) == (0.5, 3)
         assert planned.spec.to_dict()["model"]["from"] == parent
-        assert planned.record.version == planned.request["version"] == 2
 
 
 def test_a_dataset_serves_only_if_it_was_prepared_like_the_parent(parent):

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from gbdtlaunch import Run, plan, predict
+from gbdtlaunch import Run, predict
 from gbdtlaunch.runtime.job import Job
-from tests.support import dataset_for
 
 
 def test_it_opens_whole(workspace):
@@ -21,12 +20,5 @@ def test_it_opens_whole(workspace):
     assert predicted["prediction"].to_list() == [0, 1, 2]
     stored = (folder / "job.json").read_bytes()
     assert json.loads(stored)["version"] == 2
-    assert Job.from_json(stored).by_class
-
-
-def test_only_a_job_that_needs_version_2_is_written_in_it():
-    dataset = dataset_for("multiclass")
-    by_row, by_class = (plan(dataset, distribution=kind) for kind in ("sharded", "classes"))
-    assert (by_row.record.version, by_row.request["version"]) == (1, 1)
-    assert "by_class" not in by_row.request
-    assert (by_class.record.version, by_class.request["version"]) == (2, 2)
+    assert Job.from_json(stored).trainer == "classes"
+    assert Run(folder).record.workload.distribution == "classes"

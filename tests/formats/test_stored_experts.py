@@ -25,6 +25,7 @@ def test_a_stored_run_opens_and_its_model_comes_apart(workspace, run_id, gate, r
     folder = shutil.copytree(RUNS / run_id, workspace / "runs" / run_id)
     stored = json.loads((folder / "job.json").read_text())
     assert (stored["version"], Job.from_dict(stored).gate) == (2, gate)
+    assert Job.from_dict(stored).trainer == "experts"
     status = Run(run_id).to_dict()
     assert (status["state"], status["rows_verified"]) == ("completed", True)
     assert [expert["rows"] for expert in status["experts"]] == rows

@@ -199,7 +199,7 @@ def test_instances_need_not_divide_the_shards_and_none_is_left_idle():
 def test_train_ignores_the_tune_section_of_a_config():
     write("tune: {trials: 7, space: {eta: '0.1:0.2', max_depth: [2, 4]}}", "gbdtlaunch.yaml")
     dataset = dataset_for(rows=100, validation=0.3)
-    assert "search" not in plan_run(dataset, None, {}).request
+    assert plan_run(dataset, None, {}).request["search"] is None
     space = {"eta": "0.1:0.2", "max_depth": "2,4"}
     assert planned(dataset).to_dict()["tune"] == {"trials": 7, "space": space}
 

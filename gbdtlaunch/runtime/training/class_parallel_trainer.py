@@ -4,7 +4,7 @@ from ..job import Job
 from .checkpoint import Checkpoint
 from .class_parallel import ClassParallelBooster
 from .collective import Caller
-from .loading.matrices import LoadedData
+from .loading.matrices import load
 from .trainers import BaseTrainer, booster_params, new_booster
 
 
@@ -12,8 +12,9 @@ class ClassParallelTrainer(BaseTrainer):
     """Divides the classes among the workers."""
 
     def __init__(
-        self, job: Job, loaded: LoadedData, resumed: Checkpoint | None, collectively: Caller
+        self, job: Job, rank: int, resumed: Checkpoint | None, collectively: Caller
     ) -> None:
+        loaded = load(job, 0, resumed)  # every worker loads what a single one would
         super().__init__(job, resumed, loaded.parent)
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins

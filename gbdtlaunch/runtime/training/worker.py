@@ -1,8 +1,6 @@
 """One worker's part in a run, from joining to the stored model."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from ..job import Job
@@ -12,15 +10,13 @@ from ..run_directory import RunDirectory
 from ..supervise.reporter import Reporter
 from ..util import usage
 from ..util.files import write_atomically
-from . import checkpoint, collective
+from . import checkpoint
 from .checkpoint import Checkpoint
-from .class_parallel_trainer import ClassParallelTrainer
 from .devices import require_device
-from .experts.trainer import ExpertTrainer
-from .loading.matrices import load
+from .registry import TRAINERS
 from .search.trials import run_search
 from .splitless import require_splits
-from .trainers import BaseTrainer, Trainer
+from .trainers import BaseTrainer
 
 
 def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
@@ -33,8 +29,11 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
     resumed = checkpoint.load(directory.checkpoint, job)
     if resumed:  # trees score binned rows correctly only with the bins that they were grown on
         job = replace(job, keeps_zero_weights=resumed.keeps_zero_weights)
-    with _joined_trainer(job, rank, resumed, directory, reporter) as trainer:
-        del resumed
+    kind = TRAINERS[job.trainer]
+    with kind.join(job, rank, directory) as collectively:
+        reporter.event("joined")
+        trainer = kind.make(job, rank, resumed, collectively)
+        del resumed  # frees the checkpoint's copy of the model
         with reporter.editing() as report:
             report.rows = trainer.rows
             report.rounds = report.resumed_at = trainer.rounds
@@ -54,24 +53,6 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
     if rank == 0:
         require_splits(content, trainer.best_round or trainer.rounds, trainer.labels, job)
         write_atomically(directory.model, with_answers(content), durable=True)
-
-
-@contextmanager
-def _joined_trainer(
-    job: Job, rank: int, resumed: Checkpoint | None, directory: RunDirectory, reporter: Reporter
-) -> Iterator[BaseTrainer]:
-    join = collective.joined_aside if job.by_class or job.experts else collective.joined
-    with join(job, rank, directory) as collectively:
-        reporter.event("joined")
-        trainer: BaseTrainer
-        if collectively and job.experts:
-            trainer = ExpertTrainer(job, rank, resumed, collectively)
-        elif collectively:  # every worker loads what a single one would
-            trainer = ClassParallelTrainer(job, load(job, 0, resumed), resumed, collectively)
-        else:
-            trainer = Trainer(job, load(job, rank, resumed), resumed)
-        del resumed
-        yield trainer
 
 
 def _train(
