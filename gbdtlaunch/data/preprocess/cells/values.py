@@ -126,7 +126,7 @@ def is_month(cells: Array) -> Mask:
 
 def with_compact_dates_expanded(cells: Array) -> Array:
     """20240131 as 2024-01-31, for a column that is known to hold dates."""
-    is_compact = matches(cells, "^(?:[0-9]{8}|[0-9]{1,2}[.][0-9]{4}$)")
+    is_compact = matches(cells, "^(?:[0-9]{6}|[0-9]{1,2}[.][0-9]{4}$)")
     return _rewritten(cells, spellings.COMPACT_DATES) if is_compact.any() else cells
 
 
