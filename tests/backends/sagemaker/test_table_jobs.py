@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dask.config
 import pytest
+import xgboost
 from distributed import Client, Security
 
 import gbdtlaunch
@@ -331,3 +332,17 @@ def test_a_host_with_another_python_says_so(monkeypatch, tmp_path):
     with pytest.raises(SystemExit):
         entry.main()
     assert "the image has Python 3." in (tmp_path / "output/failure").read_text()
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "dart"])
+def test_a_dart_model_is_refused_if_the_image_would_ignore_its_weights(aws, table, booster):
+    """From 3.3 on, XGBoost saves them where the image's 3.2 does not look."""
+    params = {"booster": booster} | ({"rate_drop": 0.5} if booster == "dart" else {})
+    run = gbdtlaunch.train(write("label,x\n" + "1,2\n0,3\n" * 10), rounds=3, params=params)
+    error = refusal(gbdtlaunch.predict, run, table, out=f"{aws.root}/scores/a/", **ON)
+    is_too_new = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 3)
+    if booster == "dart" and is_too_new:
+        assert "would ignore this dart model's weights" in error.cause
+    else:  # only the approval is missing
+        assert "yes" in error.remedy
+    assert not aws.writes()
