@@ -1,4 +1,4 @@
-"""Writing whole files, and reading them in blocks of lines."""
+"""Atomic writes, and a memory setting that speeds up reading large files."""
 
 import os
 import secrets
