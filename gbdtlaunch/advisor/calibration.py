@@ -8,11 +8,13 @@ from statistics import median
 from ..common.errors import Error
 from ..jobs.estimate import Estimate
 from ..jobs.memory import peak_memory
-from ..jobs.record import RUN_RECORD, RunRecord
+from ..jobs.record import RunRecord
 from ..jobs.status import Status
 from ..jobs.workload import Resources, Workload
+from ..runs.ending import open_store
 from ..runs.run import Run
-from ..store import workspace
+from ..store.layout import RUN_RECORD
+from ..store.run_store import RunStore
 from .cost_model import forecast
 from .probe import Probe, stored_probe
 
@@ -30,8 +32,8 @@ _strategy = attrgetter("by_class", "gate")
 class Calibration:
     """Scales each estimate by the median of measured over forecast in the most similar runs."""
 
-    def __init__(self) -> None:
-        self._finished = list(_finished_runs())
+    def __init__(self, store: RunStore | None = None) -> None:
+        self._finished = list(_finished_runs(store or open_store()))
 
     def runs_on(self, platform: str) -> int:
         return sum(record.resources.platform == platform for record, _, _ in self._finished)
@@ -106,11 +108,12 @@ def _uncalibrated(work: Workload, probe: Probe, resources: Resources) -> Figures
     }
 
 
-def _finished_runs() -> Iterator[tuple[RunRecord, dict[str, float], Figures]]:
+def _finished_runs(store: RunStore) -> Iterator[tuple[RunRecord, dict[str, float], Figures]]:
     """Each completed run's record, its measurements, and its uncalibrated estimates."""
-    for path in sorted(workspace.home().glob(f"runs/*/{RUN_RECORD}"))[-_LATEST_RUNS:]:
+    recorded = [files for files in store.list("runs") if files.exists(RUN_RECORD)]
+    for files in recorded[-_LATEST_RUNS:]:
         with suppress(Error, OSError):  # skip a damaged run
-            run = Run(path.parent)
+            run = Run(files)
             record, status = run.record, run.monitor.stored_status()
             if status and status.state == "completed" and not (status.resumed or record.study):
                 work = record.workload.model_copy(update={"rounds": status.rounds})

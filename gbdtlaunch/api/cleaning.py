@@ -14,12 +14,13 @@ from ..common.console import announce
 from ..common.errors import Error, as_error, as_notice
 from ..data.datasets.manifest import MANIFEST, Manifest
 from ..data.datasets.reuse import prune_reuse_records
-from ..jobs.record import LAUNCH_LOCK
 from ..jobs.status import ENDED
+from ..runs.ending import open_store
 from ..runs.run import Run
 from ..store import Storage, open_storage, workspace
-from ..store.layout import owner_of
+from ..store.layout import LAUNCH_LOCK, Collection, owner_of
 from ..store.locks import is_held
+from ..store.run_store import RunStore
 from ..studies.sweep.study import Study
 from . import inventory
 
@@ -33,7 +34,7 @@ class _Item:
 
 @dataclass
 class _InUse:
-    """What must stay, by names such as `datasets/<id>`: an id holds however a root is spelled."""
+    """The items to keep, named as `datasets/<id>` so that a root's spelling does not matter."""
 
     names: set[str] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
@@ -41,31 +42,38 @@ class _InUse:
     def __contains__(self, owner: str) -> bool:
         return any(f"{owner}/".startswith(f"{name}/") for name in self.names)
 
-    def add_folder(self, root: Path) -> None:
-        runs, studies = inventory.runs(root), inventory.studies(root)
-        self.notices += runs.notices + studies.notices
-        for folder in [*runs.unreadable, *studies.unreadable]:
-            self.names.add(folder.relative_to(root).as_posix())
-        for lock in filter(is_held, [*root.glob("runs/*/*.lock"), *root.glob("studies/*/*.lock")]):
-            if lock.parent not in runs.opened and lock.parent not in studies.opened:
-                # Its record is damaged or not yet written, so its inputs are unknown.
-                self.names |= {lock.parent.relative_to(root).as_posix(), "datasets", "runs"}
+    def add_store(self, store: RunStore) -> None:
+        runs, studies = inventory.runs(store), inventory.studies(store)
+        self._add_unknown(store, "runs", runs)
+        self._add_unknown(store, "studies", studies)
         for run in runs.opened.values():
-            if self._may_go_on(run):
+            if self._may_be_running(run):
                 self.names |= {f"runs/{run.id}", f"datasets/{run.record.dataset_id}"}
                 self.names |= {f"datasets/{fold}" for fold in run.record.fold_ids}
                 self.names |= {f"studies/{run.record.study}"} if run.record.study else set()
-        self._add_table_jobs(root)
+        self._add_table_jobs(store)
         for study in studies.opened.values():
-            if is_held(study.folder / LAUNCH_LOCK) or any(map(self._may_go_on, study.runs)):
+            if study.files.is_leased(LAUNCH_LOCK) or any(map(self._may_be_running, study.runs)):
                 self._add_study(study)
-        for lock in filter(is_held, root.glob("datasets/.*.lock")):  # it is being written
+
+    def _add_unknown(
+        self, store: RunStore, collection: Collection, listing: inventory.Listing[Any]
+    ) -> None:
+        """Keep what has no readable record. If it is live, it could be using any run or Dataset."""
+        self.notices += listing.notices
+        self.names |= {f"{collection}/{id}" for id in listing.unreadable}
+        for files in store.list(collection):
+            if files.id not in listing.opened and files.is_leased():
+                self.names |= {f"{collection}/{files.id}", "datasets", "runs"}
+
+    def add_datasets_being_written(self, root: Path) -> None:
+        for lock in filter(is_held, root.glob("datasets/.*.lock")):
             self.names.add(f"datasets/{lock.stem.removeprefix('.')}")
 
-    def _add_table_jobs(self, root: Path) -> None:
-        jobs = inventory.table_jobs(root)
+    def _add_table_jobs(self, store: RunStore) -> None:
+        jobs = inventory.table_jobs(store)
         self.notices += jobs.notices
-        self.names |= {f"runs/{folder.name}" for folder in jobs.unreadable}
+        self.names |= {f"runs/{id}" for id in jobs.unreadable}
         for job in jobs.opened.values():
             try:
                 if job.state in ENDED:
@@ -79,9 +87,9 @@ class _InUse:
         self.names.add(f"studies/{study.id}")
         for point in study.record.points:
             dataset = point.config["provenance"]["dataset"]
-            self.names |= {f"runs/{Path(point.run).name}", f"datasets/{dataset}"}
+            self.names |= {f"runs/{study.files.follow(point.run).id}", f"datasets/{dataset}"}
 
-    def _may_go_on(self, run: Run) -> bool:
+    def _may_be_running(self, run: Run) -> bool:
         try:
             return (run.monitor.stored_status() or run.status()).state not in ENDED
         except (Error, OSError) as error:
@@ -89,16 +97,18 @@ class _InUse:
             return True
 
 
-def _in_use(root: Storage, account: Account) -> _InUse:
+def _in_use(root: Storage, store: RunStore, account: Account) -> _InUse:
     in_use = _InUse()
-    in_use.add_folder(workspace.home())
+    in_use.add_store(store)
+    in_use.add_datasets_being_written(workspace.home())
     if root.served_by_prefix:
         prefix = root.uri("").rstrip("/") + "/"
         for location in locations_in_use(account):
             if location.startswith(prefix):
                 in_use.names.add("/".join(location.removeprefix(prefix).split("/")[:2]))
-    if root.local_path and root.local_path != workspace.home():
-        in_use.add_folder(root.local_path)
+    if root.local_path and root.location != store.location:
+        in_use.add_store(store.under(root.location))
+        in_use.add_datasets_being_written(root.local_path)
     return in_use
 
 
@@ -113,18 +123,19 @@ def _files_by_owner(root: Storage) -> dict[str, dict[str, int]]:
 
 
 class Cleaning:
-    def __init__(self, root: Storage, account: Account) -> None:
-        self._root, self._account, self.deleted = root, account, False
-        in_use = _in_use(root, account)  # first, as this collects the files of jobs that have ended
+    def __init__(self, root: Storage, store: RunStore, account: Account) -> None:
+        self._root, self._store, self._account, self.deleted = root, store, account, False
+        # This comes before the listing, as it stores the results of jobs that have ended.
+        in_use = _in_use(root, store, account)
         self._files = _files_by_owner(root)
         self._kept: set[str] = set()
         self.notices: list[str] = []
         uploads = root.unfinished_uploads("datasets/")
         self._uploads = [upload for upload in uploads if owner_of(upload[0])]
-        self._name_damaged_manifests()
+        self._report_damaged_manifests()
         self._keep(in_use)
 
-    def _name_damaged_manifests(self) -> None:
+    def _report_damaged_manifests(self) -> None:
         for owner, files in self._files.items():
             if (name := f"{owner}/{MANIFEST}") in files:
                 try:
@@ -154,7 +165,8 @@ class Cleaning:
         folders = [self._root.local_path] if self._root.local_path else []
         with workspace.cleaning(*folders):
             with aws_errors_as_refused():
-                in_use, now = _in_use(self._root, self._account), _files_by_owner(self._root)
+                in_use = _in_use(self._root, self._store, self._account)
+                now = _files_by_owner(self._root)
             changed = {owner for owner, files in self._files.items() if now.get(owner) != files}
             in_use.names |= changed & now.keys()
             kept_before = set(self._kept)
@@ -173,7 +185,7 @@ class Cleaning:
         self.deleted = True
 
     def prune(self) -> None:
-        """Needs no consent, as a reuse record only saves reading a table again."""
+        """Delete stale reuse records. They are only a cache, so the user is not asked."""
         prune_reuse_records(self._root, self._account)
 
     def _items(self) -> list[_Item]:
@@ -200,11 +212,15 @@ class Cleaning:
 
 
 def plan_cleaning(
-    to: str | None, stack: str | None, profile: str | None, region: str | None
+    to: str | None,
+    stack: str | None,
+    profile: str | None,
+    region: str | None,
+    store: RunStore | None = None,
 ) -> Cleaning:
-    account = Account(profile, region)
+    account, store = Account(profile, region), store or open_store()
     with aws_errors_as_refused():
-        root = open_storage(root_of(account, to, stack) or str(workspace.home()), account)
+        root = open_storage(root_of(account, to, stack) or store.location, account)
         if root.served_by_prefix:
             check_bucket(account, root.location)  # jobs are listed only in its own region
-        return Cleaning(root, account)
+        return Cleaning(root, store, account)

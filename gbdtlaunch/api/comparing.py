@@ -10,8 +10,8 @@ from typing import Any
 from ..common import text
 from ..config.hyperparameters import read_params
 from ..config.options import gather, spec_of
-from ..jobs.record import CONFIG
 from ..runs.run import Run
+from ..store.layout import CONFIG
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
 from .inventory import open_run_or_study

@@ -1,7 +1,7 @@
-"""What a root holds. A record that cannot be read is reported, and never hides the others."""
+"""Lists a store's runs and studies. One that cannot be read is reported, and hides no others."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,13 +11,13 @@ from ..common.console import announce
 from ..common.errors import Error, as_error, as_notice
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import MANIFEST
-from ..jobs.record import RUN_RECORD
+from ..runs.ending import open_store
 from ..runs.run import Run
 from ..runs.table_job import TableJob
 from ..store import workspace
-from ..store.layout import SEARCH_RECORD, TABLE_JOB_RECORD
+from ..store.layout import RECORDS, RUN_RECORD, SEARCH_RECORD, STUDY_RECORD, TABLE_JOB_RECORD
+from ..store.run_store import RunFiles, RunStore
 from ..studies.search.search import Search
-from ..studies.sweep.record import STUDY_RECORD
 from ..studies.sweep.study import Study
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Listing(Generic[T]):
-    opened: dict[Path, T]  # by folder
-    unreadable: dict[Path, Error]
+    opened: dict[str, T]  # by id
+    unreadable: dict[str, Error]
 
     @property
     def notices(self) -> list[str]:
@@ -36,25 +36,24 @@ class Listing(Generic[T]):
 class Overview:
     """The workspace's runs and studies, as `gbdtlaunch runs` shows them."""
 
-    def __init__(self) -> None:
-        self._home = workspace.home()
-        found_runs, found_studies = runs(self._home), studies(self._home)
-        self.notices = found_runs.notices + found_studies.notices + datasets(self._home).notices
-        found_searches = searches(self._home)
+    def __init__(self, store: RunStore | None = None) -> None:
+        store = store or open_store()
+        self._location = store.location
+        found_runs, found_studies = runs(store), studies(store)
+        self.notices = found_runs.notices + found_studies.notices + [*_damaged_datasets()]
+        found_searches = searches(store)
         self.notices += found_searches.notices
         listings = (found_studies, found_searches)
-        self._studies = sorted(
-            f.name for each in listings for f in [*each.opened, *each.unreadable]
-        )
+        self._studies = sorted(id for each in listings for id in [*each.opened, *each.unreadable])
         self._documents: list[dict[str, Any]] = []
         self._table_jobs: list[dict[str, Any]] = []
         self._table = [["Run", "State", "Backend", "Instances", "Factor", "Score", "Time", "Cost"]]
-        for folder, error in found_runs.unreadable.items():
-            self._documents.append({"run": folder.name, "state": None, "error": error.to_dict()})
-            self._table.append([folder.name, "unreadable", *[text.UNKNOWN] * 6])
+        for id, error in found_runs.unreadable.items():
+            self._documents.append({"run": id, "state": None, "error": error.to_dict()})
+            self._table.append([id, "unreadable", *[text.UNKNOWN] * 6])
         for run in sorted(found_runs.opened.values(), key=lambda run: run.record.submitted):
             self._add(run)
-        found_jobs = table_jobs(self._home)
+        found_jobs = table_jobs(store)
         self.notices += found_jobs.notices
         for job in sorted(found_jobs.opened.values(), key=lambda job: job.record.submitted):
             self._add_table_job(job)
@@ -101,7 +100,9 @@ class Overview:
 
     def __str__(self) -> str:
         lines = [
-            text.columns(self._table) if self._table[1:] else f"There are no runs in {self._home}."
+            text.columns(self._table)
+            if self._table[1:]
+            else f"There are no runs in {self._location}."
         ]
         if self._studies:
             lines += ["", "Studies", *self._studies]
@@ -124,31 +125,37 @@ def is_table_job(name: str | os.PathLike[str]) -> bool:
     return Path(name).name.startswith(("shard-", "predict-"))
 
 
-def table_jobs(root: Path) -> Listing[TableJob]:
-    return _open_all(root, f"runs/*/{TABLE_JOB_RECORD}", TableJob)
+def table_jobs(store: RunStore) -> Listing[TableJob]:
+    return _open_all(store, TABLE_JOB_RECORD, TableJob)
 
 
-def runs(root: Path) -> Listing[Run]:
-    return _open_all(root, f"runs/*/{RUN_RECORD}", Run)
+def runs(store: RunStore) -> Listing[Run]:
+    return _open_all(store, RUN_RECORD, Run)
 
 
-def studies(root: Path) -> Listing[Study]:
-    return _open_all(root, f"studies/*/{STUDY_RECORD}", Study)
+def studies(store: RunStore) -> Listing[Study]:
+    return _open_all(store, STUDY_RECORD, Study)
 
 
-def searches(root: Path) -> Listing[Search]:
-    return _open_all(root, f"studies/*/{SEARCH_RECORD}", Search)
+def searches(store: RunStore) -> Listing[Search]:
+    return _open_all(store, SEARCH_RECORD, Search)
 
 
-def datasets(root: Path) -> Listing[Dataset]:
-    return _open_all(root, f"datasets/[!.]*/{MANIFEST}", Dataset)
-
-
-def _open_all(root: Path, pattern: str, open_folder: Callable[[Path], T]) -> Listing[T]:
+def _open_all(store: RunStore, record: str, handle: Callable[[RunFiles], T]) -> Listing[T]:
     listing = Listing[T]({}, {})
-    for record in sorted(root.glob(pattern)):
+    for files in store.list(RECORDS[record]):
         try:
-            listing.opened[record.parent] = open_folder(record.parent)
+            if files.exists(record):
+                listing.opened[files.id] = handle(files)
         except (Error, OSError) as error:
-            listing.unreadable[record.parent] = as_error(error)
+            listing.unreadable[files.id] = as_error(error)
     return listing
+
+
+def _damaged_datasets() -> Iterator[str]:
+    """A notice for each of the workspace's Datasets that cannot be opened."""
+    for manifest in sorted(workspace.home().glob(f"datasets/[!.]*/{MANIFEST}")):
+        try:
+            Dataset(manifest.parent)
+        except (Error, OSError) as error:
+            yield as_notice(as_error(error))

@@ -1,10 +1,7 @@
 """Plan every point of a grid, or those that a study still lacks, and run them."""
 
-import os
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from ...advisor.calibration import Calibration, Figures
@@ -12,21 +9,22 @@ from ...advisor.probe import Probe, probe
 from ...common import machine, text
 from ...common.console import announce, log
 from ...common.errors import Error, Refused
-from ...config.file import save_config
 from ...config.layers import Layer, full_key
 from ...config.options import spec_of
 from ...config.spec import ClusterSpec, Spec
-from ...jobs.record import CONFIG, LAUNCH_LOCK
+from ...config.stored import store_config
 from ...jobs.status import ENDED
+from ...runs.ending import open_store
 from ...runs.plan import Plan, plan_resume
 from ...runs.resolved import ResolvedConfig, check_consent, resolve_variants
 from ...runs.run import Run
 from ...store import workspace
-from ...store.locks import file_lock, is_held
+from ...store.layout import LAUNCH_LOCK, STUDY_RECORD
 from ...store.released.configs import with_saved_mode
+from ...store.run_store import RunFiles, RunStore
 from .grid import check_rereadable, variants
 from .queue import run_all
-from .record import STOP, STUDY_RECORD, PlannedPoint, StudyRecord
+from .record import STOP, PlannedPoint, StudyRecord
 from .scoring import Scoring, why_incomparable
 from .study import Study
 
@@ -34,8 +32,8 @@ from .study import Study
 class SweepPlan:
     """The runs to start, and the running ones to adopt. All are planned before any starts."""
 
-    def __init__(self, folder: Path, plans: Sequence[Plan], adopted: Sequence[Run] = ()) -> None:
-        self._folder, self.plans, self._adopted = folder, list(plans), list(adopted)
+    def __init__(self, files: RunFiles, plans: Sequence[Plan], adopted: Sequence[Run] = ()) -> None:
+        self._files, self.plans, self._adopted = files, list(plans), list(adopted)
         self._notices = list(dict.fromkeys(n for plan in plans for n in plan.record.notices))
         announce(self._notices)
 
@@ -52,13 +50,13 @@ class SweepPlan:
         """A point that fails does not end the sweep. Ctrl-C does, and keeps what has finished."""
         capped = all(plan.record.cluster.max_cost for plan in self.plans)
         check_consent(self.billed, yes or capped, self.max_cost_usd)
-        with file_lock(self._folder / LAUNCH_LOCK):
+        with self._files.lease(LAUNCH_LOCK):
             study = self._open()
             log.info("Study %s", study.id)
-            (self._folder / STOP).unlink(missing_ok=True)
+            self._files.delete(STOP)
             try:
-                names = {Path(p.run).name: p.variant for p in study.record.points}
-                run_all(self.plans, self._adopted, self._folder / STOP, names)
+                names = {self._files.follow(p.run).id: p.variant for p in study.record.points}
+                run_all(self.plans, self._adopted, self._files, names)
             except BaseException as interruption:
                 if study.runs:
                     interruption.add_note(
@@ -69,13 +67,13 @@ class SweepPlan:
                         study.write_report()
                         log.warning("The points so far are in %s", study.report)
                 elif isinstance(interruption, Refused):
-                    shutil.rmtree(self._folder)
+                    self._files.discard()
                 raise
         study.write_report()
         return study
 
     def _open(self) -> Study:
-        return Study(self._folder)
+        return Study(self._files)
 
     def to_dict(self) -> dict[str, Any]:
         data_notices = [notice for plan in self.plans for notice in plan.dataset.notices]
@@ -103,7 +101,8 @@ class SweepPlan:
 class NewSweep(SweepPlan):
     """The plan of a study that does not exist yet. Running it writes the study's record."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, store: RunStore | None = None) -> None:
+        store = store or open_store()
         specs, requested = variants(layer), spec_of(layer)
         assert requested.sweep
         shares_data = not any(full_key(key).startswith("data.") for key in requested.sweep.vary)
@@ -119,8 +118,8 @@ class NewSweep(SweepPlan):
             for instances in specs[name].instance_counts
         ]
         self._spec = _study_spec(requested, list(configs.values()))
-        folder = workspace.home() / "studies" / workspace.new_id("study")
-        super().__init__(folder, [plan for _, plan in self._points])
+        files = store.files("studies", workspace.new_id("study"))
+        super().__init__(files, [plan for _, plan in self._points])
         scorings = [Scoring.of(plan.record.loss, plan.spec.to_dict()) for plan in self.plans]
         if notice := why_incomparable(scorings):  # warn before anything is paid for
             self._notices.append(notice)
@@ -132,10 +131,10 @@ class NewSweep(SweepPlan):
     def _open(self) -> Study:
         first = self.plans[0].record
         losses = {plan.record.loss for plan in self.plans}
-        predictions = _predictions(self.plans)
-        save_config(self._spec, self._folder / CONFIG)
-        StudyRecord(
-            id=self._folder.name,
+        predictions = _predictions(self.plans, self._files.store)
+        store_config(self._files, self._spec)
+        record = StudyRecord(
+            id=self._files.id,
             dataset=first.dataset,
             loss=first.loss if len(losses) == 1 else "loss",
             setting=" and ".join(
@@ -145,14 +144,15 @@ class NewSweep(SweepPlan):
             points=[
                 self._planned(name, plan, predictions.get(plan.id)) for name, plan in self._points
             ],
-        ).save(self._folder / STUDY_RECORD)
-        return Study(self._folder)
+        )
+        self._files.create(STUDY_RECORD, record)
+        return Study(self._files)
 
     def _planned(self, variant: str, plan: Plan, expected: Figures | None) -> PlannedPoint:
         return PlannedPoint(
             instances=plan.record.cluster.instances,
             factor=plan.record.cluster.factor,
-            run=os.path.relpath(plan.folder, self._folder),
+            run=self._files.reference_to(self._files.store.at(plan.folder)),
             variant=variant,
             config=plan.spec.to_dict(),
             predicted_seconds=expected["seconds"].value if expected else None,
@@ -162,7 +162,7 @@ class NewSweep(SweepPlan):
         )
 
 
-def _predictions(plans: Sequence[Plan]) -> dict[str, Figures]:
+def _predictions(plans: Sequence[Plan], store: RunStore) -> dict[str, Figures]:
     """The advisor's estimates by run id. A run whose probe fails has none."""
     probes: dict[str, Probe | None] = {}
     for plan in plans:
@@ -172,7 +172,7 @@ def _predictions(plans: Sequence[Plan]) -> dict[str, Figures]:
             except Error as error:
                 probes[work.key] = None
                 announce([f"No times are predicted: {error.cause}."])
-    calibration = Calibration()
+    calibration = Calibration(store)
     return {
         record.id: calibration.estimated(record.workload, probed, record.resources)
         for record in (plan.record for plan in plans)
@@ -206,11 +206,13 @@ def _describe_hardware(cluster: ClusterSpec) -> str:
 
 def plan_remaining(study: Study, changes: dict[str, Any]) -> SweepPlan:
     """Completed points stay, running ones are adopted, and the others start or resume."""
-    if is_held(study.folder / LAUNCH_LOCK):
+    if study.files.is_leased(LAUNCH_LOCK):
         remedy = f"Wait for it, or end it with `gbdtlaunch stop {study.id}`."
         raise Refused("another command is running this study", study.id, remedy)
     if changes.get("instances"):
-        raise Refused("a study's points keep their counts", "--instances", "Leave it out.")
+        raise Refused(
+            "--instances is not supported when resuming a study", "--instances", "Leave it out."
+        )
     missing, adopted = [], []
     for point, run in study.planned_runs():
         state = run.state if run else "failed"
@@ -223,5 +225,6 @@ def plan_remaining(study: Study, changes: dict[str, Any]) -> SweepPlan:
         saved = {name: part for name, part in point.config.items() if name != "version"}
         cap = changes.get("max_cost")
         share = {"max_cost": cap and cap * point.instances / instances}
-        plans.append(plan_resume(with_saved_mode(saved), study.run_folder(point), changes | share))
-    return SweepPlan(study.folder, plans, adopted)
+        files = study.files.follow(point.run)
+        plans.append(plan_resume(with_saved_mode(saved), files.local_folder(), changes | share))
+    return SweepPlan(study.files, plans, adopted)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from ...backends.base import Busy
 from ...common.aws import AwsError
@@ -13,6 +12,8 @@ from ...jobs.record import RunRecord
 from ...jobs.status import ENDED, Status
 from ...runs.plan import Plan
 from ...runs.run import Run, activity, stop_on_interrupt
+from ...store.run_store import RunFiles
+from .record import STOP
 
 # Other people's jobs may fill the quota: how often to retry, and for how long.
 BUSY_RETRY_SECONDS, BUSY_PATIENCE_SECONDS = 30.0, 3600.0
@@ -23,11 +24,11 @@ class _Queue:
         self,
         plans: Sequence[Plan],
         adopted: Sequence[Run],
-        stop_file: Path,
+        study: RunFiles,
         variants: Mapping[str, str],
     ) -> None:
-        self._variants = variants  # by run
-        self._stop_file, self._stopped = stop_file, set[str]()
+        self._variants = variants  # the variant's name, by run id
+        self._study, self._stopped = study, set[str]()
         self.plans, self.waiting, self._adopted = list(plans), list(plans), list(adopted)
         self.records = [run.record for run in adopted] + [plan.record for plan in plans]
         self.ended: dict[str, Status] = {}
@@ -39,7 +40,7 @@ class _Queue:
 
     def check_stop(self) -> bool:
         """If the study was stopped, stop its runs: `Study.stop` misses one being submitted."""
-        if is_stopped := self._stop_file.exists():
+        if is_stopped := self._study.exists(STOP):
             self.waiting.clear()
             for run in self.running():
                 if run.id not in self._stopped:
@@ -111,10 +112,10 @@ class _Queue:
 
 
 def run_all(
-    plans: Sequence[Plan], adopted: Sequence[Run], stop_file: Path, variants: Mapping[str, str]
+    plans: Sequence[Plan], adopted: Sequence[Run], study: RunFiles, variants: Mapping[str, str]
 ) -> None:
     """Start the plans, and wait until they and the adopted runs have ended."""
-    queue = _Queue(plans, adopted, stop_file, variants)
+    queue = _Queue(plans, adopted, study, variants)
     total = sum(record.rounds for record in queue.records)
     with stop_on_interrupt(queue.running), progress("Starting", total) as bar:
         for run in adopted:

@@ -4,16 +4,15 @@ from typing import Any
 
 from ...store.records import Frozen, Record
 
-STUDY_RECORD = "study.json"
 STOP = "stop"  # tells the launcher, if it still runs, to start no more points
 
 
 class PlannedPoint(Frozen):
     instances: int
     factor: int
-    run: str  # the run's folder, relative to the study's, so that a workspace can move
+    run: str  # from `RunFiles.reference_to`
     variant: str = ""  # its values of the keys that vary, as in "max_bin=32"
-    config: dict[str, Any]  # resolved, so that another process can start it
+    config: dict[str, Any]  # fully resolved, so that another process can start the run
     predicted_seconds: float | None = None
     predicted_memory_bytes: int | None = None
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from ...common.console import announce
 from ...common.errors import Error, as_error, as_notice
 from ...common.page import PAGE
-from ...jobs.record import CONFIG, LAUNCH_LOCK, RUN_RECORD
 from ...jobs.status import ENDED
+from ...runs.ending import open_store
 from ...runs.run import Run
-from ...store import workspace
-from ...store.locks import is_held
+from ...store.layout import CONFIG, LAUNCH_LOCK, STUDY_RECORD
+from ...store.run_store import RunFiles
 from . import report, table
 from .points import Point, point_of, with_repeats_merged, with_speedups
 from .recommendation import at_largest_factor, recommend
-from .record import STOP, STUDY_RECORD, PlannedPoint, StudyRecord
+from .record import STOP, PlannedPoint, StudyRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,14 +26,20 @@ if TYPE_CHECKING:
 class Study:
     """Runs over a grid of settings. `sweep()` makes one; `Study(id)` opens one."""
 
-    def __init__(self, study: str | os.PathLike[str]) -> None:
-        self.folder = workspace.find("studies", os.fspath(study), STUDY_RECORD)
-        self.record = StudyRecord.load(self.folder / STUDY_RECORD)
+    def __init__(self, study: str | os.PathLike[str] | RunFiles) -> None:
+        self.files = (
+            study if isinstance(study, RunFiles) else open_store().find(study, STUDY_RECORD)
+        )
+        self.record = self.files.load(STUDY_RECORD, StudyRecord)
         self._damage_notices: list[str] = []
 
     @property
     def id(self) -> str:
         return self.record.id
+
+    @property
+    def folder(self) -> Path:
+        return self.files.local_folder()
 
     @property
     def runs(self) -> list[Run]:
@@ -42,11 +48,11 @@ class Study:
 
     @property
     def state(self) -> str:
-        """running; completed, if every point has; or incomplete, which `resume` completes."""
+        """running, completed (every point is), or incomplete (`resume` runs the rest)."""
         states = {run and run.state for _, run in self.planned_runs()}
         if states == {"completed"}:
             return "completed"
-        is_running = states - {None, *ENDED} or is_held(self.folder / LAUNCH_LOCK)
+        is_running = states - {None, *ENDED} or self.files.is_leased(LAUNCH_LOCK)
         return "running" if is_running else "incomplete"
 
     def to_pandas(self) -> Any:
@@ -56,25 +62,28 @@ class Study:
         return pd.DataFrame([point.as_row() for point in self.points()])
 
     def figures(self) -> "dict[str, Figure]":
-        """time, speedup, loss, memory, cost, phases, curves, and variants if they compare."""
+        """The plots by name: time, speedup, loss, memory, cost, phases, curves and variants."""
         from .plots import figures
 
         return dict(figures(self.points(), self.record.loss))
 
     @property
     def recommendation(self) -> dict[str, Any]:
-        """`instances` (None with no fair time), `variant` (None unless they compare), `why`."""
+        """The recommended `instances` and `variant`, and `why`.
+
+        `instances` is None if no point has a fair time, and `variant` is None unless the
+        variants' losses can be compared.
+        """
         return asdict(recommend(self.points()))
 
     @property
     def report(self) -> str | None:
         """The path of the HTML page. The CSV and the plots are beside it."""
-        page = self.folder / PAGE
-        return str(page) if page.exists() else None
+        return str(self.files.local_file(PAGE)) if self.files.exists(PAGE) else None
 
     def stop(self) -> None:
         """End every run that is going on, and start no more."""
-        (self.folder / STOP).touch()
+        self.files.write(STOP, b"")
         runs = self.runs
         for run in runs:
             run.request_stop()
@@ -94,23 +103,20 @@ class Study:
             ],
             "summary": [point.as_row() for point in self.points()],
             "report": self.report,
-            "config": str(self.folder / CONFIG),
+            "config": self.files.uri(CONFIG),
             "recommendation": self.recommendation,
             "notices": self.record.notices + self._damage_notices,
         }
-
-    def run_folder(self, point: PlannedPoint) -> Path:
-        return Path(os.path.normpath(self.folder / point.run))
 
     def planned_runs(self) -> list[tuple[PlannedPoint, Run | None]]:
         return [(point, self._open_run(point)) for point in self.record.points]
 
     def _open_run(self, point: PlannedPoint) -> Run | None:
-        """None if the point has not started, or its files are damaged, which is announced once."""
-        if not ((folder := self.run_folder(point)) / RUN_RECORD).exists():
+        """The point's run, or None if it has not started or is damaged. Damage is reported once."""
+        if not (files := self.files.follow(point.run)).record_name:
             return None
         try:
-            (run := Run(folder)).monitor.stored_status()
+            (run := Run(files)).monitor.stored_status()
         except (Error, OSError) as error:
             if (notice := as_notice(as_error(error))) not in self._damage_notices:
                 self._damage_notices.append(notice)
@@ -127,7 +133,7 @@ class Study:
         return with_speedups(with_repeats_merged(runs))
 
     def write_report(self) -> None:
-        """Write the CSV, the plots and the HTML page into the study's folder."""
+        """Store the CSV, the plots and the HTML page with the study."""
         points = self.points()
         report.write_report(self.folder, self.record, points, recommend(points))
 
