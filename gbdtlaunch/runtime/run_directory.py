@@ -44,9 +44,6 @@ class Report:
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they end
     version: int = 2
 
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self)
-
 
 @dataclass(frozen=True)
 class Outcome:
