@@ -12,10 +12,7 @@ from ..common.errors import Refused
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import Shard
 from ..data.datasets.shards.sampling import rows_between
-from ..data.preprocess.schema import Schema
-from ..models.predicting.predictor import Matrix, Predictor
-from ..runtime.shards import sparse
-from ..runtime.shards.reading import Table, parser
+from ..models.predicting.predictor import Predictor
 from ..runtime.util.parallel import ordered_map
 from .curves import Floats
 
@@ -24,6 +21,7 @@ _MOST_BYTES = 2**26
 _MOST_SCORES = 2**24
 _WINDOWS = 64
 _PARSED_BYTES = 2**20
+_KNOWN = np.dtype([("label", float), ("weight", float), ("group", float)])
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
     def read(window: _Window) -> tuple[_Window, list[bytes]]:
         return window, rows_between(dataset.storage, window.shard, window.start, window.length)
 
-    scored = [(np.empty((0, 3)), np.empty((0, predictor.width), np.float32))]
+    scored = [(np.empty(0, _KNOWN), np.empty((0, predictor.width), np.float32))]
     for window, lines in ordered_map(read, _windows(shards, share), dataset.storage.threads):
         if share == 1 and zlib.crc32(b"".join(lines)) != window.shard.crc32:
             raise _unusable(dataset, window.shard)
@@ -65,12 +63,12 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
             raise _unusable(dataset, window.shard) from None
         if blocks:
             known, scores = map(np.concatenate, zip(*blocks, strict=True))
-            kept = known[:, 1] > 0
+            kept = known["weight"] > 0
             if schema.group is not None:
-                kept &= _in_whole_groups(known[:, 2], window)
+                kept &= _in_whole_groups(known["group"], window)
             scored.append((known[kept], scores[kept]))
     known, scores = map(np.concatenate, zip(*scored, strict=True))
-    return ScoredRows(known[:, 0], scores, known[:, 1], known[:, 2], is_sample=share < 1)
+    return ScoredRows(known["label"], scores, known["weight"], known["group"], is_sample=share < 1)
 
 
 def _windows(shards: list[Shard], share: float) -> Iterator[_Window]:
@@ -86,29 +84,16 @@ def _windows(shards: list[Shard], share: float) -> Iterator[_Window]:
 
 def _scored(
     lines: list[bytes], shard: Shard, dataset: Dataset, predictor: Predictor
-) -> Iterator[tuple[Floats, Floats]]:
+) -> Iterator[tuple[NDArray[np.void], Floats]]:
     """Blocks of the label, weight and group of each row, each with the rows' scores."""
-    schema = dataset.manifest.encoding
-    step = _PARSED_BYTES * shard.rows // shard.bytes + 1
+    format, step = dataset.shard_format, _PARSED_BYTES * shard.rows // shard.bytes + 1
     for start in range(0, len(lines), step):
-        table, features = _parsed(b"".join(lines[start : start + step]), shard, schema)
-        leading = dict(zip(schema.leading, table.T, strict=False))
-        known = np.empty((len(table), 3))
-        known[:, 0] = leading[schema.label]
-        known[:, 1] = 1 if schema.weight is None else leading[schema.weight]
-        known[:, 2] = 0 if schema.group is None else leading[schema.group]
-        offsets = None if schema.offset is None else leading[schema.offset].copy()
-        yield known, predictor.scores(features, offsets)
-
-
-def _parsed(block: bytes, shard: Shard, schema: Schema) -> tuple[Table, Matrix]:
-    """The leading columns, and the features."""
-    leading = len(schema.leading)
-    if schema.is_sparse:
-        rows = sparse.parser(shard.path, schema.width, leading)(block)
-        return rows.leading, rows.features
-    table = parser(shard.path, schema.width)(block)
-    return table[:, :leading], table[:, leading:]
+        rows = format.parse(b"".join(lines[start : start + step]))
+        known = np.empty(len(rows), _KNOWN)
+        known["label"], known["weight"] = rows.label, rows.weight_or_ones
+        known["group"] = 0 if rows.group is None else rows.group
+        offsets = None if rows.offset is None else rows.offset.copy()
+        yield known, predictor.scores(rows.features, offsets)
 
 
 def _in_whole_groups(groups: Floats, window: _Window) -> NDArray[np.bool_]:
