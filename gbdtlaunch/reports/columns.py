@@ -1,4 +1,4 @@
-"""What became of each of the table's columns, in words."""
+"""Describes how each of the table's columns was used."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -29,14 +29,14 @@ def at_shares(weights: Floats, shares: Any) -> NDArray[np.intp]:
 
 
 def confusion(labels: Floats, scores: Floats, weights: Floats) -> Any:
-    """Weights, with a row for each actual class and a column for each predicted one."""
+    """The weighted confusion matrix: a row per actual class, a column per predicted class."""
     classes = scores.shape[1]
     cells = labels.astype(np.intp) * classes + scores.argmax(axis=1)
     return np.bincount(cells, weights, classes**2).reshape(classes, classes)
 
 
 def kaplan_meier(labels: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Times from 0, and the share that outlasts each. A label of 0 or less is a censored time."""
+    """The survival curve, as times and shares surviving. A label of 0 or less is censored."""
     times, members = np.unique(np.abs(labels), return_inverse=True)
     at_risk = np.cumsum(np.bincount(members, weights)[::-1])[::-1]
     events = np.bincount(members, weights * (labels > 0))

@@ -1,4 +1,4 @@
-"""What the validation rows show, in the plots and tables that suit the task."""
+"""The plots and tables of the validation rows, chosen by the task."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ class Evaluation:
 
 def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:
     if not len(rows.labels):
-        return Evaluation(notes=["No validation row that was read counts, so none is plotted."])
+        return Evaluation(notes=["No validation row with a weight was read, so none is plotted."])
     if not np.isfinite(rows.scores).all():
         return Evaluation(notes=["Some predictions are not finite numbers, so none is plotted."])
     about, objective = predictor.about, predictor.objective
@@ -103,7 +103,7 @@ def _ranking(rows: ScoredRows, params: Mapping[str, Any]) -> Evaluation:
     ranked = Ranking.of_rows(
         rows.groups, rows.labels, rows.scores[:, 0], rows.weights, is_exponential
     )
-    # Of several, the last is the one that early stopping watches.
+    # If there are several metrics, early stopping watches the last.
     *_, name = "ndcg", *(n for n in params.get("eval_metric", []) if n.startswith("ndcg"))
     ndcg = RankingMetric.named(name)
     assert ndcg
@@ -116,7 +116,7 @@ def _ranking(rows: ScoredRows, params: Mapping[str, Any]) -> Evaluation:
 
 
 def _threshold_table(curve: ThresholdCurve) -> list[list[str]]:
-    """Round thresholds that reach some recalls, for `predict --threshold`."""
+    """A table of thresholds for `predict --threshold`, one for each target recall."""
     table = [["Threshold", "Recall", "Precision", "Rows flagged"]]
     exact = curve.thresholds[np.searchsorted(curve.recall, _RECALLS)]
     for threshold in dict.fromkeys(map(_rounded_down, exact.tolist())):
@@ -127,7 +127,7 @@ def _threshold_table(curve: ThresholdCurve) -> list[list[str]]:
 
 
 def _rounded_down(probability: float) -> str:
-    """To three digits of its distance from 0 or 1, whichever is nearer."""
+    """Round down, keeping three digits of the distance from the nearer of 0 and 1."""
     nearer = max(min(probability, 1 - probability), 1e-7)
     digits = 2 - math.floor(math.log10(nearer))
     return f"{math.floor(probability * 10**digits) / 10**digits:.{digits}f}"

@@ -37,7 +37,7 @@ _GUIDE: dict[str, Any] = {"color": "grey", "lw": 0.8, "ls": "--"}
 _UNIT = (-0.02, 1.02)
 _ROWS_OF_A_BIN, _MOST_BINS = 30, 20
 _LONGEST_TICK = 14
-_TICK_CHARACTERS = 44  # that fit side by side
+_TICK_CHARACTERS = 44  # how many characters of tick labels fit side by side
 _TOP = 20
 
 
@@ -87,7 +87,7 @@ def calibration(chances: Floats, happened: Floats, weights: Floats, x: str, y: s
 
 
 def confusion(matrix: Floats, names: Sequence[str]) -> Plot:
-    """Of many classes, those with the most mistakes. A name that cannot be shown is a number."""
+    """Plot the classes with the most mistakes. One whose name cannot be drawn gets a number."""
     mistakes = matrix.sum(axis=0) + matrix.sum(axis=1) - 2 * matrix.diagonal()
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
     title = "Confusion" if len(shown) == len(names) else f"The {len(shown)} most confused classes"
@@ -165,7 +165,7 @@ def survival(labels: Floats, hazards: Floats, weights: Floats) -> Plot:
 
 
 def ranking(ranked: Ranking, ndcg: RankingMetric, name: str) -> dict[str, Plot]:
-    """`ndcg` is the one that the run was scored by, and `name` is its name."""
+    """The ranking plots. `ndcg` is the metric that scored the run, and `name` its label."""
     groups = ranked.groups
     at_random = Ranking(groups, np.zeros(len(groups.labels)))  # all tied: the mean of all orders
     by_depth, axes = new_plot("NDCG of the first results", "k", "NDCG@k")

@@ -135,7 +135,7 @@ def _long_table(page: Page, heading: Sequence[str], rows: Sequence[Sequence[str]
 
 
 def _first_and_folded(page: Page, items: Sequence[T], add: Callable[[Sequence[T]], None]) -> None:
-    """The first items, and the rest folded away. A short list is left whole."""
+    """Show the first items, and fold the rest away. A short list is shown whole."""
     if len(items) <= 1.5 * _SHOWN_ROWS:
         add(items)
         return

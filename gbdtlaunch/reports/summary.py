@@ -17,7 +17,7 @@ _TASKS = {
 }
 _ENDINGS = {"completed": "has completed", "failed": "failed", "stopped": "was stopped"}
 _LEADING_COLUMNS = 3
-_WORTH_STOPPING = 0.02  # how much worse than its best a score must end, as a share of it
+_WORTH_STOPPING = 0.02  # suggest early stopping if the last score is this fraction off the best
 
 
 def headline(found: Findings) -> str:
@@ -50,7 +50,7 @@ def shares_of_gain(importance: Sequence[Mapping[str, Any]]) -> list[tuple[str, f
 
 
 def overfitting(metric: str, scores: Sequence[float | None]) -> str:
-    """A sentence if the validation score ended clearly worse than it once was."""
+    """A warning if the last validation score is clearly worse than the best, else empty."""
     known = [(score, number) for number, score in enumerate(scores, 1) if score is not None]
     if not known or not metric.startswith("validation-"):
         return ""

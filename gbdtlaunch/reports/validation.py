@@ -41,7 +41,7 @@ class _Window:
 
 
 def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
-    """Rows of weight 0 are left out. Raises Refused if a shard is missing or damaged."""
+    """Score the validation rows of nonzero weight. Refuses a missing or damaged shard."""
     schema, shards = dataset.manifest.encoding, dataset.manifest.validation
     rows, size = sum(shard.rows for shard in shards), sum(shard.bytes for shard in shards)
     share = min(1, MOST_ROWS / rows, _MOST_SCORES / predictor.width / rows, _MOST_BYTES / size)
@@ -72,7 +72,7 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
 
 
 def _windows(shards: list[Shard], share: float) -> Iterator[_Window]:
-    """The same share of every shard, in pieces that are spread evenly, as its rows keep order."""
+    """Byte ranges that sample each shard. They are spread out, as its rows may be sorted."""
     pieces = 1 if share == 1 else math.ceil(_WINDOWS / len(shards))
     for number, shard in enumerate(shards):
         stride = shard.bytes // pieces
@@ -97,7 +97,7 @@ def _scored(
 
 
 def _in_whole_groups(groups: Floats, window: _Window) -> NDArray[np.bool_]:
-    """A window may have cut its first and last groups, and a part of a group is easier to rank."""
+    """Mask out the groups that a window may have cut, as a partial group is easier to rank."""
     cut = [groups[0]] if window.start else []
     if window.start + window.length < window.shard.bytes:
         cut.append(groups[-1])

@@ -15,7 +15,7 @@ REPORT_VERSION = 1
 MODEL, ID_TABLES, PARENT = "model.ubj", "id-tables.json", "parent.ubj"
 STOP, OUTCOME = "stop", "outcome.json"
 TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
-_ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # as in `models.description`, which no worker has
+_ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # also in `models.description`, which is not shipped
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class RunDirectory:
         write_atomically(self.checkpoint, content, durable=True)
 
     def attach_id_tables(self) -> None:
-        """Put them in the finished model, if the run has any. They are too large for a job file."""
+        """Add the run's id tables to its finished model. They are too large for job.json."""
         if self.id_tables.exists():
             from .util import ubjson  # loads numpy
 
@@ -92,11 +92,11 @@ class RunDirectory:
             write_atomically(self.model, ubjson.dumps(model), durable=True)
 
     def read_restarts(self) -> list[str]:
-        """Why each attempt before this one ended."""
+        """Why each earlier attempt ended."""
         return _read(self.restarts, lambda fields: list(fields["reasons"])) or []
 
     def read_restart_seconds(self) -> float:
-        """How long those attempts took together."""
+        """How long the earlier attempts took in all."""
         return _read(self.restarts, lambda fields: float(fields.get("seconds", 0))) or 0.0
 
     def add_restart(self, reason: str, seconds: float) -> None:
@@ -131,7 +131,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """None if the file has not been written yet."""
+    """The file's JSON value, or None if it has not been written yet."""
     return _read(path, lambda value: value)
 
 

@@ -1,4 +1,4 @@
-"""A folder or an S3 prefix behind one interface; the workspace; versioned records."""
+"""Storage in a folder or on S3, the RunStore, the workspace, and versioned records."""
 
 from ..common.aws import Account
 from ..common.errors import Refused
@@ -15,7 +15,7 @@ def is_supported(location: str) -> bool:
 
 
 def open_storage(location: str, account: Account, kms_key: str | None = None) -> Storage:
-    """Touches neither the disk nor the network."""
+    """The Storage for a folder or an S3 prefix. Opening it reads and writes nothing."""
     if not is_supported(location):
         remedy = "Name a folder, or a prefix such as s3://bucket/prefix."
         raise Refused("this is neither a folder nor an S3 prefix", location, remedy)

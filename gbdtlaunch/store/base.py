@@ -1,4 +1,4 @@
-"""The interface of a folder and of an S3 prefix."""
+"""Storage: the interface that a folder and an S3 prefix share."""
 
 import shutil
 from abc import ABC, abstractmethod
@@ -29,7 +29,7 @@ class Stage(ABC):
 
     @abstractmethod
     def for_workers(self) -> "Storage":
-        """Where other machines put files, in place of `folder`."""
+        """The Storage that other machines write to, as they cannot reach `folder`."""
 
     @abstractmethod
     def commit(self, crc32s: Mapping[str, int], manifest_name: str, manifest: bytes) -> None:
@@ -37,11 +37,11 @@ class Stage(ABC):
 
 
 class Storage(ABC):
-    """Names are relative to `location`, with `/` between their parts."""
+    """Files under one location. Their names are relative to it, with `/` between the parts."""
 
     location: str
     local_path: Path | None = None  # set if the files can be opened in place
-    served_by_prefix = False  # whether a job may be given all files under a prefix, unnamed
+    served_by_prefix = False  # whether a job can be given a prefix, and read every file in it
 
     @property
     @abstractmethod
@@ -63,11 +63,11 @@ class Storage(ABC):
 
     @abstractmethod
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """The file's content, or None if there is no such file."""
 
     @abstractmethod
     def read_range(self, name: str, start: int, length: int, stamp: str | None = None) -> bytes:
-        """With the `stamp` of a listing, S3 refuses an object that has changed since."""
+        """Read part of a file. Given a listing's `stamp`, S3 fails if the object has changed."""
 
     @abstractmethod
     def crc32(self, name: str) -> int: ...
@@ -77,15 +77,15 @@ class Storage(ABC):
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
-        """Atomic: no reader sees a part of the content."""
+        """Write a file atomically: no reader sees a part of the content."""
 
     @abstractmethod
     def put(self, name: str, path: Path) -> None:
-        """As `write`, from a file, which may be moved."""
+        """Like `write`, with the content of a local file. That file may be moved."""
 
     @abstractmethod
     def delete(self, names: Sequence[str]) -> None:
-        """A name that does not exist is no error."""
+        """Delete these files, ignoring any that do not exist."""
 
     @abstractmethod
     def stage(
@@ -98,9 +98,9 @@ class Storage(ABC):
 
     @abstractmethod
     def exclusive(self, name: str) -> AbstractContextManager[Callable[[], None]]:
-        """Hold this location against all other processes, by a file of that name, or raise Busy.
+        """Lock this location with a file of that name. Raises Busy if another process has it.
 
-        The function that it gives raises Busy if the hold has been lost since.
+        The block gets a function that raises Busy if the lock has since been lost.
         """
 
     def region(self) -> str | None:
@@ -128,7 +128,7 @@ class Storage(ABC):
                 yield
         except OSError as error:
             cause = f"the shards could not be written ({error.strerror or error})"
-            remedy = "Free some space or mend the permissions, or choose another folder with --to."
+            remedy = "Free some space or fix the permissions, or choose another folder with --to."
             raise Refused(cause, str(error.filename or self.location), remedy) from error
 
     @abstractmethod

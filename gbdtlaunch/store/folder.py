@@ -34,7 +34,7 @@ class Folder(Storage):
         return type(self)(self.path / name)
 
     def listing(self, prefix: str) -> dict[str, FileInfo]:
-        """Links to folders are not followed: a linked run belongs to another root."""
+        """List files without following links to folders: a linked run is another root's."""
         parent, _, start = prefix.rpartition("/")
         tops = list((self.path / parent).glob(f"{glob.escape(start)}*"))
         nested = [path for top in tops if not top.is_symlink() for path in top.rglob("*")]
@@ -76,7 +76,7 @@ class Folder(Storage):
         shutil.move(path, self.path / name)
 
     def delete(self, names: Sequence[str]) -> None:
-        """Folders that this leaves empty go too."""
+        """Delete the files, and any folders that this leaves empty."""
         for name in names:
             (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):

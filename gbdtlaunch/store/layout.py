@@ -54,5 +54,5 @@ _OURS = [
 
 
 def owner_of(name: str) -> str | None:
-    """The Dataset, run or study that a file belongs to, if the file is ours."""
+    """The Dataset, run or study that a file belongs to. None if gbdtlaunch did not write it."""
     return next((found[1] for pattern in _OURS if (found := pattern.fullmatch(name))), None)

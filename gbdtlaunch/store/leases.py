@@ -64,11 +64,11 @@ class _Lease:
     def keep_until(self, done: threading.Event) -> None:
         with suppress(Busy):
             while not done.wait(RENEW_SECONDS):
-                with suppress(AwsError):  # an outage; the holder checks before it relies on it
+                with suppress(AwsError):  # an outage: the holder renews before it relies on it
                     self.renew()
 
     def release(self) -> None:
-        with suppress(Busy, AwsError):  # one that stays behind lapses
+        with suppress(Busy, AwsError):  # a lease that is not deleted lapses by itself
             self.renew()
             self._prefix.delete([self._name])
 
@@ -79,7 +79,7 @@ class _Lease:
 
 @contextmanager
 def leased(prefix: "S3Prefix", name: str) -> Iterator[Callable[[], None]]:
-    """As `Storage.exclusive`."""
+    """Hold a lease for the block. This implements `Storage.exclusive` on S3."""
     lease, done = _Lease(prefix, name), threading.Event()
     lease.acquire()
     keeper = threading.Thread(target=lease.keep_until, args=(done,), daemon=True)

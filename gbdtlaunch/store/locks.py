@@ -1,4 +1,4 @@
-"""File locks. A held lock shows that a process is alive, which its reusable pid cannot."""
+"""File locks. A held lock proves that its process is alive; a pid cannot, as pids are reused."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ class Busy(Exception):
 
 @contextmanager
 def file_lock_if_free(path: Path) -> Iterator[None]:
-    """Lock a file that exists only while it is held, or was left by a process that was killed."""
+    """Lock a file or raise Busy. The file is deleted on release, unless the process is killed."""
     with path.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -19,7 +19,7 @@ def check_output(path: Path, inputs: Iterable[Path], remedy: str) -> None:
 
 
 def check_unowned(location: str, place: str, remedy: str) -> None:
-    """Refuse a path or a URI that is that of a file of a Dataset, a run or a study."""
+    """Refuse a path or URI that names a file of a Dataset, a run or a study."""
     parts = location.split("/")
     for start in range(len(parts)):
         if owner := owner_of("/".join(parts[start:])):

@@ -51,15 +51,15 @@ class RunFiles(ABC):
         return self._storage.exists(name)
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """The file's content, or None if there is no such file."""
         return self._storage.read(name)
 
     def write(self, name: str, content: bytes) -> None:
-        """Atomic: no reader sees a part of the content."""
+        """Write a file atomically: no reader sees a part of the content."""
         self._storage.write(name, content)
 
     def delete(self, *names: str) -> None:
-        """A name that does not exist is no error."""
+        """Delete these files, ignoring any that do not exist."""
         self._storage.delete(names)
 
     def stamp(self, name: str) -> str | None:
@@ -152,7 +152,7 @@ class RunStore(ABC):
 
     @abstractmethod
     def list(self, collection: Collection) -> list[RunFiles]:
-        """Sorted by id. It includes those whose record is damaged or not yet written."""
+        """All runs or studies, sorted by id, even if their record is damaged or missing."""
 
     @abstractmethod
     def register(self, run: RunFiles) -> None:

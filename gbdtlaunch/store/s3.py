@@ -59,7 +59,7 @@ class S3Prefix(Storage):
         return str(answer.get("BucketRegion") or self.account.session.region_name or "us-east-1")
 
     def check_reachable(self) -> None:
-        self.listing("-")  # a prefix that matches next to nothing
+        self.listing("-")  # a cheap request: few names start like this
 
     def note_reuse(self) -> None:
         if self.encryption:
@@ -72,7 +72,7 @@ class S3Prefix(Storage):
         return self._prefix + name
 
     def call(self, operation: str, name: str, **arguments: Any) -> Any:
-        """An operation on one object."""
+        """Call an S3 API operation on one object."""
         with translate_aws_errors(self.uri(name)):
             method = getattr(self.account.client("s3"), operation)
             return method(Bucket=self.bucket, Key=self.key(name), **arguments)
@@ -106,7 +106,7 @@ class S3Prefix(Storage):
             return bytes(answer["Body"].read())
 
     def crc32(self, name: str) -> int:
-        """S3's own checksum, or the one noted on our copy. Without either, the object is read."""
+        """The CRC-32 from S3's checksum or from `copy`'s metadata, else by reading the object."""
         head = self.call("head_object", name, ChecksumMode="ENABLED")
         whole = head.get("ChecksumType") != "COMPOSITE" and head.get("ChecksumCRC32")
         if (stated := whole or head["Metadata"].get("crc32")) and "-" not in stated:
@@ -151,7 +151,7 @@ class S3Prefix(Storage):
         )
 
     def unfinished_uploads(self, prefix: str) -> list[tuple[str, str]]:
-        """Empty, with a notice, if listing them is denied, as by Studio's usual policy."""
+        """List multipart uploads. If that is denied, as in Studio, warn and return none."""
         if not self.may_list_uploads:
             return []
         try:
@@ -226,7 +226,7 @@ class _Multipart:
         return PART_BYTES << len(self.parts) // _PARTS_OF_ONE_SIZE
 
     def queue(self, pool: ThreadPoolExecutor, size: int, is_whole: bool) -> None:
-        """Send the full parts among the first `size` bytes, and the rest if that is all."""
+        """Upload the full parts in the first `size` bytes, and with `is_whole` the last one too."""
         while (left := size - self.queued_bytes) >= (1 if is_whole else self.part_bytes):
             length, number = min(left, self.part_bytes), len(self.parts) + 1
             self.parts.append(pool.submit(self.send, number, self.queued_bytes, length))
@@ -259,7 +259,7 @@ class _Multipart:
 
 
 class Upload(Stage):
-    """Sends only what the prefix lacks. S3 checks every part and object against our CRC-32."""
+    """Uploads the files that the prefix lacks. S3 checks each part and object by its CRC-32."""
 
     def __init__(self, folder: Path, target: S3Prefix) -> None:
         self.folder, self._target = folder, target
@@ -295,7 +295,7 @@ class Upload(Stage):
             self._target.write(manifest_name, manifest)
 
     def _finish(self, name: str, crc32: int) -> Future[None]:
-        """Send what is missing of a file that is complete."""
+        """Upload whatever S3 still lacks of a finished file."""
         path, stored = self.folder / name, self._present.get(name)
         if self._has_workers and not path.exists():
             return self._pool.submit(self._check, name, crc32)

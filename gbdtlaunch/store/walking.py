@@ -34,7 +34,7 @@ def walk(top: Path, hidden: tuple[str, ...], notify: Notify) -> Iterator[tuple[P
 
 
 def matches(pattern: str, notify: Notify) -> Iterator[str]:
-    """As `glob.glob`, whose own `**` goes round a loop of links until the path is too long."""
+    """Like `glob.glob`, but `**` does not follow a loop of symbolic links."""
     parts = Path(pattern).parts
     if "**" not in parts:
         yield from glob.glob(pattern)  # noqa: PTH207

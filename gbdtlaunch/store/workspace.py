@@ -47,12 +47,12 @@ def temporary() -> Iterator[Path]:
 
 
 def launching(*roots: Path) -> AbstractContextManager[None]:
-    """Keeps `clean` out of the workspace and of `roots`, until a run's record shows its inputs."""
+    """Make `clean` wait, here and in `roots`, until a new run's record names its inputs."""
     return folder_locks([home(), *roots], shared=True, waiting_for="`gbdtlaunch clean`")
 
 
 def cleaning(*roots: Path) -> AbstractContextManager[None]:
-    """Keeps runs from starting between the check for what is in use and the deletion."""
+    """Make launches wait, so that none starts between `clean`'s check and its deletion."""
     return folder_locks([home(), *roots], shared=False, waiting_for="another command")
 
 

@@ -30,7 +30,8 @@ def variants(layer: Layer) -> dict[str, Spec]:
             remedy = f"Use {_OWN_AXES.get(key, 'a key of data, model or cluster')}."
             raise Refused("this key cannot vary here", f"--vary {key}", remedy)
     if spec.cluster.price and "cluster.instance_type" in axes:
-        raise Refused("one price cannot serve several types", "--price", "Leave it out.")
+        cause = "--price is not supported when --vary changes the instance type"
+        raise Refused(cause, "--price", "Leave it out.")
     runs = len(spec.instance_counts) * len(spec.factors) * spec.sweep.repeats
     runs *= math.prod(map(len, axes.values()))
     if runs > MAX_RUNS:
@@ -67,9 +68,9 @@ def _stream_name(table: object) -> str | None:
 
 
 def _keep_where_used(shared: Sequence[str], layers: Mapping[str, Layer]) -> None:
-    """Give a shared parameter only to the variants that use it, as `rate_drop` to dart's.
+    """Give a shared parameter only to the variants that use it, such as `rate_drop` to dart.
 
-    One that no variant uses stays, to be refused.
+    A parameter that no variant uses is kept, so that planning refuses it.
     """
     models = [layer["model"] for layer in layers.values()] if shared else []
     used = [without_unused(model["params"]) for model in models]

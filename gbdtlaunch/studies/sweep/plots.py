@@ -1,4 +1,4 @@
-"""A study's plots. Comparable times are solid points, others hollow, and estimates crosses."""
+"""A study's plots. A comparable time is a solid dot, any other hollow, and an estimate a cross."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -223,7 +223,7 @@ def _phases(points: Sequence[Point]) -> Plot:
 
 
 def _curves(points: Sequence[Point], loss: str) -> Plot:
-    """Curves that coincide show one model at every count."""
+    """Plot each point's learning curve. Curves coincide if the counts train the same model."""
     plot, axes = new_plot("Learning curves", "round", loss)
     legend = []
     for number, (name, series) in enumerate(_series(points).items()):

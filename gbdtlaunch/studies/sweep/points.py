@@ -18,11 +18,11 @@ _MEDIANS = (
 
 @dataclass(frozen=True)
 class Point:
-    """A row of results: the median of its repeats. Memory and traffic are the worst worker's."""
+    """One row of results: medians over the repeats. Memory and traffic are the worst worker's."""
 
     factor: int
     instances: int
-    state: str  # a run's, or "not started"
+    state: str  # the run's state, or "not started"
     shared_cores: bool = False
     resumed: bool = False
     total_seconds: float | None = None
@@ -37,7 +37,7 @@ class Point:
     cost_usd: float | None = None
     run: str = ""  # the ids of its runs, with spaces between them
     variant: str = ""
-    repeats: int = 0  # the completed runs behind the figures
+    repeats: int = 0  # how many completed runs the figures come from
     fastest_seconds: float | None = None
     slowest_seconds: float | None = None
     predicted_seconds: float | None = None

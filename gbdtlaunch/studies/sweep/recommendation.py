@@ -10,7 +10,7 @@ from .points import Point
 from .scoring import Scoring, why_incomparable
 
 _NEAR_FASTEST = 1.10
-_NEAR_BEST = 0.001  # losses this close are a tie, which time and cost break
+_NEAR_BEST = 0.001  # losses within this fraction tie, and time and cost then decide
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Variant:
 
     @property
     def loss(self) -> float | None:
-        """The median over instance counts. Shared cores spoil a point's time, but not its loss."""
+        """The median loss over instance counts. Points on shared cores count too."""
         losses = [point.loss for point in self.points if point.loss is not None]
         return statistics.median(losses) if losses else None
 
@@ -92,7 +92,7 @@ def recommend(points: Sequence[Point]) -> Recommendation:
 def _by_loss(points: Sequence[Point], losses: dict[str, float], metric: str) -> Recommendation:
     ranked = sorted(losses, key=losses.__getitem__, reverse=is_maximised(metric))
     best = losses[ranked[0]]
-    # auc and its like end at 1, so what counts is the distance from there.
+    # A maximised metric such as auc is at most 1, so its error is the distance from 1.
     margin = _NEAR_BEST * abs(1 - best if is_maximised(metric) else best)
     tied = [name for name in ranked if abs(losses[name] - best) <= margin]
     if len(tied) > 1:

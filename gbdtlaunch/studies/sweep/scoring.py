@@ -21,7 +21,7 @@ class Scoring:
 
     @classmethod
     def of(cls, metric: str, config: Mapping[str, Any]) -> Self:
-        """From a point's resolved config."""
+        """The Scoring of a point, from its resolved config."""
         recipe = config["provenance"]["recipe"]
         neutral: tuple[str, ...] = _NEUTRAL_OPTIONS
         if isinstance(recipe.get("validation"), str):
@@ -39,7 +39,7 @@ class Scoring:
 
 
 def why_incomparable(scorings: Sequence[Scoring]) -> str | None:
-    """A notice, or None if the losses compare or the variants differ only in their cluster."""
+    """Why the variants' losses cannot be compared. None if they can, or if all train one model."""
     first = scorings[0]
     if all(each.model == first.model for each in scorings):
         return None
