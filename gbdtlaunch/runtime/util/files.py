@@ -2,9 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 # SageMaker uploads every file in a checkpoint folder that lacks this suffix.
 _PARTIAL_SUFFIX = ".sagemaker-ignore"
@@ -31,16 +29,3 @@ def reuse_freed_memory(size: int = 31 * 2**20) -> None:
     Otherwise it returns each to the kernel, and page faults double the time to read a table.
     """
     bytes(size)
-
-
-def line_blocks(file: BinaryIO, start: int, size: int, overrun: int = -1) -> Iterator[bytes]:
-    """Yield blocks of `size` bytes, each extended to a line's end by at most `overrun` more."""
-    reuse_freed_memory(15 * size)
-    while True:
-        # Looking ahead for the end lets the block be read in one piece, with no copy.
-        file.seek(start + size - 1)
-        length = size - 1 + len(file.readline(overrun))
-        if not (block := os.pread(file.fileno(), length, start)):
-            return
-        start += len(block)
-        yield block
