@@ -19,11 +19,13 @@ from ..readers.arrays import Integers
 from ..readers.assembly import Assembly
 from ..readers.checksums import checksums_beside
 from ..readers.formats import staged
+from ..readers.formats.libsvm import LibsvmReader
 from ..readers.table import Table
 from ..sources.files import Channel, File, new_path
 from .fitting.variants import with_merged_groups
 from .manifest import REJECTED, SourceFile
 from .shards.encoding import RowEncoder, SplitCounts
+from .staleness import side_file_checksums
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,9 @@ def prepare(
                 bytes=size,
                 sha256=sha256,
                 rows=scan.rows[number],
+                side_files=side_file_checksums(part.file.origin)
+                if isinstance(part.reader, LibsvmReader) and part.file.path and part.file.origin
+                else None,
             )
             for number, (part, (size, sha256)) in enumerate(described)
         ]

@@ -1,7 +1,6 @@
 """How a Dataset's sources differ now from what they were when it was made."""
 
 import glob
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,9 +9,11 @@ from ...common.errors import Error
 from ...common.text import count, listed
 from ...config.spec import DataSpec
 from ...store import workspace
+from ...store.released.datasets import whole_file_sha256
 from ...store.s3 import is_s3
 from ..sources.files import Content
 from ..sources.resolver import SourceResolver
+from ..sources.side_files import side_files_of
 from .manifest import Manifest, SourceFile
 
 
@@ -29,6 +30,8 @@ def source_changes(manifest: Manifest, account: Account) -> Iterator[str]:
     for source in manifest.sources:
         if (path := workspace.absolute(source.name)).is_file() and _has_changed(path, source):
             yield f"{source.name} has changed."
+        for suffix in _changed_side_files(source):
+            yield f"The {suffix} file beside {source.name} has changed."
     sizes = {source.name: source.bytes for source in manifest.sources}
     for place in manifest.listed:
         try:
@@ -44,8 +47,20 @@ def source_changes(manifest: Manifest, account: Account) -> Iterator[str]:
                 yield f"{file.name} has changed."
 
 
+def side_file_checksums(name: str) -> dict[str, str]:
+    """The SHA-256 of each side file that is beside a libsvm file on disk, by suffix."""
+    found = side_files_of(name, lambda side: Path(side).is_file())
+    return {suffix: Content(Path(side), side).sha256() for suffix, side in found.items()}
+
+
+def _changed_side_files(source: SourceFile) -> list[str]:
+    """The suffixes of the side files that were changed, added or deleted."""
+    if (before := source.side_files) is None or not Path(source.name).is_file():
+        return []
+    now = side_file_checksums(source.name)
+    return [suffix for suffix in before | now if before.get(suffix) != now.get(suffix)]
+
+
 def _has_changed(path: Path, source: SourceFile) -> bool:
-    if Content(path, source.name).sha256() == source.sha256:
-        return False
-    with path.open("rb") as file:  # the first release hashed even a large file in one piece
-        return hashlib.file_digest(file, "sha256").hexdigest() != source.sha256
+    is_same = Content(path, source.name).sha256() == source.sha256
+    return not (is_same or whole_file_sha256(path) == source.sha256)

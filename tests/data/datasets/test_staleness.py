@@ -37,3 +37,15 @@ def test_new_and_changed_objects_in_s3_are_found(aws):
     grown, changed = source_changes(manifest, Account())
     assert "has grown by 1 file" in grown
     assert changed == f"{tables.uri('1.csv')} has changed."
+
+
+def test_a_libsvm_files_side_files_are_checked_too():
+    Path("rank.libsvm").write_text("".join(f"{row % 2} 1:{row}\n" for row in range(20)))
+    (weights := Path("rank.libsvm.weight")).write_text("1\n" * 20)
+    manifest = gbdtlaunch.shard("rank.libsvm", shards=1).manifest
+    assert not list(source_changes(manifest, Account()))
+    weights.write_text("2\n" * 20)
+    Path("rank.libsvm.query").write_text("10\n10\n")
+    changed, added = source_changes(manifest, Account())
+    assert ".weight file" in changed
+    assert ".query file" in added
