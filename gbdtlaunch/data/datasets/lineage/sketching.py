@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ....common.executor import Executor
-from ....runtime.shards import sparse
-from ....runtime.shards.reading import parser
+from ....runtime.shards.readers import reader_for
 from ....runtime.util.hashing import hash64
 from ....store import Storage
 from ...preprocess.encoder import Encoder
@@ -45,15 +44,9 @@ def sketch_shards(
     lines = sample_lines(storage, shards, rows if rows <= 2 * wanted else wanted)
     if not lines:
         return RowSketch()
-    data, leading = b"".join(lines), len(schema.leading)
-    if schema.is_sparse:
-        stored = sparse.parser(shards[0].path, schema.width, leading)(data)
-        first, matrix = stored.leading, stored.features
-    else:
-        table = parser(shards[0].path, schema.width)(data)
-        first, matrix = table[:, :leading], table[:, leading:]
-    hashes = row_hashes(schema, first[:, 0], matrix)
-    sketch = RowSketch.of(hashes if schema.weight is None else hashes[first[:, 1] > 0], size)
+    sample = reader_for(shards[0].path, schema.layout).parse(b"".join(lines))
+    hashes = row_hashes(schema, sample.label, sample.features)
+    sketch = RowSketch.of(hashes[sample.weight_or_ones > 0], size)
     return replace(sketch, sampled=len(lines) / rows, deduplicated=_deduplicated(steps))
 
 
