@@ -26,7 +26,6 @@ class SplitCounts:
     """A split's labels and groups, counted for partitioning. Rows with a fault are left out."""
 
     labels: LabelTally = field(default_factory=LabelTally)
-    weightless: LabelTally = field(default_factory=LabelTally)  # of the rows of weight 0
     weighted: LabelTally = field(default_factory=LabelTally)  # of the rows whose weight is above 0
     # For ranking: the distinct pairs of a group and a weight, a batch at a time, and their rows.
     groups: list[tuple[NDArray[np.float64], Integers]] = field(default_factory=list)
@@ -142,9 +141,8 @@ class RowEncoder:
             counts.faults += decoder.faults
             counts.labels.merge(LabelTally.of(leading.labels, decoder))
             if leading.weights is not None:
-                is_zero = arrays.floats(leading.weights) == 0
-                counts.weightless.merge(LabelTally.of(leading.labels, decoder, is_zero))
-                counts.weighted.merge(LabelTally.of(leading.labels, decoder, ~is_zero))
+                has_weight = arrays.floats(leading.weights) != 0
+                counts.weighted.merge(LabelTally.of(leading.labels, decoder, has_weight))
             if leading.groups is not None:
                 weights = leading.groups if leading.weights is None else leading.weights
                 pairs = np.column_stack([arrays.floats(leading.groups), arrays.floats(weights)])
