@@ -35,7 +35,7 @@ class Advice:
 
     @property
     def options(self) -> list[dict[str, Any]]:
-        """`basis` says which figures were measured, and `ranges` how far the others may be off."""
+        """Every option. `basis` says which figures were measured, and `ranges` bounds the rest."""
         return [option.to_dict() for option in self._options]
 
     @property
@@ -81,7 +81,7 @@ class Advice:
         }
 
     def _table(self) -> list[str]:
-        """A long table is cut to the Pareto front and the other counts of the chosen type."""
+        """The table's lines. A long table keeps only the Pareto front and the chosen type."""
         shown = list(self._options)
         if len(shown) > _MAX_TABLE_ROWS:
             optimal = pareto_front(shown)

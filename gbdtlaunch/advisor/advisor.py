@@ -155,7 +155,7 @@ def _notices(cluster: ClusterSpec, params: TrainParams, resources: Resources) ->
 def _suggestions(
     work: Workload, probed: Probe, dataset: Dataset, best: Option | None, options: Sequence[Option]
 ) -> Iterator[str]:
-    """Ways to cut traffic: for the best option, or the smallest with several instances."""
+    """Suggest how to cut the traffic of the best option, or else of the smallest cluster."""
     instance_type = (best or options[0]).resources.instance_type
     several = [
         o

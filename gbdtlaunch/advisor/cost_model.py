@@ -78,11 +78,11 @@ def forecast(work: Workload, probe: Probe, resources: Resources) -> Forecast:
 
 
 def _checkpointed_models(seconds: float, rounds: int) -> float:
-    """All of a run's checkpoints together, in sizes of its final model."""
+    """The total size of a run's checkpoints, as a multiple of its final model's size."""
     total, now = 0.0, max(Job.checkpoint_seconds, seconds / rounds)
     while now <= seconds:
         total += now / seconds
-        backoff = max(1, min(now / 40, 30))  # as worker.training spaces its checkpoints
+        backoff = max(1, min(now / 40, 30))  # as training/worker.py spaces its checkpoints
         now += max(Job.checkpoint_seconds * backoff, seconds / rounds)
     return total
 
@@ -102,7 +102,7 @@ def _slowdown(resources: Resources) -> float:
 
 
 def _round_costs(probe: Probe) -> tuple[float, float]:
-    """The seconds that a row and a histogram add to a round: two samples, two unknowns."""
+    """Solve the probe's two timings for the seconds that a row and a histogram add to a round."""
     (rows_s, built_s, time_s), (rows_l, built_l, time_l) = (
         (_weighted_rows(timing), fmean(timing.histograms), median(timing.round_seconds))
         for timing in (probe.small, probe.large)

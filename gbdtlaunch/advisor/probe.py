@@ -75,7 +75,7 @@ def stored_probe(work: Workload) -> Probe | None:
 
 
 def typical_probe(work: Workload, resources: Resources) -> Probe:
-    """What a probe would find on an ordinary machine, if the labels are noisy."""
+    """Guess a probe's timings, assuming an ordinary machine and noisy labels."""
     histograms = likely_histograms(work, resources)
     levels = 1 + math.log2(histograms) / 2  # below the root, only the smaller child is summed
 
@@ -101,7 +101,7 @@ def probe(dataset: Dataset, params: TrainParams, work: Workload) -> Probe:
     if (probed := stored_probe(work)) and probed.rounds >= work.rounds:
         return probed
     if params.wants_gpu and not machine.gpus():
-        cause = "a GPU's speed cannot be told from a processor's, and this machine has no GPU"
+        cause = "advice for a GPU job requires a GPU on this machine, to time it"
         raise Refused(cause, "-p device", "Ask for advice on a machine with a GPU, or for a CPU.")
     machine.require_xgboost()
     log.info("Probing: training briefly on a sample.")

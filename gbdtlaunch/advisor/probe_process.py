@@ -39,7 +39,7 @@ def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
 
 
 def _histograms(tree: str, max_depth: int) -> int:
-    """One for the root and each split above the last level: a sibling's comes by subtraction."""
+    """Count a tree's histograms: one for the root, and one per split above the last level."""
     depths = (line.count("\t") for line in tree.splitlines() if ":[" in line)
     return 1 + sum(depth + 1 != max_depth for depth in depths)
 

@@ -39,7 +39,7 @@ class Option:
 
     @property
     def mode(self) -> str | None:
-        """Who would train on SageMaker. Other backends have no modes."""
+        """The SageMaker mode, builtin or script. It is None on other backends."""
         if not self.resources.instance_type:
             return None
         return "builtin" if self.resources.is_builtin else "script"
@@ -54,7 +54,7 @@ class Option:
 
     @property
     def expense(self) -> float:
-        """Dollars, or where there is no price, instance-seconds."""
+        """The cost in dollars, or in instance-seconds if there is no price."""
         return self.cost_usd or self.seconds * self.resources.instances
 
     @property
@@ -63,7 +63,7 @@ class Option:
 
     @property
     def ends_in_time(self) -> bool:
-        """The wait for instances does not count toward the limit."""
+        """Whether the job ends within its runtime limit, which excludes the wait for instances."""
         waiting = self.figures["startup_seconds"].value if "startup_seconds" in self.figures else 0
         return (
             self.resources.max_seconds is None

@@ -20,7 +20,7 @@ _DIRECTIONS = {1: "increasing", -1: "decreasing"}
 def resolve_constraints(
     params: Mapping[str, Any], encoding: Schema
 ) -> tuple[dict[str, Any], list[Problem]]:
-    """The constraints among `params` as positions, and what is wrong with them."""
+    """Return the constraints in `params` as feature positions, and any problems with them."""
     if not params.keys() & {MONOTONE, INTERACTION}:  # naming the features of a wide table is slow
         return {}, []
     features = _FeatureIndex(encoding)
@@ -47,7 +47,7 @@ class _FeatureIndex:
             first = end
 
     def find(self, key: str | int, place: str) -> list[int]:
-        """Text is a name if any column has it, even text such as '3'."""
+        """The positions of the features that `key` names. '3' is a name if a column has it."""
         if isinstance(key, int):
             return [self._checked(key, place)]
         known = dict.fromkeys([*self.names, *self.encoding.columns])
@@ -100,7 +100,7 @@ def _monotone(
     category_counts = features.encoding.category_counts
     for key, direction in given.items():
         try:
-            # Of a timestamp, only the date: the time of day starts again at midnight.
+            # Constrain only a timestamp's date, as its time of day starts again at midnight.
             position, *_ = features.find(key, place)
         except Refused as refusal:
             problems.append(Problem(refusal.cause, refusal.place, refusal.remedy))
@@ -127,7 +127,7 @@ def _group(keys: list[str | int], features: _FeatureIndex, problems: list[Proble
 
 @dataclass(frozen=True)
 class ConstrainedFeatures:
-    """The features that the final positions stand for, as a plan shows them."""
+    """The resolved constraints by feature name, as a plan shows them."""
 
     monotone: dict[str, int]
     interaction: list[list[str]]
@@ -155,7 +155,7 @@ class ConstrainedFeatures:
 def constraint_notices(
     given: Mapping[str, Any], params: Mapping[str, Any], encoding: Schema
 ) -> Iterator[str]:
-    """Where a constraint does less than, or other than, it seems to. `params` are the final."""
+    """Warn of constraints that may not do what the user meant. `params` are the resolved ones."""
     if not params.keys() & {MONOTONE, INTERACTION}:
         return
     names, monotone = encoding.features, ConstrainedFeatures.of(params, encoding).monotone

@@ -7,13 +7,13 @@ from ..common.errors import Problem
 from ..data.datasets.manifest import Label
 
 _FLOAT32_BITS = 24
-# Of the labels' standard deviation. A model whose error is a twentieth of that then has its RMSE
-# misreported by under 0.5%.
+# The largest rounding error allowed, as a fraction of the labels' standard deviation. A model whose
+# error is a twentieth of that deviation then has its RMSE misreported by under 0.5%.
 _MOST_ROUNDING = 1 / 200
 
 
 def rounding_problems(label: Label) -> Iterator[Problem]:
-    """XGBoost holds labels and predictions as 32-bit floats, which have about seven digits."""
+    """Refuse labels whose differences are lost in XGBoost's 32-bit floats (about 7 digits)."""
     if label.classes:
         return
     if label.scale:

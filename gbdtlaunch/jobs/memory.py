@@ -1,4 +1,4 @@
-"""The peak memory of the worst worker, from the shape of the work alone.
+"""Estimates the peak memory of the busiest worker, without reading any data.
 
 Our worker's constants are fitted by `experiments/advisor_check.py fitting`. Those of AWS's
 built-in algorithm come from a few runs of its container's code, and are rougher.
@@ -55,7 +55,7 @@ def peak_memory(
 
 
 def likely_histograms(work: Workload, resources: Resources) -> float:
-    """The largest tree's histograms. On noisy labels it grows until depth or rows run out."""
+    """Estimate the largest tree's histograms, assuming that it grows to fit noisy labels."""
     growth, strategy = work.growth, strategy_of(work)
     copies = work.factor * strategy.row_copies(resources.instances)
     smallest_leaf = growth.min_child_rows / copies
@@ -75,7 +75,7 @@ def _model_bytes(work: Workload, histograms: float, rounds: float) -> float:
 
 
 def _histogram_bytes(work: Workload, histograms: float, copies: float = 0) -> float:
-    """Each histogram has a sibling, and XGBoost keeps them all until its cache is full."""
+    """The memory of a tree's histograms and their siblings, up to XGBoost's cache size."""
     if work.method == "exact":
         return 0
     cached = min(2 * histograms, max(work.growth.cached_histograms, 2 * _BATCH_NODES))
@@ -130,7 +130,7 @@ def fits(need: Estimate, resources: Resources) -> bool:
 def check_memory(
     work: Workload, resources: Resources, alternatives: Callable[[], Sequence[Resources]]
 ) -> list[str]:
-    """Refuses only if even the low end of the range is too much. Else gives any warning."""
+    """Refuse a job whose lowest estimate does not fit, and warn if its highest does not."""
     need, available = peak_memory(work, resources), resources.memory_bytes
     if available is None or need.high <= available:
         return []

@@ -1,10 +1,9 @@
-"""What a user should know about a job that is allowed, but may surprise."""
+"""Notices about options that are allowed, but whose effect may surprise the user."""
 
 from collections.abc import Iterator
 
 from ..config.spec import ClusterSpec
 from ..runtime.job import Job
-from ..runtime.objectives.objective import objective_of
 from .strategies import DISTRIBUTIONS
 
 COPIES = (
@@ -32,15 +31,13 @@ def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) ->
         )
 
 
-def varying_model(job: Job, xgboost_version: tuple[int, int]) -> Iterator[str]:
-    """A notice for the parameters that make the model depend on the instance count."""
+def varying_model(job: Job, _: object = None) -> Iterator[str]:
+    """Warn of hyperparameters that make the model depend on the instance count."""
     params = job.params
-    averaged_leaves = objective_of(params).refits_leaves
     reasons = {
         "subsample below 1": params.get("subsample", 1) < 1,
         "lambdarank_pair_method=mean": params.get("lambdarank_pair_method") == "mean",
         "tree_method=approx": params["tree_method"] == "approx",
-        f"{params['objective']} before XGBoost 3.4": averaged_leaves and xgboost_version < (3, 4),
     }
     trains_apart = job.trainer != "rows" or (job.search and not job.search.is_distributed)
     if job.instances > 1 and not trains_apart and any(reasons.values()):

@@ -23,7 +23,7 @@ from .positive_class import positive_class_problems
 from .strategies import Strategy, requested_strategy
 from .strategies.rows import Rows
 
-# What `exact` rejects or ignores, with the value that leaves each of them off.
+# The hyperparameters that `exact` rejects or ignores, each with the value that turns it off.
 _NOT_FOR_EXACT = {
     "colsample_bynode": 1,
     "grow_policy": "depthwise",
@@ -63,7 +63,7 @@ class TrainParams:
 
 
 def resolve_params(spec: Spec) -> TrainParams:
-    """The parameters as far as they are known without data, checked for every instance count."""
+    """Resolve the parameters that need no data, and check them for every instance count."""
     params = read_params(spec.model.params)
     instances = max(spec.instance_counts)
     rounds = spec.model.rounds if "rounds" in spec.model.model_fields_set else None
@@ -74,7 +74,9 @@ def resolve_params(spec: Spec) -> TrainParams:
     strategy = requested_strategy(spec)
     problems = list(_conflicts(params, instances if strategy.exchanges_histograms else 1))
     problems += unused_problems(params)
-    problems += _monotone_problems(params, spec.cluster.backend == "sagemaker")
+    problems += _monotone_problems(params, spec)
+    if instances > 1 and not strategy.reads_all_rows:
+        problems += _dart_problems(params, spec)
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
     if spec.cluster.external_memory and (params["tree_method"], params.get("device", "cpu")) != (
@@ -105,7 +107,7 @@ def _option_or_param(option: int | None, flag: str, param: int | None, name: str
 
 
 def _resolve_tree_method(params: dict[str, Any]) -> None:
-    """Name the method outright: what `auto` means depends on the version and the cluster."""
+    """Set `tree_method` explicitly, as `auto` depends on XGBoost's version and the cluster."""
     methods = {UPDATERS.get(updater) for updater in params.get("updater", [])} - {None}
     if "updater" in params and not methods:
         raise Refused("no updater grows trees", "-p updater", "Set tree_method instead.")
@@ -122,7 +124,7 @@ def _resolve_tree_method(params: dict[str, Any]) -> None:
 
 
 def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
-    """`instances` is the number that grow each tree together."""
+    """Hyperparameters that conflict. `instances` is the number that grow each tree together."""
     use_hist = "Use tree_method=hist."
     if params["tree_method"] == "exact":
         if instances > 1:
@@ -131,7 +133,8 @@ def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
             yield Problem(cause, "-p tree_method=exact", remedy)
         for name, off in _NOT_FOR_EXACT.items():
             if params.get(name, off) != off:
-                yield Problem("exact does not support this", f"-p {name}={params[name]}", use_hist)
+                cause = f"tree_method=exact does not support {name}"
+                yield Problem(cause, f"-p {name}={params[name]}", use_hist)
         if params.get("max_depth") == 0:
             yield Problem("exact needs a limit on depth", "-p max_depth=0", use_hist)
     if params.get("multi_strategy") == "multi_output_tree" and (
@@ -139,7 +142,7 @@ def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
         or params.get("booster") == "dart"
         or params.keys() & {"monotone_constraints", "quantile_alpha"}
     ):
-        cause = "such trees need hist, and do not work with dart, monotone constraints or quantiles"
+        cause = "multi_output_tree needs hist, and no dart, monotone constraints or quantiles"
         yield Problem(cause, "-p multi_strategy=multi_output_tree", "Leave it out.")
     if params.get("booster") == "dart" and "early_stopping_rounds" in params:
         cause = "dart reweights its earlier trees, so a model cannot be cut back to its best round"
@@ -155,12 +158,24 @@ def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
         yield Problem(cause, "-p sampling_method=gradient_based", "Use uniform, or device=cuda.")
 
 
-def _monotone_problems(params: dict[str, Any], on_aws_image: bool) -> Iterator[Problem]:
-    """The XGBoost of AWS's images is older than 3.4, which keeps such leaves within bounds."""
+def _refits_leaves_before_3_4(params: dict[str, Any], spec: Spec) -> bool:
+    """Whether the objective refits its leaves, on an XGBoost before 3.4, as in AWS's images."""
+    refits_leaves = "objective" in params and objective_of(params).refits_leaves
+    on_aws_image = spec.cluster.backend == "sagemaker"
+    return refits_leaves and (on_aws_image or machine.xgboost_version() < (3, 4))
+
+
+def _dart_problems(params: dict[str, Any], spec: Spec) -> Iterator[Problem]:
+    """With divided rows, our worker can correct refitted leaves only if no tree is dropped."""
+    if params.get("booster") == "dart" and _refits_leaves_before_3_4(params, spec):
+        cause = f"before XGBoost 3.4, dart with {params['objective']} requires one instance"
+        yield Problem(cause, "-p booster=dart", "Use booster=gbtree, or --instances 1.")
+
+
+def _monotone_problems(params: dict[str, Any], spec: Spec) -> Iterator[Problem]:
     directions = params.get("monotone_constraints", [])
     is_constrained = any(directions.values() if isinstance(directions, dict) else directions)
-    refits_leaves = "objective" in params and objective_of(params).refits_leaves
-    if is_constrained and refits_leaves and (on_aws_image or machine.xgboost_version() < (3, 4)):
+    if is_constrained and _refits_leaves_before_3_4(params, spec):
         cause = (
             f"before version 3.4, XGBoost refits the leaves of {params['objective']} without "
             "regard to monotone constraints, so the model would break them"
@@ -186,7 +201,7 @@ def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
 
 
 def tree_sums(fitted: TrainParams, manifest: Manifest) -> TreeSums | None:
-    """None for a Dataset of an earlier release. A worker still fails a model with no split."""
+    """The gradient sums that trees will see, or None if an older Dataset records no scale."""
     if manifest.label.scale is None:
         return None
     share = fitted.copies / fitted.strategy.models
@@ -201,7 +216,7 @@ def check_scale(fitted: TrainParams, manifest: Manifest) -> None:
 
 
 def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainParams:
-    """`fit_params` without `check_scale`, which a search need pass with only some of its trials."""
+    """`fit_params` without `check_scale`, which only some of a search's trials need to pass."""
     asked = {"objective": DEFAULT_OBJECTIVES[manifest.task], **training.params}
     params = dict(asked)
     metrics = params.get("eval_metric", [objective_of(params).loss])
@@ -238,7 +253,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
         )
     has_vector_leaves = classes and params.get("multi_strategy") == "multi_output_tree"
     if has_vector_leaves and any(manifest.encoding.category_counts):
-        cause = "such trees cannot split on categories in some supported versions of XGBoost"
+        cause = "multi_output_tree cannot split on categories in some supported XGBoost versions"
         remedy = "Leave it out, or encode those columns with --type COL=target."
         problems.append(Problem(cause, "-p multi_strategy=multi_output_tree", remedy))
     problems += training.strategy.data_problems(params, manifest)

@@ -1,4 +1,4 @@
-"""The model that `--from` adds rounds to, and what that rules out."""
+"""The parent, which is the model that `--from` continues, and the options that it rules out."""
 
 import hashlib
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ class Parent:
     params: dict[str, Any]
     has_several_intercepts: bool  # which XGBoost 3.0 cannot hold
     notices: list[str]
-    training_rows: list[str]  # as in its Description
+    training_rows: list[str]  # identifies the rows that it trained on; see the model's Description
 
     def as_defaults(self, spec: Spec) -> Spec:
         """The spec, with the parent's hyperparameters wherever it sets none."""
@@ -60,11 +60,11 @@ class Parent:
 
     def _problems(self, spec: Spec, params: dict[str, Any]) -> Iterator[Problem]:
         if spec.tune:
-            cause = "a search trains every trial from nothing"
+            cause = "a search does not support --from, as every trial starts a new model"
             remedy = "Use `sweep --vary` with it, or use --like in its place."
             yield Problem(cause, "--from", remedy)
         if "dart" in (self.params.get("booster"), params.get("booster")):
-            cause = "dart would drop and reweight the parent's trees"
+            cause = "--from does not support dart, which would drop and reweight the parent's trees"
             yield Problem(cause, "-p booster=dart", "Use --like in place of --from, to train anew.")
         ours = read_params(without_unused(self.params))
         for name, default in _FIXED.items():
@@ -74,7 +74,7 @@ class Parent:
                 yield Problem(cause, f"-p {name}={value}", "Leave it out, to keep the parent's.")
 
     def difference(self, dataset: Dataset) -> str | None:
-        """Why the parent's trees would mean something else on a Dataset, if they would."""
+        """How a Dataset is encoded differently from the parent's data, or None if it is not."""
         from ..data.preprocess import ids  # loads Arrow
 
         ours, manifest = self.template, dataset.manifest

@@ -1,4 +1,4 @@
-"""Hyperparameters whose meaning turns on which class is positive."""
+"""Checks the hyperparameters whose meaning depends on which class is positive."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from ..data.datasets.manifest import Label, unnamed_positive_class
 
 
 def positive_class_problems(params: Mapping[str, Any], label: Label) -> Iterator[Problem]:
-    """If a class is positive only for being rare, these may have been meant for the other."""
+    """Refuse such hyperparameters if we chose the positive class only because it is rare."""
     if not label.positive_by_rarity:
         return
     directions = params.get("monotone_constraints", [])

@@ -1,4 +1,4 @@
-"""Optuna's sampler and pruner, behind plain data. Rank 0 of a search imports this by its name.
+"""Wraps Optuna's sampler and pruner. Rank 0 of a search imports this module by its name.
 
 It is shipped to SageMaker as a module of its own, so it imports nothing of gbdtlaunch, and runs
 on Python 3.10.
@@ -65,7 +65,7 @@ class Sampler:
         return self._study.ask(_distributions(self._space, params))
 
     def _without_repeating(self, trial: optuna.Trial) -> optuna.Trial:
-        """Among few choices Optuna often draws what it has tried. Draw at random in its place."""
+        """Replace a repeated draw with a random new one. Optuna often repeats in a small space."""
         others = self._study.get_trials(deepcopy=False)
         tried = [other.params for other in others if other.number != trial.number]
         if trial.params not in tried:
@@ -78,13 +78,13 @@ class Sampler:
         return trial
 
     def report(self, number: int, value: float) -> bool:
-        """Take the trial's next step. Returns whether it should be pruned."""
+        """Record the trial's score at its next step, and return whether to prune it."""
         self._steps[number] += 1
         self._running[number].report(value, self._steps[number])
         return self._running[number].should_prune()
 
     def tell(self, number: int, state: str, value: float | None) -> None:
-        """Optuna refuses a value for a pruned trial, and takes that of its last step."""
+        """End a trial. Optuna takes no value for a pruned one, and uses its last step's."""
         final = value if state == "completed" else None
         self._study.tell(self._running.pop(number), final, _STATES[state])
 
@@ -99,12 +99,12 @@ def importances(space: Space, trials: Sequence[Trial], maximise: bool) -> dict[s
     study.add_trials(_frozen(space, {**t, "state": "completed", "curve": []}) for t in trials)
     evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=_BEST_SHARE)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of few trials, which the report says itself
+        warnings.simplefilter("ignore")  # Optuna warns of few trials, as our report does
         return optuna.importance.get_param_importances(study, evaluator=evaluator)
 
 
 def _rounded(dimension: Mapping[str, Any], value: Any) -> Any:
-    """People copy the best values into commands. A narrow range keeps the digits that it needs."""
+    """Round a value so that it is easy to copy, unless its range is too narrow for that."""
     if "choices" in dimension or isinstance(value, int):
         return value
     low, high = dimension["low"], dimension["high"]
@@ -126,7 +126,7 @@ def _frozen(space: Space, trial: Trial) -> optuna.trial.FrozenTrial:
 
 
 def _within(space: Space, params: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's own values may lie outside the space, where Optuna cannot hold them."""
+    """Leave out the user's own values that lie outside the space, as Optuna rejects them."""
     return {name: value for name, value in params.items() if _holds(space[name], value)}
 
 

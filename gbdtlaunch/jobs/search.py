@@ -1,4 +1,4 @@
-"""A job whose workers search hyperparameters: its defaults, its checks and its size."""
+"""The defaults, checks and workload of a job whose workers search hyperparameters."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,10 +30,10 @@ from .workload import Workload, workload_of
 SAMPLER = f"{__package__}.sampler"
 ROUNDS, PATIENCE, RETRIES = 1000, 20, 2  # unless the user says otherwise
 
-# Of the runtime limit. The rest is for slow starts, and for storing the best model.
+# The share of the runtime limit for trials. The rest covers slow starts and storing the model.
 _SEARCHING_SHARE = 0.8
 _NO_VALIDATION = (
-    "trials are compared on rows that they did not train on, and there are none",
+    "a search needs validation rows to compare its trials, and there are none",
     "--validation",
     "Hold some out with --validation 0.2, or cross-validate with --folds 5.",
 )
@@ -41,7 +41,7 @@ _NO_VALIDATION = (
 
 class Trial(Frozen):
     number: int
-    params: dict[str, Any]  # its values of what is searched
+    params: dict[str, Any]  # its values of the searched hyperparameters
     state: str  # completed, pruned or failed
     value: float | None  # the score of its best round; with folds, their mean
     rounds: int  # up to its best round
@@ -53,7 +53,7 @@ class Trial(Frozen):
 
     @property
     def changes(self) -> dict[str, Any]:
-        """The first trial has the user's own parameters, whatever XGBoost takes for the rest."""
+        """What this trial changes in the user's parameters. The first trial changes nothing."""
         return self.params if self.number else {}
 
 
@@ -147,8 +147,9 @@ def is_distributed(cluster: ClusterSpec) -> bool:
 
 
 def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
-    """Refuses what needs no data. By default each instance holds all rows, and trains apart.
+    """Fill in a search's defaults, and make the checks that need no data.
 
+    By default each instance holds all the rows and runs its own trials.
     `for_our_worker` are the cluster options with which the backend runs our own worker.
     """
     assert spec.tune
@@ -179,10 +180,10 @@ def _option_problems(spec: Spec) -> Iterator[Problem]:
             cause = f"a search does not support {flags}"
             yield Problem(cause, flags, "Search without it, then `train`.")
     if cluster.mode == "builtin":
-        cause = "the built-in algorithm trains one model in a job, and a search needs our worker"
+        cause = "a search requires --mode script, as the built-in algorithm trains one model a job"
         yield Problem(cause, "--mode builtin", "Leave it out.")
     if cluster.auto_instances:
-        yield Problem("`advise` does not time a search", "--instances auto", "Give a number.")
+        yield Problem("a search needs an instance count", "--instances auto", "Give a number.")
 
 
 def _resolve_with(spec: Spec, params: dict[str, Any]) -> TrainParams:
@@ -191,7 +192,7 @@ def _resolve_with(spec: Spec, params: dict[str, Any]) -> TrainParams:
 
 
 def _check_space(space: Space, check: Callable[[dict[str, Any]], object]) -> None:
-    """Put each end and each choice through `check`, and blame the space for a refusal."""
+    """Check each range's ends and each choice, and report a refusal as a fault of --space."""
     for name, dimension in space.items():
         for value in extremes(dimension):
             try:

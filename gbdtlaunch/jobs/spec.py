@@ -19,7 +19,7 @@ class JobSpec:
     dataset: Dataset
     cluster: ClusterSpec
     training: TrainParams
-    inexact_metrics: list[str]  # those that this backend averages over instances
+    inexact_metrics: list[str]  # the metrics that this backend can only average over instances
     feature_names: list[str] | None = None
     model_attributes: dict[str, str] = field(default_factory=dict)  # saved in the model file
     launch: int = 1  # 2 when the run is first resumed

@@ -11,6 +11,7 @@ from ..data.datasets.manifest import Manifest
 from ..runtime.job import is_sampled
 from ..runtime.objectives.objective import objective_of
 from ..store.records import Frozen
+from ..store.released.workloads import with_distribution
 
 if TYPE_CHECKING:
     from .params import TrainParams
@@ -22,38 +23,40 @@ _DEEPEST = 24  # stands for no limit on depth
 
 
 class Resources(Frozen):
-    """Some instances of one kind. Amounts are for each of them."""
+    """A number of instances of one type. Amounts are per instance."""
 
     platform: str  # runs on the same platform calibrate each other
     instances: int
     threads: int
-    cores: float  # whole cores' worth of processor
+    cores: float  # the cores that one worker gets; below 1 if workers share cores
     memory_bytes: int | None
-    startup_seconds: float  # until a worker's process is started
-    gbit: float | None = None  # None on loopback
+    startup_seconds: float  # from submitting the job until a worker's process starts
+    gbit: float | None = None  # the link speed; None on loopback
     instance_type: str | None = None
     usd_per_hour: float | None = None
     max_seconds: int | None = None  # the runtime limit that a plan would set
     shared_cores: bool = False
-    is_here: bool = True  # on the machine that runs the probe
+    is_here: bool = True  # the workers run on the machine that runs the probe
     is_builtin: bool = False  # AWS's algorithm trains, not our worker
 
 
 class TreeGrowth(Frozen):
-    """What, besides depth and leaves, sets the memory that trees take. Defaults are XGBoost's."""
+    """The settings besides depth and leaves that decide how large trees grow."""
 
     min_child_rows: float = 1  # the rows whose hessians add up to `min_child_weight`
     subsample: float = 1
-    distinct_rows: int | None = None  # that the bins can tell apart, at most
+    distinct_rows: int | None = None  # the most rows that the bins can tell apart
     cached_histograms: int = 2**16
     leaf_outputs: int = 1  # above 1 with `multi_output_tree`
     early_stopping_rounds: int | None = None
-    is_sampled: bool = False  # rows or columns
+    is_sampled: bool = False  # each tree sees only some of the rows or columns
 
 
 class Workload(Frozen):
+    """The size and shape of a training, which is all that estimates need to know of it."""
+
     key: str  # equal for workloads that can share a probe
-    rows: int  # without copies
+    rows: int  # training rows, before the scale factor
     validation_rows: int
     validation_shards: int
     features: int
@@ -61,7 +64,7 @@ class Workload(Frozen):
     widest_bins: int  # of the feature that has the most
     missing_share: float
     outputs: int  # classes, or quantiles
-    trees: int  # in a round
+    trees: int  # per round
     depth: int
     max_leaves: int
     method: str
@@ -77,10 +80,8 @@ class Workload(Frozen):
 
     @model_validator(mode="before")
     @classmethod
-    def _read_released_flags(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Run records before version 3 have two flags in place of `distribution`."""
-        by_row = "replicated" if stored.get("replicated") else "sharded"
-        return {"distribution": "classes" if stored.get("by_class") else by_row, **stored}
+    def _read_released(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return with_distribution(stored)
 
     @property
     def row_cells(self) -> float:
@@ -88,7 +89,7 @@ class Workload(Frozen):
         return max(1, self.features * (1 - self.missing_share)) if self.sparse else self.features
 
     def is_same_job(self, other: "Workload") -> bool:
-        """`growth` is left out, since earlier records lack it."""
+        """Compare everything but `growth`, which older records lack."""
         return self.model_copy(update={"growth": other.growth}) == other
 
     @property
@@ -105,7 +106,7 @@ class Workload(Frozen):
         return -(-self.outputs // instances)
 
     def splits(self, histograms: float) -> float:
-        """Splits on the last level need no histogram, so a full tree has twice as many splits."""
+        """A tree's splits. Its last level needs no histograms, so a full tree has twice as many."""
         return histograms * (1 + histograms / (1 << (self.depth - 1)))
 
     def tree_bytes(self, histograms: float) -> float:
@@ -122,7 +123,7 @@ class Workload(Frozen):
 
     @property
     def most_histograms(self) -> int:
-        """For one tree: the root's, and one for each split that has children to split."""
+        """The most histograms in a tree: the root's, and one per split above the last level."""
         return min(1 << (self.depth - 1), self.max_leaves or self.rows, max(1, self.rows // 2))
 
 
@@ -142,9 +143,7 @@ def workload_of(
     bins = bins_of(manifest, params.get("max_bin", 256))
     quantiles = params.get("quantile_alpha")
     outputs = params.get("num_class") or (len(quantiles) if isinstance(quantiles, list) else 1)
-    missing = sum(shard.missing for shard in manifest.train)
-    if manifest.sparsity:
-        missing = rows * len(bins) - manifest.sparsity.cells
+    missing = manifest.missing_cells
     identity = [manifest.id, params, bool(cluster.external_memory)]
     return Workload(
         key=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16],

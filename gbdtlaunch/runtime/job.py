@@ -1,4 +1,4 @@
-"""The job file: all that the workers of one run need to know."""
+"""The job file, job.json: everything that the workers of one run need to know."""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -30,7 +30,7 @@ class Channel:
         return self.copies * sum(self.shards[shard].rows for shard in self.assignment[rank])
 
     def summarised_by(self, rank: int) -> set[int]:
-        """A shard that several ranks read is summarised by the first of them."""
+        """The shards from which this rank samples for bins: those that no lower rank reads."""
         return set(self.assignment[rank]).difference(*self.assignment[:rank])
 
     @classmethod
@@ -47,19 +47,19 @@ class Fold:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """What makes a job a search. Its model is that of the best trial."""
+    """The settings of a hyperparameter search. The job's model is that of its best trial."""
 
     trials: int
     space: dict[str, dict[str, Any]]
-    first: dict[str, Any]  # where the job's own parameters lie in the space
-    first_rounds: int  # the first trial does not stop early before these
+    first: dict[str, Any]  # the first trial's values, which are the job's own parameters
+    first_rounds: int  # the first trial does not stop early before this round
     seed: int
     sampler: str  # the module that wraps Optuna, which the launcher provides
-    is_distributed: bool  # the workers train each trial together, and not one each
-    seconds: float | None  # after these, no further trial starts and running ones are pruned
+    is_distributed: bool  # all workers train each trial together; else each runs its own trials
+    seconds: float | None  # the time limit, after which no trial starts and running ones are pruned
     folds: list[Fold]  # without any, trials are scored on the job's validation rows
-    launch: int = 1  # each has `seconds` anew, for all its retries and interruptions together
-    startup_seconds: float = 0.0  # of `seconds`, what passes before the workers start
+    launch: int = 1  # each launch gets `seconds` again, shared by its retries and interruptions
+    startup_seconds: float = 0.0  # the part of `seconds` that passes before the workers start
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "SearchSettings":
@@ -93,7 +93,7 @@ class Job:
     silence_seconds: float = 30.0  # a worker that is silent for this long has frozen
     checkpoint_seconds: float = 2.0  # the shortest time between checkpoints
     external_memory: bool = False
-    region: str | None = None  # of shards on S3
+    region: str | None = None  # the AWS region of shards on S3
     profile: str | None = None  # the AWS profile, for the workers that have it
     gpu_slots: list[int] | None = None  # each rank's index into its visible GPUs
     sparse: bool = False  # the shards hold only the cells that are not missing
@@ -101,31 +101,22 @@ class Job:
     experts: int = 0  # expert k is trained by rank k % instances
     gate: str | None = None  # with experts: learned or uniform
     category_names: list[list[str] | list[int]] | None = None  # of the categorical features
-    parent_categories: list[int] | None = None  # as `categories`, if rounds are added to a model
+    parent_categories: list[int] | None = None  # `categories` of the model that is continued
     search: SearchSettings | None = None
     has_offset: bool = False
     keeps_zero_weights: bool = False  # to resume a checkpoint whose bins counted such rows
 
     @property
     def drops_zero_weights(self) -> bool:
-        """XGBoost's bins, its Cox loss and its group weights would all count rows of weight 0."""
+        """Rows of weight 0 are dropped, as XGBoost's bins, Cox loss and groups would count them."""
         return self.weighted and not self.keeps_zero_weights
 
     @property
     def layout(self) -> RowLayout:
         return RowLayout(len(self.categories), self.weighted, self.has_offset, self.grouped)
 
-    @property
-    def leading(self) -> int:
-        """The number of columns before the features."""
-        return 1 + self.weighted + self.has_offset + self.grouped
-
-    @property
-    def columns(self) -> int:
-        return self.leading + len(self.categories)
-
     def fold_jobs(self) -> list["Job"]:
-        """This job on each fold of its search, or just itself."""
+        """A copy of this job for each fold of its search, or this job alone if it has none."""
         folds = self.search.folds if self.search else []
         return [replace(self, **vars(fold)) for fold in folds] or [self]
 

@@ -56,11 +56,15 @@ def test_hyperparameters_are_made_explicit(task, given, expected):
         ("binary", {"lambda": 1e-45}, "32-bit float"),
         ("binary", {"objective": "rank:ndcg"}, "is for ranking"),
         ("binary", {"booster": "dart", "early_stopping_rounds": 3}, "cannot be cut back"),
-        ("multiclass", {"multi_strategy": "multi_output_tree", "booster": "dart"}, "such trees"),
+        (
+            "multiclass",
+            {"multi_strategy": "multi_output_tree", "booster": "dart"},
+            "multi_output_tree",
+        ),
         (
             "regression",
             {"multi_strategy": "multi_output_tree", "quantile_alpha": 0.1},
-            "such trees",
+            "multi_output_tree",
         ),
         (
             "regression",

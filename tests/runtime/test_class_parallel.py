@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from gbdtlaunch.runtime.training.class_parallel import ClassParallelBooster
+from gbdtlaunch.runtime.training.classes.boosters import ClassParallelBooster
 from gbdtlaunch.runtime.util import ubjson
 
 CLASSES = 5

@@ -83,7 +83,7 @@ class Experts(Strategy):
             cause = f"{objective} compares rows that a gate would send to different experts"
             yield Problem(cause, self.flags, "Leave out --experts.")
         if manifest.encoding.is_sparse:
-            cause = "--experts requires dense rows, and the table is sparse"
+            cause = "--experts is not supported with a sparse table"
             yield Problem(cause, self.flags, "Leave out --experts.")
         if self.experts > (rows := sum(shard.rows for shard in manifest.train)):
             cause = f"the Dataset has {text.count(rows, 'training row')}, and each expert needs one"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..job import Job
 from ..run_directory import RunDirectory
 from .checkpoint import Checkpoint
-from .class_parallel_trainer import ClassParallelTrainer
+from .classes.trainer import ClassParallelTrainer
 from .collective import joined, joined_aside
 from .experts.trainer import ExpertTrainer
 from .loading.matrices import load

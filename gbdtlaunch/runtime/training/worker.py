@@ -1,4 +1,4 @@
-"""One worker's part in a run, from joining to the stored model."""
+"""What one worker does in a run: join its peers, load, train, and store the model."""
 
 import time
 from dataclasses import replace
@@ -34,17 +34,19 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         reporter.event("joined")
         trainer = kind.make(job, rank, resumed, collectively)
         del resumed  # frees the checkpoint's copy of the model
+        fields = trainer.report_fields(is_final=False)
         with reporter.editing() as report:
             report.rows = trainer.rows
             report.rounds = report.resumed_at = trainer.rounds
             if rank == 0:
                 report.history = {name: list(past) for name, past in trainer.history.items()}
-                report.experts = trainer.describe_experts(scored=False)
+                vars(report).update(fields)
         reporter.event("loaded")
         _train(trainer, job, rank, directory, reporter)
-        experts = trainer.describe_experts(scored=True)
+        fields = trainer.report_fields(is_final=True)
         with reporter.editing() as report:
-            report.experts = experts if rank == 0 else []
+            if rank == 0:
+                vars(report).update(fields)
             report.sent_bytes = usage.sent_bytes()
             report.best_round = trainer.best_round
         reporter.event("trained")

@@ -1,6 +1,6 @@
-"""A mixture of experts: each worker boosts its own experts, which need nothing from the others.
+"""A mixture of experts: each worker boosts its own experts, independently of the others.
 
-Workers meet only to score the whole after each round, and to put the model together.
+Workers communicate only to score the mixture after each round, and to join the experts.
 """
 
 from typing import Any
@@ -22,7 +22,10 @@ _NOT_FOR_SCORING = ("monotone_constraints", "interaction_constraints", "device")
 
 
 class ExpertBoosters:
-    """XGBoost must see no collective on the calling thread, or it would sum the histograms."""
+    """One worker's experts.
+
+    XGBoost must see no collective on the calling thread, or it would sum the histograms.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class ExpertBoosters:
             booster.update(self._data.channels["train"].matrices[expert], iteration)
 
     def evaluate(self) -> dict[str, float]:
-        """The scores of the whole. A training row is scored by the expert that has it."""
+        """Score the mixture. A training row is scored by the expert that trains on it."""
         scores: dict[str, float] = {}
         for name, channel in self._data.channels.items():
             if scorer := self._scorers.get(name):
@@ -64,7 +67,7 @@ class ExpertBoosters:
         return scores
 
     def _pooled(self, channel: RoutedChannel) -> list[float]:
-        """A mean over rows is the weighted mean of the experts' means, so no row is exchanged."""
+        """Score the mixture as the weighted mean of its experts' scores, exchanging no rows."""
         powers = np.array([2 if metric in _ROOT_MEAN_SQUARES else 1 for metric in self._metrics])
         weights = np.array(channel.weights)
         scores = self._expert_scores(channel, self._boosters)[weights > 0]
@@ -86,7 +89,7 @@ class ExpertBoosters:
     def _expert_scores(
         self, channel: RoutedChannel, boosters: dict[int, xgboost.Booster]
     ) -> NDArray[np.float64]:
-        """Experts by metrics, with 0 for an expert that has none of the channel's rows."""
+        """Score each expert on each metric. An expert with no rows in the channel gets 0."""
         scores = np.zeros((self._job.experts, len(self._metrics)))
         for expert in boosters.keys() & channel.matrices.keys():
             evaluator = Evaluator(self._params, channel.matrices[expert])
@@ -99,7 +102,7 @@ class ExpertBoosters:
         return [expert for expert, rows in enumerate(self._data.channels["train"].rows) if rows]
 
     def describe(self) -> list[dict[str, Any]]:
-        """Each expert's rows, for the report."""
+        """Count each expert's rows, for the report."""
         train, validation = self._data.channels["train"], self._data.channels.get("validation")
         return [
             {
@@ -111,7 +114,7 @@ class ExpertBoosters:
         ]
 
     def describe_scored(self, rounds: int | None) -> list[dict[str, Any]]:
-        """The same with each expert's validation scores, after `rounds` or all. Collective."""
+        """`describe`, with validation scores after `rounds`. Every worker must call it."""
         described = self.describe()
         if validation := self._data.channels.get("validation"):
             cut = {k: b[:rounds] if rounds else b for k, b in self._boosters.items()}
@@ -122,7 +125,7 @@ class ExpertBoosters:
         return described
 
     def grafted(self) -> bytearray:
-        """All the workers' experts as one model. A collective call."""
+        """Join all the workers' experts into one model. Every worker must call it."""
         experts = {}
         for expert in self._trained:
             own = self._boosters[expert].save_raw("ubj") if expert in self._boosters else b""
@@ -131,7 +134,7 @@ class ExpertBoosters:
 
 
 class _MarginScorer:
-    """The metrics of given margins, from a booster that has no trees."""
+    """Computes metrics from margins, by giving them to a booster that has no trees."""
 
     def __init__(self, params: dict[str, Any], rows: AllRows, outputs: int) -> None:
         self.rows, self.shape = rows, (len(rows.labels), outputs)

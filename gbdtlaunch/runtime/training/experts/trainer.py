@@ -15,7 +15,7 @@ from .loading import load_experts
 
 
 class ExpertTrainer(BaseTrainer):
-    """Divides the experts among the workers. They keep step, and stop in the same round."""
+    """Divides the experts among the workers. All of them stop in the same round."""
 
     def __init__(
         self, job: Job, rank: int, resumed: Checkpoint | None, collectively: Caller
@@ -36,11 +36,12 @@ class ExpertTrainer(BaseTrainer):
         return self._experts.grafted()
 
     def model_if(self, is_wanted: bool) -> bytearray | None:
+        """Joining the experts needs every worker, so all take part if any wants the model."""
         [requests] = self._collectively(sum_over_workers, np.array([is_wanted], np.int32))
         model = self._model_so_far() if requests else None
         return model if is_wanted else None
 
-    def describe_experts(self, scored: bool) -> list[dict[str, Any]]:
-        return (
-            self._experts.describe_scored(self.best_round) if scored else self._experts.describe()
-        )
+    def report_fields(self, is_final: bool) -> dict[str, Any]:
+        if is_final:
+            return {"experts": self._experts.describe_scored(self.best_round)}
+        return {"experts": self._experts.describe()}

@@ -1,4 +1,4 @@
-"""One worker's part in a search: it loads once, and takes trial after trial."""
+"""What one worker does in a search: load the data once, then run trial after trial."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ from ...job import Job, is_maximised, watched_metric
 from ...model_file.stored_answers import with_answers
 from ...objectives.defaults import with_defaults
 from ...run_directory import RunDirectory
-from ...supervise.agent import Message
+from ...supervise.link import Message
 from ...supervise.reporter import Reporter, describe_error
 from ...util.files import write_atomically
 from .. import collective
@@ -58,7 +58,7 @@ def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
 
 
 def _broadcasting(coordinator: Coordinator | None) -> Caller:
-    """For workers that train each trial together: all ask, and all get rank 0's answer."""
+    """For trials that workers train together: every rank calls, and gets rank 0's answer."""
 
     def call(*arguments: Any) -> Any:
         own = json.dumps(coordinator.call(*arguments)).encode() if coordinator else b""
@@ -107,7 +107,7 @@ class _TrialRunner:
             self._call("finish", trial["number"], result | timing, model)
 
     def _load(self, job: Job) -> None:
-        """The matrices are binned, so they serve every trial that has the same `max_bin`."""
+        """Load the folds, unless they are already binned with this trial's `max_bin`."""
         if not self._loaded or job.params.get("max_bin") != self._max_bin:
             self._loaded.clear()
             self._loaded = [load(fold, self._share) for fold in job.fold_jobs()]
@@ -144,7 +144,7 @@ class _TrialRunner:
         return result, {"bytes": content, "history": trainer.history}
 
     def _boost(self, trainer: BaseTrainer, job: Job, number: int) -> Message:
-        """Returns the state in which the trial ends."""
+        """Boost until the trial is done or pruned, and return the state in which it ended."""
         eta = with_defaults(job.params)["eta"]
         steps_per_round = min(1, max(eta, _FEWEST_STEPS / job.rounds))
         least = 0 if number else self._search.first_rounds
@@ -162,7 +162,7 @@ class _TrialRunner:
         return {"state": "completed"}
 
     def refit(self) -> tuple[bytearray, dict[str, list[float]]] | None:
-        """After folds, the best trial's model of all the rows, and its scores."""
+        """After cross-validation, train the best trial on all rows. Return its model and scores."""
         if not (best := self._call("best")):
             raise RuntimeError("no trial has completed; `gbdtlaunch logs` gives each one's reason")
         if not self._search.folds:

@@ -11,12 +11,14 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ..job import is_sampled
-from ..model_file.categories import forest_of
-from ..util import ubjson
-from ..util.hashing import derived_seed
-from . import collective
-from .seeds import seed_from_round
+from ...job import is_sampled
+from ...model_file.categories import forest_of
+from ...model_file.forest import Forest
+from ...util import ubjson
+from ...util.hashing import derived_seed
+from .. import collective
+from ..evaluation import without_features
+from ..seeds import seed_from_round
 
 Margins = NDArray[np.float32]  # rows by classes
 Matrices = dict[str, xgboost.DMatrix]  # by channel
@@ -53,7 +55,7 @@ class ClassParallelBooster:
             for channel, matrix in matrices.items()
         }
         self._softmax = _Softmax(params, matrices)
-        self._forest = _Forest(model, params["num_class"], params.get("num_parallel_tree", 1))
+        self._forest = Forest(model, params["num_class"], params.get("num_parallel_tree", 1))
         self._grower: _Grower | None = None
 
     def update(self, iteration: int) -> None:
@@ -73,8 +75,9 @@ class ClassParallelBooster:
         self._forest.add_round(self._collectively(collective.allgather_bytes, b"".join(trees)))
 
     def _growers(self, iteration: int) -> Iterator["_Grower"]:
-        """One booster for all our classes is fastest, as it keeps its buffers between trees.
+        """Yield the boosters that grow this worker's trees in a round.
 
+        One booster for all its classes is fastest, as it keeps its buffers between trees.
         But its trees draw from one random stream, so a class's samples would depend on which
         classes share its worker. With sampling, each class gets a new booster every round.
         """
@@ -87,12 +90,12 @@ class ClassParallelBooster:
             yield self._grower
 
     def evaluate(self, iteration: int) -> str:
-        """As from `Booster.eval_set`. Rank 0 scores for all, so that all stop in the same round."""
+        """Return a line like `Booster.eval_set`'s. It is rank 0's, so that all stop together."""
         line = self._softmax.evaluate(self._margins, iteration) if self._rank == 0 else ""
         return b"".join(self._collectively(collective.allgather_bytes, line.encode())).decode()
 
     def save_raw(self) -> bytearray:
-        """An ordinary multi-class model, in UBJSON."""
+        """Return the model so far as an ordinary multi-class model, in UBJSON."""
         return self._forest.save_raw()
 
 
@@ -126,10 +129,10 @@ class _Grower:
 
 
 class _Softmax:
-    """The gradients and metrics of given margins. Boosters with no trees pass these through."""
+    """Computes gradients and metrics from margins, by giving them to boosters with no trees."""
 
     def __init__(self, params: dict[str, Any], matrices: Matrices) -> None:
-        self._matrices = {channel: _without_features(m) for channel, m in matrices.items()}
+        self._matrices = {channel: without_features(m) for channel, m in matrices.items()}
         empty = {"base_score": 1, "nthread": params["nthread"]}
         scoring = {name: params[name] for name in ("objective", "num_class", "eval_metric")}
         self._scorer = xgboost.Booster(empty | scoring, list(self._matrices.values())).reset()
@@ -142,7 +145,7 @@ class _Softmax:
         self._weights = weights[:, None] if len(weights) else np.float32(1)
 
     def gradients(self, margins: Margins, classes: range) -> tuple[Margins, Margins]:
-        """XGBoost's formulas, in its order of operations and its precision."""
+        """Compute the gradients and hessians in XGBoost's order of operations and precision."""
         rows = self._matrices["train"]
         # Before 3.5, XGBoost starts its maximum at the smallest positive float.
         floor = -np.inf if _IS_3_5_OR_LATER else 0
@@ -161,44 +164,5 @@ class _Softmax:
 
 
 def _columns(classes: range, first: int = 0) -> slice:
-    """In a table that starts at class `first`. Indexing with a range would copy, and slowly."""
+    """The classes' columns in a table that starts at class `first`. A slice avoids a copy."""
     return slice(classes.start - first, classes.stop - first)
-
-
-def _without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
-    nothing = np.full((matrix.num_row(), 1), np.nan, np.float32)
-    weights = matrix.get_weight()
-    return xgboost.DMatrix(
-        nothing, matrix.get_label(), weight=weights if len(weights) else None, nthread=1
-    )
-
-
-class _Forest:
-    """The whole model. Trees stay encoded, so that saving it is little more than a copy."""
-
-    def __init__(self, model: xgboost.Booster, classes: int, trees_per_class: int) -> None:
-        self._document = ubjson.loads(model.save_raw("ubj"))
-        self._encoded = [ubjson.dumps(tree) for tree in forest_of(self._document).pop("trees")]
-        self._rounds = model.num_boosted_rounds()
-        self._trees_per_class = trees_per_class
-        self._class_of_tree = np.repeat(np.arange(classes), trees_per_class).tolist()  # in a round
-
-    def numbered(self, trees: list[dict[str, Any]], first_class: int) -> list[bytes]:
-        """Trees of the next round, encoded with their positions in the whole model."""
-        first = self._rounds * len(self._class_of_tree) + first_class * self._trees_per_class
-        return [ubjson.dumps(tree | {"id": first + n}) for n, tree in enumerate(trees)]
-
-    def add_round(self, encoded: list[bytes]) -> None:
-        self._encoded += encoded
-        self._rounds += 1
-
-    def save_raw(self) -> bytearray:
-        gbtree, per_round = forest_of(self._document), len(self._class_of_tree)
-        count = self._rounds * per_round
-        gbtree["gbtree_model_param"]["num_trees"] = str(count)
-        gbtree["trees"] = ubjson.array_of(count, self._encoded)
-        gbtree["tree_info"] = self._class_of_tree * self._rounds
-        gbtree["iteration_indptr"] = list(range(0, count + 1, per_round))
-        content = bytearray(ubjson.dumps(self._document))
-        del gbtree["trees"]
-        return content

@@ -1,11 +1,11 @@
 """The trainer that divides the classes among the workers."""
 
-from ..job import Job
-from .checkpoint import Checkpoint
-from .class_parallel import ClassParallelBooster
-from .collective import Caller
-from .loading.matrices import load
-from .trainers import BaseTrainer, booster_params, new_booster
+from ...job import Job
+from ..checkpoint import Checkpoint
+from ..collective import Caller
+from ..loading.matrices import load
+from ..trainers import BaseTrainer, booster_params, new_booster
+from .boosters import ClassParallelBooster
 
 
 class ClassParallelTrainer(BaseTrainer):

@@ -1,0 +1,1 @@
+"""Trains a multi-class model with its classes divided among the workers."""
