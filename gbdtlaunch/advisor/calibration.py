@@ -10,6 +10,7 @@ from ..jobs.estimate import Estimate
 from ..jobs.memory import peak_memory
 from ..jobs.record import RunRecord
 from ..jobs.status import Status
+from ..jobs.strategies import strategy_of
 from ..jobs.workload import Resources, Workload
 from ..runs.ending import open_store
 from ..runs.run import Run
@@ -26,7 +27,6 @@ _SAVE_SECONDS = 0.2  # storing the model
 # The factor by which an estimate may be off: times on this machine, times elsewhere, and traffic.
 _LOCAL_ERROR, _REMOTE_ERROR, _TRAFFIC_ERROR = 1.35, 2.5, 1.3
 _hardware = attrgetter("platform", "instance_type", "instances", "threads", "gbit")
-_strategy = attrgetter("by_class", "gate")
 
 
 class Calibration:
@@ -91,11 +91,10 @@ class Calibration:
 
 
 def _is_divided_alike(record: RunRecord, work: Workload, figure: str) -> bool:
-    """Strategies err in different ways. But all share one machine's speed."""
-    is_baseline = (
-        figure in PHASES and record.resources.instances == 1 and not record.workload.experts
-    )
-    return is_baseline or _strategy(record.workload) == _strategy(work)
+    """Each strategy's estimates have their own errors, but one machine's speed applies to all."""
+    theirs = strategy_of(record.workload)
+    is_baseline = figure in PHASES and record.resources.instances == 1 and not theirs.changes_model
+    return is_baseline or theirs.calibration_key == strategy_of(work).calibration_key
 
 
 def _uncalibrated(work: Workload, probe: Probe, resources: Resources) -> Figures:
