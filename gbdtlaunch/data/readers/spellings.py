@@ -78,6 +78,7 @@ FIRST_DAYS = {
     f"({_YEAR})[-/M]({_MONTH_NUMBER})": r"\1-\2-1",
     f"({_YEAR})[-/ ]({_MONTH_NAME})": r"\1-\2-1",
     f"({_MONTH_NUMBER})[-/]({_YEAR})": r"\2-\1-1",
+    f"({_YEAR})(?:年|년 ?)({_MONTH_NUMBER})(?:月|월)": r"\1-\2-1",
 }
 MONTH_AND_YEAR = f"(?:{'|'.join(FIRST_DAYS)})"
 # Text that looks like a month and year but is not: the season 2012-13, 1/250, or Jan-5.
@@ -91,6 +92,7 @@ COMPACT_DATES = {
     f"{_DIGITS_OF_A_DAY}[T ]?([0-9]{{2}})([0-9]{{2}})([0-9]{{2}})(?:[.]0)?(Z|[+-][0-9:]+|)": (
         r"\1-\2-\3T\4:\5:\6\7"
     ),
+    f"({_YEAR})(0[1-9]|1[0-2])(?:[.]0)?": r"\1-\2-1",
     f"({_MONTH_NUMBER})[.]({_YEAR})": r"\2-\1-1",
 }
 

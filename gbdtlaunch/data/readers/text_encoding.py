@@ -25,6 +25,12 @@ _TIE = 0.003  # in confidence. One word, such as "café", can score alike in two
 _BLOCK_BYTES, _SAMPLE_BLOCKS, _SAMPLE_WORDS = 2**19, 4, 10_000
 # The second byte of a character can be any from "@" up, and GB18030 also has four-byte ones.
 _WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-~\x80-\xff])+")
+# Units such as °C and µg, each of which is also one character in Big5 or in Korean's code page.
+_UNIT = re.compile(rb"[\xb0\xb5][A-Za-z]+")
+# Accents, punctuation and Cyrillic in UTF-8, which real text in a one-byte code page never has.
+_LIKE_UTF8 = re.compile(
+    rb"\xc3[\x80-\xbf]|\xc2[\xa0-\xbf]|\xe2[\x80\x82][\x80-\xbf]|(?:[\xd0\xd1][\x80-\xbf]){2}"
+)
 
 
 def wide_encoding(head: bytes) -> str | None:
@@ -40,6 +46,8 @@ def choose_encoding(code_page: str | None, content: Content) -> str:
     sample = b"\n".join(words)
     if not words or 2 * sum(map(len, filter(is_utf8, words))) > sum(map(len, words)):
         return UTF8
+    if all(map(_UNIT.fullmatch, words)):
+        return code_page or WESTERN
     return code_page or _CODE_PAGES.get(_detect(sample, _CODE_PAGES) or "", WESTERN)
 
 
@@ -69,6 +77,22 @@ def _blocks(content: Content) -> Iterator[bytes]:
     with content.open() as file:
         while block := file.read(_BLOCK_BYTES):
             yield block + file.readline(_BLOCK_BYTES)
+
+
+def has_utf8_line(lines: bytes, encoding: str) -> bool:
+    """Whether some line is in UTF-8, which a one-byte code page would garble without an error."""
+    if not encoding.startswith("windows-") or lines.decode(UTF8, "ignore").isascii():
+        return False
+    return any(is_utf8(line) and _LIKE_UTF8.search(line) for line in lines.split(b"\n"))
+
+
+def mixed_encodings(content: Content, encoding: str) -> Refused:
+    """The error for a file in `encoding` that has lines in UTF-8, naming the first of them."""
+    with content.open() as file:
+        line = next(n for n, text in enumerate(file, 1) if has_utf8_line(text, encoding))
+    cause = f"the line is in UTF-8, and the rest of the file is in {encoding}"
+    remedy = f"Save the whole file in one encoding, or pass --encoding {encoding} to read it so."
+    return Refused(cause, f"{content.name}, line {line}", remedy)
 
 
 def not_text(content: Content, encoding: str) -> Refused:

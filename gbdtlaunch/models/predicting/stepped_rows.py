@@ -26,5 +26,5 @@ def stepped_rows(rows: Sequence[Row], schema: Schema, steps: Sequence[PythonStep
         refuse(
             [Problem(f.cause, f"row {f.key + 1}, column {f.column!r}", f.remedy) for f in faults]
         )
-        stepped.update(zip(batch.keys.tolist(), frame.to_dicts(), strict=True))
+        stepped.update(zip(batch.keys.tolist(), stepper.as_dicts(frame), strict=True))
     return [stepped[number] for number in range(len(rows))]

@@ -97,6 +97,22 @@ def test_utf8_with_a_stray_byte_is_refused_and_not_garbled(short_head, plain):
         assert refused.place == f"data.csv, line {plain + sound + 2}"
 
 
+@pytest.mark.parametrize("encoding", ["windows-1252", "windows-1251"])
+@pytest.mark.parametrize("rows", [20, 300])
+def test_a_code_page_with_a_line_of_utf8_is_refused_and_not_garbled(short_head, encoding, rows):
+    words = WORDS[encoding].split()
+    text = with_column((words * 30)[:rows]).encode(encoding) + f"1,{words[0]}\n".encode()
+    refused = refusal(read, text)
+    assert refused.place == f"data.csv, line {rows + 2}"
+    assert f"--encoding {encoding}" in refused.remedy
+    assert read(text, encoding=encoding).rows == rows + 1
+
+
+@pytest.mark.parametrize("cells", [["5°C", "2µg"], ["°N", "°W"], ["NESTLÉ®", "Besançon", "Größe"]])
+def test_western_signs_are_neither_chinese_nor_utf8(cells):
+    assert categories(read(with_column(cells * 5).encode("cp1252")))["a"] == sorted(cells)
+
+
 def test_a_line_that_the_given_encoding_lacks_is_named():
     assert refusal(read, b"y,a\n0,b\n1,\x81\n", encoding="cp1252").place == "data.csv, line 3"
 

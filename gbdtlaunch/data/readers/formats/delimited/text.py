@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ....sources.files import Content
 from ...base import NotUtf8
 from ...spellings import is_utf8
-from ...text_encoding import UTF8, choose_encoding, not_text
+from ...text_encoding import UTF8, choose_encoding, has_utf8_line, mixed_encodings, not_text
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Text:
             if is_checked or lines.isascii() or is_utf8(lines):
                 return lines
             raise not_text(self.content, UTF8) if self.encoding else NotUtf8
+        if not is_checked and has_utf8_line(lines, self.encoding):
+            raise mixed_encodings(self.content, self.encoding)
         try:
             return lines if lines.isascii() else lines.decode(self.encoding).encode()
         except UnicodeError:
