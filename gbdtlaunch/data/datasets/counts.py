@@ -1,4 +1,4 @@
-"""How many shards, how many validation rows, and which option chooses those."""
+"""Choose the numbers of shards and validation rows, and check the hold-out options."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ DEFAULT_SHARDS = 24
 
 
 def check_divides(shards: int | None, instances: Sequence[int]) -> None:
-    """Every instance must get the same number of shards, or the fullest sets the pace."""
+    """Refuse shards that do not divide evenly, since the busiest instance would slow all others."""
     step = math.lcm(*instances)
     if step > MAX_SHARDS:
         cause = f"these counts divide no shard count up to the limit of {MAX_SHARDS:,}"
@@ -38,7 +38,7 @@ def usual_shards(instances: Sequence[int]) -> int:
 def choose_shards(
     shards: int | None, instances: Sequence[int], rows: int, place: str, unit: str
 ) -> int:
-    """`rows` counts the units that cannot be split: rows, or groups."""
+    """Choose or check the shard count. In ranking, `rows` counts groups, which cannot be split."""
     if shards is None:
         shards = usual_shards(instances)
         if shards > rows:
@@ -52,7 +52,7 @@ def choose_shards(
 
 
 def hold_out_option(spec: DataSpec, folds: int | None) -> HoldOutOption | None:
-    """The option that chooses the validation rows, if chance or a file does not."""
+    """The option that chooses the validation rows; None if they are random or come from a file."""
     given: list[HoldOutOption] = [
         n for n in get_args(HoldOutOption) if getattr(spec, n) is not None
     ]
@@ -69,13 +69,13 @@ def hold_out_option(spec: DataSpec, folds: int | None) -> HoldOutOption | None:
     if given == ["split_group"] and not any(amounts.values()) and has_target_encoding(spec.types):
         return None  # nothing is held out, but the encoding is cross-fitted by entity
     if by_column and not folds and not isinstance(spec.validation, float):
-        cause = "it needs the share of the table to hold out"
+        cause = "this option requires a share of the table to hold out"
         raise Refused(cause, by_column[0], "Give --validation a fraction, such as 0.2.")
     return given[0] if given else None
 
 
 def for_all_rows(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The data options of the folds, less those that only divide the rows.
+    """The options for a search's final model: those of the folds, without the hold-out.
 
     A target encoding stays cross-fitted by entity, or the model would not be the one validated.
     """

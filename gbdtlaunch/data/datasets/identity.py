@@ -16,15 +16,15 @@ from .holdout.splitter import TrainValidationSplit
 from .manifest import RECIPE_VERSION, Options
 from .preparing import Prepared
 
-# These options count by their outcome, so that two ways of saying one thing share a Dataset. Every
-# other option counts as it was given, and so does any that is added to the spec.
+# These options enter the id only through their effect, so that two ways of saying one thing
+# share a Dataset. Every other option, including any new one, enters the id as it was given.
 _BY_OUTCOME = {
     *("source", "to", "shards", "shard_format", "order", "seed", "like"),
     *("label", "task", "positive", "weight", "group", "offset", "min_count"),
     *("validation", "split_by", "split_group", "validation_where", "where", "sample", "dedup"),
     *("header", "delimiter", "skip_lines", "union_columns", "missing", "not_missing"),
 }
-# The schema and the formats show the outcome of these too, but not for what steps read and compare.
+# The schema and formats capture the effect of these too, but not their effect on steps.
 _BY_OUTCOME_WITHOUT_STEPS = {"decimal", "date_order", "types", "categorical", "drop", "keep"}
 
 

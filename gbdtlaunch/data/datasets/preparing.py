@@ -39,7 +39,7 @@ class Prepared:
     weighted_labels: dict[Channel, LabelTally]  # the same, without the rows of weight 0
     group_rows: dict[Channel, Integers]  # by the group's code; empty unless the task is ranking
     sources: list[SourceFile]
-    facts: list[object]  # what decides the rows, besides the sources' bytes and the schema
+    facts: list[object]  # what else the Dataset's id depends on, such as each file's dialect
     steps: list[Step]
     notices: list[str]
 
@@ -150,7 +150,7 @@ def _counted(
 
 
 class _Groups:
-    """Those of one channel."""
+    """Counts the rows of one channel's ranking groups, and checks that each has one weight."""
 
     def __init__(self, groups: int) -> None:
         self.rows, self._weights = np.zeros(groups, np.int64), np.full(groups, np.nan)
@@ -162,9 +162,7 @@ class _Groups:
             unseen = np.isnan(self._weights[codes])
             self._weights[codes[unseen]] = weights[unseen]
             if (self._weights[codes] != weights).any():
-                cause = (
-                    "XGBoost weighs whole groups in ranking, and a group's rows differ in weight"
-                )
+                cause = "a ranking group must have one weight, but some rows differ in weight"
                 raise Refused(cause, "--weight", "Give all the rows of a group one weight.")
 
 

@@ -1,7 +1,7 @@
 """Find the Dataset of unchanged files without reading them.
 
-A Dataset's id follows from its sources' content. This remembers which id some files gave, for as
-long as neither their stamps nor those of the shards have changed.
+A Dataset's id is a hash of its sources' content. A ReuseRecord caches the id that some files gave,
+while their stamps (size and time, or ETag) and those of the shards are unchanged.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ _TICK_NS, _COARSE_TICK_NS = 50 * 10**6, 2 * 10**9
 class ReuseRecord(Record):
     root: str  # the location that holds `datasets/`
     dataset: str  # its id
-    stamps: str  # a digest of those of its files
+    stamps: str  # a digest of the stamps of the Dataset's files
     notices: list[str]
 
 
@@ -82,7 +82,7 @@ class Shortcut:
 
 
 def prune_reuse_records(root: Storage, account: Account) -> None:
-    """Delete the records of Datasets that are gone. No bucket but that of `root` is asked."""
+    """Delete the records of Datasets that are gone. Only `root` and local folders are checked."""
     for path in workspace.home().glob("reuse/*.json"):
         with suppress(OSError, Error):
             record = ReuseRecord.load(path)

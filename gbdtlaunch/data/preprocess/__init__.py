@@ -2,6 +2,6 @@
 
     splits --scan--> profiles --fit--> Schema --encode--> features
 
-`schema`, `values`, `ids`, `decoder` and `encoder` apply a fitted schema. They keep no state, and
+`schema`, `cells`, `ids` and `encoder` apply a fitted schema. Exported models ship them, so they
 need only numpy and pyarrow.
 """

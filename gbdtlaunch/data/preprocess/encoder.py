@@ -21,7 +21,7 @@ from .schema import Column, Schema
 
 @dataclass
 class Span:
-    """Neighbouring columns of the batch's text, which are numbers as they stand."""
+    """A run of adjacent columns in the batch's text, whose numbers need no parsing."""
 
     first: int
     last: int
@@ -71,7 +71,7 @@ class Encoder:
         return [tables[b.column].look_up(b.keys) if isinstance(b, Lookup) else b for b in blocks]
 
     def decoded(self, decoder: Decoder, leading: Sequence[Block] = ()) -> list[Block | Lookup]:
-        """The first half of `blocks`, which finds every fault and needs no tables of ids."""
+        """Like `blocks`, but leave ids as Lookups. This finds every fault without the id tables."""
         blocks: list[Block | Lookup] = []
         for block in (*leading, *self._features(decoder)):
             last = blocks[-1] if blocks else None
@@ -82,7 +82,7 @@ class Encoder:
         return blocks
 
     def matrix(self, decoder: Decoder) -> Any:
-        """Of float32: an array, or scipy's CSR matrix if the schema is sparse."""
+        """The features as float32: an array, or a CSR matrix if the schema is sparse."""
         join = as_csr if self.schema.is_sparse else as_matrix
         return join(self.blocks(decoder), decoder.batch)
 
@@ -115,7 +115,7 @@ class Encoder:
 
 
 def unseen_notices(schema: Schema, unseen: Mapping[str, int]) -> list[str]:
-    """What became of the cells that a Decoder counted as new to training."""
+    """Tell the user how the cells that were new to training have been read."""
 
     def fate(column: Column) -> str:
         if column.sparse:
@@ -161,7 +161,7 @@ def as_csr(blocks: Sequence[Block], batch: Batch) -> Any:
 
 
 def as_matrix(blocks: Sequence[Block], batch: Batch) -> NDArray[np.float32]:
-    """With NaN for what is missing. It may be laid out by column."""
+    """Join blocks into a dense matrix, with NaN for missing cells. It may be column-major."""
     spans = [block for block in blocks if isinstance(block, Span)]
     if spans and batch.cells:
         parsed = batch.cells.floats([p for span in spans for p in range(span.first, span.last + 1)])

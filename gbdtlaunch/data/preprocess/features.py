@@ -1,4 +1,4 @@
-"""A new table -> the matrices that a model expects, by the schema of its training."""
+"""Encode a new table as the matrices that a model expects, using its training schema."""
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
@@ -72,7 +72,7 @@ class GroundTruth:
 
 @dataclass(frozen=True)
 class Features:
-    """Of one batch."""
+    """The encoded rows of one batch."""
 
     matrix: Any  # of float32: an array, or a CSR matrix if the schema is sparse
     offsets: NDArray[np.float32] | None
@@ -85,12 +85,12 @@ class Features:
 
 @dataclass(frozen=True)
 class FeatureEncoder:
-    """A pure function of a split, once the table's formats are settled."""
+    """Encodes the batches of a split. It keeps no state, so any thread or worker can run it."""
 
     encoder: Encoder
     formats: Sequence[Format]
     markers: Markers
-    known: Sequence[Column]  # those of the GroundTruth
+    known: Sequence[Column]  # the label, weight and group columns that the table has
     carried: Sequence[Carried]
 
     def batches(self, split: Split) -> Iterator[Batch]:
@@ -123,7 +123,7 @@ class FeatureReader:
         optional: Sequence[Column] = (),
     ) -> None:
         """`optional` are more inputs, to be read if the table has them."""
-        # What training knew as markers holds here too, along with any that are given now.
+        # Training's missing-value markers apply, along with any that are given now.
         missing = (*schema.missing, *(spec.missing or ()))
         not_missing = (*schema.not_missing, *(spec.not_missing or ()))
         spec = spec.model_copy(update={"missing": missing, "not_missing": not_missing})
@@ -158,7 +158,7 @@ class FeatureReader:
         self._unseen, self._respelled = Counter[str](), Counter[str]()
 
     def __iter__(self) -> Iterator[Features]:
-        """Every row, in order, or a refusal. Batches stream, however large a split is."""
+        """Yield every row in order, a batch at a time, or raise Refused."""
         with progress("Predicting", len(self.table.splits)) as bar:
 
             def batches() -> Iterator[Batch]:
@@ -173,7 +173,7 @@ class FeatureReader:
         self.close()
 
     def note(self, faults: list[RowFault], unseen: Counter[str], respelled: Counter[str]) -> None:
-        """Take what encoding found in the next rows, wherever it was done."""
+        """Record the faults and counts from the next rows, wherever those were encoded."""
         self._rejects.add(faults)
         self._unseen += unseen
         self._respelled += respelled
@@ -189,7 +189,7 @@ class FeatureReader:
 
 
 def _of_narrow_matrices(spec: DataSpec, schema: Schema) -> list[str]:
-    """scikit-learn shifts the indices of a libsvm file that counts from 1, and we keep them."""
+    """Warn of a matrix narrower than training's: scikit-learn shifts libsvm's 1-based indices."""
     widths = {each.matrix.shape[1] for each in spec.sources if isinstance(each, SparseMatrix)}
     return [
         f"The matrix has {count(width, 'column')} and training had {column.feature_count:,}; "

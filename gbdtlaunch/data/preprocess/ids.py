@@ -35,14 +35,14 @@ _FEW_CELLS, _FEW_KEYS = 8, 1_000
 class IdTable:
     keys: Keys  # ascending
     values: NDArray[np.float32]  # a row for each key, then one for any other id
-    # In the first target encoding of a table: a packed sketch of the rows that they were fitted on.
+    # A packed sketch of the rows that were fitted on. Only the first target-encoded column has it.
     rows: str | None = None
 
     def look_up(self, wanted: Keys) -> NDArray[np.float32]:
         return self.values.take(self.places(wanted), axis=0)
 
     def places(self, wanted: Keys) -> NDArray[np.intp]:
-        """Each one's row of `values`, which is -1 for an id that the table lacks."""
+        """Each key's row in `values`; -1, the last row, for an unknown id."""
         if not len(self.keys):
             return np.full(len(wanted), -1, np.intp)
         if len(wanted) < _FEW_KEYS:
@@ -58,7 +58,7 @@ IdTables: TypeAlias = Mapping[str, IdTable]  # by column
 
 
 def pack(tables: IdTables) -> bytes:
-    """As ASCII, since a model's attributes are text."""
+    """Serialize the tables as ASCII, since a model's attributes must be text."""
 
     def text(array: NDArray[np.generic], dtype: str) -> str:
         return base64.b64encode(np.ascontiguousarray(array, dtype).data).decode()
@@ -72,7 +72,7 @@ def pack(tables: IdTables) -> bytes:
 
 
 def unpack(packed: bytes | str) -> IdTables:
-    """Raises ValueError if this is not what `pack` gave."""
+    """The inverse of `pack`. Raises ValueError for anything else."""
     tables = {}
     try:
         for name, stored in json.loads(packed).items():
@@ -80,7 +80,7 @@ def unpack(packed: bytes | str) -> IdTables:
             values = np.frombuffer(base64.b64decode(stored["values"]), "<f4")
             tables[name] = IdTable(found, values.reshape(len(found) + 1, -1), stored.get("rows"))
     except (AttributeError, KeyError, TypeError) as error:
-        raise ValueError(f"these are no tables of ids: {error!r}") from None
+        raise ValueError(f"the id tables are malformed: {error!r}") from None
     return tables
 
 
@@ -94,7 +94,7 @@ def are_equal(ours: IdTables, theirs: IdTables) -> bool:
 
 
 def keys(cells: Array, markers: Markers) -> Keys:
-    """The hash of each id's text, so that 7, 7.0 and "7" are one id. Missing ones are one too."""
+    """Hash each id's text, so that 7, 7.0 and "7" are one id. All missing ids share one hash."""
     if pa.types.is_dictionary(cells.type):
         if cells.null_count or len(cells.dictionary) > len(cells):
             return keys(cells.dictionary_decode(), markers)
@@ -132,13 +132,13 @@ def _as_text(cells: Array) -> Array:
 
 
 def _tidied_cell(cell: bytes | None, markers: Markers) -> bytes:
-    """Empty for a missing one."""
+    """Normalize one id's text. A missing id becomes empty."""
     word = re.sub(_POINT_ZERO, r"\1", words.tidied((cell or b"").decode(errors="surrogateescape")))
     return b"" if word.lower() in _missing(markers) else word.encode(errors="surrogateescape")
 
 
 def _tidied(text: Array, markers: Markers) -> Array:
-    """`_tidied_cell` of each, or null in place of empty."""
+    """The vectorized `_tidied_cell`. A missing id may become null in place of empty."""
     if np.frombuffer(arrays.content(text), np.uint8).max(initial=0) > 127:
         found, places = arrays.distinct(text.view(pa.binary()))
         tidy = [_tidied_cell(cell, markers) for cell in found.to_pylist()]
@@ -171,7 +171,7 @@ def _key(text: bytes) -> int:
 
 
 def _hashed(text: Array) -> Keys:
-    """`_key` of each."""
+    """The vectorized `_key`."""
     cuts, data = arrays.offsets(text), bytes(arrays.content(text))
     starts, lengths = cuts[:-1] - cuts[0], cuts[1:] - cuts[:-1]
     if text.null_count:
@@ -182,7 +182,7 @@ def _hashed(text: Array) -> Keys:
     sums = _mixed(every_word[starts] & _FIRST_BYTES[np.minimum(lengths, 8)])
     long = np.flatnonzero(lengths > 8)
     if len(long):
-        counts = (lengths[long] - 1) // 8  # of their further words
+        counts = (lengths[long] - 1) // 8  # the 64-bit words after the first
         firsts, rows = counts.cumsum() - counts, long.repeat(counts)
         shifts = 8 * (np.arange(1, len(rows) + 1) - firsts.repeat(counts))
         further = every_word[starts[rows] + shifts]

@@ -1,4 +1,4 @@
-"""What is known of a label column, in bounded memory."""
+"""Read a label column, and count its values in bounded memory."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,18 +15,18 @@ from .cells.decoder import Decoder
 from .cells.words import Dictionary
 
 MAX_CLASSES = 1_000
-_MOST_SPELLINGS = 2 * MAX_CLASSES  # before those of one class are merged
+_MOST_SPELLINGS = 2 * MAX_CLASSES  # labels are counted before a class's spellings are merged
 
 Label = float | str
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Those of one batch: the distinct ones, and each row's place among them."""
+    """One batch's labels: the distinct values, and each row's index into them."""
 
     found: NDArray[np.float64] | list[str | None]
     places: Integers
-    numbers: Array = None  # of each row, as the decoder gave them
+    numbers: Array = None  # each row's number, as the decoder gave it
 
 
 def read_labels(decoder: Decoder, name: str, is_text: bool) -> Labels:
@@ -46,7 +46,7 @@ def read_labels(decoder: Decoder, name: str, is_text: bool) -> Labels:
 
 
 def class_numbers(labels: Iterable[Any], classes: Sequence[int | float | str]) -> list[int | None]:
-    """Each label's place among known classes, in any spelling; None if it is missing or new."""
+    """Each label's index in `classes`, however it is spelled; None if it is missing or new."""
     if not any(isinstance(each, str) for each in classes):
         numbers = {float(each): code for code, each in enumerate(classes)}
         return [numbers.get(float(label)) for label in labels]
@@ -59,7 +59,7 @@ def class_numbers(labels: Iterable[Any], classes: Sequence[int | float | str]) -
 @dataclass
 class Occurrences:
     rows: int
-    first: int  # the key of a row
+    first: int  # the key of the first row with this label
     files: set[int]
 
 
@@ -67,7 +67,7 @@ class Occurrences:
 class LabelTally:
     rows: int = 0
     labels: dict[Label, Occurrences] | None = field(default_factory=dict)  # None for too many
-    # Of numbers only.
+    # These fields apply only to numeric labels.
     low: float = math.inf
     high: float = -math.inf
     has_zero: bool = False
@@ -76,7 +76,7 @@ class LabelTally:
 
     @classmethod
     def of(cls, labels: Labels, decoder: Decoder, among: Mask | bool = True) -> "LabelTally":
-        """Of the rows without a fault."""
+        """Count the labels of the rows that have no fault and are selected by `among`."""
         counted = decoder.good & among
         places, keys = labels.places[counted], decoder.batch.keys[counted]
         tally = cls(len(places))

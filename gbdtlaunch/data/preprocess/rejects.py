@@ -11,12 +11,12 @@ from ..readers.table import Table
 from ..sources.files import Channel
 from .schema import Step
 
-# For commands that have these options.
+# A hint that is added to errors, in the commands that have these options.
 SKIP = "--bad-rows skip sets such rows aside, and --categorical reads a column as text."
 
 
 class Rejects:
-    """With no `path` to set rows aside in, the first few faults are kept for a refusal."""
+    """Collects bad rows: writes them to `path`, or without one keeps the first few for an error."""
 
     def __init__(self, table: Table, path: Path | None, hint: str = "") -> None:
         self._table, self.path, self._hint = table, path, hint
@@ -29,11 +29,11 @@ class Rejects:
         return None if self.path else MAX_FAULTS + 1
 
     def add(self, faults: Sequence[RowFault]) -> None:
-        """All the faults of one row come in one call."""
+        """Record faults. All those of one row must come in the same call."""
         faults = sorted(faults, key=lambda fault: fault.key)
         if self.path is None:
             self._faults += faults
-            self.check_hopeless(self._faults)
+            self.refuse_if_too_many(self._faults)
         elif faults:
             firsts = {(fault.key, fault.index): fault for fault in reversed(faults)}
             with self.path.open("a") as file:
@@ -50,11 +50,11 @@ class Rejects:
             self.add(faults)
 
     def steps(self, channel: Channel, rows: int) -> list[Step]:
-        """What has been set aside of these rows since the last call, if anything."""
+        """A Step for the rows that were set aside since the last call, if there were any."""
         bad = self._set_aside.pop(channel, 0)
         return [Step("bad rows", channel, rows, rows - bad)] if bad else []
 
-    def check_hopeless(self, faults: Sequence[RowFault]) -> None:
+    def refuse_if_too_many(self, faults: Sequence[RowFault]) -> None:
         """Refuse at once if there are more faults than would be listed."""
         if self.path is None and len(faults) > MAX_FAULTS:
             self._refuse(faults[:MAX_FAULTS], f"more than {MAX_FAULTS} faults, of which the first")

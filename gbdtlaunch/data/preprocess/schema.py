@@ -20,7 +20,7 @@ class Column:
     categories: list[str] | None = None  # in code order
     has_time: bool = False  # a date with a time of day gives two features
     size: int | None = None  # of a vector, or of a target encoding of several classes
-    # As they were in training, for a later table that leaves them open.
+    # Training's formats, which settle the ambiguous cells of a later table.
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     sparse: bool = False  # whether an element that a vector omits is missing, and takes no room
@@ -39,11 +39,11 @@ class Column:
 
     @property
     def clock(self) -> str | None:
-        """The zone of the hours among its features, if there are any and that is known."""
+        """The zone of the column's time-of-day feature, if it has one and the zone is known."""
         return (self.timezone or (UTC if self.zoned else None)) if self.has_time else None
 
     def shares_clock_with(self, later: "Column") -> bool:
-        """Whether a later table's hours mean what these do, as far as that was recorded.
+        """Whether a later table's hours are in the same zone as these, or that is unknown.
 
         A later --timezone names the zone of times that had none here.
         """
@@ -90,7 +90,7 @@ class Format:
 
     decimal_comma: frozenset[str] = frozenset()
     month_first: frozenset[str] = frozenset()
-    clocks: frozenset[tuple[str, Clock]] = frozenset()  # of the columns of dates, by name
+    clocks: frozenset[tuple[str, Clock]] = frozenset()  # each date column's name and Clock
     empty_strings: frozenset[str] = frozenset()  # the columns in which a quoted "" is a category
 
     def clock(self, name: str) -> Clock:
@@ -103,7 +103,7 @@ class Format:
 
 @dataclass(frozen=True)
 class Step:
-    """Something that changed the number of a channel's rows, or could have."""
+    """A filter, step or hold-out, with a channel's row counts before and after it."""
 
     name: str
     channel: Literal["train", "validation"]
@@ -124,20 +124,21 @@ class PythonSteps:
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     header: bool
-    columns: list[str]  # all of the source's, so that a table without a header can be matched
+    columns: list[str]  # every source column, to match a later table that has no header
     label: str
     weight: str | None = None
     group: str | None = None
     offset: str | None = None
-    offset_decimal: Literal[".", ","] | None = None  # as in a Column
-    # The same for the label and the weight, by name.
+    offset_decimal: Literal[".", ","] | None = None  # the offset's decimal mark
+    # The decimal marks of the label and the weight, by column name.
     decimals: dict[str, Literal[".", ","]] = field(default_factory=dict)
     inputs: list[Column]
     missing: list[str] = field(default_factory=list)
     not_missing: list[str] = field(default_factory=list)
-    # Under rules 1, a category is any value as Python prints it, and 7.0 is the same as 7.
+    # The version of the rules for reading cells. Under rules 1, a category is any value as Python
+    # prints it, and 7.0 is the same as 7.
     rules: int = 1
-    # Of training's text files that were not Unicode. None if there were none, or before rules 3.
+    # The encoding of training's non-Unicode files. None if there were none, or before rules 3.
     text_encoding: str | None = None
     steps: PythonSteps | None = None
 
@@ -158,7 +159,7 @@ class Schema:
 
     @cached_property
     def features(self) -> list[str]:
-        """In shard order. A name that we make up gives way to one of the table's."""
+        """The features' names, in a shard's order. A generated name never takes a column's."""
         names = [each.name for each in self.inputs]
         made_up = [name for each in self.inputs for name in each.features if name != each.name]
         fresh = iter(unique_names(names + made_up)[len(names) :])
@@ -166,7 +167,7 @@ class Schema:
 
     @property
     def feature_count(self) -> int:
-        """Counted without naming the features, of which a sparse table may have millions."""
+        """Count the features without naming them, since a sparse table may have millions."""
         return sum(each.feature_count for each in self.inputs)
 
     @property
@@ -181,12 +182,12 @@ class Schema:
 
     @property
     def width(self) -> int:
-        """Of a shard."""
+        """The number of columns in a shard."""
         return len(self.leading) + self.feature_count
 
     @property
     def category_counts(self) -> list[int]:
-        """For each feature; 0 where it is a number."""
+        """The number of categories of each feature; 0 for a numeric one."""
         return [
             n for each in self.inputs for n in [len(each.categories or [])] * each.feature_count
         ]
@@ -213,7 +214,7 @@ class Schema:
 
     @property
     def format(self) -> Format:
-        """That of the first file in training."""
+        """The Format of the first training file."""
         return Format(
             frozenset(each.name for each in self.required if each.decimal == ","),
             frozenset(each.name for each in self.inputs if each.date_order == "mdy"),

@@ -1,6 +1,6 @@
 """A shuffle: some tasks store bytes by bucket, and others each gather one bucket.
 
-Only the places of the bytes pass through the launcher.
+Only file names and offsets pass through the launcher, never the bytes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,7 +45,7 @@ class SpillWriter:
             self.flush()
 
     def flush(self) -> list[Spill]:
-        """All the spills so far."""
+        """Write out what is buffered, and return all the spills so far."""
         if self._bytes:
             cuts = np.cumsum([0, *(sum(map(len, chunks)) for chunks in self._waiting)])
             self._spills.append(Spill(stored(self._write, self._shared, "a temporary file"), cuts))

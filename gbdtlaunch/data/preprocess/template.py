@@ -27,9 +27,9 @@ class Template:
     schema: Schema
     task: Task
     classes: list[int | float | str] | None
-    id_tables: str | None  # packed
-    place: str  # the option that names it
-    datasets: Sequence[str] = ()  # where the Dataset that it comes from may be
+    id_tables: str | None  # as `ids.pack` gives them
+    place: str  # the option that names the template, for error messages
+    datasets: Sequence[str] = ()  # the possible locations of its Dataset
 
     @cached_property
     def inputs(self) -> dict[str, Column]:
@@ -47,7 +47,7 @@ class Template:
 
     @property
     def facts(self) -> list[object]:
-        """What identifies it when a Dataset is reused. Its file may be replaced under one name."""
+        """The template's part of a cache key. A path would not do: files get replaced."""
         return [repr(self.schema), self.task, self.classes, self.id_tables_crc32]
 
     def applied_to(self, spec: DataSpec) -> DataSpec:
@@ -86,7 +86,7 @@ class Template:
             raise Refused(f"it has no column {listed(absent)}", place, remedy.strip())
 
     def kinds(self, given: Mapping[str, Kind], categorical: Sequence[str]) -> dict[str, Kind]:
-        """How the label and the inputs are read. A vector is told by its type alone."""
+        """The kinds of the label and the inputs. Vectors are left out, as their type shows them."""
         has_text_classes = any(isinstance(each, str) for each in self.classes or [])
         kinds: dict[str, Kind] = {self.schema.label: "text" if has_text_classes else "number"}
         kinds |= {name: each.kind for name, each in self.inputs.items()}
@@ -102,11 +102,11 @@ class Template:
             raise self.conflict(f"its label is {self.schema.label!r}", "label")
         inputs = self.inputs
         if reassigned := sorted(inputs.keys() & {*roles.drop, *roles.special}):
-            cause = f"{reassigned[0]!r} is one of its features, and is given another part here"
+            cause = f"{reassigned[0]!r} is one of its features, so it cannot take another role"
             raise Refused(cause, self.place, "Leave the column as it was.")
         others = [name for name in names if name not in inputs and name not in roles.special]
         if added := sorted(roles.keep.intersection(others).difference(roles.split)):
-            cause = f"{added[0]!r} is none of its features, and no feature can be added"
+            cause = f"{added[0]!r} is not one of its features, and no feature can be added"
             raise Refused(cause, self.place, "Do not name it in --keep, --type or --categorical.")
         known = {*self.schema.columns, *roles.drop, *roles.split}
         new = [name for name in others if known.isdisjoint((name, name.partition(".")[0]))]
@@ -128,7 +128,7 @@ class Template:
             raise Refused(cause, self.place, remedy) from None
 
     def with_formats(self, column: Column) -> Column:
-        """The column with all that the earlier table settled about how its cells are read."""
+        """The column with the earlier table's decimal mark, date order, zone and stored zeros."""
         return _with_formats_of(self.inputs.get(column.name, column), column)
 
     def before_steps(self, column: Column, timezone: str | None) -> Column:
@@ -157,7 +157,7 @@ class Template:
         return columns
 
     def _is_printed(self, profile: Profile) -> bool:
-        """Whether the categories are printed lists, structs or bytes, as rules 1 made them."""
+        """Whether the categories are lists, structs or bytes, which rules 1 turned into text."""
         is_nested = profile.counts["vectors"] or not profile.counts["rows"]
         return self.schema.rules == 1 and bool(is_nested or "binary" in profile.types)
 

@@ -197,7 +197,7 @@ def test_more_ids_than_the_limit_are_refused(options, monkeypatch):
 
 @pytest.mark.parametrize("option", ["label", "weight", "group", "categorical"])
 def test_an_id_has_no_other_part(option):
-    assert "two parts" in refusal(in_order, clicks(), **{option: "user"}, **TARGET).cause
+    assert "two roles" in refusal(in_order, clicks(), **{option: "user"}, **TARGET).cause
 
 
 def test_the_manifest_does_not_grow_with_the_ids_and_damage_to_their_file_is_found():

@@ -179,7 +179,7 @@ def test_a_dropped_column_is_not_read():
     ("options", "words"),
     [
         ({"keep": ["nope"]}, "no column 'nope'"),
-        ({"drop": ["y"]}, "two parts"),
+        ({"drop": ["y"]}, "two roles"),
         ({"drop": ["a"]}, "no column is left"),
         ({"names": ["y"]}, "for 2 columns"),
     ],

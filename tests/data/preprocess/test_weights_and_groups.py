@@ -70,8 +70,8 @@ def test_a_group_in_both_files_gets_a_notice():
     ("options", "words"),
     [
         ({"group": "query", "shards": 3}, "2 training groups cannot fill 3 shards"),
-        ({"group": "query", "task": "regression"}, "go together"),
-        ({"task": "ranking"}, "go together"),
+        ({"group": "query", "task": "regression"}, "require each other"),
+        ({"task": "ranking"}, "require each other"),
     ],
 )
 def test_ranking_that_cannot_work_is_refused(options, words):

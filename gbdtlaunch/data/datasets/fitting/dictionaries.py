@@ -38,7 +38,7 @@ _RARE = "(rare)"
 class _TrainingWords:
     """The words of one column in the rows that are trained on."""
 
-    rows: Counter[str]  # of each word, with those of the spellings that were merged into it
+    rows: Counter[str]  # by word, including the spellings that were merged into it
     merged: dict[str, str]
 
 
@@ -58,7 +58,7 @@ def fit_dictionaries(
         for column in schema.inputs
         if column.categories is not None
     }
-    # Without these, every row is trained on, and only the files' spellings can need a pass.
+    # Otherwise every row is trained on, and only spellings that differ by file need a pass.
     needs_count = least or "validation" in division.strata or schema.weight is not None
     names = [
         name
@@ -140,7 +140,7 @@ def _training_words(
 def _count_words(
     reader: HoldOutReader, names: Sequence[str], portions: Sequence[SplitWithOffsets]
 ) -> dict[str, Counter[str]]:
-    """Faulty rows are passed over: the pass that writes the shards lists them."""
+    """Count each word's training rows. Bad rows are skipped; the last pass reports them."""
     counts = {name: Counter[str]() for name in names}
     for rows in (rows for portion in portions for rows in reader.batches(portion, names)):
         for name in names:
@@ -161,7 +161,7 @@ def _add(counts: Mapping[str, Counter[str]], more: Mapping[str, Counter[str]]) -
 def _locate_words(
     reader: HoldOutReader, wanted: Mapping[str, set[str]], portion: SplitWithOffsets
 ) -> set[tuple[str, str, int]]:
-    """Triples of a column, a word and a file."""
+    """Find which files have the `wanted` words, as (column, word, file) triples."""
     return {
         (name, *pair)
         for rows in reader.batches(portion, list(wanted))

@@ -36,7 +36,7 @@ def fit_encodings(
     executor: Executor,
     required: Collection[str] = (),
 ) -> Encodings:
-    """The `required` columns stay features, even if these training rows give them no category."""
+    """Fit categories and id tables. A `required` column stays even if it gets no category."""
     schema, notices = fit_dictionaries(prepared, division, spec, executor, required)
     size = len(target.classes or []) if target.task == "multiclass" else None
     inputs = [replace(each, size=size) if each.kind == "target" else each for each in schema.inputs]
@@ -62,7 +62,7 @@ def fit_encodings(
 def _earlier_ids(
     fitted: Fitted, division: TrainValidationSplit, template: Template, fit: Callable[[], FittedIds]
 ) -> FittedIds:
-    """The template's tables. The very rows that gave them are cross-fitted, as they were then."""
+    """Reuse the template's id tables. If these are the rows that gave them, cross-fit again."""
     earlier, rows = fitted_rows(template), int(division.strata["train"].sum())
     tables = fitted.id_tables or {}
     # A sketch does not count rows of weight 0.

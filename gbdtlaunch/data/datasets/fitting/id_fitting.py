@@ -30,7 +30,7 @@ class FittedIds:
     tables: IdTables
     portions: list[
         SplitWithOffsets
-    ]  # the division's, with what `cross_fit` must know of earlier rows
+    ]  # the splits, with the counts of earlier rows that `cross_fit` needs
     cross_fit: CrossFit | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -88,12 +88,13 @@ class _Task:
 
 @dataclass
 class _Extent:
-    """What a target encoding must know of one split's training rows before it sums them."""
+    """The ranges of one split's weights and labels, which set the fixed-point scale of the sums."""
 
     largest_weight: float = 0.0
     largest_label: float = 0.0  # in absolute value
-    weightless: int = 0  # rows
-    groups: list[Integers] = field(default_factory=list)  # the codes of those with a weight
+    weightless: int = 0  # rows of weight 0
+    # the codes of the groups that have a weight
+    groups: list[Integers] = field(default_factory=list)
 
 
 def fit_ids(

@@ -45,7 +45,7 @@ class IdSums:
         amounts: Integers | None = None,
         outputs: Integers | int = 0,
     ) -> None:
-        """Each of the `amounts` goes to the feature that `outputs` names."""
+        """Add rows to the sums. `outputs` gives the feature of each of the `amounts`."""
         cells, places = np.unique(keys, return_inverse=True)
         self._check(cells)
         sums = np.zeros((1 if amounts is None else 1 + self._features, len(cells)), np.int64)
@@ -58,7 +58,7 @@ class IdSums:
         self._extend(later._parts)  # noqa: SLF001
 
     def _extend(self, parts: list[tuple[Keys, Integers]]) -> None:
-        """Parts wait until they are as large as the first, so that merging takes n log n."""
+        """Buffer parts, and merge them when the total has doubled, which takes n log n."""
         self._parts += parts
         sizes = [len(cells) for cells, _ in self._parts]
         if sizes and sum(sizes) >= 2 * sizes[0]:
@@ -115,7 +115,7 @@ def target_encoding(sums: IdSums, rows: int, label_unit: float) -> TargetEncodin
         return np.asarray(of_ids * scale, np.float64), np.asarray(others * scale, np.float64)
 
     id_rows, other_rows = in_rows(weights)
-    excesses = list(map(in_rows, outputs))  # over what the prior would give
+    excesses = list(map(in_rows, outputs))  # each sum, minus what the prior alone would give
     for prior, (whole, others) in zip(priors, excesses, strict=True):
         whole -= prior * id_rows
         others -= prior * other_rows
@@ -142,7 +142,7 @@ def target_encoding(sums: IdSums, rows: int, label_unit: float) -> TargetEncodin
 
 
 def _errors(id_rows: Floats, other_rows: Floats, whole: Floats, others: Floats) -> Floats:
-    """For each smoothing, the squared error of cells' rows, less the part that none changes."""
+    """The out-of-fold squared error of each smoothing, up to a constant."""
     own_rows, own = id_rows - other_rows, whole - others
     shifts = (others / (other_rows + smoothing) for smoothing in _SMOOTHINGS)
     return np.array([(shift * (own_rows * shift - 2 * own)).sum() for shift in shifts])

@@ -20,7 +20,7 @@ _DIGITS = 4  # the last digits of a sum depend on how the table was split, and a
 
 @dataclass
 class ScaleTally:
-    """Exact moments, and for the medians a sample of rows that their numbers choose."""
+    """The labels' exact mean and variance, and a deterministic sample of rows for the medians."""
 
     rows: int = 0
     weight: float = 0.0
@@ -31,7 +31,7 @@ class ScaleTally:
 
     @classmethod
     def of(cls, labels: Doubles, weights: Doubles | None, first_row: int) -> "ScaleTally":
-        """Of consecutive training rows, of which `first_row` come earlier in the table."""
+        """Tally consecutive training rows, the first of which has the number `first_row`."""
         keys = hash64(np.arange(first_row, first_row + len(labels)))
         if weights is None:
             weights = np.ones(len(labels))
@@ -88,5 +88,5 @@ def _median(values: Doubles, weights: Doubles) -> float:
 
 
 def _rounded(number: float) -> float:
-    """The nudge moves the ties of rounding away from round numbers, which data often has."""
+    """Round to `_DIGITS`. A tiny nudge keeps round numbers, common in data, off rounding ties."""
     return float(f"{number * (1 + math.pi * 1e-9):.{_DIGITS}g}")

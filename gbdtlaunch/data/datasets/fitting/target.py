@@ -1,4 +1,4 @@
-"""From what the labels are to what is to be learned: the task and its classes."""
+"""Infer the task, and the classes with their codes, from the labels."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from ..manifest import unnamed_positive_class
 from ..preparing import Prepared
 
 _MAX_GUESSED_CLASSES = 20
-_RARE_SHARE = 0.25  # of the rows, under which one of two named classes is the positive one
+_RARE_SHARE = 0.25  # of two named classes, one with a smaller share of the rows is positive
 _SHOWN_CLASSES = 8
 _TOTALS = ("total", "grand total", "sum")
 
@@ -27,7 +27,7 @@ class Target:
     task: Task
     notices: list[str]
     classes: list[Class] | None = None  # the original labels, in code order
-    codes: dict[Label, int] = field(default_factory=dict)  # of every spelling of them
+    codes: dict[Label, int] = field(default_factory=dict)  # by label, in every spelling
     positive_by_rarity: bool = False  # as in the manifest's Label
 
 
@@ -55,7 +55,7 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
     found = _in_order({names.get(label, label) for label in weighted.labels or {}})
     distinct = len(found) if weighted.labels is not None else MAX_CLASSES + 1
     if (task == "ranking") != (schema.group is not None) and task:
-        raise Refused("ranking and --group go together", "--task", "Give both, or neither.")
+        raise Refused("ranking and --group require each other", "--task", "Give both, or neither.")
     if distinct == 1 and task != "regression":
         cause = f"every label is {_original(found[0])!r}, so there is nothing to learn"
         raise Refused(cause, place, "Pick another column with --label.")
@@ -141,11 +141,11 @@ def _first_is_positive(
 
 
 def _earlier_target(prepared: Prepared, template: Template, positive: Class | None) -> Target:
-    """Its classes keep their numbers, whichever of them this table has."""
+    """The template's task and classes. They keep their codes, even if this table lacks some."""
     if positive is not None and (
         template.task != "binary" or _position(template.classes or [], positive) == 0
     ):
-        raise template.conflict("its classes have their numbers", "positive")
+        raise template.conflict("its classes are already numbered", "positive")
     if (classes := template.classes) is None:
         return Target(template.task, [])
     label, everywhere = prepared.fitted.schema.label, LabelTally()
@@ -212,7 +212,7 @@ def _is_boolean(word: str) -> bool:
 
 
 def _in_order(labels: set[Label]) -> list[Label]:
-    """False comes before true, however they are spelled."""
+    """Sort labels into code order. False comes before true, however they are spelled."""
     texts = [label for label in labels if isinstance(label, str)]
     if not texts:
         return sorted(labels)

@@ -51,9 +51,9 @@ def files_by_word(
 def merged_spellings(
     spellings: Collection[str], occurrences: Iterable[tuple[str, int]], rules: int
 ) -> dict[str, str]:
-    """For each spelling that is to go, the shortest one of the same value, which replaces it.
+    """Map each spelling that is merged away to the shortest spelling of the same value.
 
-    `occurrences` are pairs of a spelling and a file, for all those that have one alike.
+    `occurrences` are pairs of a spelling and a file, for every spelling that has a variant.
     """
     files: Mapping[str, set[int]] = defaultdict(set)
     for word, file in occurrences:
@@ -77,7 +77,7 @@ def merge_notices(name: str, merged: Mapping[str, str]) -> list[str]:
 
 
 def with_merged_groups(table: Table, fitted: Fitted, executor: Executor) -> Fitted:
-    """The fitted table, with one ranking group for the spellings that are one value."""
+    """Merge the ranking groups that files spell differently, such as `1` and `1.0`."""
     if (name := fitted.schema.group) is None or not varies_by_file(table, name):
         return fitted
     if not (alike := {word for each in alike_spellings(fitted.groups) for word in each}):

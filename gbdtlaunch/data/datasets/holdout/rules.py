@@ -23,7 +23,7 @@ Keys = NDArray[np.uint64]
 
 class Rule(Protocol):
     def sides(self, strata: Integers, keys: Keys, before: Integers) -> Sides:
-        """`strata` has each row's class, or its group in ranking; `keys` its `SplitKey`."""
+        """Each row's side. `strata` are classes, or groups in ranking; `keys` a SplitKey's."""
 
 
 class NoHoldOut:

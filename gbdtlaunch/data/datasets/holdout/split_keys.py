@@ -1,4 +1,4 @@
-"""The columns that choose the validation rows -> one ordered 64-bit key for each row."""
+"""Turn the columns that choose the validation rows into one ordered 64-bit key for each row."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class SplitKey(Protocol):
 
 @dataclass(frozen=True)
 class TimeKey:
-    """Keys are in the order of a column's dates or numbers."""
+    """The key of --split-by, which sorts as the column's dates or numbers do."""
 
     column: Column
 
@@ -55,7 +55,7 @@ class TimeKey:
 
 @dataclass(frozen=True)
 class EntityKey:
-    """Keys are in a seeded random order. Two entities that share a key merely share a side."""
+    """The key of --split-group: a seeded hash. A collision only puts two entities on one side."""
 
     name: str
     seed: int
@@ -68,7 +68,7 @@ class EntityKey:
 
 @dataclass(frozen=True)
 class ConditionKey:
-    """The key is 1 where a condition is met, else 0."""
+    """The key of --validation-where: 1 where the condition is met, else 0."""
 
     sql: str
     columns: Mapping[str, tuple[Column, Profile]]

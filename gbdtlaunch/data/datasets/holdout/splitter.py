@@ -55,7 +55,7 @@ class TrainValidationSplit:
 
     @property
     def training_portions(self) -> list[SplitWithOffsets]:
-        """Those that can hold training rows, which a validation file's cannot."""
+        """The splits of the training files, leaving out those of a validation file."""
         return [each for each in self.portions if each.split.channel == "train"]
 
 
@@ -98,7 +98,7 @@ def _present_keys(reader: HoldOutReader, portion: SplitWithOffsets) -> Iterator[
 
 
 class Splitter:
-    """Makes a table's Division into training and validation rows, or one for each fold."""
+    """Divides a table into training and validation rows, once or for each fold."""
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ class Splitter:
         return HoldOutReader(self._prepared.encoder, self._target.codes, rule, self._key)
 
     def _at_random(self, fraction: float) -> TrainValidationSplit:
-        """This needs no pass over the table, as the counts are chosen beforehand."""
+        """Hold out a random fraction. The counts are chosen beforehand, so this needs no pass."""
         whole, portions = self.undivided.strata["train"], self.undivided.portions
         seed, place = self._spec.seed, self._prepared.table.parts[0].file.name
         rule: Rule
@@ -238,7 +238,7 @@ class Splitter:
         )
 
     def _count(self, rule: Rule) -> tuple[list[SplitWithOffsets], _Tally, Integers]:
-        """One pass over the table: its portions, its tally, and its rows by side and stratum."""
+        """Apply a rule in one pass. Return the splits, a tally, and rows by side and stratum."""
         undivided, rejects = self.undivided.portions, self._prepared.rejects
         portions, whole = [], _Tally(np.zeros_like(undivided[0].before))
         groups = np.zeros(len(self._prepared.fitted.groups) * len(SIDES), np.int64)

@@ -1,4 +1,4 @@
-"""Where a table was cut, and what lies on each side: in the manifest, and in words."""
+"""Describe a hold-out and the rows on each side of it, for the manifest and for notices."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ HoldOutOption = Literal["split_by", "split_group", "validation_where"]
 
 class Side(Frozen):
     rows: int
-    label_mean: float | None  # unweighted; the positive share of two classes, and None of more
+    label_mean: float | None  # unweighted; the positive share if binary, None if multiclass
     class_rows: dict[str, int]  # empty without classes
     # The range of the --split-by column.
     first: str | None
@@ -42,7 +42,7 @@ class HoldOut(Frozen):
 
     @property
     def balance(self) -> tuple[str, str]:
-        """What the sides' labels are compared by, and its values."""
+        """The name of a statistic that compares the two sides' labels, and its values as text."""
         train, held = self.train, self.validation
         if train.label_mean is not None and held.label_mean is not None:
             measure, trained, validated = "Label's mean", train.label_mean, held.label_mean

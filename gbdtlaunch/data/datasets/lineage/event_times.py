@@ -1,4 +1,4 @@
-"""The column that says when a row happened, where it is no feature.
+"""Find and read the column that says when a row happened, if that column is not a feature.
 
 In an event log, today's row can equal yesterday's in every feature and in its label. Only the time
 then tells a new record from an old one.
@@ -19,7 +19,7 @@ from ..holdout.split_keys import MISSING, TimeKey
 
 
 def find_time_column(fitted: Fitted, first: Split, executor: Executor) -> Column | None:
-    """That of --split-by, or else the first unused column that starts with dates."""
+    """The --split-by column, or else the first unused column whose first rows are dates."""
     schema, roles = fitted.schema, fitted.roles
     used = {*schema.leading, *(each.name for each in schema.inputs)}
     if roles.split_by is not None:
@@ -40,5 +40,5 @@ def _first_of_dates(names: Sequence[str], split: Split) -> Column | None:
 
 
 def time_keys(batch: Batch, column: Column) -> Keys:
-    """Read without any option, as two tables must agree. An unreadable cell is only missing."""
+    """Each row's time as a key. No option applies, so that any two tables are read alike."""
     return TimeKey(column)(Decoder(batch, Format(), Markers.of(None, None), 0))

@@ -16,8 +16,8 @@ from ..dataset import Dataset
 from .row_sketch import RowSketch
 from .sketching import size_for_ids, sketch_shards
 
-_HARMLESS_SHARE = 0.01  # of a channel's rows
-_FEWEST_COMPARED = 10  # rows of the new table that the sketch would hold, were they all old
+_HARMLESS_SHARE = 0.01  # an overlap below this share of a channel's rows is allowed
+_FEWEST_COMPARED = 10  # a check needs the sketch to cover at least this many new rows
 _FEWEST_UNIQUE = 0.25  # the share of the rows that must be told apart when their ids are unknown
 
 
@@ -26,7 +26,7 @@ def target_columns(schema: Schema) -> list[str]:
 
 
 def with_fitted_rows(tables: IdTables, schema: Schema, sketch: RowSketch) -> IdTables:
-    """The tables with the sketch, which then follows them to models and their children."""
+    """Attach the sketch to the id tables, so that models and their children carry it."""
     first = target_columns(schema)[0]
     return {**tables, first: replace(tables[first], rows=sketch.pack())}
 
@@ -42,7 +42,7 @@ def fitted_rows(template: Template) -> RowSketch | None:
 
 
 def sketch_of(dataset: Dataset, channel: str = "train") -> RowSketch:
-    """For a Dataset of a release that kept no sketch."""
+    """Sketch a Dataset from its shards, for releases that stored no sketch."""
     manifest, size = dataset.manifest, size_for_ids(dataset.rows)
     shards = manifest.train if channel == "train" else manifest.validation
     if not shards:
@@ -51,7 +51,7 @@ def sketch_of(dataset: Dataset, channel: str = "train") -> RowSketch:
 
 
 def check_rows_are_new(template: Template, channels: Mapping[str, RowSketch]) -> list[str]:
-    """Refuse rows that the template's target encodings have seen. A notice says what is unknown."""
+    """Refuse rows that the target encodings were fitted on. Give a notice if that is unknown."""
     earlier, columns = fitted_rows(template), listed(target_columns(template.schema))
     for channel, sketch in channels.items():
         if earlier and (share := earlier.share_of(sketch)) >= _HARMLESS_SHARE:

@@ -19,8 +19,8 @@ from ...preprocess.schema import Kind, Schema
 from ...readers.arrays import Integers
 
 _LARGEST_HASH = 2**64 - 1
-_LARGEST_COUNT = 255  # that is stored
-_COMMON = 32  # a row that occurs more often is in every table of its kind, and shows nothing
+_LARGEST_COUNT = 255  # counts are stored in one byte
+_COMMON = 32  # a more frequent row would be in any similar table, so it is no evidence
 _FALSE_ALARMS = 1e-4  # at most this share of unrelated tables seem to overlap
 _TILTS = np.geomspace(1e-3, 20, 64)[:, None]  # those tried for a Chernoff bound
 
@@ -30,7 +30,7 @@ def row_hashes(
 ) -> Keys:
     """A hash of each row's label (or class's code) and features, which are dense or CSR.
 
-    Being of features, it is the same from any kind of file. A target encoding differs between
+    Features hash alike from any file format. A target encoding differs between
     training and later use, so it is left out, and its `id_keys` take its place if they are known.
     """
     sizes = [each.feature_count for each in schema.inputs]
@@ -54,8 +54,8 @@ class RowSketch:
     hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # ascending
     counts: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     limit: int = _LARGEST_HASH  # every row whose hash is at most this is among them
-    rows: int = 0  # that were hashed
-    sampled: float = 1.0  # the share of the table that those are
+    rows: int = 0  # the number of rows that were hashed
+    sampled: float = 1.0  # the share of the table that was hashed
     deduplicated: float = 0.0  # the share of the table that --dedup had removed
     has_ids: bool = False  # whether the hashes cover the ids that are encoded by target
     # The rows hashed along with their times (see `event_times`), and that column's name and kind.
@@ -104,7 +104,7 @@ class RowSketch:
         return float((self.counts == 1).sum() / max(self.counts.sum(), 1))
 
     def share_of(self, other: "RowSketch") -> float:
-        """About what share of the other's rows are this table's, beyond chance; else 0.
+        """Estimate the share of `other`'s rows that came from this table; 0 if chance explains it.
 
         Tables with few distinct rows have many in common without sharing any record. How often a
         table repeats its own rows tells how often that happens.
@@ -124,7 +124,7 @@ class RowSketch:
         return float(np.clip((found - by_chance) / (1 - by_chance) / self.sampled, 0, 1))
 
     def pack(self) -> str:
-        """As ASCII, since a manifest and a model's attributes are text."""
+        """Serialize as ASCII, since a manifest and a model's attributes must be text."""
         stored = {each.name: getattr(self, each.name) for each in fields(self)}
         stored["timed"] = self.timed and self.timed.pack()
         stored["hashes"] = base64.b64encode(self.hashes.astype("<u8").data).decode()
@@ -133,7 +133,7 @@ class RowSketch:
 
     @classmethod
     def unpack(cls, packed: str) -> Self:
-        """Raises ValueError if this is not what `pack` gave."""
+        """The inverse of `pack`. Raises ValueError for anything else."""
         try:
             stored = json.loads(packed)
             hashes = np.frombuffer(base64.b64decode(stored.pop("hashes")), "<u8")
@@ -141,7 +141,7 @@ class RowSketch:
             stored["timed"] = stored["timed"] and cls.unpack(stored["timed"])
             return cls(hashes, counts.astype(np.int64).reshape(hashes.shape), **stored)
         except (AttributeError, KeyError, TypeError) as error:
-            raise ValueError(f"this is no sketch of rows: {error!r}") from None
+            raise ValueError(f"the row sketch is malformed: {error!r}") from None
 
 
 def _chance_of_sharing(ours: Integers, theirs: Integers, our_share: float) -> float:

@@ -37,7 +37,7 @@ def size_for_ids(rows: int) -> int:
 def sketch_shards(
     storage: Storage, shards: Sequence[Shard], schema: Schema, steps: Sequence[Step], size: int
 ) -> RowSketch:
-    """The sketch of a sample, which costs the same for any table. Shards hold no ids."""
+    """Sketch a fixed-size sample of the shards' rows. Ids are not hashed, as shards lack them."""
     rows, row_bytes = sum(each.rows for each in shards), shards[0].bytes / shards[0].rows
     wanted = round(size * min(_SAMPLED_ROWS_A_HASH, max(_SAMPLED_BYTES_A_HASH / row_bytes, 0.25)))
     # The windows of a larger share would overlap, and their rows seem to repeat.
@@ -107,7 +107,7 @@ class _Task:
     size: int
 
     def __call__(self, portions: Sequence[SplitWithOffsets]) -> list[_Side]:
-        """Faulty rows are passed over: the pass that writes the shards lists them."""
+        """Sketch both sides of some splits. Bad rows are skipped; the last pass reports them."""
         schema, sides = self.encoder.schema, [_Side(), _Side()]
         names = [each.name for each in (*schema.inputs, self.time) if each]
         ids = [each.name for each in schema.inputs if self.with_ids and each.kind == "target"]

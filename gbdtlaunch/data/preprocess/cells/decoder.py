@@ -1,4 +1,4 @@
-"""One batch's columns as values of a given kind, and the rows that have a fault."""
+"""Decode a batch's columns as numbers, dates, categories or vectors, and record bad rows."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -39,14 +39,14 @@ class Remedies:
 
 
 FOR_TABLES = Remedies(
-    "Mend the cell or leave it empty, or pass it to --missing if it stands for no value.",
+    "Fix the cell or leave it empty, or pass it to --missing if it stands for no value.",
     "Store the column with one type in every table: {kind}, not {type}.",
     "Fill in the {role} or delete the row, or see --not-missing.",
     "Name the zone of the times that have none with --timezone, as in --timezone America/Denver.",
 )
-# Whoever sends rows to a model, as dicts or in a request, can give no options.
+# These remedies name no option, since dicts and requests cannot carry one.
 FOR_ROWS = Remedies(
-    "Mend the value. If there is none, give None, null or an empty cell.",
+    "Fix the value. If there is none, give None, null or an empty cell.",
     "Give {kind} there, or None or null if there is no value.",
     "Give every row its {role}.",
     "Give the time as training had it, or train with --timezone, so that the model takes both.",
@@ -54,7 +54,7 @@ FOR_ROWS = Remedies(
 
 
 class Decoder:
-    """A value depends on its own cell alone, however that is stored."""
+    """Decodes one batch. A value depends only on its own cell, whatever type stores it."""
 
     def __init__(
         self,
@@ -69,18 +69,18 @@ class Decoder:
         self.faults = list(batch.faults)
         self.good = np.ones(len(batch), bool)
         self.large = set(batch.large)  # columns with integers that a float32 cannot tell apart
-        # Cells, by column: of categories or ids that are new, or that are spelled in another way.
+        # By column, counts of the cells that are new to training, and of those spelled differently.
         self.unseen: Counter[str] = Counter()
         self.respelled: Counter[str] = Counter()
         self._id_keys: dict[str, ids.Keys] = {}
 
     def plain_position(self, name: str) -> int | None:
-        """Where a column is in the batch's text, if those cells are numbers as they stand."""
+        """The column's position in the batch's text if its cells need no parsing, else None."""
         is_plain = name in self.batch.numeric and name not in self._format.decimal_comma
         return self.batch.positions.get(name) if is_plain else None
 
     def number(self, name: str) -> Array:
-        """Numbers that were text stay text, with the digits that were written."""
+        """Decode a column of numbers. Text stays text, so that its digits are kept exactly."""
         cells = self.batch.column(name)
         stored = arrow_types.stored_as(cells.type)
         if stored == "text":
@@ -98,7 +98,7 @@ class Decoder:
         return numbers
 
     def _parsed_numbers(self, name: str, cells: Array) -> Array:
-        """Most need only their spaces stripped and their mark replaced; the rest get more care."""
+        """Rewrite text as plain numbers. Only cells with other symbols take the slow path."""
         mark, text = "," if name in self._format.decimal_comma else ".", values.trimmed(cells)
         if mark == ",":
             is_simple = arrays.matches(text, "^-?[0-9]{1,15}(?:,[0-9]+)?$")
@@ -129,7 +129,7 @@ class Decoder:
         return text
 
     def _check_range(self, name: str, numbers: Array) -> None:
-        # numpy finds extremes far sooner than Arrow, but also among the leftovers under nulls.
+        # Try numpy first: it is much faster than Arrow, but also sees the garbage under nulls.
         is_float = pa.types.is_floating(numbers.type)
         raw = arrays.to_numpy(numbers, f"{'f' if is_float else 'i'}{numbers.type.bit_width // 8}")
         if is_float:
@@ -155,7 +155,7 @@ class Decoder:
         return self._mismatched(name, "boolean", pa.int8())
 
     def moment(self, name: str, in_utc: bool = False) -> Array:
-        """On the wall clock of the column's features.
+        """Decode a column of dates or times, in the time zone of its features.
 
         With `in_utc`, times keep their order in the hour that daylight saving repeats.
         """
@@ -192,7 +192,7 @@ class Decoder:
     def sparse_vector(
         self, name: str, size: int, stored_zeros: Integers | None = None
     ) -> vectors.SparseRows:
-        """Cells past `size` are left out, and counted: training had none to split on.
+        """Decode sparse vectors. Elements past `size`, which training never had, are only counted.
 
         `stored_zeros` are the elements at which training stored a 0, if that is known.
         """
@@ -225,7 +225,7 @@ class Decoder:
         self._note(rows.rows_with(is_bad), name, cause, remedy)
 
     def words(self, name: str, rules: int = RULES) -> tuple[list[str | None], Integers]:
-        """The spellings that occur, None for a missing one, and each row's place among them."""
+        """The column's distinct words, with None for missing, and each row's index into them."""
         found, places = self._spellings(name, rules)
         if name in self.batch.untyped:
             markers = self._markers.among_words
@@ -239,7 +239,7 @@ class Decoder:
         ], places
 
     def codes(self, name: str, dictionary: Dictionary, rules: int = RULES) -> Array:
-        """A word outside the dictionary is rare if any is. Else it is missing, and is counted."""
+        """Encode categories. An unknown word gets the rare category's code, or else is missing."""
         found, places = self._spellings(name, rules)
         empty_is_missing = name in self.batch.untyped and name not in self._format.empty_strings
         codes, uses = np.full(len(found), -1, np.int32), np.bincount(places)
@@ -287,14 +287,14 @@ class Decoder:
         return arrays.pick(arrays.strings([word or "" for word in found]), places)
 
     def _distinct_text(self, name: str) -> tuple[Array, Integers]:
-        """The distinct cells, so that each is read once, and each row's place among them."""
+        """The column's distinct cells, to be parsed once each, and each row's index into them."""
         spelled, places = arrays.distinct(self._text(name))
         return values.present(spelled, self._markers.among_values), places
 
     def _read(
         self, name: str, kind: str, spelled: Array, places: Integers, meanings: Array
     ) -> Array:
-        """Each row's meaning. A cell that is present and has none is a fault."""
+        """Give each row the parsed value of its cell. A cell that did not parse is a fault."""
         is_unread = arrays.is_valid(spelled) & ~arrays.is_valid(meanings)
         self.reject(is_unread[places], name, f"is not {_NAMES[kind]}", self._remedies.unreadable)
         return arrays.pick(meanings, places)
@@ -306,7 +306,7 @@ class Decoder:
         return pa.nulls(len(cells), result)
 
     def require(self, is_missing: Mask, name: str, role: str) -> None:
-        """Only for rows that have no fault yet, as an unreadable cell comes out missing too."""
+        """Reject rows that lack a required value, unless they already have a fault."""
         remedy = self._remedies.required.format(role=role)
         self._note(is_missing & self.good, name, lambda row: f"the {role} is missing", remedy)
 
@@ -334,7 +334,7 @@ class Decoder:
 
 
 def empty_cells(batch: Batch, name: str) -> tuple[Mask, Mask]:
-    """In a delimited file, the rows whose cell is empty: without quotes, and with them."""
+    """Two masks over a delimited file's column: its bare empty cells, and its quoted ones."""
     is_empty = np.zeros(len(batch), bool)
     if batch.cells and name in batch.positions:
         is_empty = np.diff(arrays.offsets(batch.column(name))) == 0

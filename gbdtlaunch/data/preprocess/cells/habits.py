@@ -1,7 +1,7 @@
-"""What training says of a cell that reads two ways, such as 45.500 or 03/04/2024.
+"""How training settles an ambiguous cell, such as 45.500 or 03/04/2024.
 
 Tables, dicts and requests all settle such a cell in this order: by the other cells of its column;
-by the other columns, if they are seen to be spelled unlike training's; and by training.
+by the other columns, if their format visibly differs from training's; and by training's format.
 """
 
 from collections.abc import Iterable, Set
@@ -25,7 +25,7 @@ def habits_of(columns: Iterable[Column]) -> set[str]:
 
 
 def as_in_training(column: Column, cell: str, habits: Set[str]) -> str | None:
-    """The column's own spelling, or else the one that all of training's other columns had."""
+    """The column's mark or order in training, or else the one that all other columns shared."""
     if own := trained(column):
         return own
     usual = habits & {*CHOICES[column.kind]}

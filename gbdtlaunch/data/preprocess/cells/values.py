@@ -1,4 +1,4 @@
-"""Text -> numbers, booleans and dates, a column at a time. What does not read as one is null."""
+"""Parse columns of text as numbers, booleans and dates. A cell that does not parse is null."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -13,7 +13,7 @@ from ...readers.arrays import Array, Mask, matches
 
 # Halfway between the largest float32 and 2**128: from here on a value rounds to infinity.
 FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
-# What every reader of a shard takes as the same number. `delimited.grammar` accepts the same.
+# Numbers that every shard reader parses alike. `delimited.grammar` accepts the same ones.
 PLAIN = r"^-?(?:[0-9]{1,15}|[0-9]{0,15}\.[0-9]+)(?:[eE](?:-[0-9][0-9]?|\+?[01]?[0-9]))?$"
 BIT = r"^[01](?:[.,]00?)?$"
 _DAY = 86_400 * 10**6  # in microseconds
@@ -26,21 +26,21 @@ def trimmed(cells: Array) -> Array:
 
 
 def is_marked(numbers: Array, markers: spellings.Markers) -> Mask:
-    """Compared as they are stored, since a float32 holds -99.9 only roughly."""
+    """Which numbers are missing markers. They are compared in the column's own precision."""
     dtype = np.float32 if numbers.type == pa.float32() else np.float64
     with np.errstate(over="ignore"):
         return np.isin(arrays.floats(numbers, dtype), np.array(markers.numbers, dtype))
 
 
 def is_among(cells: Array, words: Collection[str]) -> Mask:
-    """In any case. `words` are in lower case."""
+    """Which cells are among the lower-case `words`, ignoring case."""
     if (cell := arrays.only_cell(cells)) is not None:
         return np.array([cell.lower() in words])
     return arrays.is_true(pc.is_in(pc.utf8_lower(cells), arrays.strings(list(words))))
 
 
 def present(cells: Array, markers: Collection[str]) -> Array:
-    """Without the spaces around them, and null where they are missing."""
+    """Trim the cells, and make the missing markers null."""
     cells = trimmed(cells)
     return arrays.only(cells, ~is_among(cells, markers))
 
@@ -56,7 +56,7 @@ def with_padded_zeros(text: Array, cells: Array) -> Array:
 
 
 def number_text(cells: Array, mark: str) -> Array:
-    """Numbers as a program writes them, with the digits that were written."""
+    """Strip currency signs and separators from numbers, and keep their digits as written."""
     text = _replaced(cells, "\u2212", "-", "\u2212")
     if _holds(text, spellings.CURRENCY_SIGNS):
         sign, padding = spellings.CURRENCY, spellings.PADDING
@@ -79,7 +79,7 @@ def number_text(cells: Array, mark: str) -> Array:
 
 
 def booleans(cells: Array) -> Array:
-    """As 0 and 1, which they may also be written as."""
+    """Parse truth values, including 0 and 1, as 0 and 1."""
     words = {
         truth: [w for w, its in spellings.BOOLEANS.items() if its == truth] for truth in (0, 1)
     }
@@ -88,8 +88,8 @@ def booleans(cells: Array) -> Array:
     return arrays.from_numpy(is_true.astype(np.int8), is_true | bits | is_among(cells, words[0]))
 
 
-def iso_moments(cells: Array) -> Array:
-    """Those that are written in the standard way, which Arrow parses by itself."""
+def iso_timestamps(cells: Array) -> Array:
+    """Parse the cells that are in ISO 8601, which Arrow does quickly. Others are null."""
     found = pa.nulls(len(cells), pa.timestamp("us"))
     time = spellings.ISO_TIME.replace("[0-9]+", "[0-9]{1,6}")
     for ending, zone in ((f"(?:{time})?", None), (f"{time}(?:Z|[+-][01][0-9]:[0-5][0-9])", "UTC")):
@@ -103,14 +103,14 @@ def iso_moments(cells: Array) -> Array:
 
 
 def parse_timestamps(cells: Array, month_first: bool) -> Array:
-    """In UTC where a zone is given. `month_first` settles only dates such as 03/04/2024."""
-    found = iso_moments(cells)
+    """Parse dates and times, converting any zone to UTC. `month_first` settles 03/04/2024."""
+    found = iso_timestamps(cells)
     if not (others := arrays.is_valid(cells) & ~arrays.is_valid(found)).any():
         return found
     if others.all():
-        return _written_moments(cells, month_first)
+        return _non_iso_timestamps(cells, month_first)
     mask = arrays.from_numpy(others)
-    return pc.replace_with_mask(found, mask, _written_moments(cells.filter(mask), month_first))
+    return pc.replace_with_mask(found, mask, _non_iso_timestamps(cells.filter(mask), month_first))
 
 
 def has_zone(cells: Array) -> Mask:
@@ -125,7 +125,7 @@ def is_month(cells: Array) -> Mask:
 
 
 def with_compact_dates_expanded(cells: Array) -> Array:
-    """20240131 as 2024-01-31, for a column that is known to hold dates."""
+    """Rewrite 20240131 as 2024-01-31, in a column that is known to hold dates."""
     is_compact = matches(cells, "^(?:[0-9]{6}|[0-9]{1,2}[.][0-9]{4}$)")
     return _rewritten(cells, spellings.COMPACT_DATES) if is_compact.any() else cells
 
@@ -136,13 +136,13 @@ def _rewritten(cells: Array, replacements: Mapping[str, str]) -> Array:
     return cells
 
 
-def _written_moments(cells: Array, month_first: bool) -> Array:
+def _non_iso_timestamps(cells: Array, month_first: bool) -> Array:
     if is_month(cells).any():
         cells = _rewritten(cells, spellings.FIRST_DAYS)
     parts = arrays.groups(cells, f"^{spellings.DATE}$")
 
     def amount(name: str) -> NDArray[np.float64]:
-        """0 where the part is absent or a word."""
+        """One part of each date as a number; 0 where it is absent or is a word."""
         if not (is_number := matches(parts[name], "^[0-9]")).any():
             return np.zeros(len(cells))
         text = _replaced(parts[name], ",", ".", ",")
@@ -183,5 +183,5 @@ def _holds(text: Array, characters: str) -> bool:
 
 
 def _replaced(text: Array, pattern: str, replacement: str, signs: str) -> Array:
-    """Most columns have none of the `signs` that a match needs, and a search for them is cheap."""
+    """Replace a pattern, but skip the slow regex if the column has none of the `signs` it needs."""
     return pc.replace_substring_regex(text, pattern, replacement) if _holds(text, signs) else text

@@ -14,7 +14,7 @@ from ...readers.arrays import Array, Integers, Mask
 
 @dataclass(frozen=True)
 class SparseRows:
-    """Some features, of which only the cells that are not missing are stored, in order."""
+    """Features in CSR form. A cell that is not stored is missing."""
 
     indptr: Integers  # row i has the cells from indptr[i] to indptr[i + 1]
     indices: NDArray[np.integer]
@@ -69,7 +69,7 @@ def sizes(vectors: Array) -> tuple[Integers, Mask]:
 
 
 def elements(vectors: Array, size: int) -> tuple[NDArray[np.floating], Mask]:
-    """A row for each vector, and which rows do not fit `size`.
+    """The vectors as a dense matrix, and a mask of the rows that do not have `size` elements.
 
     An element that a sparse vector omits is 0, as it is to a model trained on dense ones.
     """
@@ -99,9 +99,9 @@ def elements(vectors: Array, size: int) -> tuple[NDArray[np.floating], Mask]:
 
 
 def stored_elements(vectors: Array, size: int) -> tuple[SparseRows, Mask]:
-    """The elements as they are stored, and which rows do not fit `size`; those are left empty.
+    """The vectors as sparse rows, and a mask of those that do not fit `size`, which are left empty.
 
-    An open vector fits any size, so its indices may go past it.
+    An open vector states no size, as in libsvm. It fits any, so its indices may go past it.
     """
     lengths, valid = sizes(vectors)
     is_sparse, is_open = _is_sparse(vectors), forms(vectors) == arrow_types.OPEN
@@ -125,7 +125,7 @@ def stored_elements(vectors: Array, size: int) -> tuple[SparseRows, Mask]:
 
 
 def stored_zeros(vectors: Array) -> set[int]:
-    """The elements at which some of Spark's or of the open vectors store a 0."""
+    """The indices at which any sparse vector stores an explicit 0."""
     if not arrow_types.is_spark_vector(vectors.type):
         return set()
     if arrays.floats(_flattened(vectors.flatten()[3], arrays.is_valid(vectors))).all():

@@ -19,7 +19,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def spelled(values: Array, rules: int = RULES) -> list[str | None]:
-    """Raises UnicodeError for bytes that are not text."""
+    """Each value as text. Raises UnicodeError for bytes that are not UTF-8."""
     stored = arrow_types.stored_as(values.type)
     if stored in ("vector", None) or (rules == 1 and pa.types.is_binary(values.type)):
         return [None if value is None else str(value) for value in values.to_pylist()]
@@ -36,24 +36,24 @@ def spelled(values: Array, rules: int = RULES) -> list[str | None]:
 
 
 def tidied(word: str) -> str:
-    """One spelling for cells that look the same: an accent is one character."""
+    """Normalize a word, so that cells which look the same are equal: trim it, and apply NFC."""
     word = word.strip(spellings.SPACES)
     return word if word.isascii() else unicodedata.normalize("NFC", word).replace("\u00a0", " ")
 
 
 def without_point_zero(word: str) -> str:
-    """7 for 7.0."""
+    """Turn 7.0 into 7."""
     return found[1] if (found := _POINT_ZERO.fullmatch(word)) else word
 
 
 def in_order(words: Iterable[str]) -> list[str]:
-    """Sorted, and numbers as numbers."""
+    """Sort words, numerically if all of them are numbers."""
     ordered = sorted(words)
     return sorted(ordered, key=float) if all(map(spellings.is_number, ordered)) else ordered
 
 
 def meaning(word: str, rules: int = RULES) -> int | float | str:
-    """What spellings of one number, or of true or false, have in common."""
+    """The number or truth value that a word spells, or else the word itself."""
     if spellings.is_number(word) and not (rules >= 3 and _LIKE_A_HASH.fullmatch(word)):
         return int(word) if word.lstrip("+-").isdecimal() and len(word) < 100 else float(word)
     return spellings.BOOLEANS.get(word.lower(), word)
@@ -62,7 +62,8 @@ def meaning(word: str, rules: int = RULES) -> int | float | str:
 class Dictionary:
     def __init__(self, words: Sequence[str], rules: int = RULES, rare: str | None = None) -> None:
         self._rules, self._codes = rules, {word: code for code, word in enumerate(words)}
-        self.rare_code = None if rare is None else self._codes.get(rare)  # of every other word
+        # the code of any unknown word
+        self.rare_code = None if rare is None else self._codes.get(rare)
 
     def code(self, word: str) -> int | None:
         if (code := self._codes.get(word)) is not None:
@@ -75,7 +76,7 @@ class Dictionary:
         return self._codes.get(word)
 
     def loose_code(self, word: str) -> int | None:
-        """Of the one category that is the same number or truth value, as `01` is for `1`."""
+        """The code of the only category with the same value as `word`, as `01` has for `1`."""
         if self._rules == 1:
             return None
         word = tidied(word)
@@ -86,7 +87,7 @@ class Dictionary:
 
     @cached_property
     def _truth_letters(self) -> set[str]:
-        """F means false beside T, but not beside M."""
+        """The one-letter categories that are truth values: F is one beside T, but not beside M."""
         letters = {word.lower() for word in self._codes if len(word) == 1}
         return {letter for letter in letters if _OPPOSITES.get(letter) in letters}
 

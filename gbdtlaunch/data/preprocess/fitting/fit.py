@@ -1,4 +1,4 @@
-"""Fit a schema to a table, and say what was decided."""
+"""Fit a Schema to a table, with notices that explain each choice."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -31,10 +31,10 @@ _PRINTED_VECTOR = re.compile(r"[(\[][0-9]+,\[[0-9,]*\],\[.*\][)\]]")
 
 @dataclass(frozen=True)
 class Inherited:
-    """What only the table before the steps could tell."""
+    """Facts about the source table that can no longer be seen after the steps."""
 
-    row_numbers: set[str]  # these no longer count up by one
-    columns: Mapping[str, Column]  # with their decimal marks and orders of dates
+    row_numbers: set[str]  # columns of row numbers, which a filter leaves with gaps
+    columns: Mapping[str, Column]  # the source's, with decimal marks and date orders
     steps: PythonSteps | None = None
 
 
@@ -46,12 +46,12 @@ class Fitted:
     label_is_text: bool
     groups: list[str]  # in code order
     scan: ScanResult
-    # Those of each split, if the scan has counted them and found no sign of a fault.
+    # The labels of each split, or None if the scan could not count them reliably.
     labels: list[LabelTally] | None
-    has_faults: bool  # that are certain already
+    has_faults: bool  # whether the scan has already found a bad row
     notices: list[str] = field(default_factory=list)
-    split_columns: Sequence[Column] = ()  # as the choice of validation rows reads them
-    id_tables: IdTables | None = None  # until the training rows are known
+    split_columns: Sequence[Column] = ()  # the columns that choose the validation rows
+    id_tables: IdTables | None = None  # those of --like; otherwise they are fitted later
 
 
 def fit(
@@ -171,7 +171,7 @@ def _weighted_profiles(
 def _check_special(
     kinds: Mapping[str, Kind], profiles: Mapping[str, Profile], roles: Roles
 ) -> None:
-    """The label, the weight and the group must be readable, where `_choose` has not looked."""
+    """Refuse an unreadable label, weight, offset or group. Without --like, `_choose` does this."""
     for name in roles.special:
         profile = profiles[name]
         why = why_unusable(name, kinds[name], profile, roles)
@@ -202,7 +202,7 @@ def _unscanned(roles: Roles) -> set[str]:
 def _request(
     table: Table, roles: Roles, markers: Markers, executor: Executor
 ) -> tuple[ScanRequest, set[str]]:
-    """What to look for, as the first rows suggest; and the columns that have a point there."""
+    """Plan the scan from the first rows. Also return the columns that have a "." in those rows."""
     unread = (roles.drop - {*roles.split}) | _unscanned(roles)
     names = [name for name in table.names if name not in unread]
     typed = [name for name, kind in roles.kinds.items() if kind != "number"]
@@ -229,7 +229,7 @@ def _look_at_head(
 ) -> tuple[ScanRequest, set[str]]:
     if not (head := split.head(names)):
         return request, set()
-    pointed, counting = _first_impressions(head, names)
+    pointed, counting = _pointed_and_counting(head, names)
     if roles.label in request.names:
         alone = replace(request, names=[roles.label], skim=frozenset())
         kind = roles.kind(roles.label, scan_batch(head, alone).profiles[roles.label])
@@ -238,8 +238,8 @@ def _look_at_head(
     return replace(request, skim=request.skim - counting), pointed
 
 
-def _first_impressions(head: Batch, names: Sequence[str]) -> tuple[set[str], set[str]]:
-    """The columns of text that have a point, and those that start like row numbers."""
+def _pointed_and_counting(head: Batch, names: Sequence[str]) -> tuple[set[str], set[str]]:
+    """Find the columns whose first cells contain a ".", and those that start like row numbers."""
     if not head.cells:
         integers = [name for name in names if pa.types.is_integer(head.column(name).type)]
         return set(), {name for name in integers if _counts_up(head.column(name).to_pylist())}

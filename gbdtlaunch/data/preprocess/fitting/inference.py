@@ -1,4 +1,4 @@
-"""From profiles to how columns are read: their kinds, decimal marks, date orders and zones."""
+"""Infer from the profiles how to read each column: its kind, decimal mark, date order and zone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from ..cells.zones import Clock
 from ..schema import RULES, Column, Format, Kind
 from .profile import PADDED_WITNESSES, Example, Profile
 
-# More strays than both of these, and a column is text.
+# A stray is a word among numbers or dates. A column with more than both limits is text.
 _FEW_STRAYS, _RARE_SHARE = 2, 0.05
 _REMEDIES = {
     "number": "Pass --decimal . or --decimal , to name the decimal mark.",
@@ -21,7 +21,7 @@ _REMEDIES = {
 
 
 def guess_kind(profile: Profile) -> Kind:
-    """Rare words among numbers or dates are faults. Common ones make the column text."""
+    """Guess a column's kind. A few words among numbers or dates are faults; many make it text."""
     counts, present = profile.counts, profile.present
     if counts["vectors"]:
         return "vector"
@@ -39,7 +39,7 @@ def guess_kind(profile: Profile) -> Kind:
 
 
 def has_strays(profile: Profile, kind: Kind) -> bool:
-    """Whether some cell is sure to be a fault."""
+    """Whether a column of numbers or dates has a cell that cannot be read as one."""
     fitting = profile.counts[f"{kind}s"] - profile.counts["too large"]
     return kind in ("number", "date") and fitting < profile.present
 
@@ -52,8 +52,8 @@ def settle_formats(
     rules: int = RULES,
     targets: Sequence[Column] = (),
 ) -> list[Format]:
-    """For each file. A cell that could be read two ways is settled as `habits.py` says, and is
-    else refused. `columns` hold what is known of training.
+    """Choose each file's Format. An ambiguous cell is read as `habits.py` describes, or else is
+    refused. `columns` carry the decimal marks and date orders that training had.
 
     `targets` are the label and the weight of a table to score, which are settled too. Rows may
     come without them, so they do not overrule what training says of a feature.
@@ -97,7 +97,7 @@ def settle_formats(
         }
         context = _Context(table, file, rules, shown, changes, habits_of(witnesses))
         found = [
-            (each.name, _Doubt(context, each, profiles[each.name]).settle())
+            (each.name, _AmbiguousColumn(context, each, profiles[each.name]).settle())
             for each in known
             if each.name in doubtful
         ]
@@ -121,7 +121,7 @@ def _as_first_file_has(column: Column, profile: Profile, format: Format) -> Colu
 def settle_clocks(
     table: Table, profiles: Mapping[str, Profile], columns: Sequence[Column], timezone: str | None
 ) -> frozenset[tuple[str, Clock]]:
-    """How to read each column of dates. Times with and without a zone need `timezone` to meet."""
+    """Choose each date column's Clock. Mixing times with and without a zone requires `timezone`."""
     if table.source is not table:  # steps have been given the times on the features' clock
         timezone, columns = None, [each.after_steps for each in columns]
     clocks: dict[str, Clock] = {}
@@ -142,7 +142,7 @@ def settle_clocks(
 
 
 def thousands_hints(profile: Profile, mark: str) -> set[int]:
-    """The files in which this mark seems to part thousands."""
+    """The files in which `mark` seems to be a thousands separator."""
     if len(profile.padded.get(mark, ())) < PADDED_WITNESSES:
         return set()
     return profile.evidence[f"padded{mark}"].keys() & profile.evidence.get("bare", {}).keys()
@@ -150,7 +150,7 @@ def thousands_hints(profile: Profile, mark: str) -> set[int]:
 
 @dataclass(frozen=True)
 class _Context:
-    """What is known of one file, beyond the column in doubt."""
+    """Evidence from the rest of a file, for settling one of its ambiguous columns."""
 
     table: Table
     file: int
@@ -161,8 +161,8 @@ class _Context:
 
 
 @dataclass(frozen=True)
-class _Doubt:
-    """About one column of one file."""
+class _AmbiguousColumn:
+    """A column of one file whose decimal mark or date order has to be chosen."""
 
     context: _Context
     column: Column
@@ -172,7 +172,7 @@ class _Doubt:
         return self.profile.evidence.get(kind, {}).get(self.context.file)
 
     def settle(self) -> str:
-        """In a column that has both choices, the first one met stands, and the other is a fault."""
+        """Choose the mark or order. If the column shows both, the first one met wins."""
         context, kind = self.context, self.column.kind
         choices = CHOICES[kind]
         if own := [(example.key, c) for c in choices if (example := self._example(c))]:
@@ -192,7 +192,7 @@ class _Doubt:
         raise Refused(f"{quoted(example.cell)} {DOUBTS[kind]}", place, _REMEDIES[kind])
 
     def _mark(self, cell: str, known: str | None) -> str | None:
-        """For a column in which no cell reads only one way."""
+        """Choose the decimal mark of a column in which every cell could be read either way."""
         file, shown = self.context.file, self.context.shown
         delimiter = self.context.table.parts[file].reader.delimiter
         is_point = "." in cell and delimiter != ";"
@@ -200,7 +200,7 @@ class _Doubt:
             return "."
         if known == "," or (known and delimiter != ";"):
             return known
-        # A hint counts only where the delimiter suggests the same habit.
+        # Trust a hint only if the delimiter agrees: files with semicolons have decimal commas.
         for its_delimiter, between, mark in ((",", ",", "."), (";", ".", ",")):
             if (file, f"thousands{between}") in shown and delimiter == its_delimiter:
                 return mark

@@ -1,4 +1,4 @@
-"""What the user is told of how a table was read."""
+"""Notices that tell the user how a table was read."""
 
 from collections.abc import Mapping, Sequence
 from shlex import quote
@@ -11,7 +11,7 @@ from .inference import thousands_hints
 from .profile import Profile
 from .scan import ScanResult
 
-_FEW_ROWS = 20  # that may count up by chance
+_FEW_ROWS = 20  # so few rows may count up by chance
 _KINDS = {
     "text": "Read as categories: {}.",
     "boolean": "Read as 0 and 1: {}.",
@@ -85,7 +85,7 @@ def of_spellings(
     profiles: Mapping[str, Profile],
     spec: DataSpec,
 ) -> list[str]:
-    """The choices that were detected."""
+    """Report the decimal marks, percentages and date orders that were detected."""
     found: dict[str, list[str]] = {}
     distinct = list(dict.fromkeys(formats))
     for column in columns:
@@ -96,7 +96,9 @@ def of_spellings(
             elif thousands_hints(profile, ",") or (
                 profile.examples("money.") and not profile.examples(".")
             ):
-                sentences.append("Commas part thousands in {}; --decimal , reads them as decimals.")
+                sentences.append(
+                    "Commas separate thousands in {}; --decimal , makes them decimals."
+                )
         if column.kind == "number" and profile.counts["percent"]:
             sentences.append("Percentages are read as fractions: {}.")
         if (

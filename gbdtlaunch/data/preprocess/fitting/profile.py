@@ -1,4 +1,4 @@
-"""What a column holds. Its profiles merge into the same whole, however it is split."""
+"""Profile what a column holds. Merged profiles are the same however the table was split."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from ..cells.zones import has_time_of_day
 
 MAX_CATEGORIES = 100_000
 PADDED_WITNESSES = 3
-_BYTES_OF_A_VALUE = 300  # on average, before a column counts as having too many
+_BYTES_OF_A_VALUE = 300  # the average size allowed for each distinct value that is kept
 _MAY_BE_A_VALUE = (
     "(?i)^(?:[^a-z]{0,3}[0-9]|[+-]?inf|[a-z]{3,9}[-/., ]+(?:[a-z]{3,9} )?[0-9]"
     f"|.{{0,4}}[{spellings.CURRENCY_SIGNS}]|{spellings.MONTH_AND_YEAR}$)"
@@ -37,7 +37,7 @@ _EVIDENCE = (".", ",", "mark?", "dmy", "mdy", "order?", "money.", "money,")
 
 @dataclass(frozen=True)
 class Example:
-    key: int  # of its row
+    key: int  # the key of the cell's row
     cell: str
 
 
@@ -46,7 +46,7 @@ class Counting:
     """A column that counts up by one. It may start anew in each file, or at 0 or 1."""
 
     numbers: tuple[float, float]  # the first and the last
-    files: tuple[int, int]  # of those
+    files: tuple[int, int]  # the files that hold those two numbers
     restarts: int
 
     @staticmethod
@@ -66,7 +66,7 @@ class Counting:
 
 @dataclass
 class Profile:
-    most: int  # distinct words worth keeping
+    most: int  # the most distinct words to keep
     # Rows: in all, those that are missing, and those that are or read as "numbers", "booleans",
     # "dates" or "vectors". "strings" are typed ones, and "unreadable" ones can be no feature.
     # "sparse" ones are vectors that omit elements.
@@ -76,13 +76,13 @@ class Profile:
     # "money."). Likewise the first date with a zone and without ("zoned" "naive"), the first that
     # is not at midnight ("zoned time" "naive time"), and the first empty cells ("empty" '""').
     evidence: dict[str, dict[int, Example]] = field(default_factory=dict)
-    padded: dict[str, set[str]] = field(default_factory=dict)  # a few such as 5,130, by mark
+    padded: dict[str, set[str]] = field(default_factory=dict)  # by mark, a few cells like 5,130
     distinct: set[str] | None = field(default_factory=set)  # None once there are too many
     distinct_bytes: int = 0
-    strays: set[str] = field(default_factory=set)  # its one word that is no value, or two
+    strays: set[str] = field(default_factory=set)  # up to two words that are no number or date
     types: set[str] = field(default_factory=set)  # Arrow's, where the column is typed
-    sizes: set[int] = field(default_factory=set)  # a few of those of its vectors
-    least_size: int = 0  # that holds all of its open vectors, which are not among `sizes`
+    sizes: set[int] = field(default_factory=set)  # up to two distinct lengths of its vectors
+    least_size: int = 0  # the length needed by vectors that state none, such as libsvm's rows
     zeros: set[int] = field(default_factory=set)  # the elements at which a vector stores a 0
     whole: bool = True  # every number is written as an integer, of up to 38 digits
     wide: bool = False  # some such integer may not fit 64 bits with a sign
@@ -135,7 +135,7 @@ class Profile:
 def profile_column(
     batch: Batch, name: str, markers: Markers, most: int, parse: bool, is_date: bool = False
 ) -> Profile:
-    """With `parse`, typed strings are read like the cells of a text file.
+    """Profile one column of a batch. With `parse`, typed strings are read like CSV cells.
 
     With `is_date`, the column is known to hold dates, so 20240131 is one.
     """
@@ -175,10 +175,10 @@ def profile_column(
 
 @dataclass(frozen=True)
 class _Tally:
-    """A column as its distinct values, so that each is judged once."""
+    """A column as its distinct values, so that each value is classified only once."""
 
     values: Array
-    places: Integers  # of each row's value
+    places: Integers  # each row's index into `values`
     uses: Integers
     keys: Integers
 
@@ -186,7 +186,7 @@ class _Tally:
         return int(self.uses[mask].sum())
 
     def firsts(self, mask: Mask) -> dict[int, Example]:
-        """The first row of each file that has such a value."""
+        """For each file, the first cell whose value is selected by `mask`."""
         rows = _first_of_each_file(mask[self.places], self.keys)
         cells = words.spelled(arrays.pick(self.values, self.places[rows]))
         examples = zip(self.keys[rows].tolist(), cells, strict=True)
@@ -280,7 +280,7 @@ def _add_untyped(profile: Profile, tally: _Tally, markers: Markers, is_date: boo
         if (may_be_decimal := kinds[","] | kinds["mark?"]).any():
             counts["commas"] = tally.rows(may_be_decimal & matches(text, ","))
         profile.bits = is_number.sum() < 20 and not (is_number & ~matches(text, values.BIT)).any()
-        # Whoever writes 279 bare would write 5,13 for a fraction, so 5,130 is a whole number.
+        # A writer that gives 279 no decimals would shorten 5,130 to 5,13, so 5,130 is an integer.
         note("bare", is_integer & ~arrays.is_true(pc.starts_with(text, "0")))
         for mark in ".," if kinds["mark?"].any() else "":
             note(f"padded{mark}", padded := kinds["mark?"] & matches(text, f"[{mark}][0-9]{{2}}0$"))
@@ -298,9 +298,9 @@ def _add_untyped(profile: Profile, tally: _Tally, markers: Markers, is_date: boo
 
 
 def _classified(text: Array) -> dict[str, Mask]:
-    """Which cells are of each kind, and which bear on decimal marks and orders of dates."""
+    """Classify cells by kind, and mark those that show a decimal mark or a date order."""
     kinds = {name: np.zeros(len(text), bool) for name in ("numbers", *_COUNTED, *_EVIDENCE)}
-    left = np.flatnonzero(arrays.is_valid(text))  # each rule sees what those before it have left
+    left = np.flatnonzero(arrays.is_valid(text))  # the cells that no rule has claimed yet
 
     def settle(settled: Mask, **found: Mask) -> None:
         nonlocal left
@@ -325,7 +325,7 @@ def _classified(text: Array) -> dict[str, Mask]:
         marks = {",": is_sure & has_comma, ".": is_sure & ~has_comma, "mark?": is_doubtful}
         settle(is_simple, numbers=is_simple, **marks)
     if len(left):
-        moments = values.iso_moments(arrays.pick(text, left))
+        moments = values.iso_timestamps(arrays.pick(text, left))
         is_date = arrays.is_valid(moments)
         settle(is_date, dates=is_date, times=has_time_of_day(moments))
     if len(left):

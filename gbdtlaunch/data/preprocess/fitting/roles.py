@@ -23,7 +23,7 @@ _NUMBER_TYPES = ("int", "uint", "float", "double", "decimal")  # how Arrow's nam
 
 @dataclass(frozen=True)
 class Roles:
-    """What the options and the sources' own types say, by column name."""
+    """Each column's role, as the options and the sources' own types give it."""
 
     label: str
     label_guessed: bool
@@ -32,16 +32,16 @@ class Roles:
     drop: set[str]
     keep: set[str]
     kinds: Mapping[str, Kind]
-    declared: set[str]  # as categories, by a typed source
-    unreadable: Mapping[str, str]  # the name of each one's type
+    declared: set[str]  # the columns that a typed source declares as categories
+    unreadable: Mapping[str, str]  # columns of unsupported types, with the type's name
     split: Sequence[str] = ()  # the columns that choose the validation rows, even if dropped
     split_by: str | None = None
     offset: str | None = None
-    ids: Mapping[str, Kind] = field(default_factory=dict)  # by count, or by target
+    ids: Mapping[str, Kind] = field(default_factory=dict)  # the columns encoded by count or target
 
     @property
     def special(self) -> list[str]:
-        """In shard order."""
+        """The label, weight, offset and group columns, in a shard's order."""
         roles = self.label, self.weight, self.offset, self.group
         return [name for name in roles if name is not None]
 
@@ -52,7 +52,7 @@ class Roles:
 
     @property
     def parsed(self) -> set[str]:
-        """The columns that hold values, even if they are stored as strings."""
+        """The columns to parse as numbers, dates or booleans, even if stored as strings."""
         asked = {name for name, kind in self.kinds.items() if kind != "text"}
         return asked | {
             name for name in (self.weight, self.offset, self.split_by) if name is not None
@@ -67,7 +67,7 @@ class Roles:
             return "text"
         if name in (self.weight, self.offset):
             return "number"
-        if name in self.ids:  # as a step sees it: in a text file, 007 must stay apart from 7
+        if name in self.ids:  # the type that steps get; in a text file, 007 must differ from 7
             are_numbers = {each.startswith(_NUMBER_TYPES) for each in profile.types} == {True}
             return "number" if are_numbers else "text"
         kind = self.kinds.get(name) or guess_kind(profile)
@@ -83,7 +83,7 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         template.check_columns(spec, table)
 
     def named(flag: str, columns: Sequence[str | int | None] | None) -> list[str]:
-        """A struct stands for all its fields."""
+        """Resolve the columns that an option names. A struct's name means all its fields."""
         found = []
         for column in (column for column in columns or [] if column is not None):
             fields = [] if column in names else [n for n in names if n.startswith(f"{column}.")]
@@ -121,7 +121,7 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
     special = [name for name in (names[label], weight, offset, group) if name is not None]
     twice = [name for name in special if special.count(name) > 1 or name in drop]
     if twice := twice + sorted(keep & drop | ids.keys() & {*special, *kinds}):
-        cause = f"column {twice[0]!r} is given two parts to play"
+        cause = f"column {twice[0]!r} is given two roles"
         raise Refused(cause, "the data options", "Name it in only one of them.")
     if spec.task in ("regression", "ranking") and _is_strings(table, names[label]):
         kinds.setdefault(names[label], "number")
@@ -151,7 +151,7 @@ def _is_strings(table: Table, column: str) -> bool:
 
 
 def row_numbers(table: Table, profiles: Mapping[str, Profile]) -> set[str]:
-    """An index, and columns that count up by one in each file, under no name or that of an id."""
+    """Find pandas indexes, and columns that count up by one and are unnamed or named like ids."""
 
     def is_row_number(name: str, profile: Profile) -> bool:
         if not (profile.counting and reads_like_an_id(name)):
@@ -177,7 +177,7 @@ def _is_unnamed(name: str) -> bool:
 
 
 def why_unusable(name: str, kind: Kind, profile: Profile, roles: Roles) -> str | None:
-    """What no option can mend."""
+    """Why the column can never be a feature, or None if it can."""
     if name in roles.unreadable:
         return f"is of type {roles.unreadable[name]}"
     is_opaque = name in roles.ids or name in roles.drop  # never spelled, so any bytes will do
@@ -194,7 +194,7 @@ def why_unusable(name: str, kind: Kind, profile: Profile, roles: Roles) -> str |
 
 
 def why_left_out(name: str, kind: Kind, profile: Profile, has_header: bool) -> str | None:
-    """What --keep overrules."""
+    """Why the column is left out unless --keep names it, or None if it is kept."""
     if _is_unnamed(name) and not profile.present:
         return "has no name and no values"
     if kind != "text":

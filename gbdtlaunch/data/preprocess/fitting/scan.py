@@ -27,11 +27,12 @@ _DICTIONARY_WORDS = 4_000_000  # in all columns together, while their kinds are 
 class ScanRequest:
     names: Sequence[str]
     markers: Markers
-    # Parsing numbers is the main cost, so these are passed over wherever they are plain numbers.
+    # Columns not to profile while they hold plain numbers, since parsing those is the main cost.
     skim: Set[str] = frozenset()
     parse: Set[str] = frozenset()  # typed strings that are to be read as values
-    most: Mapping[str, int] = field(default_factory=dict)  # distinct words, where not the usual
-    # The label, and whether it seems to be text. If that holds, no pass need count the classes.
+    most: Mapping[str, int] = field(default_factory=dict)  # by column, a limit on distinct words
+    # The label, and whether it seems to be text. If the guess is right, the scan counts the
+    # classes.
     label: tuple[str, bool] | None = None
     dates: Set[str] = frozenset()  # the columns that are known to hold dates
     weight: str | None = None  # the column of weights, whose zeros are to be counted
@@ -39,11 +40,11 @@ class ScanRequest:
 
 @dataclass
 class ScanResult:
-    """Of one split, or of all of them."""
+    """What the scan found in one split, or in the whole table."""
 
     profiles: dict[str, Profile] = field(default_factory=dict)
     skimmed: set[str] = field(default_factory=set)  # columns with numbers that no profile counts
-    rows: Counter[int] = field(default_factory=Counter)  # of each file, bad ones too
+    rows: Counter[int] = field(default_factory=Counter)  # by file, including bad rows
     skipped: Counter[str] = field(default_factory=Counter)
     faults: list[RowFault] = field(default_factory=list)  # of rows that could not be cut into cells
     split_rows: list[int] = field(default_factory=list)
@@ -65,14 +66,14 @@ class ScanResult:
 def scan_table(
     table: Table, request: ScanRequest, executor: Executor, rejects: Rejects
 ) -> ScanResult:
-    """A few faults wait for a later pass, to be listed with those that it finds."""
+    """Scan every split. A few faults are not refused yet, so that one error can list them all."""
     if any(part.reader.delimiter == ";" for part in table.parts):
         request = replace(request, skim=frozenset())  # there, a plain 1.200 may mean 1200
     whole = ScanResult()
     task = partial(scan_split, request, rejects.limit)
     for result in table.scan(task, executor, "Reading columns"):
         whole.merge(result)
-        rejects.check_hopeless(whole.faults)
+        rejects.refuse_if_too_many(whole.faults)
 
     if doubtful := _doubtful(whole):
         again = replace(request, names=doubtful, skim=frozenset(), label=None)
@@ -83,13 +84,13 @@ def scan_table(
         whole.skimmed -= set(doubtful)
     for name in request.names:
         profile = whole.profiles.setdefault(name, Profile(0))
-        if name in whole.skimmed:  # it has seen only some of the rows
+        if name in whole.skimmed:  # its profile covers only some of the rows
             profile.counting = None
     return whole
 
 
 def _doubtful(result: ScanResult) -> list[str]:
-    """The skimmed columns whose numbers may turn out to be something else."""
+    """The skimmed columns that need a full profile, as other cells cast doubt on their numbers."""
     has_commas = any(profile.counts["commas"] for profile in result.profiles.values())
 
     def has_others(profile: Profile | None) -> bool:

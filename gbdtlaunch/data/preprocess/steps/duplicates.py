@@ -22,7 +22,7 @@ def bucket_count(rows: int) -> int:
 
 @dataclass(frozen=True)
 class Hashed:
-    """Consecutive rows, as two hashes and a number that counts from 0."""
+    """The spilled hashes of consecutive rows: two hashes and a row number, from 0, for each."""
 
     rows: int
     spills: list[Spill]
@@ -47,7 +47,7 @@ class RowHasher:
 
 
 def repeats(table: Sequence[Hashed], bucket: int) -> tuple[RowNumbers, RowNumbers]:
-    """The numbers of a bucket's rows that equal an earlier one, and of the first of their kind."""
+    """Find a bucket's duplicates: their row numbers, and those of the rows that they repeat."""
     firsts = accumulate((each.rows for each in table), initial=0)
     offsets = [first for each, first in zip(table, firsts, strict=False) for _ in each.spills]
     blocks = gather([spill for each in table for spill in each.spills], bucket)

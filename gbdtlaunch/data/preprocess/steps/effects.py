@@ -16,9 +16,9 @@ class Effect:
 
 
 def effect_of(before: pl.DataFrame, after: pl.DataFrame) -> Effect:
-    """A step may also drop, repeat or reorder rows, so they cannot be compared by position alone.
+    """Compare a batch before and after a step, which may also have dropped or reordered rows.
 
-    A column is unchanged if, with the other unchanged ones, it gives only rows that were there.
+    A column is unchanged if it and the other unchanged columns form only rows of `before`.
     """
     kept = set(after.columns)
     pairs = {c.name: _comparable(c, after[c.name]) for c in before if c.name in kept}
@@ -27,7 +27,7 @@ def effect_of(before: pl.DataFrame, after: pl.DataFrame) -> Effect:
     if len(in_place) == len(pairs) or after.is_empty():
         return Effect(frozenset(), keeps_rows)
 
-    # The columns that tell most rows apart come first, so that the others are held to them.
+    # Check the most distinctive columns first, since they pin down which row is which.
     hashes = {name: (old.hash(), new.hash()) for name, (old, new) in pairs.items()}
     order = sorted(pairs, key=lambda name: (name not in in_place, -hashes[name][0].n_unique()))
     old_rows, new_rows = np.zeros(len(before), np.uint64), np.zeros(len(after), np.uint64)
@@ -45,7 +45,7 @@ def effect_of(before: pl.DataFrame, after: pl.DataFrame) -> Effect:
 
 
 def _comparable(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """A cast to another type of number, or to categories, changes no feature."""
+    """Cast both to one type if the step's own cast, to a number or a category, changes nothing."""
     if old.dtype != new.dtype and old.dtype.is_numeric() and new.dtype.is_numeric():
         return old.cast(pl.Float64), new.cast(pl.Float64)
     if isinstance(new.dtype, pl.Categorical | pl.Enum):
@@ -59,7 +59,7 @@ def _mixed(rows: NDArray[np.uint64], column: pl.Series) -> NDArray[np.uint64]:
 
 
 def _is_drawn_from(new: NDArray[np.uint64], old: NDArray[np.uint64]) -> bool:
-    """Whether each row was there, and as often, unless the step has added rows."""
+    """Whether every new row is an old one, and is no more frequent unless the step added rows."""
     (rows, counts), (known, known_counts) = (np.unique(x, return_counts=True) for x in (new, old))
     places = np.searchsorted(known, rows).clip(max=len(known) - 1)
     may_repeat = len(new) > len(old)

@@ -26,7 +26,7 @@ from .typed_frames import as_arrow, typed_as, with_zones
 
 @dataclass(frozen=True)
 class Stepper:
-    """The user's steps, given columns of the same types as in training."""
+    """Applies the user's steps to columns of the same types as in training."""
 
     schema: Schema  # the model's
     steps: Sequence[PythonStep]
@@ -101,7 +101,7 @@ class _SteppedEncoder(FeatureEncoder):
 
 
 class SteppedReader(FeatureReader):
-    """Reads the table as training read its source, for the steps in `spec`."""
+    """Reads a raw table as training did, and passes it through the steps in `spec`."""
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ _REMEDY = (
 def check_prepared(
     schema: Schema, spec: DataSpec, present: Container[str] = (), remedy: str = _REMEDY
 ) -> None:
-    """A label, weight or group that was rewritten matters only if the label is `present`."""
+    """Refuse raw rows if steps rewrote a feature, or a label, weight or group that is scored."""
     if spec.steps and spec.prepared:
         raise Refused("steps= and prepared=True exclude each other", "steps", "Give only one.")
     if spec.steps and not schema.steps:
@@ -34,7 +34,7 @@ def check_prepared(
 
 
 def check_has_made_columns(schema: Schema, present: Container[str], place: str) -> None:
-    """Where a table may lack columns, those that steps made would silently be read as missing."""
+    """Refuse a table that lacks a column made by the steps, which would be read as missing."""
     if schema.steps:
         raw = schema.steps.types
         if absent := [c.name for c in schema.required if not (c.name in raw or c.name in present)]:

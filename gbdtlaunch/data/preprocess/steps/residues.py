@@ -1,6 +1,7 @@
-"""What reading cells as typed values loses, as a hash for each row, so that `--dedup` can see it.
+"""Hash the detail that is lost in reading cells as typed values, so that `--dedup` sees it.
 
-A residue is 0 where nothing was lost. So equal values stay equal in any file format.
+That hash is a row's residue. It is 0 where nothing was lost, so equal values stay equal in any
+file format.
 """
 
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ _EXACT_DIGITS = 15  # of a 64-bit float
 
 
 def residue_of(decoder: Decoder, column: Column, typed: pl.Series) -> Residue | None:
-    """None where the typed values are all that the cells held."""
+    """The column's residue, or None if the typed values hold all that the cells did."""
     cells: Array = decoder.batch.verbatim.get(column.name, decoder.batch.column(column.name))
     if column.kind == "date":
         return _unless_zero(_nanoseconds(cells))
@@ -33,7 +34,7 @@ def residue_of(decoder: Decoder, column: Column, typed: pl.Series) -> Residue | 
 
 
 def residue_of_left_out(cells: Array) -> Residue | None:
-    """For a column that is never read as values, such as lists of words."""
+    """The residue of a column that is never read as values, such as lists of words."""
     return _hashes(
         pl.Series([None if c is None else repr(c) for c in cells.to_pylist()], dtype=pl.String)
     )
@@ -47,7 +48,7 @@ def combined(residues: Iterable[tuple[str, Residue]], rows: int) -> pl.Series:
 
 
 def _nanoseconds(times: Array) -> pl.Series:
-    """Beyond the last whole microsecond."""
+    """The nanoseconds past each time's last whole microsecond."""
     if getattr(times.type, "unit", None) == "ns":
         return (pl.Series(times.cast(pa.int64())) % 1000).cast(pl.UInt64)
     if arrow_types.stored_as(times.type) != "text":
@@ -61,7 +62,7 @@ def _is_list_of_floats(kind: pa.DataType) -> bool:
 
 
 def _long_digits(cells: Array, floats: pl.Series) -> Residue | None:
-    """Of the numbers that have more digits than their floats."""
+    """Hash the digits of the numbers that a 64-bit float cannot hold exactly."""
     kind = cells.type
     if pa.types.is_duration(kind):
         cells = cells.cast(pa.int64())

@@ -32,9 +32,9 @@ _QUOTED_OR_USER = re.compile(r"""(?i)('[^']*'|"[^"]*")|\buser\b""")
 class Rows:
     frame: pl.DataFrame
     keys: Integers
-    numbers: Integers  # in their channel, before any step
+    numbers: Integers  # each row's number in its channel, before any step
     residues: Mapping[str, Residue] = field(default_factory=dict)  # by column, for --dedup
-    rewritten: frozenset[str] = frozenset()  # or dropped, by the Python steps so far
+    rewritten: frozenset[str] = frozenset()  # columns that Python steps changed or dropped
 
     def kept(self, mask: Any) -> "Rows":
         residues = {name: residue[mask] for name, residue in self.residues.items()}
@@ -79,7 +79,7 @@ def meets(
     timezone: str | None = None,
 ) -> Any:
     """Which rows meet a condition. With `by_row`, it may not look at other rows, as avg() does."""
-    with _refusing(sql, flag):
+    with _sql_errors_as_refused(sql, flag):
         try:
             condition = _parsed(sql)
             mask = _evaluated(condition, frame)
@@ -97,7 +97,7 @@ def meets(
 
 def columns_in(sql: str, flag: str) -> list[str]:
     """The columns that a condition reads."""
-    with _refusing(sql, flag):
+    with _sql_errors_as_refused(sql, flag):
         names = _parsed(sql).meta.root_names()
     if not names:
         raise Refused("it names no column", f"{flag} {sql}", "Write a condition such as age > 30.")
@@ -105,12 +105,12 @@ def columns_in(sql: str, flag: str) -> list[str]:
 
 
 def _parsed(sql: str) -> pl.Expr:
-    """To SQL, a bare `user` is a function. Here it can only be a column."""
+    """Parse a condition. A bare `user` is quoted first, or SQL would take it for a function."""
     return pl.sql_expr(_QUOTED_OR_USER.sub(lambda found: found[1] or f'"{found[0]}"', sql))
 
 
 def _on_clock(zone: str, literal: re.Match[str]) -> str:
-    """The literal as a time of day in `zone`, which is how columns hold their times."""
+    """Convert a zoned literal to local time in `zone`, which is how the columns hold times."""
     try:
         moment = datetime.fromisoformat(literal[1] + (literal[2] or "Z")).astimezone(ZoneInfo(zone))
     except (ValueError, OverflowError):  # polars will refuse it
@@ -119,7 +119,7 @@ def _on_clock(zone: str, literal: re.Match[str]) -> str:
 
 
 @contextmanager
-def _refusing(sql: str, flag: str) -> Iterator[None]:
+def _sql_errors_as_refused(sql: str, flag: str) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:
@@ -149,5 +149,6 @@ def _custom(step: PythonStep, rows: Rows) -> Rows:
     rows = replace(rows, frame=result, residues=residues, rewritten=rows.rewritten | gone)
     if len(result) == len(rows.keys):
         return rows
-    first = np.zeros(len(result), np.int64)  # which rows these are is lost; the first stands in
+    # the rows' origins are unknown, so errors name the batch's first row
+    first = np.zeros(len(result), np.int64)
     return replace(rows, keys=rows.keys[first], numbers=rows.numbers[first])

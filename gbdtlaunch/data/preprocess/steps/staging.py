@@ -35,10 +35,10 @@ from .typed_frames import as_arrow, type_name, typed, with_zones
 
 @dataclass(frozen=True)
 class Staging:
-    table: Table  # of the rows that came out
-    chunks: list[Chunk]  # that hold them
+    table: Table  # the rows that came out of the steps
+    chunks: list[Chunk]  # the temporary files that hold those rows
     inherited: Inherited
-    scan: ScanResult  # of the source
+    scan: ScanResult  # the scan of the source, before the steps
     steps: list[Step]
     notices: list[str]
 
@@ -50,7 +50,7 @@ class _Work:
     profiles: dict[str, Profile]
     formats: Sequence[Format]
     categories: set[str]  # the columns that stay text, whatever a filter leaves of them
-    uncompared: set[str]  # by --dedup
+    uncompared: set[str]  # the columns that --dedup ignores
     left_out: Sequence[str]  # the columns that --dedup compares though they can be no features
     fault_limit: int | None
     shared: Shared
@@ -58,7 +58,7 @@ class _Work:
 
 @dataclass
 class _Outcome:
-    """Of one split."""
+    """What the steps made of one split."""
 
     counts: Any  # the rows into and out of each stage
     chunks: list[Chunk] = field(default_factory=list)
@@ -176,8 +176,9 @@ def _stage_channel(
     executor: Executor,
     rejects: Rejects,
 ) -> list[Step]:
-    """`splits` come with their rows. Each one's chunks are added to those of its first file,
-    and the columns that Python steps changed to `rewritten`.
+    """Apply the steps to one channel's `splits`, which are paired with their row counts.
+
+    Adds each split's output to `chunks`, under its first file, and changed columns to `rewritten`.
     """
     stages, ours = stages_of(work.spec, channel == "train"), []
     counts, hashed = np.zeros((len(stages), 2), int), []
@@ -211,7 +212,7 @@ def _later_rows(table: Sequence[Hashed], bucket: int) -> Any:
 
 
 def _keep_firsts(later_rows: Iterable[Any], rows: int, chunks: Sequence[Chunk]) -> int:
-    """Of equal rows, the first stays. Gives the rows that are left."""
+    """Mark duplicates as dropped in the chunks, and return the number of rows left."""
     repeated, left, first = np.zeros(rows // 8 + 1, np.uint8), rows, 0
     for later in later_rows:
         np.bitwise_or.at(repeated, later >> 3, (1 << (later & 7)).astype(np.uint8))
@@ -278,7 +279,7 @@ def _chunk(rows: Rows, work: _Work, split: Split) -> Chunk:
 
 
 def _without_unknown_columns(spec: DataSpec, names: list[str]) -> DataSpec:
-    """Options may name columns that a step has yet to make."""
+    """The spec without the columns that the source lacks, which a step may yet create."""
 
     def known(column: object) -> bool:
         return column in names or str(column).isdecimal()

@@ -1,4 +1,4 @@
-"""Between a batch's cells and the polars frames that conditions and Python steps are given."""
+"""Convert between a batch's cells and the polars frames that conditions and steps work on."""
 
 from collections.abc import Container, Iterable
 from typing import Any
@@ -18,7 +18,7 @@ _INTEGERS: dict[str, Any] = {"Int64": pl.Int64, "Decimal": pl.Decimal(38, 0)}
 
 
 def type_name(column: Column, profile: Profile) -> str:
-    """As a condition would name the values: true is a boolean, and 'yes' is a word."""
+    """The polars type that steps get for a column. true is a Boolean, but 'yes' stays a String."""
     if profile.counts["unreadable"]:  # ids of raw bytes
         return "Binary"
     if column.kind == "boolean":
@@ -39,7 +39,7 @@ def typed(decoder: Decoder, column: Column, profile: Profile) -> pl.Series:
 
 
 def typed_as(decoder: Decoder, column: Column, kind: str) -> pl.Series:
-    """`kind` is a `type_name`."""
+    """Read a column as the polars type `kind`, which is a result of `type_name`."""
     name = column.name
     if kind == "Binary":
         return pl.Series(decoder.batch.column(name)).cast(pl.Binary)
@@ -69,7 +69,7 @@ def _numbers(decoder: Decoder, name: str, kind: str) -> pl.Series:
     floats = pl.Series(numbers.cast(width, safe=False)).fill_nan(None)
     if kind not in _INTEGERS or (floats % 1).cast(pl.Boolean).any():  # a later table has fractions
         return floats
-    if not pa.types.is_integer(numbers.type):  # these have lost digits that the cells have
+    if not pa.types.is_integer(numbers.type):  # floats lose digits, so parse the cells again
         cells = values.trimmed(decoder.batch.column(name).cast(pa.string()))
         numbers = arrays.only(cells, arrays.is_valid(numbers))
     integers = pl.Series(numbers).cast(_INTEGERS[kind], strict=False)
@@ -81,7 +81,7 @@ def _numbers(decoder: Decoder, name: str, kind: str) -> pl.Series:
 
 
 def with_zones(frame: pl.DataFrame, columns: Iterable[Column]) -> pl.DataFrame:
-    """Steps are given times in UTC without their zone, and here those get it back."""
+    """Mark as UTC the times that had a zone, which the steps were given without it."""
     in_utc = {each.name for each in columns if each.zoned and not each.timezone}
     return frame.with_columns(
         pl.col(name).dt.replace_time_zone("UTC")
@@ -91,7 +91,7 @@ def with_zones(frame: pl.DataFrame, columns: Iterable[Column]) -> pl.DataFrame:
 
 
 def as_arrow(frame: pl.DataFrame, categories: Container[str]) -> Any:
-    """Strings that a step made, and yes and no, are typed later like the cells of a text file."""
+    """Convert to Arrow. Strings outside `categories` are marked to be parsed like CSV cells."""
     table = frames.as_stream(frame).read_all()
     fields = [
         each.with_metadata({arrow_types.UNTYPED: b""})
