@@ -15,6 +15,7 @@ from ...common.text import FORMULA, HARMLESS
 from ...data.readers.arrow_types import is_binary, stored_as
 from ...data.readers.spellings import unique_names
 from ...store import workspace
+from ...store.overwriting import check_output
 
 _PARQUET = (".parquet", ".parq", ".pq", ".pqt")
 # Any other name gets CSV, as scores.txt or scores.2024-06 should.
@@ -31,10 +32,12 @@ def output_path(name: str) -> Path:
         cause = "one file of predictions can be written only on this machine"
         raise Refused(cause, name, "Give --out a path, or a prefix such as s3://bucket/scores/.")
     out = workspace.absolute(name)
-    check_suffix(out.suffix, str(out))
     if out.is_dir():
         cause = "the predictions could not be written (this is a folder)"
         raise Refused(cause, str(out), "Give --out a file's name, or end it in / for parts.")
+    # Overwriting a model is the worse mistake, so it is reported before a wrong suffix.
+    check_output(out, [], "Give --out another file.")
+    check_suffix(out.suffix, str(out))
     return out
 
 
