@@ -9,7 +9,7 @@ import pytest
 import xgboost
 from numpy.random import _sfc64 as small_extension
 
-from gbdtlaunch import advise, plan, predict, train
+from gbdtlaunch import RunFailed, advise, plan, predict, train
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import dataset_for, refusal
 
@@ -52,6 +52,7 @@ def test_another_fault_is_not_blamed_on_openmp(library):
 def test_a_model_on_s3_is_fetched_once_xgboost_is_mended(aws, library):
     job = {"backend": "sagemaker", "stack": STACK, "rounds": 2, "detach": True, "yes": True}
     run = train(dataset_for(), **job)
-    assert "`brew install libomp`" in refusal(run.wait).remedy
+    with pytest.raises(RunFailed, match="`brew install libomp`"):
+        run.wait()
     library.unlink()
     assert run.wait().to_dict()["state"] == "completed"

@@ -124,6 +124,8 @@ def test_parts_go_to_s3_with_the_marker_last(model, aws, small_splits):
     aws.put("scores/june-old/part-0000000-00000.csv")
     result = predict(model, write(table(100)), out=f"{aws.root}/scores/june/")
     assert result.to_dict()["out"] == f"{aws.root}/scores/june/"
-    assert aws.writes()[-1][1]["Key"] == "scores/june/_SUCCESS"
+    written = [call["Key"] for _, call in aws.writes() if "Key" in call]
+    assert [key for key in written if not key.endswith("_WRITING")][-1] == "scores/june/_SUCCESS"
+    assert not aws.keys("scores/june/_WRITING")
     assert result.to_polars().equals(predict(model, "data.csv", out="one.csv").to_polars())
     assert "--overwrite" in refusal(predict, model, "data.csv", out=result.path).remedy
