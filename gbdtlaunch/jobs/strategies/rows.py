@@ -1,10 +1,13 @@
 """XGBoost's own distributed training: the workers grow each tree together.
 
-    a round = row work / instances + histogram work + all-reduce of histograms
+a round = row work / instances + histogram work + all-reduce of histograms
 
 As instances are added, the first term falls, the second stays and the third grows.
 """
 
+from typing import ClassVar
+
+from ...config.spec import Distribution
 from ..workload import BIN_BYTES, Workload
 from .base import Share, Strategy, Traffic
 
@@ -14,7 +17,7 @@ _SKETCH_BYTES = 128  # for each bin; `approx` sends its sketches before every tr
 class Rows(Strategy):
     """Each worker holds some of the shards."""
 
-    distribution = "sharded"
+    distribution: ClassVar[Distribution] = "sharded"
     trainer = "rows"
     reads_all_rows = False
     exchanges_histograms = True
