@@ -16,7 +16,11 @@ import pytest
 from pyarrow import parquet
 
 import gbdtlaunch
+from gbdtlaunch.models.evaluation.metrics import Scorer
+from gbdtlaunch.models.predicting.predictor import Predictor
+from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
+from gbdtlaunch.runtime.shards.reading import read_shard
 from tests.handler import IMAGE, handler
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
 from tests.support import refusal
@@ -228,6 +232,20 @@ def rows_of(run, channel):
     return table.filter(np.isin(table["serial"], serials))
 
 
+def scores_of_training_shards(run, workspace):
+    """`predict`'s scores for the training rows, with their features as the shards hold them."""
+    job = Job.from_json((workspace / "runs" / run.id / "job.json").read_bytes())
+    predictor = Predictor(gbdtlaunch.load(run).booster)
+    scorer = Scorer(predictor.about, params=predictor.params)
+    for number, shard in enumerate(job.train.shards):
+        with read_shard(job, shard) as blocks:
+            for _, rows in blocks:
+                groups = None if rows.group is None else rows.group + ROWS * number
+                scores = predictor.scores(rows.features, rows.offset)
+                scorer.add(scores, rows.label.astype(float), rows.weight, groups)
+    return scorer.scores()
+
+
 def as_dicts(table, steps):
     """Single rows, which are sent prepared, and hold a sparse vector as {index: value}."""
     frame = pl.from_arrow(table)
@@ -260,7 +278,7 @@ def exported_handler():
         for n, case in enumerate(RUNNING + REPEATS)
     ],
 )
-def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler):
+def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler, workspace):
     options = prepare(case)
     steps = options.get("steps", [])
     run = fit(options, instances=1)
@@ -272,10 +290,12 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
     answers = predicted.to_dicts()
     assert len({tuple(answer.values()) for answer in answers}) > 1, "the model has learned nothing"
 
+    scores = predicted.scores
     # A training row's target encoding leaves out its own fold, so `predict` encodes it otherwise.
-    if (channel, case["ids"]) != ("train", "target"):
-        [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
-        assert predicted.scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
+    if (channel, case["ids"]) == ("train", "target"):
+        scores = scores_of_training_shards(run, workspace)
+    [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
+    assert scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
 
     rows = as_dicts(table, steps)
     assert_same_answers(gbdtlaunch.load(run).predict(rows, prepared=True).to_dicts(), answers)

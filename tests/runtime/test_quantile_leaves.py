@@ -15,7 +15,8 @@ from gbdtlaunch.runtime.training.checkpoint import Checkpoint
 from gbdtlaunch.runtime.training.leaf_quantiles import integer_weights, leaf_quantiles
 from gbdtlaunch.runtime.training.loading.matrices import load
 from gbdtlaunch.runtime.training.trainers import Trainer
-from tests.support import predict
+from tests.sparse import as_csr, as_libsvm
+from tests.support import predict, write
 
 ROWS = 900
 RANDOM = np.random.default_rng(0)
@@ -65,7 +66,11 @@ def test_a_leaf_gets_the_quantile_that_numpy_gives(seed):
         (ABSOLUTE | {"colsample_bynode": 0.6}, {"base_margin": X[:, 0] * 1e6}),
         (ABSOLUTE | {"grow_policy": "lossguide", "max_leaves": 9}, {"weight": X[:, 2] / 4 + 1}),
         (QUANTILES, {}),
-        (QUANTILES | {"num_parallel_tree": 3}, {"weight": X[:, 2] + 1}),
+        pytest.param(
+            QUANTILES | {"num_parallel_tree": 3},
+            {"weight": X[:, 2] + 1},
+            marks=pytest.mark.skipif(machine.xgboost_version() < (3, 2), reason="XGBoost fails"),
+        ),
     ],
 )
 def test_on_one_worker_the_model_is_xgboosts_bit_for_bit(params, columns):
@@ -117,3 +122,22 @@ def test_three_workers_with_unlike_rows_give_the_model_of_one(params, options):
     assert np.ptp(predict(one, X)) > 1
     np.testing.assert_allclose(predict(three, X), predict(one, X), rtol=1e-5, atol=1e-5)
     assert three.metrics == pytest.approx(one.metrics, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_a_search_whose_workers_share_each_trial_gives_the_model_of_one():
+    options = {"trials": 2, "space": {"eta": [0.3, 0.5]}, "rounds": 6, "params": ABSOLUTE}
+    options |= {"shards": 2, "order": "keep", "validation": 0.2, "drop": ["w"], "threads": 1}
+    one, two = (
+        gbdtlaunch.tune(sorted_table(), instances=count, distribution="sharded", **options).best
+        for count in (1, 2)
+    )
+    np.testing.assert_allclose(predict(two, X), predict(one, X), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_two_workers_give_the_model_of_one_on_sparse_rows():
+    file = write(as_libsvm(as_csr(np.where(X > -0.5, X, np.nan)), LABELS), "rows.libsvm")
+    options = {"shards": 2, "validation": 0.2, "rounds": 8, "threads": 1, "params": QUANTILES}
+    one, two = (gbdtlaunch.train(file, instances=count, **options) for count in (1, 2))
+    np.testing.assert_allclose(predict(two, X), predict(one, X), rtol=1e-5, atol=1e-5)

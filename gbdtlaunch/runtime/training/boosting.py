@@ -61,9 +61,11 @@ def _leaves_would_vary(job: Job) -> bool:
         return False
     if xgboost.collective.get_world_size() > 1 and shards_by_rank[0] != shards_by_rank[1]:
         return True
-    # Even one worker adds up weights in 32 bits, and several could not repeat its rounding.
+    # On one worker, XGBoost adds up weights in 32 bits, with a rounding that several workers could
+    # not repeat. Version 3.0 also fails on several trees for each round.
+    is_unrepeatable = job.weighted or params.get("num_parallel_tree", 1) > 1
     method = params["tree_method"], params.get("device", "cpu"), params.get("subsample", 1)
-    return job.weighted and method == ("hist", "cpu", 1)
+    return is_unrepeatable and method == ("hist", "cpu", 1)
 
 
 class PlainBoosting:
