@@ -16,7 +16,7 @@ from gbdtlaunch.runtime.training.leaf_quantiles import integer_weights, leaf_qua
 from gbdtlaunch.runtime.training.loading.matrices import load
 from gbdtlaunch.runtime.training.trainers import Trainer
 from tests.sparse import as_csr, as_libsvm
-from tests.support import predict, write
+from tests.support import predict, refusal, write
 
 ROWS = 900
 RANDOM = np.random.default_rng(0)
@@ -141,3 +141,10 @@ def test_two_workers_give_the_model_of_one_on_sparse_rows():
     options = {"shards": 2, "validation": 0.2, "rounds": 8, "threads": 1, "params": QUANTILES}
     one, two = (gbdtlaunch.train(file, instances=count, **options) for count in (1, 2))
     np.testing.assert_allclose(predict(two, X), predict(one, X), rtol=1e-5, atol=1e-5)
+
+
+@before_3_4
+def test_dart_is_refused_only_if_the_rows_are_divided():
+    table, options = sorted_table(), {"shards": 2, "params": ABSOLUTE | {"booster": "dart"}}
+    assert "requires one instance" in refusal(gbdtlaunch.plan, table, instances=2, **options).cause
+    assert gbdtlaunch.plan(table, instances=1, **options).request["params"]["booster"] == "dart"

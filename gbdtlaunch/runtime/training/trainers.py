@@ -87,10 +87,6 @@ class BaseTrainer(ABC):
         """
         return self._model_so_far() if is_wanted else None
 
-    def describe_experts(self, scored: bool) -> list[dict[str, Any]]:
-        """Return the report's entry for each expert. With `scored`, this is a collective call."""
-        return []
-
     def report_fields(self, is_final: bool) -> dict[str, Any]:
         """Further fields for rank 0's Report. Every worker calls this, so it may be collective."""
         return {}
