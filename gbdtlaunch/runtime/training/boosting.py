@@ -117,14 +117,14 @@ class QuantileBoosting:
         self._trees_per_output = params.get("num_parallel_tree", 1)
         eta = np.float32(params.get("eta", TREE_DEFAULTS["eta"]))
         self._rate = eta / np.float32(self._trees_per_output)
-        self._resources = {name: params[name] for name in ("nthread", "device") if name in params}
+        self._resources = {"nthread": params["nthread"], "device": params.get("device", "cpu")}
         self._labels = train.get_label()[:, None]
         self._weights = train.get_weight()[:, None] if weighted else np.ones_like(self._labels)
         self._integer_weights = integer_weights(train.get_weight()) if weighted else None
 
         self._forest = Forest(model.reset(), self._outputs, self._trees_per_output)
         self._margins = {channel: self._predict(model, each) for channel, each in matrices.items()}
-        self.scored = {channel: without_features(each) for channel, each in matrices.items()}
+        self.scored: Matrices = {name: without_features(each) for name, each in matrices.items()}
         self.scorer = xgboost.Booster(params | {"base_score": 0}, [self.scored["train"]]).reset()
         # With another objective, the model grows the same trees and does not refit their leaves.
         self._grower = model
