@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+
+from .spans import cast_spans
 
 _SPACE, _COLON, _NEWLINE, _QID = b" :\n\0"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What every line has besides its label and its cells."""
+    """Whether every line has a weight and a qid, besides its label and its cells."""
 
     weighted: bool
     grouped: bool
@@ -71,16 +72,3 @@ def parse(block: bytes, layout: Layout) -> Lines:
         numbers(indices, np.uint32),
         numbers(values, np.float32),
     )
-
-
-def cast_spans(block: bytes, starts: Any, ends: Any, dtype: type) -> NDArray[Any]:
-    """Parse the numbers in ascending spans, in place: Arrow sees the text between them as nulls."""
-    if not len(starts):
-        return np.empty(0, dtype)
-    offsets = np.empty(2 * len(starts), np.int32)
-    offsets[::2], offsets[1::2] = starts, ends
-    every_other = b"\x55" * (len(offsets) // 8 + 1)
-    buffers = [pa.py_buffer(each) for each in (every_other, offsets, block)]
-    spans = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-    numbers = spans.cast(pa.from_numpy_dtype(np.dtype(dtype))).buffers()[1]
-    return np.frombuffer(numbers, dtype, len(spans))[::2].copy()

@@ -13,6 +13,7 @@ from ..util.files import reuse_freed_memory
 from . import libsvm
 from .layout import RowLayout
 from .rows import CsrRows, Rows
+from .spans import cast_spans
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class CsvReader(LineReader):
         text = np.frombuffer(block, np.uint8)
         separators = np.flatnonzero((text == ord(",")) | (text == ord("\n")))
         starts = np.append(0, separators + 1)[:-1]
-        cells = libsvm.cast_spans(block, starts, separators, np.float32)
+        cells = cast_spans(block, starts, separators, np.float32)
         return Rows(self.layout, cells.reshape(-1, self.layout.width))
 
 

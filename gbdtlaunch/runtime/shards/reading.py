@@ -2,20 +2,16 @@
 
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
-
-import numpy as np
 
 from ..job import Job, ShardFile
 from ..util.parallel import ordered_map
 from . import s3
-from .libsvm import cast_spans
 from .readers import ShardReader, reader_for
-from .rows import Rows, Table
+from .rows import Rows
 
 _BLOCK_BYTES = 2**19
 
@@ -72,22 +68,3 @@ def _open(job: Job, uri: str) -> BinaryIO:
     s3.download(uri, copy, job.region, job.profile)
     copy.seek(0)
     return copy
-
-
-def is_binary(name: str) -> bool:
-    return name.endswith(".f32")
-
-
-def parser(name: str, columns: int) -> Callable[[bytes], Table]:
-    """For blocks of this shard. It raises ValueError for anything but whole rows of numbers."""
-    if is_binary(name):
-        return lambda block: np.frombuffer(block, "<f4").reshape(-1, columns)
-    return partial(parse, columns=columns)
-
-
-def parse(block: bytes, columns: int) -> Table:
-    """Parse CSV, in two thirds of the time of Arrow's reader."""
-    text = np.frombuffer(block, np.uint8)
-    separators = np.flatnonzero((text == ord(",")) | (text == ord("\n")))
-    starts = np.append(0, separators + 1)[:-1]
-    return cast_spans(block, starts, separators, np.float32).reshape(-1, columns)
