@@ -37,8 +37,8 @@ class Rows:
         return self._optional("group")
 
     @property
-    def features(self) -> Table | Csr:
-        """A matrix that XGBoost accepts. A missing value is NaN, or is absent if it is sparse."""
+    def features(self) -> Any:
+        """A Table with NaN for a missing value, or in CsrRows a Csr matrix that leaves it out."""
         return self.table[:, self.layout.leading :]
 
     @property

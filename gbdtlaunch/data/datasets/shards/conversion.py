@@ -1,7 +1,6 @@
 """Copy a Dataset into a text format, for a job that reads nothing else."""
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from ....store import Stage
 from ...readers import arrays
 from ...sources.files import RemoteContent
 from ..dataset import Dataset
-from ..manifest import REJECTED, IdTablesFile, Manifest, Shard, StoredFormat
+from ..manifest import REJECTED, IdTablesFile, Manifest, Shard
 from .formats import Csv, Libsvm, TextFormat
 from .pieces import Piece
 from .writing import ShardWriter
@@ -21,14 +20,16 @@ from .writing import ShardWriter
 _BLOCK_BYTES = 8 * 2**20
 
 
-class Conversion(ABC):
+class Conversion:
+    """Builds a Dataset of the same rows as another, in a text format."""
+
     title: str  # the new format, as messages spell it
-    name: StoredFormat
+    format: type[TextFormat]
 
     def __init__(self, dataset: Dataset) -> None:
         self._storage, self._manifest = dataset.storage, dataset.manifest
         self._source = dataset.shard_format
-        self.id = hashlib.sha256(f"{dataset.id} as {self.name}".encode()).hexdigest()[:16]
+        self.id = hashlib.sha256(f"{dataset.id} as {self.format.name}".encode()).hexdigest()[:16]
 
     def write(self, stage: Stage) -> Manifest:
         manifest, folder, shards = self._manifest, stage.folder, []
@@ -40,7 +41,7 @@ class Conversion(ABC):
             self._storage.download(name, folder / name)
         changes = {
             "id": self.id,
-            "options": manifest.options.model_copy(update={"format": self.name}),
+            "options": manifest.options.model_copy(update={"format": self.format.name}),
             "command": {k: v for k, v in manifest.command.items() if k != "shard_format"},
             "train": shards[: len(manifest.train)],
             "validation": shards[len(manifest.train) :],
@@ -61,15 +62,12 @@ class Conversion(ABC):
         with RemoteContent(self._storage, shard.path, shard.path, shard.bytes).open() as file:
             yield from map(self._source.parse, self._source.blocks(file, _BLOCK_BYTES))
 
-    @abstractmethod
-    def _target(self) -> TextFormat: ...
+    def _target(self) -> TextFormat:
+        return self.format(self._source.layout)
 
 
 class CsvConversion(Conversion):
-    title, name = "CSV", Csv.name
-
-    def _target(self) -> Csv:
-        return Csv(self._source.layout)
+    title, format = "CSV", Csv
 
 
 class LibsvmConversion(Conversion):
@@ -80,7 +78,7 @@ class LibsvmConversion(Conversion):
     lacks that feature, every row ends in one more, a constant, on which no tree can split.
     """
 
-    title, name = "libsvm", Libsvm.name
+    title, format = "libsvm", Libsvm
     _is_padded = False
 
     def write(self, stage: Stage) -> Manifest:
