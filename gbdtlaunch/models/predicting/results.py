@@ -59,7 +59,7 @@ class Results:
     def open(self, files: list[File], spec: DataSpec, executor: Executor) -> FeatureReader:
         about, tables = self.predictor.about, self.predictor.encoder.id_tables
         check_prepared(about.encoding, spec)
-        open_reader = FeatureReader
+        open_reader: type[FeatureReader] = FeatureReader
         if spec.steps:
             from ...data.preprocess.steps.predicting import SteppedReader  # loads polars
 
