@@ -159,7 +159,7 @@ def test_the_offset_lies_between_the_weight_and_the_group_and_is_no_feature(poli
         ({"params": PARAMS | {"base_score": 2}}, "takes the place of base_score"),
         ({"params": {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}}, "quantile"),
         ({"params": PARAMS | {"monotone_constraints": {"log_years": 1}}}, "is the offset"),
-        ({"drop": "log_years"}, "two parts"),
+        ({"drop": "log_years"}, "two roles"),
     ],
 )
 def test_what_would_ignore_the_offset_is_refused(policies, options, said):
