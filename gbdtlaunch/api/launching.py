@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from types import MappingProxyType
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from ..advisor import advisor
 from ..advisor.slowdown import slowdown_notice
@@ -11,21 +12,27 @@ from ..backends.executors import writes_in_place
 from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
-from ..config.file import read_layers
 from ..config.layers import Layer
-from ..config.options import gather, spec_of
+from ..config.options import flag, gather, spec_of
 from ..config.spec import Spec
+from ..config.stored import stored_config
 from ..data.datasets.dataset import Dataset, is_dataset
+from ..jobs.record import TRAINING_KINDS
+from ..runs.ending import open_store
+from ..runs.job import Job, stop_on_interrupt
 from ..runs.lineage import own_copy_of_parent
 from ..runs.plan import Plan, plan_resume
 from ..runs.resolved import resolve_config
 from ..runs.run import Run
+from ..store.layout import SEARCH_RECORD, STUDY_RECORD
+from ..store.run_store import RunStore
 from ..store.s3 import is_s3
 from ..studies.search.plan import SearchPlan, plan_search
 from ..studies.search.search import Search
 from ..studies.sweep.plan import NewSweep, SweepPlan, plan_remaining
 from ..studies.sweep.study import Study
 from .comparing import Subject, config_of, find
+from .opening import job_of
 
 
 class ArrowStream(Protocol):
@@ -39,8 +46,45 @@ class Sparse(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | ArrowStream | Sparse | tuple[Sparse, Any]
 Data: TypeAlias = Source | Sequence[Source] | Dataset
 Counts: TypeAlias = int | Sequence[int] | str
-Planned: TypeAlias = Plan | SweepPlan | SearchPlan | Run | Search  # the last two have started
-Prepare: TypeAlias = Callable[[Layer], Layer]  # may put a Dataset in place of the table
+Prepare: TypeAlias = Callable[[Layer, RunStore], Layer]  # may put a Dataset in place of the table
+Handle = TypeVar("Handle", covariant=True)
+
+
+class Planned(Protocol[Handle]):
+    """The plan of a job, a search or a sweep, as a command that launches sees it."""
+
+    @property
+    def billed(self) -> bool: ...
+
+    @property
+    def max_cost_usd(self) -> float | None: ...
+
+    @property
+    def requests(self) -> Mapping[str, Any]: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def launch(self, yes: bool, detach: bool = False) -> Handle: ...
+
+
+class Attachment:
+    """The plan for a job that needs no new launch. `view` is the job, or its Search."""
+
+    billed, max_cost_usd = False, None
+    requests: Mapping[str, Any] = MappingProxyType({})
+
+    def __init__(self, job: Job[Any], view: Any) -> None:
+        self._job, self._view = job, view
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._job.to_dict()
+
+    def launch(self, yes: bool, detach: bool = False) -> Any:
+        self._job.adopt()
+        if detach:
+            return self._view
+        with stop_on_interrupt(lambda: [self._job] if self._job.billed else []):
+            return self._view.wait()
 
 
 def plan_run(
@@ -48,16 +92,17 @@ def plan_run(
     instances: object,
     options: Mapping[str, object],
     dry_run: bool = False,
-    prepare: Prepare = dict,
+    prepare: Prepare | None = None,
 ) -> Plan:
+    store = open_store()
     layer = settings_of(data, {**options, "instances": instances})
-    spec = spec_of(_prepared(layer, dry_run, prepare))
+    spec = spec_of(_prepared(layer, store, dry_run, prepare))
     with aws_errors_as_refused():
         if spec.cluster.auto_instances:
             spec, why = advisor.resolve_auto_instances(spec)
             announce([why])
-        config = resolve_config(spec)
-        planned = Plan(config, config.launcher.cluster)
+        config = resolve_config(spec, store)
+        planned = Plan(config, config.planner.cluster)
     if notice := slowdown_notice(planned):
         planned.add_notice(notice)
     announce(planned.record.notices)
@@ -69,14 +114,14 @@ def plan_sweep(
     grid: Mapping[str, object],
     options: Mapping[str, object],
     dry_run: bool = False,
-    prepare: Prepare = dict,
+    prepare: Prepare | None = None,
 ) -> SweepPlan:
-    given = {**options, **grid}
+    store, given = open_store(), {**options, **grid}
     if given.get("factors") is not None and given.get("factor") is not None:
         raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
-    layer = _prepared(settings_of(data, options, grid), dry_run, prepare)
+    layer = _prepared(settings_of(data, options, grid), store, dry_run, prepare)
     with aws_errors_as_refused():
-        return NewSweep(layer)
+        return NewSweep(layer, store=store)
 
 
 def plan_tuning(
@@ -84,21 +129,22 @@ def plan_tuning(
     instances: object,
     options: Mapping[str, object],
     dry_run: bool = False,
-    prepare: Prepare = dict,
+    prepare: Prepare | None = None,
 ) -> SearchPlan:
+    store = open_store()
     layer = settings_of(data, {**options, "instances": instances}, tune=True)
-    spec = spec_of(_prepared(layer, dry_run, prepare))
+    spec = spec_of(_prepared(layer, store, dry_run, prepare))
     with aws_errors_as_refused():
-        return plan_search(spec)
+        return plan_search(spec, store)
 
 
-def _prepared(layer: Layer, dry_run: bool, prepare: Prepare) -> Layer:
+def _prepared(layer: Layer, store: RunStore, dry_run: bool, prepare: Prepare | None) -> Layer:
     """A dry run prepares nothing, and is refused if planning itself would write.
 
     Preparing may start a billed job, so its errors must not be turned into refusals.
     """
     if not dry_run:
-        return prepare(layer)
+        return prepare(layer, store) if prepare else layer
     with aws_errors_as_refused():
         _check_writes_nothing(spec_of(layer))
     return layer
@@ -114,58 +160,49 @@ def _check_writes_nothing(spec: Spec) -> None:
         raise Refused(cause, "--on", "Run `gbdtlaunch shard` first, and plan with its Dataset.")
 
 
-def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Planned:
-    """Return the Run or the Search itself if it needs no new launch."""
+def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Planned[Any]:
+    """Plan what a job or a study still lacks, or attach to a job that needs no new launch."""
+    store = open_store()
+    files = store.find(subject) if isinstance(subject, str | os.PathLike) else subject.files
     with aws_errors_as_refused():
-        if isinstance(found := find(subject), Study):
-            return plan_remaining(found, dict(options))
-        found = Run(found) if isinstance(found, Path) else found
-        if isinstance(found, Run) and found.record.study:
-            found = Search(found.record.study)
-        run = found.run if isinstance(found, Search) else found
-        if run.state not in ("failed", "stopped"):
-            if options.get("trials") not in (None, run.record.trials):
-                cause = f"only an incomplete search can change its trials, and this is {run.state}"
-                raise Refused(cause, "--trials", "Leave it out, or run `gbdtlaunch tune` anew.")
-            return found
-        [saved] = read_layers(config_of(run))
-        planned = plan_resume(saved, run.folder, options)
-    if isinstance(found, Search):
-        return SearchPlan(planned, found)
+        if files.record_name == STUDY_RECORD:
+            return plan_remaining(Study(files), dict(options), store)
+        job = job_of(files)
+        if job.record.kind in TRAINING_KINDS:
+            return _resume_training(Run(job.files), options, store)
+    if given := [flag(option) for option, value in options.items() if value is not None]:
+        raise Refused("a job that shards or scores cannot be changed", given[0], "Leave it out.")
+    return Attachment(job, job)
+
+
+def _resume_training(run: Run, options: Mapping[str, Any], store: RunStore) -> Planned[Any]:
+    search = Search(store.find(run.record.study, SEARCH_RECORD)) if run.record.study else None
+    if run.state not in ("failed", "stopped"):
+        if options.get("trials") not in (None, run.record.trials):
+            cause = f"only an incomplete search can change its trials, and this is {run.state}"
+            raise Refused(cause, "--trials", "Leave it out, or run `gbdtlaunch tune` anew.")
+        return Attachment(run, search or run)
+    planned = plan_resume(stored_config(run.files), run.files, options, store)
+    if search:
+        return SearchPlan(planned, search)
     announce(planned.record.notices)
     return planned
 
 
 def plan_replay(
     subject: Subject, data: Data | None, instances: Any, options: Mapping[str, Any]
-) -> Plan | SweepPlan | SearchPlan:
+) -> Planned[Run | Study | Search]:
     more = options.get("config") or []
-    found = find(subject)
+    found = find(subject, open_store())
     config = [config_of(found), *([more] if isinstance(more, str | os.PathLike) else more)]
     given = {**options, "config": config}
-    if isinstance(found, Run) and given.get("from_") is None:
-        given["from_"] = own_copy_of_parent(found.folder)
+    if given.get("from_") is None and not isinstance(found, Path):
+        given["from_"] = own_copy_of_parent(found.files)
     if gather({"config": config}, sweep={})["sweep"]:
         return plan_sweep(data, {"instances": instances}, given)
     if gather({"config": config}, tune=True)["tune"]:
         return plan_tuning(data, instances, given)
     return plan_run(data, instances, given)
-
-
-def finish(planned: Planned, yes: bool, detach: bool) -> Run | Study | Search:
-    if isinstance(planned, SweepPlan):
-        if detach:
-            raise Refused(
-                "a study needs its command to start its points", "--detach", "Leave it out."
-            )
-        return planned.run(yes)
-    if isinstance(planned, Plan):
-        return planned.launch(yes, detach)
-    if isinstance(planned, SearchPlan):
-        return planned.run(yes, detach)
-    if planned.state != "completed":
-        (planned.run if isinstance(planned, Search) else planned).monitor.adopt()
-    return planned if detach else planned.wait()
 
 
 def settings_of(

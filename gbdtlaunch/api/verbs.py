@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from ..advisor import advisor
 from ..advisor.advice import Advice
 from ..backends import implied_backend
-from ..backends.executors import check_placement, open_executor
-from ..backends.sagemaker.account.defaults import Defaults
-from ..backends.sagemaker.serving.export import Export, export_model
+from ..backends.executors import check_placement, open_executor, runs_as_job
 from ..common import machine
 from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
@@ -23,16 +21,18 @@ from ..data.datasets.inputs import obtain_dataset
 from ..data.datasets.transfer import publish
 from ..models.predicting.predictions import Predictions
 from ..reports.report import Report
+from ..runs.ending import open_store
 from ..runs.lineage import with_template
 from ..runs.plan import Plan
 from ..runs.run import Run, find_model
 from ..store import open_storage, workspace
+from ..store.run_store import RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
 from . import table_jobs
+from .account import Export, export_model, upload_target, with_upload_key
 from .chaining import sharded_first
 from .comparing import Difference, Subject
-from .inventory import open_run_or_study
 from .keywords import (
     AdviseOptions,
     ExportOptions,
@@ -47,8 +47,8 @@ from .keywords import (
 from .launching import (
     Counts,
     Data,
+    Planned,
     Source,
-    finish,
     plan_replay,
     plan_resumption,
     plan_run,
@@ -56,6 +56,7 @@ from .launching import (
     plan_tuning,
     settings_of,
 )
+from .opening import open_run_or_study
 from .signatures import with_options
 
 if TYPE_CHECKING:
@@ -89,23 +90,20 @@ def shard(
         >>> dataset = gbdtlaunch.shard("data.csv", label="label", validation=0.2)
     """
     spec = table_jobs.shard_spec(data, instances, options)
-    if table_jobs.is_job(spec):
-        return table_jobs.dataset_of(table_jobs.plan_shard(spec).submit(yes))
-    return shard_here(spec)
+    if runs_as_job(spec.cluster):
+        return table_jobs.dataset_of(table_jobs.plan_shard(spec, open_store()).launch(yes))
+    return shard_here(spec, open_store())
 
 
-def shard_here(spec: Spec) -> Dataset:
-    """Led by this process, though Dask's workers may do the work."""
+def shard_here(spec: Spec, store: RunStore) -> Dataset:
+    """Shard in this process, or on the Dask workers that it leads."""
     account = Account(spec.cluster.profile, spec.cluster.region)
     with aws_errors_as_refused():
-        to, defaults = spec.data.to, Defaults(account, spec.cluster.stack)
-        if spec.cluster.stack and not to:
-            to = defaults.ready_root()
-        key = defaults.upload_key(spec.cluster, to)
+        to, key = upload_target(spec, account)
         root = open_storage(to or str(workspace.home()), account, key)
         check_placement(spec.cluster)
         executor = partial(open_executor, spec.cluster)
-        data = with_template(spec.data, account)
+        data = with_template(spec.data, account, store=store)
         dataset = obtain_dataset(data, spec.instance_counts, None, root, account, None, executor)
         return publish(dataset, root) if to else dataset
 
@@ -200,7 +198,7 @@ def sweep(
         >>> table = study.to_pandas()
     """
     prepare = partial(sharded_first, approve=lambda _: yes)
-    return plan_sweep(data, {"instances": instances}, options, prepare=prepare).run(yes)
+    return plan_sweep(data, {"instances": instances}, options, prepare=prepare).launch(yes)
 
 
 @with_options
@@ -237,7 +235,7 @@ def tune(
         >>> table = search.to_pandas()
     """
     prepare = partial(sharded_first, approve=lambda _: yes)
-    return plan_tuning(data, instances, options, prepare=prepare).run(yes, detach)
+    return plan_tuning(data, instances, options, prepare=prepare).launch(yes, detach)
 
 
 @with_options
@@ -307,7 +305,11 @@ def resume(
     Example:
         >>> run = gbdtlaunch.resume(run.id, retries=2)
     """
-    return finish(plan_resumption(subject, {**options, "instances": instances}), yes, detach)
+    if isinstance(subject, str | os.PathLike):
+        subject = open_run_or_study(subject, open_store())
+    planned: Planned[Run | Study | Search]
+    planned = plan_resumption(subject, {**options, "instances": instances})
+    return planned.launch(yes, detach)
 
 
 @with_options
@@ -339,7 +341,7 @@ def replay(
     Example:
         >>> deeper = gbdtlaunch.replay(run, params={"max_depth": 8})
     """
-    return finish(plan_replay(subject, data, instances, options), yes, detach=False)
+    return plan_replay(subject, data, instances, options).launch(yes)
 
 
 def report(subject: Run | Study | Search | str | os.PathLike[str]) -> Report | Study | Search:
@@ -358,9 +360,10 @@ def report(subject: Run | Study | Search | str | os.PathLike[str]) -> Report | S
     Example:
         >>> page = gbdtlaunch.report(run).path
     """
+    store = open_store()
     if isinstance(subject, str | os.PathLike) and Path(subject).is_file():
-        subject = _run_of_model(Path(subject))
-    found = open_run_or_study(subject) if isinstance(subject, str | os.PathLike) else subject
+        subject = _run_of_model(Path(subject), store)
+    found = open_run_or_study(subject, store) if isinstance(subject, str | os.PathLike) else subject
     if isinstance(found, Run):
         machine.require_xgboost()
         return Report(found)
@@ -368,12 +371,12 @@ def report(subject: Run | Study | Search | str | os.PathLike[str]) -> Report | S
     return found
 
 
-def _run_of_model(path: Path) -> Run:
+def _run_of_model(path: Path, store: RunStore) -> Run:
     machine.require_xgboost()
     from ..models.loading import find_run, open_booster  # loads XGBoost
 
-    _, about = open_booster(path)
-    if not (found := find_run(path.absolute(), about.run)):
+    _, about = open_booster(path, store=store)
+    if not (found := find_run(path.absolute(), about.run, store=store)):
         cause = f"a report needs the record of {about.run}, which is not in this workspace"
         raise Refused(cause, str(path), "Set GBDTLAUNCH_HOME to the workspace that holds it.")
     return Run(found[0])
@@ -393,7 +396,7 @@ def diff(a: Subject, b: Subject) -> Difference:
         >>> gbdtlaunch.diff(run, deeper).settings["model.params.max_depth"]
         (4, 8)
     """
-    return Difference(a, b)
+    return Difference(a, b, open_store())
 
 
 @with_options
@@ -441,16 +444,19 @@ def predict(
     if isinstance(data[0] if isinstance(data, list) and data else data, Mapping):
         raise Refused("dicts are no table", "DATA", "Call gbdtlaunch.load(model).predict(rows).")
     spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
-    if table_jobs.is_job(spec):
+    store = open_store()
+    if runs_as_job(spec.cluster):
         asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
-        job = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked).submit(yes)
-        _, about = open_booster(find_model(model))
+        planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
+        job = planned.launch(yes)
+        _, about = open_booster(find_model(model, store), store=store)
         return table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
     check_placement(spec.cluster)
     executor = partial(open_executor, spec.cluster)
     with aws_errors_as_refused():
-        path = find_model(model)
-        results = Results.of(open_model(path, expert), carry, threshold, contributions)
+        path = find_model(model, store)
+        results = Results.of(open_model(path, expert, store=store), carry, threshold, contributions)
+        spec = with_upload_key(spec, target)
         return predict_table(path, results, spec, target, overwrite, executor)
 
 
@@ -474,7 +480,7 @@ def load(model: Run | str | os.PathLike[str]) -> "Model":
     from ..models.model import Model  # loads XGBoost
 
     with aws_errors_as_refused():
-        return Model(find_model(model))
+        return Model(find_model(model, open_store()))
 
 
 @with_options
@@ -503,4 +509,4 @@ def export(
     machine.require_xgboost()
     spec = build_spec(options)
     with aws_errors_as_refused():
-        return export_model(find_model(model), os.fspath(out), spec)
+        return export_model(find_model(model, open_store()), os.fspath(out), spec)

@@ -1,7 +1,6 @@
 """The registry of backends. Each is imported on first use, and only here is it known by name."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,23 +8,20 @@ from ..common.aws import Account
 from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, Spec
 from ..data.datasets.dataset import Dataset
 from ..jobs.params import TrainParams
-from ..jobs.record import RunRecord
 from ..jobs.workload import Resources
-from .base import Capabilities, JobMonitor, Launcher
+from .base import Backend, Capabilities, TrainingPlanner
 
-_BACKENDS: dict[BackendName, tuple[str, str]] = {
-    "local": ("local:LocalLauncher", "supervised:SupervisedMonitor"),
-    "dask": ("dask.launcher:DaskLauncher", "supervised:SupervisedMonitor"),
-    "sagemaker": (
-        "sagemaker.launcher:SageMakerLauncher",
-        "sagemaker.monitoring.monitor:SageMakerMonitor",
-    ),
+# The module that defines each backend's `BACKEND`.
+_MODULES: dict[BackendName, str] = {
+    "local": "local",
+    "dask": "dask.backend",
+    "sagemaker": "sagemaker.backend",
 }
 
 
-def _launcher_class(cluster: ClusterSpec) -> type[Launcher]:
-    launcher: type[Launcher] = resolve_name(f"{__name__}.{_BACKENDS[cluster.backend][0]}")
-    return launcher
+def backend_of(cluster: ClusterSpec) -> Backend:
+    backend: Backend = resolve_name(f"{__name__}.{_MODULES[cluster.backend]}:BACKEND")
+    return backend
 
 
 def implied_backend(options: Collection[str]) -> tuple[BackendName, str] | None:
@@ -38,28 +34,23 @@ def implied_backend(options: Collection[str]) -> tuple[BackendName, str] | None:
 
 
 def capabilities(cluster: ClusterSpec) -> Capabilities:
-    """What a job on this cluster can do. It needs no data, credentials or network."""
-    return _launcher_class(cluster).capabilities(cluster)
+    return backend_of(cluster).scheduler.capabilities(cluster)
 
 
-def our_worker(cluster: ClusterSpec) -> Mapping[str, Any]:
-    """The cluster options with which its backend runs our own worker."""
-    return _launcher_class(cluster).our_worker
+def script_mode_options(cluster: ClusterSpec) -> Mapping[str, Any]:
+    """The cluster options that make its backend run our own worker."""
+    return backend_of(cluster).planner.script_mode_options
 
 
 def candidate_resources(
     spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
 ) -> list[Resources]:
-    launcher = _launcher_class(spec.cluster)
-    if dataset:
-        return launcher.candidates_for(spec, training, counts, dataset)
-    return launcher.candidate_resources(spec, training, counts)
+    return backend_of(spec.cluster).planner.candidate_resources(spec, training, counts, dataset)
 
 
-def launcher_for(spec: Spec, training: TrainParams, account: Account) -> Launcher:
-    return _launcher_class(spec.cluster)(spec, training, account)
+def planner_for(spec: Spec, training: TrainParams, account: Account) -> TrainingPlanner:
+    if spec.cluster.backend == "dask":  # in SageMaker Studio, its uploads too need the SDK's key
+        from .sagemaker.account.defaults import with_upload_key
 
-
-def monitor_for(folder: Path, record: RunRecord) -> JobMonitor:
-    monitor: type[JobMonitor] = resolve_name(f"{__name__}.{_BACKENDS[record.cluster.backend][1]}")
-    return monitor(folder, record)
+        spec = with_upload_key(spec, spec.data.to)
+    return backend_of(spec.cluster).planner(spec, training, account)

@@ -1,7 +1,12 @@
-"""The backend interface: a Launcher starts a job, and a JobMonitor gives its status."""
+"""The interface of a backend.
+
+A Scheduler starts, follows and cancels a job of any kind. Two more parts fit training to the
+backend: a TrainingPlanner turns a training into the scheduler's request, and a TrainingReader
+gets the rounds, metrics and model back.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,14 +14,18 @@ from typing import Any, ClassVar
 from ..common.aws import Account
 from ..common.errors import Problem, Refused
 from ..config.options import flag
-from ..config.spec import ClusterSpec, Distribution, ShardFormat, Spec
+from ..config.spec import ClusterSpec, DataSpec, Distribution, ShardFormat, Spec
 from ..data.datasets.dataset import Dataset
+from ..jobs.definition import JobDef
 from ..jobs.params import TrainParams
-from ..jobs.record import RunRecord
+from ..jobs.record import JobRecord, RunRecord
 from ..jobs.spec import JobSpec
-from ..jobs.status import Status
+from ..jobs.status import ENDED, JobStatus, Status, status_from_reports
 from ..jobs.workload import Resources
-from ..runtime.run_directory import RunDirectory
+from ..runtime.run_directory import Outcome, RunDirectory
+from ..store.run_store import RunFiles
+
+Why = tuple[str, str]  # the cause and the remedy of a refusal
 
 
 class Busy(Refused):
@@ -25,11 +34,12 @@ class Busy(Refused):
 
 @dataclass(frozen=True)
 class Capabilities:
-    """What a backend cannot do. The defaults are those of gbdtlaunch's own worker."""
+    """What a backend cannot do. By default it can do all that gbdtlaunch's own worker can."""
 
-    unsupported: Mapping[str, tuple[str, str]]  # cluster option -> cause and remedy
+    unsupported: Mapping[str, Why] = field(default_factory=dict)  # by cluster option
     shard_formats: tuple[ShardFormat, ...] = ("csv", "binary")  # those that a job can read
-    unsupported_distributions: Mapping[Distribution, tuple[str, str]] = field(default_factory=dict)
+    unsupported_distributions: Mapping[Distribution, Why] = field(default_factory=dict)
+    unsupported_roles: Mapping[str, Why] = field(default_factory=dict)  # by a column's option
 
     def problems(self, cluster: ClusterSpec) -> list[Problem]:
         problems = [
@@ -42,32 +52,92 @@ class Capabilities:
             problems.append(Problem(cause, f"--distribution {cluster.distribution}", remedy))
         return problems
 
+    def role_problems(self, columns: object) -> list[Problem]:
+        """`columns` names the weight, offset and group: a DataSpec, or a Dataset's Schema."""
+        return [
+            Problem(cause, flag(role), remedy)
+            for role, (cause, remedy) in self.unsupported_roles.items()
+            if getattr(columns, role) is not None
+        ]
+
 
 @dataclass(frozen=True)
 class DryRun:
     """The request that `submit` would send, and what it implies."""
 
     request: dict[str, Any]
-    dataset: str  # the location that the instances will read
-    resources: Resources
+    cluster: ClusterSpec  # with the backend's defaults filled in
     max_cost_usd: float | None = None
     notices: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)  # shown with the plan
-    context: dict[str, Any] = field(default_factory=dict)  # stored for the monitor
+    context: dict[str, Any] = field(default_factory=dict)  # stored in the job's record
+    stage: Callable[[], None] = lambda: None  # uploads what the request refers to
 
 
-class Launcher(ABC):
-    """Only `stage` and `submit` change anything outside the workspace."""
+@dataclass(frozen=True, kw_only=True)
+class TrainingDryRun(DryRun):
+    dataset: str  # the location that the instances will read
+    resources: Resources
+
+
+class Scheduler(ABC):
+    """Controls one job, in any process, from its files and record alone."""
+
+    billed = False
+    poll_seconds: tuple[float, float]  # the shortest and longest wait between polls
+    queue_seconds: float | None = None  # how long a job may wait for instances
+
+    def __init__(self, files: RunFiles, record: JobRecord) -> None:
+        self.files, self.record = files, record
+
+    @staticmethod
+    def capabilities(cluster: ClusterSpec) -> Capabilities:
+        """What a job on this cluster can do. It needs no data, credentials or network."""
+        return Capabilities()
+
+    @staticmethod
+    def dry_run(job: JobDef) -> DryRun:
+        """Plan a job that has a Task. Only a backend that `--on` submits jobs to needs this."""
+        backend = job.cluster.backend
+        raise Refused(f"the {backend} backend only trains", f"--on {backend}", "Use --on dask.")
+
+    @staticmethod
+    def cluster_for_tasks(cluster: ClusterSpec) -> ClusterSpec:
+        """A training's cluster options, without those that would not suit a Task."""
+        return cluster
+
+    @abstractmethod
+    def submit(self) -> None:
+        """Send `record.request`. Raise Refused only if it is certain that nothing has started."""
+
+    def adopt(self) -> None:  # noqa: B027
+        """Start the job if the process that was submitting it died first."""
+
+    @abstractmethod
+    def describe(self) -> JobStatus: ...
+
+    @abstractmethod
+    def logs(self) -> list[str]:
+        """Every line so far, prefixed with its rank. Later calls only add to the end."""
+
+    @abstractmethod
+    def cancel(self, reason: str) -> None:
+        """Ask the job to stop. `describe` tells when it has."""
+
+
+class TrainingPlanner(ABC):
+    """Fits one spec to a backend. It changes nothing outside the workspace."""
 
     cluster: ClusterSpec  # with the backend's defaults filled in
     to: str | None  # the root, if it is not the workspace
     folder: Path  # holds `runs/`, and `datasets/` for a table that planning shards
-    billed = False
-    our_worker: ClassVar[Mapping[str, Any]] = {}  # the cluster options that choose it
-    # Where the user left the choice open: whether the job needs our worker, or could change to it.
-    needs_our_worker = may_use_our_worker = False
+    # The cluster options that make the backend run our own worker, if it has another trainer.
+    script_mode_options: ClassVar[Mapping[str, Any]] = {}
+    # Where the user left the mode open: whether the job needs script mode, or could change to it.
+    needs_script_mode = may_use_script_mode = False
     # The limit for concurrent runs. With 0 they take turns, so that they do not skew timings.
     instances_at_once: int | None = 0
+    price_notice: ClassVar[str | None] = None  # where `candidate_resources` gets its prices
 
     @abstractmethod
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
@@ -75,26 +145,18 @@ class Launcher(ABC):
 
     @staticmethod
     @abstractmethod
-    def capabilities(cluster: ClusterSpec) -> Capabilities: ...
-
-    @staticmethod
-    @abstractmethod
     def candidate_resources(
-        spec: Spec, training: TrainParams, counts: Sequence[int]
+        spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
     ) -> list[Resources]:
         """What the backend could run on, at each of the counts that it can provide."""
 
-    @classmethod
-    def candidates_for(
-        cls, spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset
-    ) -> list[Resources]:
-        """As `candidate_resources`, with what the backend would choose for this Dataset."""
-        return cls.candidate_resources(spec, training, counts)
-
     @property
     def shard_formats(self) -> tuple[ShardFormat, ...] | None:
-        """Those that the job reads. None while that depends on a Dataset not yet seen."""
-        return self.capabilities(self.cluster).shard_formats
+        """The formats that the job reads. None while that depends on a Dataset not yet seen."""
+        return Capabilities.shard_formats
+
+    def check_table(self, data: DataSpec) -> None:  # noqa: B027
+        """Refuse data options whose Dataset could not be trained on, before it is paid for."""
 
     def fit(self, dataset: Dataset, training: TrainParams) -> None:  # noqa: B027
         """Make the choices that depend on the Dataset, and refuse what cannot train on it."""
@@ -108,41 +170,34 @@ class Launcher(ABC):
         return []
 
     @abstractmethod
-    def dry_run(self, job_spec: JobSpec) -> DryRun: ...
+    def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun: ...
 
-    def stage(self, job_spec: JobSpec) -> None:  # noqa: B027
-        """Upload whatever the instances cannot read where it is."""
-
-    @abstractmethod
-    def submit(self, folder: Path, record: RunRecord) -> None:
-        """Raises Refused only if it is certain that nothing has started."""
+    def sdk_objects(self, record: RunRecord) -> Any:
+        """What `Plan.to_sagemaker` returns."""
+        raise Refused("this is not a SageMaker plan", record.id, 'Plan with backend="sagemaker".')
 
 
-class JobMonitor(ABC):
-    """Works in any process, from the run's folder and record alone."""
+class TrainingReader:
+    """Reads the status of a training from the reports that our workers write in its folder."""
 
-    billed = False
-    poll_seconds: tuple[float, float]  # the shortest and longest wait between polls
-    queue_seconds: float | None = None  # how long a run may wait for machines
+    def __init__(self, scheduler: Scheduler, record: RunRecord) -> None:
+        self._scheduler, self._record = scheduler, record
 
-    def __init__(self, folder: Path, record: RunRecord) -> None:
-        self._folder, self._record, self._directory = folder, record, RunDirectory(folder)
-
-    @abstractmethod
     def status(self) -> Status:
-        """Once the run has ended, this also collects its results into the folder."""
+        """Once the run has ended, this also collects its results into its files."""
+        directory = RunDirectory(self._scheduler.files.local_folder())
+        job, outcome = self._scheduler.describe(), None
+        if job.state in ENDED:
+            outcome = directory.read_outcome() or Outcome("failed", job.reason)
+        return status_from_reports(directory, self._record, outcome)
 
     def stored_status(self) -> Status | None:
         """The status, if it is known without the network."""
         return self.status()
 
-    def adopt(self) -> None:  # noqa: B027
-        """Start the job if the process that was submitting it died first."""
 
-    @abstractmethod
-    def logs(self) -> list[str]:
-        """Every line so far, prefixed with its rank. Later calls only add to the end."""
-
-    @abstractmethod
-    def stop(self, reason: str) -> None:
-        """Request a stop, unless the job has ended. `status` tells when it has happened."""
+@dataclass(frozen=True)
+class Backend:
+    scheduler: type[Scheduler]
+    planner: type[TrainingPlanner]
+    reader: type[TrainingReader] = TrainingReader

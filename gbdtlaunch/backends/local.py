@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ..common import machine
 from ..common.aws import Account
@@ -13,19 +12,29 @@ from ..data.datasets.dataset import Dataset
 from ..data.datasets.transfer import download
 from ..jobs.notices import varying_model
 from ..jobs.params import TrainParams
-from ..jobs.record import RunRecord
 from ..jobs.spec import JobSpec
 from ..jobs.workload import Resources
 from ..runtime.supervise import supervisor
 from ..store import workspace
+from ..store.run_store import RunFiles
 from . import supervised
-from .base import Capabilities, DryRun, Launcher
+from .base import Backend, Capabilities, TrainingDryRun, TrainingPlanner
 
 
-class LocalLauncher(Launcher):
+class LocalScheduler(supervised.SupervisedScheduler):
+    supervisor = supervisor.__name__
+
+    @staticmethod
+    def capabilities(cluster: ClusterSpec) -> Capabilities:
+        cause = "--scheduler requires --on dask or --backend dask"
+        scheduler = cause, "Add --backend dask, or leave this out."
+        return Capabilities(supervised.sagemaker_options() | {"scheduler": scheduler})
+
+
+class LocalPlanner(TrainingPlanner):
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
         instances = max(spec.instance_counts)
-        unsupported = self.capabilities(spec.cluster).problems(spec.cluster)
+        unsupported = LocalScheduler.capabilities(spec.cluster).problems(spec.cluster)
         refuse([*unsupported, *_problems(spec, training, instances)])
         machine.require_xgboost()
         self._threads = training.threads or machine.threads_each(instances)
@@ -34,31 +43,26 @@ class LocalLauncher(Launcher):
         self.to = spec.data.to and str(self.folder)
 
     @staticmethod
-    def capabilities(cluster: ClusterSpec) -> Capabilities:
-        scheduler = (
-            "the local backend has no use for this",
-            "Add --backend dask, or leave this out.",
-        )
-        return Capabilities(supervised.sagemaker_options(cluster) | {"scheduler": scheduler})
-
-    @staticmethod
     def candidate_resources(
-        spec: Spec, training: TrainParams, counts: Sequence[int]
+        spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
     ) -> list[Resources]:
         return [_resources(instances, training.threads) for instances in counts]
 
     def accept(self, dataset: Dataset) -> Dataset:
         return download(dataset)
 
-    def dry_run(self, job_spec: JobSpec) -> DryRun:
+    def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun:
         job = job_spec.worker_job(self._threads, tracker_host="127.0.0.1")
         job = replace(job, gpu_slots=list(range(job.instances)))
         resources = _resources(job.instances, job.threads)
-        notices = list(varying_model(job, machine.xgboost_version()))
-        return DryRun(job.to_dict(), job_spec.dataset.location, resources, notices=notices)
+        notices = list(varying_model(job))
+        location = job_spec.dataset.location
+        return TrainingDryRun(
+            job.to_dict(), job_spec.cluster, notices=notices, dataset=location, resources=resources
+        )
 
-    def submit(self, folder: Path, record: RunRecord) -> None:
-        supervised.start_supervisor(supervisor.__name__, folder, record)
+
+BACKEND = Backend(LocalScheduler, LocalPlanner)
 
 
 def _resources(instances: int, threads: int | None) -> Resources:
@@ -68,7 +72,9 @@ def _resources(instances: int, threads: int | None) -> Resources:
 def _problems(spec: Spec, training: TrainParams, instances: int) -> Iterator[Problem]:
     switch = "Add --backend sagemaker or dask, or leave this out."
     if "://" in (spec.data.to or ""):
-        yield Problem("a local run is stored in a folder", f"--to {spec.data.to}", switch)
+        yield Problem(
+            "the local backend requires --to to be a folder", f"--to {spec.data.to}", switch
+        )
     if training.wants_gpu:
         place = f"-p device={training.params['device']}"
         if (gpus := machine.gpus()) < instances:

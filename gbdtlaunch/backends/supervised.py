@@ -4,18 +4,20 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
-from pathlib import Path
+from typing import ClassVar
 
 from ..common import machine
-from ..config.spec import ClusterSpec, SageMakerSpec
-from ..jobs.record import LAUNCH_LOCK, RunRecord
-from ..jobs.status import ENDED, Status, status_from_reports
+from ..config.spec import SageMakerSpec
+from ..jobs.record import JobRecord
+from ..jobs.status import JobStatus
 from ..jobs.workload import Resources
 from ..runtime.run_directory import Outcome, RunDirectory, write_json
 from ..runtime.util import memory
 from ..runtime.util.files import write_atomically
+from ..store.layout import LAUNCH_LOCK
 from ..store.locks import file_lock, is_held
-from .base import JobMonitor
+from ..store.run_store import RunFiles
+from .base import Scheduler, Why
 
 _LOCK = "supervisor.lock"  # held by the supervisor for as long as it lives
 _VANISHED = "the supervisor ended without a result: it was killed, or the machine restarted"
@@ -36,45 +38,49 @@ def local_resources(
     )
 
 
-def sagemaker_options(cluster: ClusterSpec) -> dict[str, tuple[str, str]]:
-    """For `Capabilities.unsupported`."""
-    cause = f"the {cluster.backend} backend has no use for this"
-    remedy = "Add --backend sagemaker, or leave this out."
-    return dict.fromkeys(SageMakerSpec.model_fields, (cause, remedy))
+def sagemaker_options() -> dict[str, Why]:
+    """The refusals of SageMaker's options, for `Capabilities.unsupported`."""
+    why = "this option requires --backend sagemaker", "Add --backend sagemaker, or leave this out."
+    return dict.fromkeys(SageMakerSpec.model_fields, why)
 
 
-def start_supervisor(
-    module: str, folder: Path, record: RunRecord, environment: Mapping[str, str] | None = None
-) -> None:
-    directory = RunDirectory(folder)
-    with file_lock(folder / _LOCK) as lock, (folder / "supervisor.log").open("a") as log:
-        write_json(directory.job, record.request)
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, directory.job],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            env=environment,
-            pass_fds=[lock],
-            start_new_session=True,  # it outlives this process and its terminal
-        )
-    threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
+class SupervisedScheduler(Scheduler):
+    """Runs `python -m SUPERVISOR job.json` in the background. `job.json` is the job's request."""
 
-
-class SupervisedMonitor(JobMonitor):
+    supervisor: ClassVar[str]  # the module to run
     poll_seconds = (0.02, 0.5)
 
-    def __init__(self, folder: Path, record: RunRecord) -> None:
-        super().__init__(folder, record)
+    def __init__(self, files: RunFiles, record: JobRecord) -> None:
+        super().__init__(files, record)
+        self._directory = RunDirectory(files.local_folder())
         self._lines: list[str] = []
         self._read = [0] * record.cluster.instances
 
-    def status(self) -> Status:
-        directory = self._directory
+    def environment(self) -> Mapping[str, str] | None:
+        """The supervisor's environment, or None for that of this process."""
+        return None
+
+    def submit(self) -> None:
+        folder, job = self._directory.folder, self._directory.job
+        with file_lock(folder / _LOCK) as lock, (folder / "supervisor.log").open("a") as log:
+            write_json(job, self.record.request)
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", self.supervisor, job],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.environment(),
+                pass_fds=[lock],
+                start_new_session=True,  # it outlives this process and its terminal
+            )
+        threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
+
+    def describe(self) -> JobStatus:
         # Check in this order: the launcher releases its lock after the supervisor takes its own.
-        is_alive = is_held(directory.folder / LAUNCH_LOCK) or is_held(directory.folder / _LOCK)
-        outcome = None if is_alive else directory.read_outcome() or Outcome("failed", _VANISHED)
-        return status_from_reports(directory, self._record, outcome)
+        if self.files.is_leased(LAUNCH_LOCK) or is_held(self._directory.folder / _LOCK):
+            return JobStatus(state="running")
+        outcome = self._directory.read_outcome() or Outcome("failed", _VANISHED)
+        return JobStatus(state=outcome.state, reason=outcome.reason)
 
     def logs(self) -> list[str]:
         for rank, start in enumerate(self._read):
@@ -86,6 +92,5 @@ class SupervisedMonitor(JobMonitor):
                 self._lines += [f"[{rank}] {line.decode(errors='replace')}" for line in lines]
         return self._lines
 
-    def stop(self, reason: str) -> None:
-        if self.status().state not in ENDED:
-            write_atomically(self._directory.stop_request, reason.encode())
+    def cancel(self, reason: str) -> None:
+        write_atomically(self._directory.stop_request, reason.encode())

@@ -10,10 +10,7 @@ from ..common.errors import Refused
 from ..common.text import printable, worst_case
 
 if TYPE_CHECKING:
-    from ..runs.plan import Plan
-    from ..runs.table_job import TableJobPlan
-    from ..studies.search.plan import SearchPlan
-    from ..studies.sweep.plan import SweepPlan
+    from ..api.launching import Planned
 
 
 class Result(Protocol):
@@ -41,18 +38,16 @@ def show(result: Result, as_json: bool) -> None:
         echo(result)
 
 
-def show_dry_run(whole: "Plan | SweepPlan | SearchPlan | TableJobPlan", as_json: bool) -> None:
-    from ..studies.sweep.plan import SweepPlan
-
+def show_dry_run(plan: "Planned[Any]", as_json: bool) -> None:
     if not as_json:  # the plan comes last, so that it stays on the screen
-        for plan in whole.plans if isinstance(whole, SweepPlan) else [whole]:
-            print(f"Request of {plan.id}:")
-            print_json(plan.request)
+        for name, request in plan.requests.items():
+            print(f"Request of {name}:")
+            print_json(request)
             print()
-    show(whole, as_json)
+    show(plan, as_json)
 
 
-def confirm_launch(plan: "Plan | SweepPlan | SearchPlan | TableJobPlan", yes: bool) -> None:
+def confirm_launch(plan: "Planned[Any]", yes: bool) -> None:
     if plan.billed:
         echo(plan, err=True)
         confirm(f"This launch costs money: {worst_case(plan.max_cost_usd)}.", "Launch?", yes)

@@ -1,52 +1,93 @@
-"""The record of a run: written before anything starts."""
+"""The record of a job, `run.json`, which is written before anything starts."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from ..common.text import count
 from ..config.spec import ClusterSpec
+from ..store.layout import RUN_RECORD, TABLE_JOB_RECORD
 from ..store.records import Record
+from ..store.released.table_jobs import TableJobRecord
+from ..store.run_store import RunFiles
 from .parent import ParentRecord
 from .workload import Resources, Workload
 
-RUN_RECORD = "run.json"
-CONFIG = "config.yaml"
-LAUNCH_LOCK = "launch.lock"  # held from before the record is written until the backend has the job
+Kind = Literal["train", "search", "shard", "predict"]
+TRAINING_KINDS: tuple[Kind, ...] = ("train", "search")
+_VERSION = 3
 
 
-class RunRecord(Record):
+class JobRecord(Record):
+    """What every job has. It is all that a scheduler needs to submit and follow one."""
+
+    version: int = _VERSION
+    id: str
+    kind: Kind = "train"  # versions 1 and 2 have none
+    cluster: ClusterSpec
+    notices: list[str]
+    request: dict[str, Any]  # exactly what the scheduler is sent
+    context: dict[str, Any]  # what else the backend needs to follow the job
+    submitted: float = 0.0  # seconds since 1970
+    launches: int = 1  # each `resume` adds one, and writes the record again
+    earlier_cost_usd: float | None = None  # of the launches before this one
+
+    @property
+    def resume_id(self) -> str:
+        """The id that the user knows the job by."""
+        return self.id
+
+    @property
+    def instances_in_words(self) -> str:
+        each = self.cluster.instance_type or count(self.cluster.threads or 1, "thread")
+        return f"{self.cluster.instances} x {each}{', spot' if self.cluster.spot else ''}"
+
+
+class RunRecord(JobRecord):
+    """The record of a job that trains: one model, or the trials of a search."""
+
     model_config = ConfigDict(populate_by_name=True)
 
-    version: int = 2  # written as 1 unless the distribution is new in version 2
-    id: str
-    cluster: ClusterSpec
     dataset: str
     dataset_id: str
     workload: Workload
     resources: Resources = Field(alias="fleet")  # the key in stored records
     instance_counts: list[int]  # those that divide the shards
     rounds: int  # asked for
-    loss: str  # the metric that stands for the run in a table
-    notices: list[str]
-    request: dict[str, Any]
-    context: dict[str, Any]  # what else the backend needs to follow the run
-    submitted: float = 0.0  # seconds since 1970
-    launches: int = 1  # each `resume` adds one, and writes the record again
-    earlier_cost_usd: float | None = None
+    loss: str  # the metric that is shown for the run in a table
     parent: ParentRecord | None = None  # the model that `rounds` are added to
     study: str | None = None  # the id of the search whose trials this job runs
     trials: int | None = None  # asked for
     fold_ids: tuple[str, ...] = ()  # of the Datasets that its trials are scored on
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_kind(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"kind": "search" if fields.get("study") else "train"} | fields
+
     @property
     def resume_id(self) -> str:
-        """The id that the user knows the job by."""
         return self.study or self.id
 
     @property
     def instances_in_words(self) -> str:
-        each = self.cluster.instance_type or count(self.cluster.threads or 1, "thread")
-        spot = ", spot" if self.cluster.spot else ""
         shared = ", on shared cores" if self.resources.shared_cores else ""
-        return f"{self.cluster.instances} x {each}{spot}{shared}"
+        return super().instances_in_words + shared
+
+
+class _Header(Record):
+    version: int = _VERSION
+    kind: Kind = "train"
+
+
+def trains(files: RunFiles) -> bool:
+    """Whether the record here is that of a training or a search."""
+    return files.exists(RUN_RECORD) and files.load(RUN_RECORD, _Header).kind in TRAINING_KINDS
+
+
+def read_record(files: RunFiles) -> JobRecord:
+    """Read a job's record. It is a RunRecord if the job trains."""
+    if files.record_name == TABLE_JOB_RECORD:
+        released = files.load(TABLE_JOB_RECORD, TableJobRecord)
+        return JobRecord.parse(released.as_job_record(), files.uri(TABLE_JOB_RECORD))
+    return files.load(RUN_RECORD, RunRecord if trains(files) else JobRecord)

@@ -1,4 +1,4 @@
-"""A run's status, in the same terms for every backend."""
+"""The status of any job, and the fuller one of a training, in the same terms on every backend."""
 
 import math
 import time
@@ -10,12 +10,28 @@ from ..common.text import size
 from ..runtime.job import Job
 from ..runtime.run_directory import Event, Outcome, Report, RunDirectory
 from ..runtime.util.memory import machine_bytes
-from .experts import ExpertStatus, expert_notices
+from ..store.records import Record
 from .memory import peak_memory
 from .record import RunRecord
+from .strategies import strategy_of
+from .strategies.experts import ExpertStatus, expert_notices, experts_of
 
 State = Literal["pending", "running", "stopping", "completed", "failed", "stopped"]
 ENDED: tuple[State, ...] = ("completed", "failed", "stopped")
+JOB_STATUS = "table-result.json"  # a JobStatus: from the job's first instance, and the final one
+
+
+class JobStatus(Record):
+    """What a scheduler knows of a job."""
+
+    # A job that runs a Task reports one of these two, as `--json` would print it.
+    result: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+    state: State = "running"
+    reason: str | None = None
+    phase: str | None = None
+    seconds: float | None = None
+    billable_seconds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +58,7 @@ class WorkerUse:
 
 @dataclass(frozen=True)
 class Status:
-    """What is unknown is None, never 0."""
+    """The status of a training. A value that is unknown is None, never 0."""
 
     state: State
     reason: str | None
@@ -85,6 +101,7 @@ def status_from_reports(
         return last_to_reach(event, reports)
 
     history = {name: list(map(finite, values)) for name, values in leader.history.items()}
+    rows = [report.rows for report in reports if report and report.rows is not None]
     restarts, experts = directory.read_restarts(), experts_of(reports)
     return Status(
         state=state,
@@ -111,31 +128,10 @@ def status_from_reports(
             for name, values in history.items()
             if outcome and values[-1] is None
         ],
-        rows_verified=_has_planned_rows(Job.from_dict(record.request), reports),
+        rows_verified=strategy_of(record.workload).has_planned_rows(
+            Job.from_dict(record.request), rows
+        ),
     )
-
-
-def _has_planned_rows(job: Job, reports: Sequence[Report | None]) -> bool:
-    rows = [report.rows for report in reports if report and report.rows is not None]
-    if job.experts:  # each worker reads all the rows, and the gate decides which it keeps
-        return len(rows) == job.instances and sum(rows) == job.train.rows_of(0)
-    folds = job.fold_jobs()
-    return rows == [sum(f.train.rows_of(rank) for f in folds) for rank in range(job.instances)]
-
-
-def experts_of(reports: Sequence[Report | None]) -> list[ExpertStatus]:
-    reported = reports[0].experts if reports and reports[0] else []
-    total = sum(expert["rows"] for expert in reported)
-    return [
-        ExpertStatus(
-            expert=number,
-            rows=expert["rows"],
-            share=expert["rows"] / total,
-            validation_rows=expert["validation_rows"],
-            metrics={name: finite(score) for name, score in expert["metrics"].items()},
-        )
-        for number, expert in enumerate(reported)
-    ]
 
 
 def last_to_reach(event: Event, reports: Sequence[Report | None]) -> float | None:
@@ -161,11 +157,8 @@ def reason_of(outcome: Outcome, record: RunRecord, reports: Sequence[Report | No
         )
     if record.study:
         return f"{outcome.reason}. Smaller trees in --space need less, as does --external-memory."
-    if record.cluster.by_class:
-        return (
-            f"{outcome.reason}. Each instance holds all the rows, which --distribution sharded "
-            "would divide. --external-memory needs less."
-        )
+    if remedy := strategy_of(record.workload).memory_remedy:
+        return f"{outcome.reason}. {remedy} --external-memory needs less."
     instances = record.cluster.instances
     needs = {
         count: peak_memory(

@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..backends import launcher_for
-from ..backends.base import Launcher
+from ..backends import planner_for
+from ..backends.base import TrainingPlanner
 from ..backends.executors import for_training, open_executor, writes_in_place
 from ..common.aws import Account
-from ..common.errors import Refused, refuse
-from ..common.text import worst_case
+from ..common.errors import refuse
 from ..config.spec import ClusterSpec, DataSpec, ModelSpec, Spec, SweepSpec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
-from ..jobs.class_parallel import class_parallel_problems
 from ..jobs.constraints import constraint_notices
 from ..jobs.params import TrainParams, fit_params, resolve_params
 from ..jobs.search import SearchSpec, fit_search
+from ..jobs.strategies import requested_strategy
 from ..store import Storage, open_storage
 from ..store.folder import Folder
+from ..store.run_store import RunStore
 from .folds import with_folds
 from .lineage import check_continues, implied_by, with_parent, with_template
 from .provenance import changes_since, data_for, provenance_of
@@ -26,7 +26,8 @@ from .provenance import changes_since, data_for, provenance_of
 
 @dataclass(frozen=True)
 class ResolvedConfig:
-    launcher: Launcher
+    planner: TrainingPlanner
+    store: RunStore
     dataset: Dataset
     training: TrainParams
     notices: list[str]
@@ -39,7 +40,7 @@ class ResolvedConfig:
         search, parent = self.search, self.training.parent
         if self.training.early_stopping_rounds and not (search and search.first_rounds):
             params["early_stopping_rounds"] = self.training.early_stopping_rounds
-        to = {"to": self.launcher.to} if self.launcher.to else {}
+        to = {"to": self.planner.to} if self.planner.to else {}
         counts = (sweep and sweep.instances) or [cluster.instances]
         return Spec(
             data=DataSpec.model_validate({"source": self.dataset.location, **to}),
@@ -47,8 +48,7 @@ class ResolvedConfig:
                 **{"from": parent.record.model} if parent else {},
                 rounds=self.training.rounds,
                 params=params,
-                experts=self.training.experts,
-                gate=self.training.gate,
+                **self.training.strategy.model_options(),
             ),
             cluster=cluster,
             sweep=sweep,
@@ -60,22 +60,22 @@ class ResolvedConfig:
 
 
 def resolve_config(
-    spec: Spec, made: Dataset | None = None, made_folds: Sequence[Dataset] = ()
+    spec: Spec, store: RunStore, made: Dataset | None = None, made_folds: Sequence[Dataset] = ()
 ) -> ResolvedConfig:
     """What needs no data is refused first. Then the table is sharded, if there is one.
 
     `made` is the Dataset that the same data options have just given, and `made_folds` its folds.
     """
     account = Account(spec.cluster.profile, spec.cluster.region)
-    spec, parent = with_parent(spec)
+    spec, parent = with_parent(spec, store=store)
     training = replace(resolve_params(spec), parent=parent)
     placement = spec.cluster
     executor = partial(open_executor, placement)
     spec = spec.model_copy(update={"cluster": for_training(spec.cluster)})
-    launcher = launcher_for(spec, training, account)
-    root: Storage = Folder(launcher.folder)
-    if writes_in_place(placement) and launcher.to:  # else shards are uploaded once the job is sure
-        root = open_storage(launcher.to, account, launcher.cluster.kms_key)
+    planner = planner_for(spec, training, account)
+    root: Storage = Folder(planner.folder)
+    if writes_in_place(placement) and planner.to:  # else shards are uploaded once the job is sure
+        root = open_storage(planner.to, account, planner.cluster.kms_key)
     data = data_for(spec, account)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
@@ -85,10 +85,10 @@ def resolve_config(
         training.task,
         root,
         account,
-        launcher.shard_formats,
+        planner.shard_formats,
         executor,
     )
-    like = partial(with_template, account=account, parent=implied_by(spec, parent))
+    like = partial(with_template, account=account, parent=implied_by(spec, parent), store=store)
     if count := spec.tune and spec.tune.folds:
         dataset, folds = with_folds(
             data,
@@ -102,15 +102,14 @@ def resolve_config(
     else:
         dataset, folds = obtain_dataset(like(data), *arguments), []
     if parent:
-        check_continues(parent, dataset)
+        check_continues(parent, dataset, store=store)
     if spec.tune:
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:
         search, training = None, fit_params(training, dataset.manifest)
-    if spec.cluster.by_class:
-        refuse(list(class_parallel_problems(training.params, max(counts))))
-    launcher.fit(dataset, training)
-    dataset = readable_as(dataset, launcher.shard_formats, root)
+    refuse(list(training.strategy.problems(training.params, max(counts))))
+    planner.fit(dataset, training)
+    dataset = readable_as(dataset, planner.shard_formats, root)
     saved = spec.provenance
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
@@ -119,48 +118,39 @@ def resolve_config(
     derived = [
         name
         for name in ("threads", "max_runtime")
-        if getattr(launcher.cluster, name) != getattr(spec.cluster, name)
+        if getattr(planner.cluster, name) != getattr(spec.cluster, name)
         or (saved and name in saved.derived)
     ]
     return ResolvedConfig(
-        launcher, launcher.accept(dataset), training, notices, derived, search=search
+        planner, store, planner.accept(dataset), training, notices, derived, search=search
     )
 
 
-def resolve_variants(specs: Mapping[str, Spec], shares_data: bool) -> dict[str, ResolvedConfig]:
+def resolve_variants(
+    specs: Mapping[str, Spec], shares_data: bool, store: RunStore
+) -> dict[str, ResolvedConfig]:
     """The variants of a sweep. With `shares_data` the table is read once, as a stream must be.
 
-    If one variant needs our worker, all that leave the choice open get it. Otherwise the sweep
+    If one variant needs script mode, all that leave the choice open get it. Otherwise the sweep
     would compare two trainers along with the values that it varies.
     """
     configs: dict[str, ResolvedConfig] = {}
     for name, spec in specs.items():
         first = next(iter(configs.values()), None)
-        configs[name] = resolve_config(spec, first.dataset if first and shares_data else None)
-    launchers = {name: config.launcher for name, config in configs.items()}
-    if any(launcher.needs_our_worker for launcher in launchers.values()):
-        for name, launcher in launchers.items():
-            if launcher.may_use_our_worker:
-                cluster = specs[name].cluster.model_copy(update=launcher.our_worker)
+        configs[name] = resolve_config(
+            spec, store, first.dataset if first and shares_data else None
+        )
+    planners = {name: config.planner for name, config in configs.items()}
+    if any(planner.needs_script_mode for planner in planners.values()):
+        for name, planner in planners.items():
+            if planner.may_use_script_mode:
+                cluster = specs[name].cluster.model_copy(update=planner.script_mode_options)
                 spec = specs[name].model_copy(update={"cluster": cluster})
-                configs[name] = resolve_config(spec, configs[name].dataset)
+                configs[name] = resolve_config(spec, store, configs[name].dataset)
     return configs
 
 
 def shard_divisors(spec: Spec, data: DataSpec, account: Account) -> tuple[int, ...]:
-    """The counts that must divide the shards.
-
-    By class, and in a search, any shard count works, but one that we choose suits the instances.
-    With experts the shard count never follows them, as other shards would give another model.
-    """
-    takes_any = spec.model.experts or (
-        (spec.cluster.by_class or spec.trials_run_apart)
-        and (data.shards or data.source is None or is_dataset(data.source, account))
-    )
-    return (1,) if takes_any else spec.instance_counts
-
-
-def check_consent(billed: bool, consent: object, max_cost_usd: float | None) -> None:
-    if billed and not consent:
-        cause = f"this launch costs money: {worst_case(max_cost_usd)}"
-        raise Refused(cause, "yes", "Pass yes=True to go ahead, or cap the cost with max_cost.")
+    """The instance counts that must divide the number of shards."""
+    are_set = bool(data.shards or data.source is None or is_dataset(data.source, account))
+    return requested_strategy(spec).shard_divisors(spec.instance_counts, shards_are_set=are_set)

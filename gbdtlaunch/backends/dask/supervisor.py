@@ -3,7 +3,6 @@
 import re
 import secrets
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,13 +13,16 @@ from typing import Any
 
 from ...common.aws import Account
 from ...common.errors import Error, Refused
-from ...jobs.record import RUN_RECORD, RunRecord
+from ...jobs.record import RunRecord
 from ...runtime.job import Job
 from ...runtime.run_directory import RunDirectory
 from ...runtime.supervise import agent
+from ...runtime.supervise.link import Message
 from ...runtime.supervise.remote import RemoteWorker
 from ...runtime.supervise.supervisor import CannotStart, WorkerHandle, serve
+from ...runtime.util.retrying import retry
 from ...store import open_storage
+from ...store.layout import RUN_RECORD
 from . import cluster, tasks
 
 
@@ -49,7 +51,7 @@ class _WorkerStarter:
                 rank, directory, address, partial(self._exchange, address, key, self._futures[-1])
             )
 
-    def _exchange(self, address: str, key: str, future: Any, message: agent.Message) -> Any:
+    def _exchange(self, address: str, key: str, future: Any, message: Message) -> Any:
         if future.status == "error":
             future.result()
         return cluster.run_on_worker(self._client, address, tasks.exchange, key, message)
@@ -66,16 +68,15 @@ class _WorkerStarter:
         failed_workers = re.findall(
             r"(?m)^worker \d+.*? on (\w+://\S+)", "\n".join(directory.read_restarts())
         )
-        deadline = time.monotonic() + 2 * job.silence_seconds
-        while True:
-            try:
-                return cluster.select_workers(
-                    self._client, job.instances, self._planned, failed_workers
-                )
-            except Refused:
-                if time.monotonic() > deadline or directory.stop_request.exists():
-                    raise
-                time.sleep(0.5)
+        return retry(
+            partial(
+                cluster.select_workers, self._client, job.instances, self._planned, failed_workers
+            ),
+            Refused,
+            seconds=2 * job.silence_seconds,
+            pause=0.5,
+            when=lambda _: not directory.stop_request.exists(),
+        )
 
 
 def _copy_model(record: RunRecord, directory: RunDirectory) -> None:

@@ -63,3 +63,7 @@ def runtime_limit(
         fewer = ", or use fewer instances" if instances > 1 else ""
         raise Refused(cause, "--max-cost", f"Allow at least ${least:.2f}{fewer}.")
     return min(asked, affordable)
+
+
+def price_in_words(price: Price) -> str:
+    return f"${price.usd_per_hour:g} an instance-hour, from {price.source}"

@@ -11,24 +11,20 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print what a run's instances have logged, each line behind its rank."""
-    from ... import Run, Search
-    from ...api.inventory import open_by_id
+    """Print what a run's instances have logged, each line prefixed with its rank."""
+    from ...api.opening import job_of
     from ...jobs.status import ENDED
-    from ...studies.sweep.study import Study
+    from ...runs.ending import open_store
 
-    found, printed = open_by_id(name), 0
-    if isinstance(found, Study):
-        found = Run(name)  # refused, with the place where the study lists its runs
-    run = found.run if isinstance(found, Search) else found
+    job, printed = job_of(open_store().find(name)), 0
     while True:
-        is_last_poll = not follow or run.state in ENDED
-        lines = run.monitor.logs()
+        is_last_poll = not follow or job.state in ENDED
+        lines = job.scheduler.logs()
         if lines[printed:] and not as_json:
             echo(*lines[printed:])
         printed = len(lines)
         if is_last_poll:
             break
-        run.pause()
+        job.pause()
     if as_json:
-        print_json({"run": run.id, "lines": lines})
+        print_json({"run": job.id, "lines": lines})

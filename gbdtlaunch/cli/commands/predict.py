@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from ..arguments import Detach, DryRun, Json, Yes
-from ..launch import launch_table_job, refuse_without_a_job
+from ..launch import job_switches, launch
 from ..output import show
 
 
@@ -42,13 +42,16 @@ def predict(
 ) -> None:
     """Predict from a raw table, in its own labels. With labels present, print the score."""
     from ...api import table_jobs, verbs
+    from ...backends.executors import runs_as_job
+    from ...runs.ending import open_store
 
     asked: dict[str, Any] = {"carry": ",".join(carry) if carry else None}
     asked |= {"threshold": threshold, "contributions": contributions}
-    if table_jobs.is_job(spec := table_jobs.predict_spec(data, options)):
-        plan = table_jobs.plan_predict(model, spec, out, expert, overwrite, asked)
-        launch_table_job(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
+    spec = table_jobs.predict_spec(data, options)
+    if runs_as_job(spec.cluster):
+        plan = table_jobs.plan_predict(model, spec, out, expert, overwrite, asked, open_store())
+        launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
         return
-    refuse_without_a_job(dry_run=dry_run, detach=detach)
+    table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))
     options |= asked | {"out": out, "overwrite": overwrite, "expert": expert}
     show(verbs.predict(model, data, **options), as_json)

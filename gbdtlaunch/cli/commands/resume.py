@@ -4,7 +4,6 @@ import typer
 
 from ..arguments import Detach, Id, Json, Yes
 from ..launch import launch
-from ..output import show
 
 
 def resume(
@@ -16,10 +15,7 @@ def resume(
     **options: Any,
 ) -> None:
     """Continue a run from its last checkpoint, or run the points or trials that a study lacks."""
-    from ...api import inventory, launching, table_jobs
+    from ...api import launching
 
-    if inventory.is_table_job(name):
-        show(table_jobs.attach(name, {**options, "instances": instances}, detach), as_json)
-        return
     planned = launching.plan_resumption(name, {**options, "instances": instances})
     launch(planned, as_json=as_json, yes=yes, detach=detach)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from ..arguments import Detach, DryRun, Json, Yes
-from ..launch import launch_table_job, refuse_without_a_job
+from ..launch import job_switches, launch
 from ..output import show
 
 
@@ -27,10 +27,13 @@ def shard(
 ) -> None:
     """Check a table and divide its rows into balanced shards."""
     from ...api import table_jobs, verbs
+    from ...backends.executors import runs_as_job
+    from ...runs.ending import open_store
 
-    if table_jobs.is_job(spec := table_jobs.shard_spec(data, instances, options)):
-        plan = table_jobs.plan_shard(spec)
-        launch_table_job(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
+    spec = table_jobs.shard_spec(data, instances, options)
+    if runs_as_job(spec.cluster):
+        plan = table_jobs.plan_shard(spec, open_store())
+        launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
         return
-    refuse_without_a_job(dry_run=dry_run, detach=detach)
-    show(verbs.shard_here(spec), as_json)
+    table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))
+    show(verbs.shard_here(spec, open_store()), as_json)

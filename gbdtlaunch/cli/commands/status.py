@@ -4,11 +4,10 @@ from ..output import show
 
 def status(name: Id, as_json: Json = False) -> None:
     """Show where a run or a study stands, and collect what has ended."""
-    from ... import Run
-    from ...api.inventory import open_by_id
+    from ...api.opening import open_by_id
     from ...common.console import announce
+    from ...runs.ending import open_store
 
-    found = open_by_id(name)
-    if isinstance(found, Run):
-        announce(found.status().notices)
+    found = open_by_id(name, open_store())
+    announce(found.status_notices)
     show(found, as_json)

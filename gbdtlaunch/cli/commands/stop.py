@@ -4,8 +4,9 @@ from ..output import show
 
 def stop(name: Id, as_json: Json = False) -> None:
     """End a run, or all the runs of a study."""
-    from ...api.inventory import open_by_id
+    from ...api.opening import open_by_id
+    from ...runs.ending import open_store
 
-    found = open_by_id(name)
+    found = open_by_id(name, open_store())
     found.stop()
     show(found, as_json)

@@ -1,25 +1,22 @@
 """Plan a search, which is one job, and launch it."""
 
-import os
-import shutil
 from contextlib import suppress
 from typing import Any
 
-from ...backends import our_worker
+from ...backends import script_mode_options
 from ...common import text
 from ...common.console import announce, log, without_repeats
 from ...common.errors import Error
-from ...config.file import save_config
 from ...config.spec import Spec
-from ...jobs.record import CONFIG, LAUNCH_LOCK
+from ...config.stored import store_config
 from ...jobs.search import with_search_defaults
+from ...runs.job import stop_on_interrupt
+from ...runs.job_plan import check_consent
 from ...runs.plan import Plan
-from ...runs.resolved import ResolvedConfig, check_consent, resolve_config
-from ...runs.run import stop_on_interrupt
+from ...runs.resolved import ResolvedConfig, resolve_config
 from ...runtime.job import watched_metric
-from ...store import workspace
-from ...store.layout import SEARCH_RECORD
-from ...store.locks import file_lock
+from ...store.layout import LAUNCH_LOCK, SEARCH_RECORD
+from ...store.run_store import RunStore
 from .record import SearchRecord
 from .search import Search
 
@@ -31,11 +28,12 @@ class SearchPlan(text.ShownAsFacts):
         assert plan.record.study
         self._plan, self._earlier = plan, earlier
         self.id, self.request = plan.record.study, plan.request
+        self.requests = {self.id: self.request}
         self.billed, self.max_cost_usd = plan.billed, plan.max_cost_usd
-        self._folder = earlier.folder if earlier else workspace.home() / "studies" / self.id
+        self._files = earlier.files if earlier else plan.config.store.files("studies", self.id)
         announce(plan.record.notices)
 
-    def run(self, yes: bool, detach: bool = False) -> Search:
+    def launch(self, yes: bool, detach: bool = False) -> Search:
         """Ctrl-C stops a search that is free, and keeps the trials that have ended."""
         plan = self._plan
         check_consent(self.billed, yes or plan.record.cluster.max_cost, self.max_cost_usd)
@@ -47,29 +45,29 @@ class SearchPlan(text.ShownAsFacts):
         except KeyboardInterrupt:
             if plan.run:
                 with suppress(Error, OSError):  # the interruption matters more
-                    Search(self._folder).write_report()
+                    Search(self._files).write_report()
             raise
 
     def _submit(self) -> Search:
-        with file_lock(self._folder / LAUNCH_LOCK):  # `clean` keeps the folder meanwhile
+        with self._files.lease(LAUNCH_LOCK):  # `clean` keeps the files meanwhile
             if self._earlier:
                 self._earlier.save_trials()
             else:
-                save_config(self._plan.spec, self._folder / CONFIG)
-                self._new_record().save(self._folder / SEARCH_RECORD)
+                store_config(self._files, self._plan.spec)
+                self._files.save(SEARCH_RECORD, self._new_record())
             try:
                 self._plan.submit(yes=True)
             finally:
                 if not (self._earlier or self._plan.run):
-                    shutil.rmtree(self._folder)
-        return Search(self._folder)
+                    self._files.discard()
+        return Search(self._files)
 
     def _new_record(self) -> SearchRecord:
         search = self._plan.config.search
         assert search
         return SearchRecord(
             id=self.id,
-            run=os.path.relpath(self._plan.folder, self._folder),
+            run=self._files.reference_to(self._plan.files),
             metric=watched_metric(self._plan.params),
             space=search.space,
             folds=len(search.folds) or None,
@@ -85,22 +83,22 @@ class SearchPlan(text.ShownAsFacts):
 
 
 @without_repeats()  # the folds, and a second plan, have the table's notices too
-def plan_search(requested: Spec) -> SearchPlan:
+def plan_search(requested: Spec, store: RunStore) -> SearchPlan:
     """Each instance takes whole trials, unless the data does not fit one and more are to be had."""
     assert requested.tune
-    spec = with_search_defaults(requested, our_worker(requested.cluster))
+    spec = with_search_defaults(requested, script_mode_options(requested.cluster))
     cluster, trials, notices = spec.cluster, requested.tune.trials, []
     if cluster.distribution == "replicated" and cluster.instances > trials:
         notices = [f"A trial runs on one instance, so the search uses {trials}."]
         spec = _with_cluster(spec, instances=trials)
-    config = resolve_config(spec)
+    config = resolve_config(spec, store)
     may_divide = "distribution" not in requested.cluster.model_fields_set and cluster.instances > 1
     if may_divide and not cluster.ignore_memory and (shortage := _shortage(config)):
         notices = [f"{shortage}, so each trial is a distributed run on all the instances."]
         divided = _with_cluster(spec, instances=cluster.instances, distribution="sharded")
         assert config.search
-        config = resolve_config(divided, config.dataset, config.search.folds)
-    plan = Plan(config, config.launcher.cluster)
+        config = resolve_config(divided, store, config.dataset, config.search.folds)
+    plan = Plan(config, config.planner.cluster)
     for notice in notices:
         plan.add_notice(notice)
     return SearchPlan(plan)
@@ -112,7 +110,7 @@ def _with_cluster(spec: Spec, **changes: Any) -> Spec:
 
 def _shortage(config: ResolvedConfig) -> str | None:
     """Why one instance cannot hold a whole trial, if it cannot."""
-    plan = Plan(config, config.launcher.cluster.model_copy(update={"ignore_memory": True}))
+    plan = Plan(config, config.planner.cluster.model_copy(update={"ignore_memory": True}))
     need, room = plan.peak_memory_bytes, plan.record.resources.memory_bytes
     if room is None or need <= room:
         return None

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ...common import text
-from ...common.console import announce, progress
+from ...common.console import announce
 from ...common.page import PAGE, table_as_html
-from ...jobs.record import CONFIG
 from ...jobs.search import Trial, best_of
 from ...jobs.status import ENDED, Status
+from ...runs.ending import open_store
 from ...runs.run import Run, activity
-from ...store import workspace
-from ...store.layout import SEARCH_RECORD
+from ...store.layout import CONFIG, RUN_RECORD, SEARCH_RECORD
+from ...store.run_store import RunFiles
 from .record import SearchRecord
 from .results import SearchResults
 
@@ -29,10 +29,20 @@ class Search:
     Members that the reference does not list serve the CLI, and may change.
     """
 
-    def __init__(self, search: str | os.PathLike[str]) -> None:
-        self.folder = workspace.find("studies", os.fspath(search), SEARCH_RECORD)
-        self.record = SearchRecord.load(self.folder / SEARCH_RECORD)
-        self.run = Run(Path(os.path.normpath(self.folder / self.record.run)))
+    def __init__(self, search: str | os.PathLike[str] | RunFiles) -> None:
+        if not isinstance(search, RunFiles):
+            search = open_store().find(search, SEARCH_RECORD)
+        self.files, self.record = search, search.load(SEARCH_RECORD, SearchRecord)
+        self.run = Run(search.store.find(search.follow(self.record.run).location, RUN_RECORD))
+
+    @property
+    def folder(self) -> Path:
+        return self.files.local_folder()
+
+    @property
+    def status_notices(self) -> list[str]:
+        """What `gbdtlaunch status` warns of."""
+        return []
 
     @property
     def id(self) -> str:
@@ -75,18 +85,18 @@ class Search:
     @property
     def report(self) -> str | None:
         """The path of the HTML page. trials.csv is beside it."""
-        page = self.folder / PAGE
-        return str(page) if page.exists() else None
+        return self.files.uri(PAGE) if self.files.exists(PAGE) else None
 
     def wait(self) -> Self:
         """Block until the search ends, and raise RunFailed unless it completed."""
         record = self.run.record
-        with progress("Starting", record.trials or 1) as bar:
-            while (status := self.run.poll()).state not in ENDED:
-                results = self._results(status)
-                label = results.progress if results.trials else activity(status, record)
-                bar(len(results.trials), label)
-                self.run.pause()
+
+        def progress_of(status: Status) -> tuple[int, str]:
+            results = self._results(status)
+            label = results.progress if results.trials else activity(status, record)
+            return len(results.trials), label
+
+        status = self.run.follow_as("Starting", record.trials or 1, progress_of)
         self.write_report()
         announce(self._results(status).trial_notices)
         self.run.wait()
@@ -114,7 +124,7 @@ class Search:
             "best": self.run.to_dict() if state == "completed" else None,
             "cost_usd": status.cost_usd,
             "report": self.report,
-            "config": str(self.folder / CONFIG),
+            "config": self.files.uri(CONFIG),
             "notices": results.notices,
         }
 
@@ -130,7 +140,7 @@ class Search:
 
     def save_trials(self) -> None:
         self.record = self.record.model_copy(update={"trials": (*self._results().trials,)})
-        self.record.save(self.folder / SEARCH_RECORD)
+        self.files.save(SEARCH_RECORD, self.record)
 
     def write_report(self) -> None:
         """Write the trials, their CSV and the HTML page into the search's folder."""

@@ -7,8 +7,8 @@ import pytest
 
 from gbdtlaunch import RunFailed, advise, plan, train
 from gbdtlaunch.backends.dask import tasks
+from gbdtlaunch.backends.dask.backend import _resources
 from gbdtlaunch.backends.dask.cluster import Node, gpu_slots
-from gbdtlaunch.backends.dask.launcher import _resources
 from gbdtlaunch.config.spec import ClusterSpec
 from tests.hosts import Host, dask_cluster
 from tests.support import dataset_for, eventually, is_alive, pids_once_training, refusal

@@ -7,7 +7,7 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
+from gbdtlaunch.backends.sagemaker.scheduler import SageMakerScheduler
 from gbdtlaunch.studies.sweep import queue
 from tests.backends.sagemaker.fake.servers import serving
 from tests.backends.sagemaker.fake.service import FakeAws
@@ -82,7 +82,7 @@ def aws(_servers, monkeypatch, tmp_path):
     urllib.request.urlopen(urllib.request.Request(reset, b"")).close()
     for name, url in endpoints.items():
         monkeypatch.setenv(name, url)
-    monkeypatch.setattr(SageMakerMonitor, "poll_seconds", (0.05, 0.1))
+    monkeypatch.setattr(SageMakerScheduler, "poll_seconds", (0.05, 0.1))
     monkeypatch.setattr(queue, "BUSY_RETRY_SECONDS", 0.2)
     # The tests are outside Studio, wherever they run, unless they write this file.
     monkeypatch.setattr(

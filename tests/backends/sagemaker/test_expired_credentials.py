@@ -5,7 +5,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError, TokenRetrievalError
 
 from gbdtlaunch import Error, Run, RunFailed, Study, resume, sweep
-from gbdtlaunch.runs import run as run_module
+from gbdtlaunch.runs import job as job_module
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.test_sagemaker_runs import CLOUD, FLAGS, trained
 from tests.support import dataset_for, eventually, interruptible
@@ -24,7 +24,7 @@ def sign_in(tmp_path, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(path))
-    monkeypatch.setattr(run_module, "OUTAGE_SECONDS", 1)
+    monkeypatch.setattr(job_module, "OUTAGE_SECONDS", 1)
     write("old")
     return write
 

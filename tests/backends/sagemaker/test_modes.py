@@ -17,6 +17,8 @@ from tests.support import refusal, write
 
 CLOUD = {"backend": "sagemaker", "stack": STACK}
 
+COX = {"label": "amount", "instances": 1, "params": {"objective": "survival:cox"}}
+
 
 def table(*more):
     random, rows = np.random.default_rng(0), 240
@@ -78,6 +80,9 @@ def test_a_plain_numeric_table_goes_to_the_built_in_algorithm_sharded_by_key(aws
         ([], {"params": {"max_cached_hist_node": 5}}, "max_cached_hist_node"),
         ([], {"params": {"device": "cuda"}, "instance_type": "ml.g5.xlarge"}, "GPU"),
         (["amount"], {"label": "amount", "params": {"objective": "reg:pseudohubererror"}}, "far"),
+        (["amount"], {"label": "amount", "params": {"objective": "reg:absoluteerror"}}, "leaves"),
+        (["amount"], COX, "tied times"),
+        (["amount", "w"], COX | {"weight": "w"}, "--weight"),
     ],
 )
 def test_what_it_refuses_or_does_worse_goes_to_our_worker_and_the_plan_says_why(

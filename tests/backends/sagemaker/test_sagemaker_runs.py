@@ -13,9 +13,10 @@ import pytest
 
 from gbdtlaunch import Error, Run, RunFailed, plan, sweep, train
 from gbdtlaunch.backends.sagemaker.api import TrainingJob
-from gbdtlaunch.backends.sagemaker.monitoring import monitor, results
+from gbdtlaunch.backends.sagemaker.monitoring import results
 from gbdtlaunch.backends.sagemaker.monitoring.cloudwatch import Line
 from gbdtlaunch.backends.sagemaker.monitoring.log_parser import parse_logs
+from gbdtlaunch.backends.sagemaker.scheduler import SageMakerScheduler
 from gbdtlaunch.common import machine
 from gbdtlaunch.common.aws import AwsError
 from tests.backends.sagemaker.fake.job import Faults
@@ -124,7 +125,7 @@ def test_an_interrupted_spot_job_is_marked_and_its_phases_are_summed(aws):
 
 
 def test_a_job_that_never_gets_instances_is_stopped(aws, monkeypatch):
-    monkeypatch.setattr(monitor.SageMakerMonitor, "queue_seconds", 1)
+    monkeypatch.setattr(SageMakerScheduler, "queue_seconds", 1)
     aws.fake.faults = Faults(never_starts=True)
     with pytest.raises(RunFailed, match="no instances within 1s"):
         trained()

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from gbdtlaunch import RunFailed, plan, train
-from gbdtlaunch.backends.sagemaker import script
+from gbdtlaunch.backends.sagemaker.training import script
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import dataset_for, eventually

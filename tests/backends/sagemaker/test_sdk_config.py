@@ -9,8 +9,9 @@ import gbdtlaunch
 from gbdtlaunch.api import table_jobs
 from gbdtlaunch.api.launching import plan_replay
 from gbdtlaunch.config.file import save_config
+from gbdtlaunch.runs.ending import open_store
 from tests.backends.sagemaker.policy import studio_policy
-from tests.backends.sagemaker.test_export import MODEL
+from tests.backends.sagemaker.test_export import MODEL, SAMPLES
 from tests.support import dataset_for, refusal, write
 
 ROLE = "arn:aws:iam::123456789012:role/studio"
@@ -48,7 +49,7 @@ def planned(**options):
 def table_job(studio):
     studio.s3.put_object(Bucket=BUCKET, Key="a.csv", Body=b"label,x\n1,2\n0,3\n")
     spec = table_jobs.shard_spec(f"s3://{BUCKET}/a.csv", None, {"on": "sagemaker"})
-    return table_jobs.plan_shard(spec)
+    return table_jobs.plan_shard(spec, open_store())
 
 
 def tags(request):
@@ -108,6 +109,22 @@ def test_each_key_covers_only_what_the_config_names_it_for(studio):
     configure(TrainingJob={"ResourceConfig": {"VolumeKmsKeyId": "alias/disks"}})
     key = studio.key_named("alias/disks")
     assert keys(planned().request) == (None, key)
+
+
+@pytest.mark.parametrize(("given", "used"), [(None, "output-key"), ("mine", "mine")])
+def test_predictions_that_this_machine_writes_to_s3_are_encrypted(studio, given, used):
+    table = SAMPLES / "tables/customers-new.csv"
+    gbdtlaunch.predict(MODEL, table, out=f"s3://{BUCKET}/scores/", kms_key=given)
+    assert upload_keys(studio) == {used}
+
+
+@pytest.mark.slow
+def test_the_shards_and_the_model_that_a_dask_run_uploads_are_encrypted(studio):
+    gbdtlaunch.train(dataset_for(rows=40, shards=2), backend="dask", to=f"s3://{BUCKET}", rounds=1)
+    names = [each["Key"] for each in studio.s3.list_objects_v2(Bucket=BUCKET)["Contents"]]
+    assert {name.partition("/")[0] for name in names} == {"datasets", "runs"}
+    stored = [studio.s3.head_object(Bucket=BUCKET, Key=name) for name in names]
+    assert {each.get("SSEKMSKeyId") for each in stored} == {"output-key"}
 
 
 def test_an_exported_model_takes_the_settings_for_models_and_else_those_for_training(studio):

@@ -38,7 +38,7 @@ def table(aws, monkeypatch, workspace):
         aws.put(write(content, f"tables/{name}"), content)
     yield f"{aws.root}/tables/"
     for job in table_jobs(workspace).opened.values():  # shown if the test has failed
-        print(*job.monitor.logs(), sep="\n")
+        print(*job.scheduler.logs(), sep="\n")
 
 
 def content(aws, uri):

@@ -15,14 +15,16 @@ from distributed import Client, Security
 import gbdtlaunch
 from gbdtlaunch.api.chaining import sharded_first
 from gbdtlaunch.api.launching import settings_of
-from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
+from gbdtlaunch.backends.sagemaker.scheduler import SageMakerScheduler
 from gbdtlaunch.backends.sagemaker.tables import entry, host, shipping, tls
-from gbdtlaunch.backends.sagemaker.tables.launcher import TableJobLauncher
+from gbdtlaunch.backends.sagemaker.tables.planning import plan_task
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import AwsError
-from gbdtlaunch.config.spec import ClusterSpec
+from gbdtlaunch.config.spec import ClusterSpec, DataSpec, Spec
 from gbdtlaunch.data.sources.files import File
-from gbdtlaunch.runs.table_job import TableJob
+from gbdtlaunch.jobs.kinds.table import job_def
+from gbdtlaunch.runs.ending import open_store
+from gbdtlaunch.runs.job import TaskJob
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import grants, role_policy
 from tests.support import eventually, learnable, refusal, write, write_table
@@ -81,6 +83,12 @@ def test_the_archive_has_the_package_and_the_call(aws, shard):
         options = json.load(archive.extractfile("task.json"))["options"]
     asked = {"label": "label", "instances": [2, 5], "validation": 0.2, "to": aws.root}
     assert asked.items() <= options.items()
+
+
+def task_of(aws, name):
+    stored = aws.s3.get_object(Bucket=aws.bucket, Key=f"runs/{name}/code/{entry.ARCHIVE}")
+    with tarfile.open(fileobj=io.BytesIO(stored["Body"].read())) as archive:
+        return json.load(archive.extractfile("task.json"))
 
 
 def key_of(aws, job):
@@ -144,7 +152,7 @@ def test_a_job_is_listed_kept_from_clean_stopped_and_then_cleaned(aws, shard, co
 
 
 def test_a_job_that_gets_no_instances_is_stopped(aws, table, monkeypatch):
-    monkeypatch.setattr(SageMakerMonitor, "queue_seconds", 0.01)
+    monkeypatch.setattr(SageMakerScheduler, "queue_seconds", 0.01)
     with pytest.raises(gbdtlaunch.Error, match="got no instances"):
         gbdtlaunch.shard(table, **ON, yes=True)
     assert not aws.job.is_active
@@ -154,7 +162,7 @@ def test_an_interrupt_leaves_the_job_and_says_how_to_attach(aws, table, monkeypa
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(TableJob, "pause", interrupt)
+    monkeypatch.setattr(TaskJob, "pause", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         gbdtlaunch.shard(table, **ON, max_cost=5)
     assert "gbdtlaunch resume shard-" in caught.value.__notes__[0]
@@ -238,11 +246,12 @@ def test_a_job_shards_for_the_counts_that_this_machine_would(aws, table, experts
     """With experts, shards that followed the instances would give another model."""
 
     def decline(plan):
-        assert plan._task[1]["instances"] == counts
+        plan.upload()
+        assert task_of(aws, plan.id)["options"]["instances"] == list(counts)
         return False
 
     options = {"backend": "sagemaker", "mode": "script", "instances": 5, "experts": experts, **ON}
-    assert refusal(sharded_first, settings_of(table, options), decline).place == "yes"
+    assert refusal(sharded_first, settings_of(table, options), open_store(), decline).place == "yes"
 
 
 @pytest.mark.parametrize("verb", [gbdtlaunch.train, gbdtlaunch.sweep, gbdtlaunch.tune])
@@ -250,7 +259,7 @@ def test_an_error_after_the_sharding_job_has_started_is_no_refusal(aws, table, v
     def denied(job):
         raise AwsError("access is denied", job.id, "Sign in.")
 
-    monkeypatch.setattr(TableJob, "wait", denied)
+    monkeypatch.setattr(TaskJob, "wait", denied)
     with pytest.raises(AwsError):
         verb(table, instances=1, validation=0.2, backend="sagemaker", yes=True, **ON)
 
@@ -297,8 +306,9 @@ def test_the_launcher_may_upload_tables_and_write_scores_but_not_delete_tables(a
 )
 def test_a_host_has_disk_for_a_shard_on_each_vcpu(aws, suffix, workers, shards, least_gb):
     files = [File(f"{aws.root}/tables/{n}.{suffix}", size=10**9) for n in range(50)]
-    cluster = ClusterSpec(stack=STACK, workers=workers, instance_type="ml.m5.4xlarge")
-    request = TableJobLauncher("shard", cluster, None, files, shards=shards).record.request
+    cluster = ClusterSpec(**ON, workers=workers, instance_type="ml.m5.4xlarge")
+    spec = Spec(data=DataSpec(source=f"{aws.root}/tables/"), cluster=cluster)
+    request = plan_task(job_def("shard", spec, files, {}, shards=shards)).request
     assert least_gb + 30 <= request["ResourceConfig"]["VolumeSizeInGB"] <= 4 * least_gb + 50
 
 

@@ -31,7 +31,7 @@ def test_the_run_fails_and_is_collected_later_without_a_second_job(aws, capsys):
     del as_released["is_unfetched"]
     as_released["status"] |= {"state": "completed", "reason": None}
     stored.write_text(json.dumps(as_released))
-    assert gbdtlaunch.Run(name).monitor.stored_status().state == "failed"
+    assert gbdtlaunch.Run(name).stored_status().state == "failed"
 
     aws.enforced = None
     collected = gbdtlaunch.resume(name)

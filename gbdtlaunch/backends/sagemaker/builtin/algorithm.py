@@ -6,12 +6,14 @@ from typing import Any
 from ....common import text
 from ....common.errors import Problem
 from ....config.objectives import reported_name
-from ....config.spec import ClusterSpec
+from ....config.spec import ClusterSpec, DataSpec
 from ....data.datasets import transfer
 from ....data.datasets.dataset import Dataset
 from ....data.preprocess.schema import Schema
+from ....jobs.definition import Input
 from ....jobs.params import TrainParams
 from ....jobs.spec import JobSpec
+from ....jobs.strategies import DISTRIBUTIONS
 from ....runtime.objectives.objective import (
     IDENTITY,
     PseudoHuberError,
@@ -21,7 +23,7 @@ from ....runtime.objectives.objective import (
 from ....store.s3 import S3Prefix
 from ...base import Capabilities
 from ..account.instances import InstanceType
-from ..script import Script
+from ..training.script import Script
 
 # The hyperparameters that both the planner and the container accept.
 _ACCEPTED = frozenset(
@@ -35,7 +37,6 @@ _NOT_SENT = ("seed_per_iteration", "device")
 # If eval_metric names these, the container computes them and averages them over hosts.
 _CONTAINER_METRICS = ("rmse", "mae")
 _HOST_AVERAGED = ("auc", "aucpr")  # XGBoost itself averages these over hosts
-_TEXT_FORMATS = ("csv", "libsvm")
 _TIES = "the built-in algorithm's ranking metrics break ties by the order of the rows"
 _USE_SCRIPT = "Add --mode script, which can."
 _LEAVE_OUT = "Leave it out, or add --mode script, which takes it."
@@ -50,8 +51,16 @@ class BuiltIn:
             **Script.capabilities.unsupported,
         },
         shard_formats=("csv",),
+        unsupported_roles={
+            "offset": (
+                "the built-in algorithm reads no base margin, and would take it for a feature",
+                _USE_SCRIPT,
+            )
+        },
         unsupported_distributions={
-            "classes": ("the built-in algorithm cannot divide the classes", _USE_SCRIPT)
+            name: (f"the built-in algorithm cannot divide the work {each.label}", _USE_SCRIPT)
+            for name, each in DISTRIBUTIONS.items()
+            if each.trainer != "rows"
         },
     )
 
@@ -62,19 +71,30 @@ class BuiltIn:
         """What it cannot do, as far as the options tell."""
         yield from _hardware_problems(training, self._version, self._kind)
         yield from self.capabilities.problems(cluster)
-        if training.experts:
-            yield Problem("the built-in algorithm trains a single model", "--experts", _USE_SCRIPT)
+        if training.strategy.changes_model:
+            cause = "the built-in algorithm trains a single model"
+            yield Problem(cause, training.strategy.flags, _USE_SCRIPT)
         if training.parent:
             cause = "the built-in algorithm takes no model to start from"
             yield Problem(cause, "--from", _USE_SCRIPT)
+
+    def table_problems(self, data: DataSpec) -> Iterator[Problem]:
+        """What it could not train on, if a job sharded the table straight to S3."""
+        yield from self.capabilities.role_problems(data)
+        cause = "the built-in algorithm cannot train on the Dataset that the job would make"
+        if data.group is not None:  # it would need a libsvm copy, which only this machine makes
+            yield Problem(cause, "--group", _USE_SCRIPT)
+        if data.shard_format == "binary":
+            yield Problem(cause, "--shard-format binary", _USE_SCRIPT)
 
     def data_problems(
         self, training: TrainParams, schema: Schema, hosts: int, factor: int
     ) -> Iterator[Problem]:
         """What else it cannot do, once the parameters have been fitted to the Dataset."""
-        if schema.offset is not None:
-            cause = "the built-in algorithm reads no base margin, and would take it for a feature"
-            yield Problem(cause, "--offset", _USE_SCRIPT)
+        yield from self.capabilities.role_problems(schema)
+        if schema.weight is not None and objective_of(training.params).has_risk_sets:
+            cause = "the built-in algorithm cannot apply weights to the risk sets of survival:cox"
+            yield Problem(cause, "--weight", _USE_SCRIPT)
         if schema.group is not None:
             yield from _ranking_problems(training, schema, factor)
         yield from _unsupported(training, self._version, self._kind)
@@ -90,6 +110,10 @@ class BuiltIn:
             yield _TIES
         if schema.weight is not None:
             yield "the built-in algorithm's model depends on the weights' scale and on weights of 0"
+        if objective_of(params).refits_leaves and hosts > 1:
+            yield f"the built-in algorithm would average the hosts' leaves of {params['objective']}"
+        if objective_of(params).has_risk_sets:
+            yield "the built-in algorithm's Cox model depends on the order of rows with tied times"
         if "base_score" not in params:  # its intercept is then one Newton step from 0
             if params.get("scale_pos_weight", 1) != 1:
                 yield "the built-in algorithm only approximates scale_pos_weight's intercept"
@@ -99,12 +123,15 @@ class BuiltIn:
             # Hosts with equal random shares of the rows have all but the same mean error.
             if metric in _HOST_AVERAGED or options.order != "mixed":
                 yield f"the built-in algorithm would average train-{metric} over the hosts"
-        if options.format not in _TEXT_FORMATS and not dataset.storage.local_path:
+        if not (dataset.storage.local_path or dataset.shard_format.content_type):
             yield f"the built-in algorithm cannot read the {options.format} shards on S3"
 
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         averaged = {*_CONTAINER_METRICS, *_HOST_AVERAGED}
         return [metric for metric in _named_metrics(training) if metric in averaged]
+
+    def inputs(self, storage: str) -> list[Input]:
+        return []
 
     def request_parts(self, job_spec: JobSpec, storage: str) -> dict[str, Any]:
         schema = job_spec.dataset.manifest.encoding

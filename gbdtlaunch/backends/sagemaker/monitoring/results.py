@@ -4,15 +4,15 @@ import statistics
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, Self
 
 from ....common.aws import Account, AwsError
 from ....common.errors import Error, Refused
 from ....jobs.record import RunRecord
 from ....jobs.status import Status, WorkerUse, metrics_at
-from ....runtime.run_directory import RunDirectory
+from ....runtime.run_directory import STOP
 from ....store.records import Record
+from ....store.run_store import RunFiles
 from ..account.instances import InstanceType
 from .artifact import FetchedModel, NoModel, corrected_copy, fetch_model, fetch_reports
 from .cloudwatch import Logs, host_samples
@@ -45,9 +45,8 @@ class Result(Record):
     is_unfetched: bool = False  # the job succeeded, and its model is still only on S3
 
     @classmethod
-    def of_launch(cls, folder: Path, launch: int) -> Self | None:
-        path = folder / RESULT
-        if not path.exists() or (result := cls.load(path)).launch != launch:
+    def of_launch(cls, files: RunFiles, launch: int) -> Self | None:
+        if not files.exists(RESULT) or (result := files.load(RESULT, cls)).launch != launch:
             return None
         status = result.status
         if status.state == "completed" and not (status.model or status.artifact):
@@ -61,11 +60,11 @@ class Result(Record):
         return not self.is_unfetched and (self.final or is_recent)
 
 
-def check_nothing_to_fetch(folder: Path, launch: int) -> None:
+def check_nothing_to_fetch(files: RunFiles, launch: int) -> None:
     """Refuse to pay for a second job while the model of the last one waits on S3."""
-    if (result := Result.of_launch(folder, launch)) and result.is_unfetched:
-        remedy = f"Fix that, and resume again. `gbdtlaunch replay {folder.name}` trains anew."
-        raise Refused(result.status.reason or "", folder.name, remedy)
+    if (result := Result.of_launch(files, launch)) and result.is_unfetched:
+        remedy = f"Fix that, and resume again. `gbdtlaunch replay {files.id}` trains anew."
+        raise Refused(result.status.reason or "", files.id, remedy)
 
 
 def _unfetched(status: Status, cause: str) -> Status:
@@ -77,11 +76,12 @@ def _unfetched(status: Status, cause: str) -> Status:
 
 
 class ResultCollector:
-    def __init__(self, folder: Path, record: RunRecord, account: Account, logs: Logs) -> None:
-        self._folder, self._record, self._account, self._logs = folder, record, account, logs
+    def __init__(self, files: RunFiles, record: RunRecord, account: Account, logs: Logs) -> None:
+        self._files, self._record, self._account, self._logs = files, record, account, logs
+        self._folder = files.local_folder()  # where the model is fetched to
 
     def stored(self) -> Result | None:
-        return Result.of_launch(self._folder, self._record.launches)
+        return Result.of_launch(self._files, self._record.launches)
 
     def with_paths(self, result: Result) -> Status:
         status = result.status
@@ -103,8 +103,7 @@ class ResultCollector:
             self._logs.read(only_rank)
         except AwsError as error:
             notices.append(_unreadable("The logs", error))
-        stop = RunDirectory(self._folder).stop_request
-        reason = stop.read_text() if stop.exists() else None
+        reason = stop.decode() if (stop := self._files.read(STOP)) else None
         parsed, model_uri = parse_logs(self._logs.lines), _model_uri(job)
         if model_uri and self._record.cluster.mode == "script" and ended_at(job):
             try:
@@ -130,7 +129,10 @@ class ResultCollector:
             except Error as error:
                 if isinstance(error, AwsError) and error.needs_sign_in:
                     raise
-                status, is_unfetched = _unfetched(status, f"{error.place}: {error.cause}"), True
+                status, is_unfetched = (
+                    _unfetched(status, f"{error.place}: {error.cause}. {error.remedy}"),
+                    True,
+                )
         final = time.time() > ended + LATE_DATA_SECONDS and not any(
             "could not be read" in notice for notice in status.notices
         )
@@ -147,7 +149,7 @@ class ResultCollector:
             load_includes_pull=False,
             is_unfetched=is_unfetched,
         )
-        result.save(self._folder / RESULT)
+        self._files.save(RESULT, result)
         return result
 
     def _fetch_model(self, job: dict[str, Any], earlier: Result | None) -> FetchedModel:

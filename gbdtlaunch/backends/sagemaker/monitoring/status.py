@@ -4,20 +4,19 @@ import time
 from typing import Any
 
 from ....common.text import duration
-from ....jobs.experts import expert_notices
 from ....jobs.record import RunRecord
 from ....jobs.status import (
     Seconds,
     State,
     Status,
     WorkerUse,
-    experts_of,
     last_to_reach,
     metrics_at,
     reason_of,
     restart_notices,
     use_of,
 )
+from ....jobs.strategies.experts import expert_notices, experts_of
 from ....runtime.job import is_maximised
 from ....runtime.run_directory import Event
 from ....store.records import Frozen

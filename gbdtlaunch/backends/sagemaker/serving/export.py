@@ -20,7 +20,7 @@ from ..account.network import check_hosting_vpc
 from ..images import VERSIONS, Image, image_for
 from ..limits import check_limits
 from ..request import JOB_PREFIX, network_settings
-from ..script import OFFLINE
+from ..training.script import OFFLINE
 
 _ARCHIVE = "model.tar.gz"
 # No bucket can have this name, so CreateModel fails at once if it is left in.

@@ -12,6 +12,7 @@ from pathlib import Path
 
 PYTHON = (3, 12)  # the version that the wheels are for
 ARCHIVE, WHEEL_LIST = "sourcedir.tar.gz", "wheels.txt"
+_HOST = "gbdtlaunch.backends.sagemaker.tables.host"
 
 
 def main() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
     os.environ.update(PYTHONPATH=os.pathsep.join(paths), GBDTLAUNCH_HOME=str(scratch / "home"))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # every worker would compile it all again
     os.chdir(site)
-    os.execv(sys.executable, [sys.executable, "-m", "gbdtlaunch.api.table_host", str(root)])
+    os.execv(sys.executable, [sys.executable, "-m", _HOST, str(root)])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What each host of a table job does inside SageMaker's container.
 
 The hosts form a Dask cluster that admits only holders of the job's key. The first host runs the
-scheduler, does the job's work on the cluster, and stores the outcome.
+scheduler, calls the job's Task, and stores its result or error.
 """
 
 import json
@@ -11,22 +11,21 @@ import socket
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from ....common.aws import Account
 from ....common.console import log
 from ....common.errors import Error, as_error
 from ....common.machine import cores
+from ....jobs.definition import TASK, Task
+from ....jobs.status import JOB_STATUS, JobStatus
 from ....runtime.util.retrying import retry
 from ....store import open_storage
 from . import tls
-from .record import OUTCOME, TASK, Outcome, Task
-
-# Given the task and the scheduler's address, it returns the result as `--json` would print it.
-Work = Callable[[Task, str], dict[str, Any]]
 
 _PORT = 8786
 _SLOW_START_SECONDS = 15 * 60  # what AWS's own container allows for a host's name to resolve
@@ -36,7 +35,7 @@ _ROLE_REMEDY = (
 )
 
 
-def main(root: Path, work: Work) -> int:
+def main(root: Path) -> int:
     """Return the host's exit status. `root` is /opt/ml."""
     import dask.config
 
@@ -56,7 +55,7 @@ def main(root: Path, work: Work) -> int:
             workers.wait()  # until the scheduler shuts down
             return 0  # only the first host's status tells whether the job failed
         with _dask("scheduler", own, f"--port={_PORT}"):
-            return _lead(root, work, scheduler, cores() * len(hosts))
+            return _lead(root, scheduler, cores() * len(hosts))
 
 
 def _tls_settings() -> dict[str, Any]:
@@ -86,7 +85,7 @@ def _dask(part: str, address: str, *arguments: str) -> Iterator[subprocess.Popen
             process.terminate()
 
 
-def _lead(root: Path, work: Work, scheduler: str, workers: int) -> int:
+def _lead(root: Path, scheduler: str, workers: int) -> int:
     from distributed import Client  # only the first host needs it
 
     task = Task.load(Path(TASK))
@@ -96,13 +95,14 @@ def _lead(root: Path, work: Work, scheduler: str, workers: int) -> int:
         try:
             client.wait_for_workers(workers, _SLOW_START_SECONDS)
             log.info("%d workers have joined.", workers)
-            storage.write(OUTCOME, Outcome(result=work(task, scheduler)).dump())
+            result = resolve_name(task.entry)(task, scheduler)
+            storage.write(JOB_STATUS, JobStatus(result=result).dump())
         except Exception as exception:
             traceback.print_exc()  # running the job again with --debug would cost money
             error = _explained(exception)
             log.error("error: %s", error)
             (root / "output/failure").write_text(str(error))  # in case S3 is what failed
-            storage.write(OUTCOME, Outcome(error=error.to_dict()).dump())
+            storage.write(JOB_STATUS, JobStatus(error=error.to_dict()).dump())
             return 1
         finally:
             client.shutdown()
@@ -117,3 +117,7 @@ def _explained(exception: Exception) -> Error:
     if "AccessDenied" in error.cause or "403: Forbidden" in error.cause:
         error.remedy = _ROLE_REMEDY
     return error
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

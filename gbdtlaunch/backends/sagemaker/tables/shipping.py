@@ -3,7 +3,6 @@
 import hashlib
 import subprocess
 import sys
-from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
@@ -29,8 +28,8 @@ def wheels_name() -> str:
     return f"runs/wheels-{digest[:16]}"
 
 
-def upload_code(target: Storage, more: Mapping[str, bytes]) -> None:
-    target.write(entry.ARCHIVE, (Bundle.of_package("gbdtlaunch") | more).tar_gz())
+def upload_code(target: Storage, code: Bundle) -> None:
+    target.write(entry.ARCHIVE, code.tar_gz())
     target.write("entry.py", Path(entry.__file__).read_bytes())
 
 

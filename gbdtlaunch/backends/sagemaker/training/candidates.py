@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ...common.errors import Refused, did_you_mean
-from ...config.spec import Spec
-from ...data.datasets.dataset import Dataset
-from ...jobs.params import TrainParams
-from ...jobs.workload import Resources
-from .account.catalogue import CATALOGUE
-from .account.instances import InstanceType
+from ....common.errors import Refused, did_you_mean
+from ....config.spec import Spec
+from ....data.datasets.dataset import Dataset
+from ....jobs.params import TrainParams
+from ....jobs.workload import Resources
+from ..account.catalogue import CATALOGUE
+from ..account.instances import InstanceType
 from .modes import ModeChooser
 from .resources import resources_of
 

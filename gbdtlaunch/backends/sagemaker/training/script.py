@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ... import runtime
-from ...common.bundle import Bundle
-from ...common.errors import Problem
-from ...config.spec import ClusterSpec
-from ...jobs.notices import varying_model
-from ...jobs.params import TrainParams
-from ...jobs.spec import JobSpec
-from ...runtime.job import Job
-from ...runtime.run_directory import RunDirectory
-from ...runtime.supervise.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE
-from ...store.s3 import S3Prefix
-from ..base import Capabilities
-from .account.instances import InstanceType
-from .libraries import SHIPPED_SAMPLER, search_libraries
-from .request import channel
+from .... import runtime
+from ....common.bundle import Bundle
+from ....common.errors import Problem
+from ....config.spec import ClusterSpec, DataSpec
+from ....jobs.definition import Input
+from ....jobs.notices import varying_model
+from ....jobs.params import TrainParams
+from ....jobs.spec import JobSpec
+from ....runtime.job import Job
+from ....runtime.run_directory import RunDirectory
+from ....runtime.supervise.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE
+from ....store.s3 import S3Prefix
+from ...base import Capabilities
+from ..account.instances import InstanceType
+from ..libraries import SHIPPED_SAMPLER, search_libraries
 from .resources import STARTUP_SECONDS
 
 _ARCHIVE, _PACKAGE = "sourcedir.tar.gz", "gbdtlaunch_worker"
@@ -39,7 +39,7 @@ _SLOW_DOWNLOAD_BYTES_PER_SECOND = 50e6  # about a third of the rate in AWS's gui
 
 class Script:
     capabilities = Capabilities(
-        {"scheduler": ("SageMaker has no use for this", "Add --backend dask.")}
+        {"scheduler": ("--scheduler requires --on dask or --backend dask", "Add --backend dask.")},
     )
 
     def __init__(self, version: str, kind: InstanceType) -> None:
@@ -65,8 +65,14 @@ class Script:
             yield Problem(cause, place, "Add -p device=cuda, or use a CPU type.")
         yield from self.capabilities.problems(cluster)
 
+    def table_problems(self, data: DataSpec) -> Iterator[Problem]:
+        yield from ()
+
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         return []
+
+    def inputs(self, storage: str) -> list[Input]:
+        return [Input("code", f"{storage}/code/")]
 
     def request_parts(self, job_spec: JobSpec, storage: str) -> dict[str, Any]:
         """The settings travel in the archive, as the image would rewrite hyperparameters."""
@@ -79,7 +85,6 @@ class Script:
             "Environment": OFFLINE
             | _SCRATCH
             | {PEER_WAIT_VARIABLE: str(_peer_wait_seconds(job_spec))},
-            "InputDataConfig": [channel("code", f"{storage}/code/", replicated=True)],
             "CheckpointConfig": {"S3Uri": f"{storage}/checkpoints/"},
         }
 
@@ -89,8 +94,7 @@ class Script:
         root.write(f"runs/{job_spec.run}/code/{_ARCHIVE}", content)
 
     def notices(self, job_spec: JobSpec) -> Iterator[str]:
-        major, minor = self._version.partition("-")[0].split(".")
-        return varying_model(_job(job_spec), (int(major), int(minor)))
+        return varying_model(_job(job_spec))
 
 
 def _peer_wait_seconds(job_spec: JobSpec) -> int:

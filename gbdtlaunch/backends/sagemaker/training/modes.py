@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ...common import text
-from ...common.errors import Problem
-from ...config.spec import Spec
-from ...data.datasets.dataset import Dataset
-from ...jobs.memory import peak_memory
-from ...jobs.params import TrainParams
-from ...jobs.workload import Workload, workload_of
-from .account.instances import InstanceType
-from .builtin.algorithm import BuiltIn
-from .images import version_of
+from ....common import text
+from ....common.errors import Problem
+from ....config.spec import Spec
+from ....data.datasets.dataset import Dataset
+from ....jobs.memory import peak_memory
+from ....jobs.params import TrainParams
+from ....jobs.workload import Workload, workload_of
+from ..account.instances import InstanceType
+from ..builtin.algorithm import BuiltIn
+from ..images import version_of
 from .resources import resources_of
 from .script import Script
 

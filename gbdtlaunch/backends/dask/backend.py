@@ -1,9 +1,8 @@
 """Plans runs on a Dask cluster, and hands them to a supervisor on this machine."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ...common import machine, text
 from ...common.aws import Account
@@ -13,12 +12,12 @@ from ...data.datasets import transfer
 from ...data.datasets.dataset import Dataset
 from ...jobs.notices import varying_model
 from ...jobs.params import TrainParams
-from ...jobs.record import RunRecord
 from ...jobs.spec import JobSpec
 from ...jobs.workload import Resources
 from ...store import open_storage, workspace
+from ...store.run_store import RunFiles
 from .. import supervised
-from ..base import Capabilities, DryRun, Launcher
+from ..base import Backend, Capabilities, TrainingDryRun, TrainingPlanner
 from . import cluster, security, tasks
 from .cluster import Node
 
@@ -33,9 +32,21 @@ _PLAIN_COLLECTIVE = (
 )
 
 
-class DaskLauncher(Launcher):
+class DaskScheduler(supervised.SupervisedScheduler):
+    supervisor = f"{__package__}.supervisor"
+
+    @staticmethod
+    def capabilities(cluster: ClusterSpec) -> Capabilities:
+        return Capabilities(supervised.sagemaker_options())
+
+    def environment(self) -> Mapping[str, str]:
+        profile = self.record.cluster.profile
+        return security.child_environment() | ({"AWS_PROFILE": profile} if profile else {})
+
+
+class DaskPlanner(TrainingPlanner):
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
-        refuse(self.capabilities(spec.cluster).problems(spec.cluster))
+        refuse(DaskScheduler.capabilities(spec.cluster).problems(spec.cluster))
         cluster.require_dask()
         self._account, self._scheduler = account, spec.cluster.scheduler
         self._nodes = self._find_nodes(instances := max(spec.instance_counts))
@@ -51,12 +62,8 @@ class DaskLauncher(Launcher):
             raise Refused(cause, "-p device", "Use device=cpu, or workers with GPUs.")
 
     @staticmethod
-    def capabilities(cluster: ClusterSpec) -> Capabilities:
-        return Capabilities(supervised.sagemaker_options(cluster))
-
-    @staticmethod
     def candidate_resources(
-        spec: Spec, training: TrainParams, counts: Sequence[int]
+        spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
     ) -> list[Resources]:
         cluster.require_dask()
         if not spec.cluster.scheduler:
@@ -110,17 +117,19 @@ class DaskLauncher(Launcher):
                     )
         refuse(problems)
 
-    def dry_run(self, job_spec: JobSpec) -> DryRun:
+    def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun:
         nodes, threads = self._nodes[: job_spec.cluster.instances], self.cluster.threads or 1
         job = job_spec.worker_job(threads, nodes[0].ip, self._location, self._fold_location)
         job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
-        notices = list(varying_model(job, machine.xgboost_version()))
+        notices = list(varying_model(job))
         if len(nodes) > 1 and nodes[0].address.startswith("tls://"):
             notices.append(_PLAIN_COLLECTIVE)
-        return DryRun(
+        return TrainingDryRun(
             job.to_dict(),
-            self._location,
-            _resources(job_spec.cluster, nodes, threads),
+            job_spec.cluster,
+            dataset=self._location,
+            resources=_resources(job_spec.cluster, nodes, threads),
+            stage=lambda: self._stage(job_spec),
             notices=notices,
             facts={"Scheduler": self._scheduler or "one of its own, on this machine"},
             context={
@@ -134,7 +143,7 @@ class DaskLauncher(Launcher):
             return self._remote_root.uri(f"datasets/{fold.id}")
         return fold.location
 
-    def stage(self, job_spec: JobSpec) -> None:
+    def _stage(self, job_spec: JobSpec) -> None:
         for fold in job_spec.folds:
             if self._remote_root and fold.storage.local_path:
                 transfer.upload(fold, self._remote_root.within(f"datasets/{fold.id}"))
@@ -143,10 +152,8 @@ class DaskLauncher(Launcher):
             self._check_readable(job_spec.dataset)
             self._upload = None
 
-    def submit(self, folder: Path, record: RunRecord) -> None:
-        profile = {"AWS_PROFILE": self.cluster.profile} if self.cluster.profile else {}
-        environment = security.child_environment() | profile
-        supervised.start_supervisor(f"{__package__}.supervisor", folder, record, environment)
+
+BACKEND = Backend(DaskScheduler, DaskPlanner)
 
 
 def _local_nodes(instances: int) -> list[Node]:

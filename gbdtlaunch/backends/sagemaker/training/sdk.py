@@ -4,14 +4,12 @@ import re
 from importlib import metadata
 from typing import Any
 
-from ...common.aws import Account
-from ...common.errors import Refused
-from ...jobs.record import RunRecord
+from ....common.aws import Account
+from ....common.errors import Refused
+from ....jobs.record import RunRecord
 
 
 def sdk_objects(record: RunRecord) -> Any:
-    if "TrainingJobName" not in record.request:
-        raise Refused("this is not a SageMaker plan", record.id, 'Plan with backend="sagemaker".')
     try:
         major = int(metadata.version("sagemaker").split(".")[0])
     except metadata.PackageNotFoundError:

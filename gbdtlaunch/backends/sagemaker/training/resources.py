@@ -1,13 +1,13 @@
 """SageMaker's instances, as an estimate sees them. Nothing here needs an account."""
 
-from ...common.errors import Refused
-from ...config.spec import ClusterSpec
-from ...jobs.params import TrainParams
-from ...jobs.workload import Resources
-from . import budget
-from .account.catalogue import CATALOGUE
-from .account.instances import InstanceType
-from .account.prices import Price
+from ....common.errors import Refused
+from ....config.spec import ClusterSpec
+from ....jobs.params import TrainParams
+from ....jobs.workload import Resources
+from .. import budget
+from ..account.catalogue import CATALOGUE
+from ..account.instances import InstanceType
+from ..account.prices import Price
 
 # Assumed, until a run has measured them: getting instances and the image takes minutes, and a
 # vCPU is one of a core's two hardware threads.

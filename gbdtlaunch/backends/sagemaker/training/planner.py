@@ -1,43 +1,51 @@
-"""Plans and submits training jobs. Planning reads AWS where it can, and never writes to it."""
+"""Plans a training on SageMaker. Planning reads AWS where it can, and never writes to it."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
-from ...common import text
-from ...common.aws import Account, AwsError
-from ...common.errors import Refused, refuse
-from ...config.spec import ClusterSpec, ShardFormat, Spec
-from ...data.datasets import transfer
-from ...data.datasets.dataset import Dataset
-from ...jobs.params import TrainParams
-from ...jobs.record import RunRecord
-from ...jobs.spec import JobSpec
-from ...store import workspace
-from ...store.s3 import S3Prefix, is_s3
-from ..base import Capabilities, DryRun, Launcher
-from . import budget
-from .account.defaults import NEEDS_ROOT, Defaults
-from .account.instances import DEFAULT_INSTANCE_TYPE, InstanceType, check_instance_type
-from .account.network import check_vpc
-from .account.prices import find_price
-from .account.quotas import Quotas, read_quotas
-from .api import TrainingJob
+from ....common import text
+from ....common.aws import Account, AwsError
+from ....common.errors import Refused, refuse
+from ....config.spec import DataSpec, ShardFormat, Spec
+from ....data.datasets import transfer
+from ....data.datasets.dataset import Dataset
+from ....jobs.definition import Input
+from ....jobs.kinds import train
+from ....jobs.params import TrainParams
+from ....jobs.record import RunRecord
+from ....jobs.spec import JobSpec
+from ....runtime.supervise.sagemaker import fold_channel
+from ....store import workspace
+from ....store.run_store import RunFiles
+from ....store.s3 import S3Prefix, is_s3
+from ...base import TrainingDryRun, TrainingPlanner
+from .. import budget
+from ..account.catalogue import PRICE_DATE, PRICE_REGION
+from ..account.defaults import NEEDS_ROOT, Defaults
+from ..account.instances import DEFAULT_INSTANCE_TYPE, InstanceType, check_instance_type
+from ..account.network import check_vpc
+from ..account.prices import find_price
+from ..account.quotas import Quotas, read_quotas
+from ..images import image_for
+from ..limits import check_limits
+from ..monitoring.results import check_nothing_to_fetch
+from ..monitoring.status import JobContext
+from ..request import build_request
 from .candidates import candidate_resources
-from .images import image_for
-from .limits import check_limits
 from .modes import MODES, ModeChooser
-from .monitoring.results import check_nothing_to_fetch
-from .monitoring.status import JobContext
-from .request import build_request, fold_channels
 from .resources import resources_of
+from .sdk import sdk_objects
+
+_MAX_FOLDS = 17  # a job has at most 20 channels, and needs three besides
 
 
-class SageMakerLauncher(Launcher):
-    billed = True
-    our_worker = MappingProxyType({"mode": "script"})
+class SageMakerPlanner(TrainingPlanner):
+    price_notice = (
+        f"Prices are on demand in {PRICE_REGION}, from third-party tables of {PRICE_DATE}."
+    )
+    script_mode_options = MappingProxyType({"mode": "script"})
     candidate_resources = staticmethod(candidate_resources)
-    candidates_for = staticmethod(candidate_resources)
 
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
         given, most = spec.cluster, max(spec.instance_counts)
@@ -85,10 +93,6 @@ class SageMakerLauncher(Launcher):
         refuse(list(self._quotas.exceeded(most, self._runtime)))
         self.instances_at_once = self._quotas.instances_at_once
 
-    @staticmethod
-    def capabilities(cluster: ClusterSpec) -> Capabilities:
-        return MODES["builtin" if cluster.mode == "builtin" else "script"].capabilities
-
     def _set_mode(self, training: TrainParams, dataset: Dataset | None = None) -> None:
         chooser = ModeChooser(self._spec, training, dataset)
         self._choice = chooser.choose(self._kind, self._spec.instance_counts)
@@ -100,11 +104,15 @@ class SageMakerLauncher(Launcher):
     def shard_formats(self) -> tuple[ShardFormat, ...] | None:
         return self._mode.capabilities.shard_formats if self._is_decided else None
 
+    def check_table(self, data: DataSpec) -> None:
+        if self._is_decided:  # otherwise script mode takes whatever the built-in algorithm cannot
+            refuse(list(self._mode.table_problems(data)))
+
     def fit(self, dataset: Dataset, training: TrainParams) -> None:
         self._set_mode(training, dataset)
         self.cluster = self.cluster.model_copy(update={"mode": self._choice.mode})
-        self.needs_our_worker = self._choice.mode == "script" and bool(self._choice.reason)
-        self.may_use_our_worker = self._choice.either_would_do
+        self.needs_script_mode = self._choice.mode == "script" and bool(self._choice.reason)
+        self.may_use_script_mode = self._choice.either_would_do
 
     def _launch_notices(
         self, asked_runtime: int, why_unpriced: str | None, is_search: bool
@@ -142,15 +150,14 @@ class SageMakerLauncher(Launcher):
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         return self._mode.inexact_metrics(training)
 
-    def dry_run(self, job_spec: JobSpec) -> DryRun:
-        check_nothing_to_fetch(job_spec.folder, job_spec.launch - 1)
+    def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun:
+        check_nothing_to_fetch(files, job_spec.launch - 1)
         storage = self._root.uri(f"runs/{job_spec.run}")
-        parts = self._mode.request_parts(job_spec, storage)
-        if folds := [self._fold_prefix(fold).location for fold in job_spec.folds]:
-            parts["InputDataConfig"] += fold_channels(folds)
-        request = build_request(
-            job_spec, self._image, self._encryption, self._data.location, storage, parts
-        )
+        is_builtin = job_spec.cluster.mode != "script"
+        inputs = [*self._mode.inputs(storage), *self._fold_inputs(job_spec)]
+        job = train.job_def(job_spec, self._data.location, inputs, runs_our_worker=not is_builtin)
+        request = build_request(job, self._image, self._encryption, storage)
+        request |= self._mode.request_parts(job_spec, storage)
         refuse(list(self._quotas.volume_exceeded(request)))
         client = self._account.client("sagemaker", self._account.region)
         check_limits(request, client.meta.service_model)
@@ -166,10 +173,7 @@ class SageMakerLauncher(Launcher):
             "Cost": text.worst_case(cost),
         }
         if self._price:
-            facts["Price"] = (
-                f"${self._price.usd_per_hour:g} an instance-hour, from {self._price.source}"
-            )
-        is_builtin = job_spec.cluster.mode != "script"
+            facts["Price"] = budget.price_in_words(self._price)
         padded = is_builtin and bool(manifest.sparsity and manifest.sparsity.padded)
         context = JobContext(
             usd_per_hour=self._price and self._price.usd_per_hour,
@@ -189,17 +193,32 @@ class SageMakerLauncher(Launcher):
         resources = resources_of(
             job_spec.cluster, job_spec.training, self._kind.name, hosts, context.usd_per_hour
         )
-        return DryRun(
-            request, self._data.location, resources, cost, notices, facts, context.model_dump()
+        return TrainingDryRun(
+            request,
+            job_spec.cluster,
+            cost,
+            notices,
+            facts,
+            context.model_dump(),
+            # A sweep's last point may be staged hours later, after the credentials have expired.
+            stage=lambda: self._account.renewing(lambda: self._stage(job_spec)),
+            dataset=self._data.location,
+            resources=resources,
         )
+
+    def _fold_inputs(self, job_spec: JobSpec) -> list[Input]:
+        if len(job_spec.folds) > _MAX_FOLDS:
+            cause = f"SageMaker allows at most {_MAX_FOLDS} folds, as each is an input channel"
+            raise Refused(cause, "--folds", "Use fewer folds.")
+        return [
+            Input(fold_channel(number), f"{self._fold_prefix(fold).location}/")
+            for number, fold in enumerate(job_spec.folds)
+        ]
 
     def _fold_prefix(self, fold: Dataset) -> S3Prefix:
         is_local = fold.storage.local_path
         location = self._root.uri(f"datasets/{fold.id}") if is_local else fold.location
         return S3Prefix(location, self._account, self.cluster.kms_key)
-
-    def stage(self, job_spec: JobSpec) -> None:
-        self._account.renewing(lambda: self._stage(job_spec))  # a sweep's last point may come late
 
     def _stage(self, job_spec: JobSpec) -> None:
         self._defaults.create_bucket()
@@ -213,5 +232,5 @@ class SageMakerLauncher(Launcher):
             Dataset.at(self._fold_prefix(fold).location, self._account).verify()
         self._mode.stage(job_spec, self._data, self._root)
 
-    def submit(self, folder: Path, record: RunRecord) -> None:
-        TrainingJob(self._account, record.request["TrainingJobName"]).create(record.request)
+    def sdk_objects(self, record: RunRecord) -> Any:
+        return sdk_objects(record)

@@ -1,0 +1,1 @@
+"""Plans a training on SageMaker: its mode, instances, channels and code."""
