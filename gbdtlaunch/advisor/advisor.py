@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from ..backends import candidate_resources
+from ..backends import backend_of, candidate_resources
 from ..backends.executors import open_executor
-from ..backends.sagemaker.account.catalogue import PRICE_DATE, PRICE_REGION
 from ..common import text
 from ..common.aws import Account
 from ..common.errors import Refused
@@ -14,7 +13,8 @@ from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, shard_command
 from ..jobs.params import TrainParams, fit_params, resolve_params
 from ..jobs.parent import Parent
-from ..jobs.workload import Resources, Workload, bins_of
+from ..jobs.sizing import bins_of
+from ..jobs.workload import Resources, Workload
 from ..runs.lineage import implied_by, with_parent, with_template
 from ..runs.provenance import data_for
 from ..store import open_storage, workspace
@@ -142,8 +142,9 @@ def _calibration_notices(platforms: Iterable[Resources], calibration: Calibratio
 
 
 def _notices(cluster: ClusterSpec, params: TrainParams, resources: Resources) -> Iterator[str]:
-    if resources.usd_per_hour and not cluster.price:
-        yield f"Prices are on demand in {PRICE_REGION}, from third-party tables of {PRICE_DATE}."
+    price_notice = backend_of(cluster).planner.price_notice
+    if price_notice and resources.usd_per_hour and not cluster.price:
+        yield price_notice
     if resources.gbit and not (resources.instance_type or cluster.bandwidth):
         yield f"Links are taken to carry {resources.gbit:g} Gbit/s; --bandwidth gives their speed."
     if params.early_stopping_rounds:

@@ -10,8 +10,9 @@ from ..common.errors import Problem, Refused, refuse
 from ..config.spec import ClusterSpec, ModelSpec, Spec, SweepSpec
 from ..data.datasets.manifest import Manifest
 from ..jobs.params import TrainParams, resolve_params
+from ..jobs.sizing import workload_of
 from ..jobs.strategies import DISTRIBUTIONS, Strategy
-from ..jobs.workload import Workload, workload_of
+from ..jobs.workload import Workload
 
 _MAX_INSTANCES = 32  # unless more are asked for
 

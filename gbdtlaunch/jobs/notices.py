@@ -31,7 +31,7 @@ def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) ->
         )
 
 
-def varying_model(job: Job, _: object = None) -> Iterator[str]:
+def varying_model(job: Job) -> Iterator[str]:
     """Warn of hyperparameters that make the model depend on the instance count."""
     params = job.params
     reasons = {

@@ -45,14 +45,6 @@ class TrainParams:
     copies: int = 1  # how many times training counts each row
 
     @property
-    def experts(self) -> Any:
-        return self.strategy.model_options().get("experts")
-
-    @property
-    def gate(self) -> Any:
-        return self.strategy.model_options().get("gate")
-
-    @property
     def task(self) -> Task | None:
         """The task that the objective implies, if there is one."""
         return objective_of(self.params).task if "objective" in self.params else None

@@ -24,8 +24,9 @@ from ..runtime.job import Fold, SearchSettings, is_maximised, watched_metric
 from ..runtime.objectives.scale import PENALTIES
 from ..store.records import Frozen
 from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
+from .sizing import workload_of
 from .strategies import DISTRIBUTIONS, requested_strategy
-from .workload import Workload, workload_of
+from .workload import Workload
 
 SAMPLER = f"{__package__}.sampler"
 ROUNDS, PATIENCE, RETRIES = 1000, 20, 2  # unless the user says otherwise

@@ -92,19 +92,6 @@ class Workload(Frozen):
         """Compare everything but `growth`, which older records lack."""
         return self.model_copy(update={"growth": other.growth}) == other
 
-    @property
-    def by_class(self) -> bool:
-        return self.distribution == "classes"
-
-    def experts_each(self, instances: int) -> int:
-        return -(-self.experts // instances)
-
-    def rows_each(self, instances: int) -> float:
-        return self.rows * self.factor * self.experts_each(instances) / self.experts
-
-    def outputs_each(self, instances: int) -> int:
-        return -(-self.outputs // instances)
-
     def splits(self, histograms: float) -> float:
         """A tree's splits. Its last level needs no histograms, so a full tree has twice as many."""
         return histograms * (1 + histograms / (1 << (self.depth - 1)))

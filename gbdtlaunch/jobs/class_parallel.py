@@ -1,3 +1,0 @@
-from .strategies.classes import Classes
-
-class_parallel_problems = Classes().problems

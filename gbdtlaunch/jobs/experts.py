@@ -1,3 +1,0 @@
-from .strategies.experts import ExpertStatus, expert_notices
-
-__all__ = ["ExpertStatus", "expert_notices"]
