@@ -519,10 +519,6 @@ class ClusterSpec(SageMakerSpec):
         """Whether this machine reads the table itself."""
         return self.on in (None, "local")
 
-    @property
-    def by_class(self) -> bool:
-        return self.distribution == "classes"
-
 
 class SweepSpec(Section):
     instances: Annotated[tuple[Count, ...], *_AXIS] | None = None
@@ -619,11 +615,6 @@ class Spec(Section):
     @property
     def factors(self) -> tuple[int, ...]:
         return (self.sweep and self.sweep.factors) or (self.cluster.factor,)
-
-    @property
-    def trials_run_apart(self) -> bool:
-        """Whether each instance runs whole trials, as it does in a search with replicated rows."""
-        return self.tune is not None and self.cluster.distribution == "replicated"
 
     @property
     def paid_instances(self) -> int:

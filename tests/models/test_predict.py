@@ -203,3 +203,15 @@ def test_predicting_from_a_file_does_not_import_pandas(model):
     code = f"import gbdtlaunch; {code}; sys.exit('pandas' in sys.modules)"
     code = f"import sys; sys.modules['sklearn'] = None; {code}"  # XGBoost imports it, and it pandas
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_json_lines_may_lack_a_feature_but_not_misspell_it(model):
+    table = people(20)
+    lacking = write(table.drop("town").write_ndjson(), "lacking.jsonl")
+    assert noted(predict(model, lacking), "No file has 'town'")
+
+    misspelt = write(table.rename({"town": "twon"}).write_ndjson(), "misspelt.jsonl")
+    refused = refusal(predict, model, misspelt)
+    assert "'town'" in refused.cause
+    assert "'twon'" in refused.remedy
+    assert predict(model, misspelt, union_columns=True).rows == 20

@@ -180,6 +180,9 @@ class Assembly:
                     raise Refused(
                         f"it has no column {listed(absent)}", first.file.name, remedy.strip()
                     )
+                if not self._spec.union_columns:
+                    unknown = sorted(set(names) - {*columns, *features, *carried})
+                    _refuse_misspelt(absent, unknown, first.file.name)
                 self._notices.append(f"No file has {listed(absent)}, so every cell is missing.")
             return Table(self._parts(header, features, remedy), names + absent, True, self._ranges)
 
@@ -233,6 +236,14 @@ class Assembly:
                 raise Refused(f"it has no column {listed(absent)}", file.name, remedy)
             parts.append(Part(file, reader, channel, positions, header is not None))
         return parts
+
+
+def _refuse_misspelt(absent: Sequence[str], unknown: Sequence[str], place: str) -> None:
+    """JSON lines may leave a column out, but not beside an unknown one of nearly the same name."""
+    for name in absent:
+        if hint := did_you_mean(name, unknown, ""):
+            remedy = f"{hint} Rename it, or pass --union-columns to read {name!r} as missing."
+            raise Refused(f"it has no column {name!r}", place, remedy)
 
 
 def _open(
