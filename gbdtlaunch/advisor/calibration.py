@@ -113,7 +113,7 @@ def _finished_runs(store: RunStore) -> Iterator[tuple[RunRecord, dict[str, float
     for files in recorded[-_LATEST_RUNS:]:
         with suppress(Error, OSError):  # skip a damaged run
             run = Run(files)
-            record, status = run.record, run.monitor.stored_status()
+            record, status = run.record, run.stored_status()
             if status and status.state == "completed" and not (status.resumed or record.study):
                 work = record.workload.model_copy(update={"rounds": status.rounds})
                 expected = {PHASES[0]: Estimate.within(record.resources.startup_seconds, 1)}

@@ -91,7 +91,7 @@ class _InUse:
 
     def _may_be_running(self, run: Run) -> bool:
         try:
-            return (run.monitor.stored_status() or run.status()).state not in ENDED
+            return (run.stored_status() or run.status()).state not in ENDED
         except (Error, OSError) as error:
             self.notices.append(as_notice(as_error(error)))
             return True

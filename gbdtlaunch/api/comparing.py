@@ -12,21 +12,22 @@ from ..config.hyperparameters import read_params
 from ..config.options import gather, spec_of
 from ..runs.run import Run
 from ..store.layout import CONFIG
+from ..store.run_store import RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
-from .inventory import open_run_or_study
+from .opening import open_run_or_study
 
 Subject = Run | Study | Search | str | os.PathLike[str]
 
 
-def find(subject: Subject) -> Run | Study | Search | Path:
+def find(subject: Subject, store: RunStore) -> Run | Study | Search | Path:
     """Open a run or a study. A config file is returned as its path."""
     if isinstance(subject, Run | Study | Search):
         return subject
     path = Path(subject)
     if path.is_file() or path.suffix in (".yaml", ".yml"):
         return path
-    return open_run_or_study(subject)
+    return open_run_or_study(subject, store)
 
 
 def config_of(found: Run | Study | Search | Path) -> Path:
@@ -38,8 +39,8 @@ def config_of(found: Run | Study | Search | Path) -> Path:
 class Difference:
     """`settings` and `results` map each key that differs to its two values."""
 
-    def __init__(self, a: Subject, b: Subject) -> None:
-        pair = [find(a), find(b)]
+    def __init__(self, a: Subject, b: Subject, store: RunStore) -> None:
+        pair = [find(a, store), find(b, store)]
         self._names = [str(each) if isinstance(each, Path) else each.id for each in pair]
         settings, results = [list(map(read, pair)) for read in (_settings, _results)]
         if not all("dataset" in each for each in settings):  # only a saved config has these

@@ -1,9 +1,7 @@
 """Lists a store's runs and studies. One that cannot be read is reported, and hides no others."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..common import text
@@ -11,9 +9,10 @@ from ..common.console import announce
 from ..common.errors import Error, as_error, as_notice
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import MANIFEST
+from ..jobs.record import trains
 from ..runs.ending import open_store
+from ..runs.job import TaskJob
 from ..runs.run import Run
-from ..runs.table_job import TableJob
 from ..store import workspace
 from ..store.layout import RECORDS, RUN_RECORD, SEARCH_RECORD, STUDY_RECORD, TABLE_JOB_RECORD
 from ..store.run_store import RunFiles, RunStore
@@ -79,7 +78,7 @@ class Overview:
         self._documents.append(document)
         self._table.append([run.id, document["state"] or "unknown", *setting, *results])
 
-    def _add_table_job(self, job: TableJob) -> None:
+    def _add_table_job(self, job: TaskJob) -> None:
         try:
             document = job.to_dict()
         except (Error, OSError) as failure:
@@ -87,7 +86,8 @@ class Overview:
             self.notices.append(as_notice(as_error(failure)))
         self._table_jobs.append(document)
         seconds, cost = document.get("seconds", {}).get("total"), document.get("cost_usd")
-        row = [job.id, document["state"] or "unknown", "sagemaker", job.record.instances_in_words]
+        setting = [job.record.cluster.backend, job.record.instances_in_words]
+        row = [job.id, document["state"] or "unknown", *setting]
         self._table.append([*row, "", "", text.seconds(seconds), text.dollars(cost)])
 
     def to_dict(self) -> dict[str, Any]:
@@ -109,28 +109,15 @@ class Overview:
         return "\n".join(lines)
 
 
-def open_by_id(name: str | os.PathLike[str]) -> Run | Study | Search | TableJob:
-    """From an id or a folder."""
-    return TableJob(name) if is_table_job(name) else open_run_or_study(name)
-
-
-def open_run_or_study(name: str | os.PathLike[str]) -> Run | Study | Search:
-    if "study-" not in Path(name).name:
-        return Run(name)
-    folders = (workspace.home() / "studies" / name, Path(name))
-    return Search(name) if any((f / SEARCH_RECORD).is_file() for f in folders) else Study(name)
-
-
-def is_table_job(name: str | os.PathLike[str]) -> bool:
-    return Path(name).name.startswith(("shard-", "predict-"))
-
-
-def table_jobs(store: RunStore) -> Listing[TableJob]:
-    return _open_all(store, TABLE_JOB_RECORD, TableJob)
+def table_jobs(store: RunStore) -> Listing[TaskJob]:
+    """A damaged `run.json` does not tell its kind, and is left to `runs` to report."""
+    released = _open_all(store, TABLE_JOB_RECORD, TaskJob)
+    current = _open_all(store, RUN_RECORD, lambda files: None if trains(files) else TaskJob(files))
+    return Listing(released.opened | current.opened, released.unreadable)
 
 
 def runs(store: RunStore) -> Listing[Run]:
-    return _open_all(store, RUN_RECORD, Run)
+    return _open_all(store, RUN_RECORD, lambda files: Run(files) if trains(files) else None)
 
 
 def studies(store: RunStore) -> Listing[Study]:
@@ -141,12 +128,12 @@ def searches(store: RunStore) -> Listing[Search]:
     return _open_all(store, SEARCH_RECORD, Search)
 
 
-def _open_all(store: RunStore, record: str, handle: Callable[[RunFiles], T]) -> Listing[T]:
+def _open_all(store: RunStore, record: str, handle: Callable[[RunFiles], T | None]) -> Listing[T]:
     listing = Listing[T]({}, {})
     for files in store.list(RECORDS[record]):
         try:
-            if files.exists(record):
-                listing.opened[files.id] = handle(files)
+            if files.exists(record) and (opened := handle(files)):
+                listing.opened[files.id] = opened
         except (Error, OSError) as error:
             listing.unreadable[files.id] = as_error(error)
     return listing

@@ -9,11 +9,12 @@ from ..common.errors import Error, Refused, as_error, as_notice
 from ..config.file import read_layers
 from ..data.datasets.dataset import Dataset
 from ..data.preprocess.schema import Schema
-from ..jobs.record import CONFIG, RunRecord
+from ..jobs.record import RunRecord
 from ..models.loading import open_model
 from ..models.predicting.predictor import Predictor
 from ..runs.run import Run, find_model
 from ..store import workspace
+from ..store.layout import CONFIG
 from .evaluation import Evaluation, evaluate
 from .plots import learning_curves
 from .validation import ScoredRows, score_validation
@@ -22,7 +23,7 @@ from .validation import ScoredRows, score_validation
 class Findings:
     def __init__(self, run: Run) -> None:
         self.status, self.record, self.run_facts = run.status(), run.record, run.facts()
-        self.is_free = not run.monitor.billed
+        self.is_free = not run.billed
         self.notices: list[str] = []
         self.config: str | None = None
         self.params: dict[str, Any] = {}
@@ -37,7 +38,8 @@ class Findings:
             self.config = (run.folder / CONFIG).read_text()
         if self.status.state == "completed":
             with self._or_notice("importance and validation plots"):
-                self.predictor = open_model(find_model(run))
+                store = run.files.store
+                self.predictor = open_model(find_model(run, store), store=store)
         with self._or_notice("the Dataset's steps and validation plots"):
             self.dataset = _dataset_of(run.record)
         if self.predictor and self.dataset and self.dataset.manifest.validation:

@@ -36,7 +36,8 @@ def with_parent(spec: Spec, *, store: RunStore | None = None) -> tuple[Spec, Par
     machine.require_xgboost()
     from ..models.parent import read_parent  # loads XGBoost
 
-    parent = read_parent(find_model(name), f"--from {name}", store or open_store())
+    store = store or open_store()
+    parent = read_parent(find_model(name, store), f"--from {name}", store)
     return parent.as_defaults(spec), parent
 
 
@@ -74,7 +75,7 @@ def _open_template(name: str, account: Account, store: RunStore) -> "Template":
     machine.require_xgboost()
     from ..models.parent import read_template  # loads XGBoost
 
-    return read_template(find_model(name), place, store)
+    return read_template(find_model(name, store), place, store)
 
 
 def _with_sketch(template: "Template", account: Account, store: RunStore) -> "Template":

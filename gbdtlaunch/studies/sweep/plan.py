@@ -15,8 +15,9 @@ from ...config.spec import ClusterSpec, Spec
 from ...config.stored import store_config
 from ...jobs.status import ENDED
 from ...runs.ending import open_store
+from ...runs.job_plan import check_consent
 from ...runs.plan import Plan, plan_resume
-from ...runs.resolved import ResolvedConfig, check_consent, resolve_variants
+from ...runs.resolved import ResolvedConfig, resolve_variants
 from ...runs.run import Run
 from ...store import workspace
 from ...store.layout import LAUNCH_LOCK, STUDY_RECORD
@@ -46,8 +47,14 @@ class SweepPlan:
         costs = [plan.max_cost_usd for plan in self.plans if plan.billed]
         return None if None in costs or not costs else sum(filter(None, costs))
 
-    def run(self, yes: bool) -> Study:
+    @property
+    def requests(self) -> dict[str, dict[str, Any]]:
+        return {plan.id: plan.request for plan in self.plans}
+
+    def launch(self, yes: bool, detach: bool = False) -> Study:
         """A point that fails does not end the sweep. Ctrl-C does, and keeps what has finished."""
+        if detach:
+            raise Refused("--detach is not supported for a study", "--detach", "Leave it out.")
         capped = all(plan.record.cluster.max_cost for plan in self.plans)
         check_consent(self.billed, yes or capped, self.max_cost_usd)
         with self._files.lease(LAUNCH_LOCK):
@@ -108,7 +115,7 @@ class NewSweep(SweepPlan):
         shares_data = not any(full_key(key).startswith("data.") for key in requested.sweep.vary)
         if not shares_data:
             check_rereadable(list(specs.values()))
-        configs = resolve_variants(specs, shares_data)
+        configs = resolve_variants(specs, shares_data, store)
         # Interleave the repeats, so that a slow spell affects all points alike.
         self._points = [
             (name, Plan(config, _cluster_for(config, instances, factor)))
@@ -152,7 +159,7 @@ class NewSweep(SweepPlan):
         return PlannedPoint(
             instances=plan.record.cluster.instances,
             factor=plan.record.cluster.factor,
-            run=self._files.reference_to(self._files.store.at(plan.folder)),
+            run=self._files.reference_to(plan.files),
             variant=variant,
             config=plan.spec.to_dict(),
             predicted_seconds=expected["seconds"].value if expected else None,
@@ -181,17 +188,17 @@ def _predictions(plans: Sequence[Plan], store: RunStore) -> dict[str, Figures]:
 
 
 def _cluster_for(config: ResolvedConfig, instances: int, factor: int) -> ClusterSpec:
-    return config.launcher.cluster.model_copy(update={"instances": instances, "factor": factor})
+    return config.planner.cluster.model_copy(update={"instances": instances, "factor": factor})
 
 
 def _study_spec(requested: Spec, configs: Sequence[ResolvedConfig]) -> Spec:
     """The study's config. If keys vary, one variant's resolved defaults must not be saved."""
-    resolved = configs[0].resolved(configs[0].launcher.cluster, requested.sweep)
+    resolved = configs[0].resolved(configs[0].planner.cluster, requested.sweep)
     if not (requested.sweep and requested.sweep.vary):
         return resolved
     cluster = requested.cluster
-    if cluster.backend == "sagemaker" and cluster.mode in (None, "auto"):
-        modes = {config.launcher.cluster.mode for config in configs}
+    if configs[0].planner.script_mode_options and cluster.mode in (None, "auto"):
+        modes = {config.planner.cluster.mode for config in configs}
         cluster = cluster.model_copy(update={"mode": modes.pop() if len(modes) == 1 else "auto"})
     return resolved.model_copy(update={"model": requested.model, "cluster": cluster})
 
@@ -204,7 +211,7 @@ def _describe_hardware(cluster: ClusterSpec) -> str:
     return cluster.instance_type or f"{each}, on {where}"
 
 
-def plan_remaining(study: Study, changes: dict[str, Any]) -> SweepPlan:
+def plan_remaining(study: Study, changes: dict[str, Any], store: RunStore) -> SweepPlan:
     """Completed points stay, running ones are adopted, and the others start or resume."""
     if study.files.is_leased(LAUNCH_LOCK):
         remedy = f"Wait for it, or end it with `gbdtlaunch stop {study.id}`."
@@ -226,5 +233,5 @@ def plan_remaining(study: Study, changes: dict[str, Any]) -> SweepPlan:
         cap = changes.get("max_cost")
         share = {"max_cost": cap and cap * point.instances / instances}
         files = study.files.follow(point.run)
-        plans.append(plan_resume(with_saved_mode(saved), files.local_folder(), changes | share))
+        plans.append(plan_resume(with_saved_mode(saved), files, changes | share, store))
     return SweepPlan(study.files, plans, adopted)

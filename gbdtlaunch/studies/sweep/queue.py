@@ -10,8 +10,9 @@ from ...common.errors import Refused
 from ...common.text import count, seconds
 from ...jobs.record import RunRecord
 from ...jobs.status import ENDED, Status
+from ...runs.job import stop_on_interrupt
 from ...runs.plan import Plan
-from ...runs.run import Run, activity, stop_on_interrupt
+from ...runs.run import Run, activity
 from ...store.run_store import RunFiles
 from .record import STOP
 
@@ -51,7 +52,7 @@ class _Queue:
     def start_what_fits(self) -> None:
         """Submit waiting points. With no known capacity, go on until the backend is busy."""
         for plan in list(self.waiting):
-            cluster, capacity = plan.record.cluster, plan.config.launcher.instances_at_once
+            cluster, capacity = plan.record.cluster, plan.config.planner.instances_at_once
             others = [run.record.cluster for run in self.running()]
             used = sum(c.instances for c in others if c.instance_type == cluster.instance_type)
             if self.check_stop() or time.monotonic() < self._next_try:
@@ -119,7 +120,7 @@ def run_all(
     total = sum(record.rounds for record in queue.records)
     with stop_on_interrupt(queue.running), progress("Starting", total) as bar:
         for run in adopted:
-            run.monitor.adopt()
+            run.adopt()
         while queue.waiting or queue.running():
             queue.start_what_fits()
             queue.check_stop()

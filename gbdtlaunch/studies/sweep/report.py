@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ...common.page import PAGE, Page
 from ...jobs.notices import SHARED_CORES
-from ...jobs.record import CONFIG
 from ...runtime.util.files import write_atomically
+from ...store.layout import CONFIG
 from . import table
 from .points import Point
 from .recommendation import Recommendation

@@ -55,6 +55,11 @@ class Study:
         is_running = states - {None, *ENDED} or self.files.is_leased(LAUNCH_LOCK)
         return "running" if is_running else "incomplete"
 
+    @property
+    def status_notices(self) -> list[str]:
+        """What `gbdtlaunch status` warns of. Damaged runs are announced as they are opened."""
+        return []
+
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each point: the medians of its repeats, and their spread."""
         import pandas as pd
@@ -116,7 +121,7 @@ class Study:
         if not (files := self.files.follow(point.run)).record_name:
             return None
         try:
-            (run := Run(files)).monitor.stored_status()
+            (run := Run(files)).stored_status()
         except (Error, OSError) as error:
             if (notice := as_notice(as_error(error))) not in self._damage_notices:
                 self._damage_notices.append(notice)
