@@ -1,4 +1,4 @@
-"""The whole job on a generated table."""
+"""The `demo` command: generate a table, shard it and sweep it."""
 
 import io
 from pathlib import Path
@@ -27,7 +27,7 @@ def run_demo() -> Study:
 
 
 def _generate(path: Path) -> None:
-    """A noisy yes or no that rests on a product, a wave and a threshold."""
+    """Write a table whose noisy binary label depends on a product, a sine and a threshold."""
     random = np.random.default_rng(0)
     x = random.normal(size=(FEATURES, ROWS)).round(3)
     signal = x[0] * x[1] + np.sin(2 * x[2]) + (x[3] > 0.5) - 0.3

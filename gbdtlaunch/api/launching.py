@@ -139,7 +139,7 @@ def plan_tuning(
 
 
 def _prepared(layer: Layer, store: RunStore, dry_run: bool, prepare: Prepare | None) -> Layer:
-    """A dry run prepares nothing, and is refused if planning itself would write.
+    """Apply `prepare`. A dry run skips it, and is refused if planning would write to AWS.
 
     Preparing may start a billed job, so its errors must not be turned into refusals.
     """
@@ -151,7 +151,7 @@ def _prepared(layer: Layer, store: RunStore, dry_run: bool, prepare: Prepare | N
 
 
 def _check_writes_nothing(spec: Spec) -> None:
-    """A plan needs the Dataset, and a cluster makes it where it is to stay."""
+    """Refuse a dry run whose Dataset Dask's workers would have to write to S3."""
     cluster, source = spec.cluster, spec.data.source
     to_s3 = is_s3(spec.data.to) or cluster.stack
     account = Account(cluster.profile, cluster.region)

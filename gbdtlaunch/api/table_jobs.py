@@ -62,7 +62,11 @@ def plan_shard(spec: Spec, store: RunStore) -> JobPlan[TaskJob]:
     with aws_errors_as_refused():
         files = table.readable_files(data.sources, account, spec.cluster.on)
         if is_dataset(data.source, account):
-            raise Refused("this is a Dataset already", data.source, "Name the raw table.")
+            raise Refused(
+                "the data must be a raw table, and this is a Dataset already",
+                data.source,
+                "Name the raw table.",
+            )
         if data.validation is not None and not isinstance(data.validation, float):
             files += table.readable_files([data.validation], account, spec.cluster.on)
         like, model = _like_for_job(data, account, store)
@@ -74,14 +78,14 @@ def plan_shard(spec: Spec, store: RunStore) -> JobPlan[TaskJob]:
 def _like_for_job(
     data: DataSpec, account: Account, store: RunStore
 ) -> tuple[dict[str, str], bytes | None]:
-    """A model travels with the job's code. A Dataset must be where the job can read it."""
+    """The job's --like option, and the model to send with its code if --like names one."""
     if data.like is None:
         return {}, None
     with_template(data, account, store=store)  # refuse a bad --like before anything is billed
     if not is_dataset(data.like, account):
         return {"like": table.MODEL}, find_model(data.like, store).read_bytes()
     if not is_s3(data.like):
-        cause = "a job on SageMaker can read a Dataset only from S3"
+        cause = "a remote job requires a --like Dataset to be in S3"
         raise Refused(cause, f"--like {data.like}", "Name a run or a model, or a Dataset in s3://.")
     return {}, None
 

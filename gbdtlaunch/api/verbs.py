@@ -442,7 +442,11 @@ def predict(
     from ..models.predicting.scoring import predict_table
 
     if isinstance(data[0] if isinstance(data, list) and data else data, Mapping):
-        raise Refused("dicts are no table", "DATA", "Call gbdtlaunch.load(model).predict(rows).")
+        raise Refused(
+            "predict requires a table, and not dicts",
+            "DATA",
+            "Call gbdtlaunch.load(model).predict(rows).",
+        )
     spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
     store = open_store()
     if runs_as_job(spec.cluster):
@@ -507,6 +511,6 @@ def export(
         >>> request = gbdtlaunch.export(run, "model.tar.gz").request
     """
     machine.require_xgboost()
-    spec = build_spec(options)
+    spec, store = build_spec(options), open_store()
     with aws_errors_as_refused():
-        return export_model(find_model(model, open_store()), os.fspath(out), spec)
+        return export_model(find_model(model, store), os.fspath(out), spec, store)

@@ -5,7 +5,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ..common.aws import Account
-from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, Spec
+from ..common.errors import refuse
+from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, ShardFormat, Spec
 from ..data.datasets.dataset import Dataset
 from ..jobs.params import TrainParams
 from ..jobs.workload import Resources
@@ -53,4 +54,13 @@ def planner_for(spec: Spec, training: TrainParams, account: Account) -> Training
         from .sagemaker.account.defaults import with_upload_key
 
         spec = with_upload_key(spec, spec.data.to)
-    return backend_of(spec.cluster).planner(spec, training, account)
+    planner = backend_of(spec.cluster).planner(spec, training, account)
+    # A planner may check its capabilities sooner, to list those refusals along with its own.
+    able = capabilities(planner.cluster)
+    refuse([*able.problems(spec.cluster), *able.training_problems(training)])
+    return planner
+
+
+def readable_formats(planner: TrainingPlanner) -> tuple[ShardFormat, ...] | None:
+    """The shard formats that the job reads. None while its mode depends on an unseen Dataset."""
+    return capabilities(planner.cluster).shard_formats if planner.is_mode_decided else None

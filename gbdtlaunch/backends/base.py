@@ -6,7 +6,7 @@ gets the rounds, metrics and model back.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -40,6 +40,8 @@ class Capabilities:
     shard_formats: tuple[ShardFormat, ...] = ("csv", "binary")  # those that a job can read
     unsupported_distributions: Mapping[Distribution, Why] = field(default_factory=dict)
     unsupported_roles: Mapping[str, Why] = field(default_factory=dict)  # by a column's option
+    no_parent_model: Why | None = None  # set if it cannot add trees to an earlier model
+    no_model_changes: Why | None = None  # set if it cannot train what a strategy adds to the model
 
     def problems(self, cluster: ClusterSpec) -> list[Problem]:
         problems = [
@@ -51,6 +53,12 @@ class Capabilities:
             cause, remedy = self.unsupported_distributions[cluster.distribution]
             problems.append(Problem(cause, f"--distribution {cluster.distribution}", remedy))
         return problems
+
+    def training_problems(self, training: TrainParams) -> Iterator[Problem]:
+        if (why := self.no_model_changes) and training.strategy.changes_model:
+            yield Problem(why[0], training.strategy.flags, why[1])
+        if (why := self.no_parent_model) and training.parent:
+            yield Problem(why[0], "--from", why[1])
 
     def role_problems(self, columns: object) -> list[Problem]:
         """`columns` names the weight, offset and group: a DataSpec, or a Dataset's Schema."""
@@ -135,6 +143,7 @@ class TrainingPlanner(ABC):
     script_mode_options: ClassVar[Mapping[str, Any]] = {}
     # Where the user left the mode open: whether the job needs script mode, or could change to it.
     needs_script_mode = may_use_script_mode = False
+    is_mode_decided = True  # False until `fit`, if the Dataset may still change the mode
     # The limit for concurrent runs. With 0 they take turns, so that they do not skew timings.
     instances_at_once: int | None = 0
     price_notice: ClassVar[str | None] = None  # where `candidate_resources` gets its prices
@@ -149,11 +158,6 @@ class TrainingPlanner(ABC):
         spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
     ) -> list[Resources]:
         """What the backend could run on, at each of the counts that it can provide."""
-
-    @property
-    def shard_formats(self) -> tuple[ShardFormat, ...] | None:
-        """The formats that the job reads. None while that depends on a Dataset not yet seen."""
-        return Capabilities.shard_formats
 
     def check_table(self, data: DataSpec) -> None:  # noqa: B027
         """Refuse data options whose Dataset could not be trained on, before it is paid for."""

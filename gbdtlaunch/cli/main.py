@@ -48,7 +48,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
 
 
 class Interrupted(Exception):
-    """Ctrl-C, in a form that Typer lets through."""
+    """Wraps KeyboardInterrupt, which Typer would otherwise swallow."""
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:

@@ -57,7 +57,7 @@ def _pairs(settings: list[str], flag: str) -> dict[str, str]:
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
             raise Refused(
-                "this is not KEY=VALUE", f"{flag} {setting}", f"Write it as in {flag} a=b."
+                f"{flag} requires KEY=VALUE", f"{flag} {setting}", f"Write it as in {flag} a=b."
             )
         if key == "eval_metric" and key in params:
             value = f"{params[key]},{value}"

@@ -1,4 +1,4 @@
-"""Results, on standard output, and questions, on standard error."""
+"""Print results on standard output, and ask questions on standard error."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ class Result(Protocol):
 
 
 def echo(*lines: object, err: bool = False) -> None:
-    """Print text that may hold a user's names."""
+    """Print lines with their control codes escaped, as they may hold a user's text."""
     print(
         *(printable(str(line)) for line in lines),
         sep="\n",

@@ -33,7 +33,7 @@ def with_folds(
         stored = [fold.location for fold in made] or (searched and searched.folds) or []
         if len(stored) == count and all(is_dataset(location, account) for location in stored):
             return given, [dataset_of(DataSpec(source=location)) for location in stored]
-        _check_table_is_at_hand(given, dataset_of)
+        _check_source_is_unchanged(given, dataset_of)
         recipe = recipe_of(given) | (searched.recipe if searched else {})
         if given.manifest.validation:
             announce([f"The folds take the place of the validation rows of {given.id}."])
@@ -42,15 +42,15 @@ def with_folds(
     return whole, folds
 
 
-def _check_table_is_at_hand(dataset: Dataset, dataset_of: Callable[[DataSpec], Dataset]) -> None:
+def _check_source_is_unchanged(dataset: Dataset, dataset_of: Callable[[DataSpec], Dataset]) -> None:
     recipe = recipe_of(dataset) | {"shard_format": dataset.manifest.options.format}
     is_here = all(map(may_exist, recipe["source"]))
     if not is_here or _rows_of(dataset_of(DataSpec.model_validate(recipe))) != _rows_of(dataset):
-        cause = "folds are made from the table, and this Dataset's has changed or is not here"
+        cause = "--folds requires the Dataset's source table, which has changed or is not here"
         raise Refused(cause, "--folds", "Give the table itself, with its options.")
 
 
 def _rows_of(dataset: Dataset) -> object:
-    """What shows that two Datasets have the same rows. Their ids differ between releases."""
+    """A key that is equal for Datasets of the same rows. Ids will not do, as releases differ."""
     manifest = dataset.manifest
     return [source.sha256 for source in manifest.sources], manifest.steps, manifest.features

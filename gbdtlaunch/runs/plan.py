@@ -22,9 +22,10 @@ from ..jobs.estimate import Estimate
 from ..jobs.memory import check_memory, peak_memory
 from ..jobs.notices import job_notices
 from ..jobs.record import RunRecord
+from ..jobs.sizing import workload_of
 from ..jobs.spec import JobSpec
 from ..jobs.strategies import requested_strategy
-from ..jobs.workload import Resources, workload_of
+from ..jobs.workload import Resources
 from ..models import metadata
 from ..models.categories import category_names, non_ascii_notices
 from ..runtime.objectives.objective import objective_of
@@ -145,7 +146,7 @@ class Plan(JobPlan[Run]):
         self.record = self.record.model_copy(update={"notices": [*self.record.notices, notice]})
 
     def _check_inputs(self) -> None:
-        """`clean` may have deleted the Dataset since planning. `stage` checks an upload."""
+        """Refuse if `clean` has deleted the Dataset since planning. `upload` checks a copy."""
         is_read_in_place = self.record.dataset == self.dataset.location
         with aws_errors_as_refused():
             if is_read_in_place and self.dataset.storage.read(MANIFEST) is None:

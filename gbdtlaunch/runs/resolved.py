@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..backends import planner_for
+from ..backends import capabilities, planner_for, readable_formats
 from ..backends.base import TrainingPlanner
 from ..backends.executors import for_training, open_executor, writes_in_place
 from ..common.aws import Account
@@ -35,7 +35,7 @@ class ResolvedConfig:
     search: SearchSpec | None = None
 
     def resolved(self, cluster: ClusterSpec, sweep: SweepSpec | None = None) -> Spec:
-        """The spec with nothing left to a default that could change."""
+        """The spec to save, with every default filled in so that a replay does the same."""
         params = self.training.params | self.training.given_constraints
         search, parent = self.search, self.training.parent
         if self.training.early_stopping_rounds and not (search and search.first_rounds):
@@ -62,7 +62,7 @@ class ResolvedConfig:
 def resolve_config(
     spec: Spec, store: RunStore, made: Dataset | None = None, made_folds: Sequence[Dataset] = ()
 ) -> ResolvedConfig:
-    """What needs no data is refused first. Then the table is sharded, if there is one.
+    """Check the options, then shard the table if one is given, then check against the Dataset.
 
     `made` is the Dataset that the same data options have just given, and `made_folds` its folds.
     """
@@ -85,7 +85,7 @@ def resolve_config(
         training.task,
         root,
         account,
-        planner.shard_formats,
+        readable_formats(planner),
         executor,
     )
     like = partial(with_template, account=account, parent=implied_by(spec, parent), store=store)
@@ -109,7 +109,8 @@ def resolve_config(
         search, training = None, fit_params(training, dataset.manifest)
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(dataset, training)
-    dataset = readable_as(dataset, planner.shard_formats, root)
+    refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
+    dataset = readable_as(dataset, readable_formats(planner), root)
     saved = spec.provenance
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
@@ -129,7 +130,7 @@ def resolve_config(
 def resolve_variants(
     specs: Mapping[str, Spec], shares_data: bool, store: RunStore
 ) -> dict[str, ResolvedConfig]:
-    """The variants of a sweep. With `shares_data` the table is read once, as a stream must be.
+    """Resolve a sweep's variants. With `shares_data` the table is read once, as a stream must be.
 
     If one variant needs script mode, all that leave the choice open get it. Otherwise the sweep
     would compare two trainers along with the values that it varies.

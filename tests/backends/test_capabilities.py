@@ -3,8 +3,11 @@ import sys
 
 import pytest
 
-from gbdtlaunch.backends import capabilities
+import gbdtlaunch
+from gbdtlaunch.backends import capabilities, local
+from gbdtlaunch.backends.base import Backend, Capabilities
 from gbdtlaunch.config.spec import ClusterSpec
+from tests.support import refusal, write
 
 
 @pytest.mark.parametrize(
@@ -40,3 +43,21 @@ def test_the_registry_imports_no_backend_until_it_is_used():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     loaded = [name for name in modules if name.startswith("gbdtlaunch.backends.")]
     assert loaded == ["gbdtlaunch.backends.base"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "options", "place"),
+    [
+        ({"unsupported": {"retries": ("no", "No.")}}, {"retries": 1}, "--retries"),
+        ({"no_model_changes": ("no", "No.")}, {"experts": 2}, "--experts"),
+        ({"unsupported_roles": {"weight": ("no", "No.")}}, {"weight": "w"}, "--weight"),
+    ],
+)
+def test_declaring_a_capability_is_enough_to_refuse_a_job(monkeypatch, declared, options, place):
+    class Limited(local.LocalScheduler):
+        capabilities = staticmethod(lambda cluster: Capabilities(**declared))
+
+    table = write("label,x,w\n" + "".join(f"{n % 2},{n},{n % 3 + 1}\n" for n in range(400)))
+    assert gbdtlaunch.plan(table, **options).request
+    monkeypatch.setattr(local, "BACKEND", Backend(Limited, local.LocalPlanner))
+    assert refusal(gbdtlaunch.plan, table, **options).place.startswith(place)

@@ -1,4 +1,4 @@
-"""Plans runs on a Dask cluster, and hands them to a supervisor on this machine."""
+"""The Dask backend: instances are Dask workers, under a supervisor on this machine."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

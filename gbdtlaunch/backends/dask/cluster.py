@@ -65,7 +65,7 @@ def connected(address: str) -> Iterator[Any]:
 
 @contextmanager
 def own_cluster(instances: int, folder: str) -> Iterator[str]:
-    """On loopback. Every address is explicit, since the defaults probe the network for one."""
+    """Start a cluster on loopback. Addresses are explicit, as the defaults probe the network."""
     from distributed import LocalCluster
 
     with LocalCluster(
@@ -122,7 +122,7 @@ def submit_agent(client: Any, address: str, key: str, *arguments: Any) -> Any:
 
 
 def all_workers(client: Any) -> dict[str, Any]:
-    """By address. In older Dask, `scheduler_info` races with a poll that lists only five."""
+    """The workers, by address. In older Dask, `scheduler_info` may list only five of them."""
     workers: dict[str, Any] = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
     return workers
 
@@ -130,7 +130,7 @@ def all_workers(client: Any) -> dict[str, Any]:
 def select_workers(
     client: Any, instances: int, prefer: Sequence[str] = (), avoid: Sequence[str] = ()
 ) -> list[Node]:
-    """Idle workers first, spread over the hosts. A sweep's smaller points take the first few."""
+    """Choose idle workers first, spread over the hosts. A smaller run takes the first few."""
     workers = all_workers(client)
     if len(workers) < instances:
         cause = f"the cluster has {count(len(workers), 'worker')}, and the job needs {instances}"
@@ -155,7 +155,7 @@ def select_workers(
 
 
 def require_same_python(client: Any, address: str) -> None:
-    """Uses Dask's own message, as our functions are sent as bytecode for this Python only."""
+    """Ask through Dask's own RPC, as our functions are sent as this Python's bytecode."""
 
     async def call() -> Any:
         return await client.scheduler.broadcast(msg={"op": "versions"}, workers=[address])

@@ -1,4 +1,4 @@
-"""The three calls on a training job, with their errors as AWS really gives them."""
+"""Create, describe and stop a SageMaker training job, and interpret AWS's errors."""
 
 import re
 from typing import Any
@@ -51,7 +51,7 @@ class TrainingJob:
             raise
 
     def stop(self) -> bool:
-        """False for a job that has ended, or was never made."""
+        """Return False if the job has ended, or was never created."""
         try:
             self._call("stop_training_job")
         except AwsError as error:
@@ -72,7 +72,7 @@ def _refusal(error: AwsError) -> Refused:
 
 
 def locations_in_use(account: Account) -> list[str]:
-    """What our unfinished jobs in this region read and write, whoever launched them."""
+    """The S3 locations that anyone's unfinished gbdtlaunch jobs in this region read or write."""
     with translate_aws_errors("SageMaker"):
         paginator = account.client("sagemaker", account.region).get_paginator("list_training_jobs")
         pages = paginator.paginate(NameContains=JOB_PREFIX, PaginationConfig={"PageSize": 100})

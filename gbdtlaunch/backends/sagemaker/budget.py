@@ -1,4 +1,4 @@
-"""The worst case of a launch, and the runtime limit that keeps it under a cap."""
+"""The most that a launch can cost, and the runtime limit that keeps it under a cap."""
 
 import math
 from collections.abc import Iterator
@@ -41,13 +41,15 @@ def uncapped_runtime(cluster: ClusterSpec) -> int:
 def runtime_limit(
     cluster: ClusterSpec, price: Price | None, instances: int, why_unpriced: str | None = None
 ) -> int:
-    """The limit for each job, given the instances of all the jobs together.
+    """The runtime limit of each job. `instances` counts those of all the jobs together.
 
     SageMaker enforces it, so the cap holds even if this process dies.
     """
     asked = uncapped_runtime(cluster)
     if asked > _MAX_RUNTIME_SECONDS:
-        raise Refused("SageMaker's limit is 28 days", "--max-runtime", "Give a shorter time.")
+        raise Refused(
+            "SageMaker allows a runtime of at most 28 days", "--max-runtime", "Give a shorter time."
+        )
     if cluster.max_cost is None:
         return asked
     if price is None:

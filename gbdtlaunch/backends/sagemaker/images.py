@@ -66,7 +66,7 @@ class Image:
 
 
 def version_of(choice: str | None) -> str:
-    """The version whose rules a version or an image URI is held to. It needs no region."""
+    """The container version that a job is checked against, given a version or an image URI."""
     tag = (choice or "").rpartition(":")[2]
     return next((version for version in VERSIONS if tag.startswith(version)), VERSIONS[0])
 

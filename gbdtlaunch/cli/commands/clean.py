@@ -14,8 +14,9 @@ def clean(
 ) -> None:
     """List, then delete, the Datasets, runs and studies in the workspace or under --to."""
     from ...api.cleaning import plan_cleaning
+    from ...runs.ending import open_store
 
-    cleaning = plan_cleaning(**options)
+    cleaning = plan_cleaning(**options, store=open_store())
     echo(cleaning, err=as_json)
     if cleaning and not dry_run:
         confirm("Models among these cannot be brought back.", "Delete them?", yes)

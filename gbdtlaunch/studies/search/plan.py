@@ -84,7 +84,7 @@ class SearchPlan(text.ShownAsFacts):
 
 @without_repeats()  # the folds, and a second plan, have the table's notices too
 def plan_search(requested: Spec, store: RunStore) -> SearchPlan:
-    """Each instance takes whole trials, unless the data does not fit one and more are to be had."""
+    """Give each instance whole trials, or divide each trial if one instance lacks the memory."""
     assert requested.tune
     spec = with_search_defaults(requested, script_mode_options(requested.cluster))
     cluster, trials, notices = spec.cluster, requested.tune.trials, []

@@ -76,7 +76,7 @@ class SearchResults:
         return f"{self.record.metric} {text.score(trial.value)}{spread}"
 
     def rows(self) -> list[list[Any]]:
-        """Every trial, below a heading."""
+        """A header row, and then a row for each trial."""
         fields = ["number", "state", "value", "rounds", "seconds", "worker", "reason"]
         folds = range(self.record.folds or 0)
         if folds:
@@ -89,13 +89,13 @@ class SearchResults:
         return rows
 
     def ranked(self) -> list[Trial]:
-        """Best first. Completed trials come before pruned ones, which were cut short."""
+        """The trials, best first. Completed ones come before pruned ones."""
         sign = -1 if is_maximised(self.record.metric) else 1
         order = ["completed", "pruned", "failed"]
         return sorted(self.trials, key=lambda t: (order.index(t.state), sign * (t.value or 0)))
 
     def cells(self, most: int | None = None) -> list[list[str]]:
-        """The best trials as text, below a heading."""
+        """A header row, and then the `most` best trials, as text."""
         names = list(self.record.space) if self.job.trials != 1 else []
         metric = self.record.metric.removeprefix("validation-")
         spread = ["Spread"] if self.record.folds else []

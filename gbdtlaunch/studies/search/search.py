@@ -55,7 +55,7 @@ class Search:
 
     @property
     def trials(self) -> list[dict[str, Any]]:
-        """Those that have ended, by number: `params`, `value`, `state`, `rounds`, `seconds`."""
+        """The ended trials, by number: their `params`, `value`, `state`, `rounds`, `seconds`."""
         return [trial.model_dump() for trial in self._results().trials]
 
     @property
@@ -65,7 +65,7 @@ class Search:
 
     @property
     def best_params(self) -> dict[str, Any] | None:
-        """The best trial's values of what is searched, so far."""
+        """The values of the searched parameters in the best trial so far."""
         best = self._results().best
         return dict(best.params) if best else None
 
@@ -77,7 +77,7 @@ class Search:
         return pd.DataFrame(rows, columns=heading)
 
     def figures(self) -> "dict[str, Figure]":
-        """history, and the effect of each parameter under its name."""
+        """The plots by name: `history`, and one for the effect of each parameter."""
         from .plots import figures
 
         return dict(figures(self._results()))

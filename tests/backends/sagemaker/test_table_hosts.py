@@ -12,6 +12,7 @@ import pytest
 import gbdtlaunch
 from gbdtlaunch.api.inventory import table_jobs
 from gbdtlaunch.cli.main import run
+from gbdtlaunch.runs.ending import open_store
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import write
 
@@ -37,7 +38,7 @@ def table(aws, monkeypatch, workspace):
     for name, content in files.items():
         aws.put(write(content, f"tables/{name}"), content)
     yield f"{aws.root}/tables/"
-    for job in table_jobs(workspace).opened.values():  # shown if the test has failed
+    for job in table_jobs(open_store()).opened.values():  # shown if the test has failed
         print(*job.scheduler.logs(), sep="\n")
 
 

@@ -57,6 +57,8 @@ class BuiltIn:
                 _USE_SCRIPT,
             )
         },
+        no_parent_model=("the built-in algorithm takes no model to start from", _USE_SCRIPT),
+        no_model_changes=("the built-in algorithm trains a single model", _USE_SCRIPT),
         unsupported_distributions={
             name: (f"the built-in algorithm cannot divide the work {each.label}", _USE_SCRIPT)
             for name, each in DISTRIBUTIONS.items()
@@ -68,21 +70,16 @@ class BuiltIn:
         self._version, self._kind = version, kind
 
     def problems(self, cluster: ClusterSpec, training: TrainParams) -> Iterator[Problem]:
-        """What it cannot do, as far as the options tell."""
+        """The algorithm's refusals that follow from the options alone."""
         yield from _hardware_problems(training, self._version, self._kind)
         yield from self.capabilities.problems(cluster)
-        if training.strategy.changes_model:
-            cause = "the built-in algorithm trains a single model"
-            yield Problem(cause, training.strategy.flags, _USE_SCRIPT)
-        if training.parent:
-            cause = "the built-in algorithm takes no model to start from"
-            yield Problem(cause, "--from", _USE_SCRIPT)
+        yield from self.capabilities.training_problems(training)
 
     def table_problems(self, data: DataSpec) -> Iterator[Problem]:
-        """What it could not train on, if a job sharded the table straight to S3."""
+        """Refusals of data options, for a table that a job will shard straight to S3."""
         yield from self.capabilities.role_problems(data)
         cause = "the built-in algorithm cannot train on the Dataset that the job would make"
-        if data.group is not None:  # it would need a libsvm copy, which only this machine makes
+        if data.group is not None:  # groups need a libsvm copy, which a job cannot make
             yield Problem(cause, "--group", _USE_SCRIPT)
         if data.shard_format == "binary":
             yield Problem(cause, "--shard-format binary", _USE_SCRIPT)
@@ -90,7 +87,7 @@ class BuiltIn:
     def data_problems(
         self, training: TrainParams, schema: Schema, hosts: int, factor: int
     ) -> Iterator[Problem]:
-        """What else it cannot do, once the parameters have been fitted to the Dataset."""
+        """The refusals that need the Dataset, and the parameters as fitted to it."""
         yield from self.capabilities.role_problems(schema)
         if schema.weight is not None and objective_of(training.params).has_risk_sets:
             cause = "the built-in algorithm cannot apply weights to the risk sets of survival:cox"
@@ -101,7 +98,7 @@ class BuiltIn:
         yield from _metric_problems(training, self._version, hosts, schema.weight is not None)
 
     def shortfalls(self, training: TrainParams, dataset: Dataset, hosts: int) -> Iterator[str]:
-        """Why a job that it accepts would get a better model, or truer scores, from our worker."""
+        """Reasons why script mode would give a better model, or truer scores, for this job."""
         manifest, params = dataset.manifest, training.params
         schema, options = manifest.encoding, manifest.options
         if categorical := [each.name for each in schema.inputs if each.categories]:
@@ -120,7 +117,7 @@ class BuiltIn:
             if isinstance(objective_of(params), PseudoHuberError | SquaredLogError):
                 yield f"the built-in algorithm starts {params['objective']} far from the labels"
         for metric in self.inexact_metrics(training) if hosts > 1 else []:
-            # Hosts with equal random shares of the rows have all but the same mean error.
+            # Hosts with equal random shares of the rows have almost the same mean error.
             if metric in _HOST_AVERAGED or options.order != "mixed":
                 yield f"the built-in algorithm would average train-{metric} over the hosts"
         if not (dataset.storage.local_path or dataset.shard_format.content_type):
@@ -182,7 +179,7 @@ class BuiltIn:
 
 
 def _named_metrics(training: TrainParams) -> list[str]:
-    """What eval_metric is set to. Left unset, XGBoost reports the objective's loss exactly.
+    """The metrics to send as eval_metric. With none, XGBoost reports the objective's exact loss.
 
     Early stopping is silently off unless a metric is named.
     """
@@ -288,7 +285,9 @@ def _metric_problems(
         if metric.startswith(("quantile", "tweedie", "pre")) or metric.endswith("-"):
             yield Problem("the built-in algorithm cannot be asked for this metric", place, another)
         elif metric in _HOST_AVERAGED and objective.task != "binary":
-            yield Problem("the built-in algorithm has this only for two classes", place, another)
+            yield Problem(
+                "the built-in algorithm computes this only for two classes", place, another
+            )
         elif metric in _CONTAINER_METRICS and weighted:
             cause = "once this metric is named, the built-in algorithm ignores its weights"
             yield Problem(cause, place, another)

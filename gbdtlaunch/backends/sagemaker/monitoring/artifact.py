@@ -72,11 +72,13 @@ def fetch_model(
         return FetchedModel(ARTIFACT, None, f"{misread}. The model is kept as it came.")
     directory = RunDirectory(folder)
     as_ubjson = content if content.startswith(b"{L") else bytes(model.save_raw("ubj"))
-    write_atomically(directory.model, _completed(as_ubjson, uri, directory, context, is_builtin))
+    write_atomically(
+        directory.model, _with_metadata(as_ubjson, uri, directory, context, is_builtin)
+    )
     return FetchedModel(directory.model.name, model.num_boosted_rounds())
 
 
-def _completed(
+def _with_metadata(
     content: bytes, uri: str, directory: RunDirectory, context: JobContext, is_builtin: bool
 ) -> bytes:
     """The model with its names and encodings, still in the format of the image's XGBoost.
@@ -140,7 +142,7 @@ def _member(account: Account, uri: str, member: str, folder: Path) -> bytes:
 
 
 def _unpack(archive: Path, uri: str, name: str) -> bytes:
-    """Read the one member that we want. No path or link in the archive is ever followed."""
+    """Read one member of the archive. No path or link in the archive is ever followed."""
     try:
         with tarfile.open(archive) as members:
             for member in members:

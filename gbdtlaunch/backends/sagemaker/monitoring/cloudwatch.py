@@ -20,7 +20,7 @@ class Line(NamedTuple):
 
 
 class Logs:
-    """Reads each stream on from where it stopped. A restarted host has several."""
+    """Reads each log stream from where the last read ended. A restarted host has several."""
 
     def __init__(self, account: Account, job: str) -> None:
         self._account, self._job = account, job
@@ -48,7 +48,7 @@ class Logs:
                 yield int(host[1]) - 1, name
 
     def _read_stream(self, client: Any, rank: int, stream: str) -> None:
-        """A page may be empty before the end. The end is the same token coming back."""
+        """Read until CloudWatch returns the token that was sent. Earlier pages may be empty."""
         while True:
             sent = self._tokens.get(stream)
             page = client.get_log_events(
@@ -68,7 +68,7 @@ class Logs:
 def host_samples(
     account: Account, job: str, hosts: int, start: datetime, end: datetime
 ) -> dict[tuple[int, str], list[float]]:
-    """The minutely samples, in percent, by rank and metric. A short job may have none."""
+    """One sample a minute, in percent, by rank and metric. A short job may have none."""
     series = [(rank, metric) for rank in range(hosts) for metric in _STATISTICS]
     queries = [
         {
@@ -102,6 +102,6 @@ def host_samples(
 
 
 def _period(start: datetime) -> int:
-    """CloudWatch coarsens samples as they age, and answers finer questions with nothing."""
+    """The finest period that CloudWatch still keeps. A finer one would return no samples."""
     days = (datetime.now(start.tzinfo) - start).days
     return 60 if days < 14 else 300 if days < 62 else 3600

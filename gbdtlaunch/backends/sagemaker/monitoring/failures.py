@@ -43,16 +43,16 @@ _REMEDIES = {  # by pattern; the first that matches is given
 def last_error(lines: Iterable[str]) -> str | None:
     """The last exception in one host's output, on one line.
 
-    A message goes on in the next line after a colon. XGBoost's collective lists its causes below
-    the message, each behind a dash, and the root cause last.
+    A message continues in the next line after a colon. XGBoost's collective lists its causes below
+    the message, each after a dash, and the root cause last.
     """
     parts: list[str] = []
     is_open = False
     for line in map(str.rstrip, lines):
         if not line:
             continue
-        goes_on = is_open and (parts[-1].endswith(":") or line.startswith("- "))
-        if goes_on and not _NOT_A_MESSAGE.match(line):
+        continues = is_open and (parts[-1].endswith(":") or line.startswith("- "))
+        if continues and not _NOT_A_MESSAGE.match(line):
             parts.append(line)
         elif error := _ERROR.search(line):
             parts, is_open = [error[0]], True

@@ -21,7 +21,7 @@ from .status import JobContext, ended_at, status_of
 
 RESULT = "result.json"
 
-# Logs and metrics trail a job by minutes. Until they are in, its result is collected anew.
+# Logs and metrics can arrive minutes after a job ends. Until then, its result is collected again.
 LATE_DATA_SECONDS, RECOLLECT_SECONDS = 600.0, 20.0
 _UNVERIFIED = "Not every host's log has arrived, so the rows that it trained on are unverified."
 _UNCORRECTED = (
@@ -32,7 +32,7 @@ _LOOKS_AGAIN = " `gbdtlaunch status` looks again."
 
 
 class Result(Record):
-    """Stored because CloudWatch's data expires. Paths in it are relative to the run's folder."""
+    """An ended job's status, stored as CloudWatch's data expires. Paths are relative to the run."""
 
     status: Status
     collected: float

@@ -30,7 +30,7 @@ _EVENTS: tuple[Event, ...] = ("joined", "loaded", "trained")
 
 
 class JobContext(Frozen):
-    """What the monitor needs besides the request. It is stored in the run's record."""
+    """What the status reader needs besides the request. It is stored in the run's record."""
 
     usd_per_hour: float | None
     rows: int  # on all hosts together, as SageMaker does not say which gets which object

@@ -14,6 +14,7 @@ from ....config.spec import ClusterSpec, Spec
 from ....data.preprocess.steps.prepared import check_prepared
 from ....store import open_storage, workspace
 from ....store.overwriting import check_output, check_unowned
+from ....store.run_store import RunStore
 from ....store.s3 import S3Prefix, is_s3
 from ..account.defaults import Defaults, check_bucket
 from ..account.network import check_hosting_vpc
@@ -54,8 +55,8 @@ class Export(text.ShownAsFacts):
         return f"<Export to {self.archive}>"
 
 
-def export_model(model_file: Path, out: str, spec: Spec) -> Export:
-    """Nothing is written until everything has been checked, and nothing but the archive is."""
+def export_model(model_file: Path, out: str, spec: Spec, store: RunStore) -> Export:
+    """Check the model and the options, and then write the archive. Nothing else is written."""
     from botocore.session import get_session
 
     from ....models.loading import open_model  # these load XGBoost
@@ -67,7 +68,7 @@ def export_model(model_file: Path, out: str, spec: Spec) -> Export:
         raise Refused("an endpoint cannot run Python steps", "steps", remedy)
     cluster = spec.cluster
     target, notices = _target(out, model_file), list[str]()
-    predictor = open_model(model_file)
+    predictor = open_model(model_file, store=store)
     check_prepared(
         predictor.about.encoding,
         spec.data,
@@ -119,7 +120,7 @@ def _target(out: str, model_file: Path) -> str:
     """The archive's absolute path or URI. In a folder or a bucket, it gets the usual name."""
     if "://" in out and not is_s3(out):
         remedy = f"Give --out a file, or a place such as s3://bucket/{_ARCHIVE}."
-        raise Refused("this is neither a file nor in S3", out, remedy)
+        raise Refused("--out is neither a file nor in S3", out, remedy)
     is_folder = out.count("/") == 2 if is_s3(out) else workspace.absolute(out).is_dir()
     if is_folder or out.endswith("/"):
         out = f"{out.rstrip('/')}/{_ARCHIVE}"
@@ -154,7 +155,7 @@ def _account(cluster: ClusterSpec, target: str, notices: list[str]) -> Account:
 
 
 def _check_image(image: Image, needed: tuple[int, ...], notices: list[str]) -> None:
-    """An older XGBoost loads a newer model, and answers with wrong numbers."""
+    """Refuse an image older than the model: it would load the model, and predict wrongly."""
     offered, place = _xgboost_of(image), f"--image-version {image.uri.rpartition(':')[2]}"
     if offered is None:
         notices.append(

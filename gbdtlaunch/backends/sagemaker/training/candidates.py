@@ -17,7 +17,7 @@ from .resources import resources_of
 def candidate_resources(
     spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
 ) -> list[Resources]:
-    """Of the type that is named, or else of every type in the catalogue that suits the device."""
+    """Resources of the named instance type, or of every catalogue type that suits the device."""
     cluster = spec.cluster
     names = [name for name, entry in CATALOGUE.items() if bool(entry.gpus) == training.wants_gpu]
     if named := cluster.instance_type:

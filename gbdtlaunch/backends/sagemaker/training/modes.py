@@ -1,4 +1,4 @@
-"""Chooses who trains: AWS's built-in algorithm if it honours the whole job, else our worker."""
+"""Chooses the mode: AWS's built-in algorithm if it supports the whole job, else script mode."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from ....config.spec import Spec
 from ....data.datasets.dataset import Dataset
 from ....jobs.memory import peak_memory
 from ....jobs.params import TrainParams
-from ....jobs.workload import Workload, workload_of
+from ....jobs.sizing import workload_of
+from ....jobs.workload import Workload
 from ..account.instances import InstanceType
 from ..builtin.algorithm import BuiltIn
 from ..images import version_of
@@ -33,14 +34,14 @@ class ModeChoice:
 
 
 class ModeChooser:
-    """It needs no account. Without a `dataset` it judges only the options."""
+    """Chooses without an AWS account. With no `dataset`, only the options are considered."""
 
     def __init__(self, spec: Spec, training: TrainParams, dataset: Dataset | None = None) -> None:
         self._spec, self._training, self._dataset = spec, training, dataset
         self._version = version_of(spec.cluster.image_version)
 
     def choose(self, kind: InstanceType, counts: Sequence[int]) -> ModeChoice:
-        """One mode for all the instance counts, so that a sweep compares like with like."""
+        """Choose one mode for all the instance counts, so that a sweep compares like with like."""
         builtin, asked = BuiltIn(self._version, kind), self._spec.cluster.mode
         of_script = list(Script(self._version, kind).problems(self._spec.cluster, self._training))
         if self._spec.tune:
@@ -70,7 +71,7 @@ class ModeChooser:
     def _shortfalls(
         self, builtin: BuiltIn, kind: InstanceType, counts: Sequence[int]
     ) -> Iterator[str]:
-        """What the built-in algorithm would accept, and do worse than our worker."""
+        """Reasons to prefer script mode for a job that the built-in algorithm would accept."""
         if not self._dataset:
             return
         yield from builtin.shortfalls(self._training, self._dataset, max(counts))

@@ -7,7 +7,7 @@ from typing import Any
 from ....common import text
 from ....common.aws import Account, AwsError
 from ....common.errors import Refused, refuse
-from ....config.spec import DataSpec, ShardFormat, Spec
+from ....config.spec import DataSpec, Spec
 from ....data.datasets import transfer
 from ....data.datasets.dataset import Dataset
 from ....jobs.definition import Input
@@ -98,14 +98,12 @@ class SageMakerPlanner(TrainingPlanner):
         self._choice = chooser.choose(self._kind, self._spec.instance_counts)
         refuse(self._choice.problems)
         self._mode = MODES[self._choice.mode](self._image.version, self._kind)
-        self._is_decided = bool(dataset) or not self._choice.either_would_do
-
-    @property
-    def shard_formats(self) -> tuple[ShardFormat, ...] | None:
-        return self._mode.capabilities.shard_formats if self._is_decided else None
+        self.is_mode_decided = bool(dataset) or not self._choice.either_would_do
 
     def check_table(self, data: DataSpec) -> None:
-        if self._is_decided:  # otherwise script mode takes whatever the built-in algorithm cannot
+        if (
+            self.is_mode_decided
+        ):  # otherwise script mode takes whatever the built-in algorithm cannot
             refuse(list(self._mode.table_problems(data)))
 
     def fit(self, dataset: Dataset, training: TrainParams) -> None:
@@ -128,7 +126,7 @@ class SageMakerPlanner(TrainingPlanner):
                 f"{text.duration(self._runtime)}, {outcome}."
             )
         if not image.is_known:
-            yield f"The image is not one of AWS's versions, and is held to {image.version}'s rules."
+            yield f"The image is not one of AWS's versions, and is assumed to be {image.version}."
 
     def accept(self, dataset: Dataset) -> Dataset:
         on_s3 = dataset.storage.served_by_prefix

@@ -1,4 +1,4 @@
-"""SageMaker's instances, as an estimate sees them. Nothing here needs an account."""
+"""Describes SageMaker's instances for estimates of time and memory. It needs no account."""
 
 from ....common.errors import Refused
 from ....config.spec import ClusterSpec

@@ -46,7 +46,7 @@ class Script:
         self._version, self._kind = version, kind
 
     def problems(self, cluster: ClusterSpec, training: TrainParams) -> Iterator[Problem]:
-        """All follow from the options, as our worker trains on any Dataset."""
+        """Script mode's refusals. None depends on the Dataset, as our worker reads any."""
         version, kind, place = self._version, self._kind, f"--instance-type {self._kind.name}"
         if version < "3":
             cause = f"our worker needs XGBoost 3, and the image is {version}"
@@ -75,7 +75,7 @@ class Script:
         return [Input("code", f"{storage}/code/")]
 
     def request_parts(self, job_spec: JobSpec, storage: str) -> dict[str, Any]:
-        """The settings travel in the archive, as the image would rewrite hyperparameters."""
+        """The job's settings are in the code archive, as the image rewrites hyperparameters."""
         switches = {
             "sagemaker_program": "entry.py",
             "sagemaker_submit_directory": f"/opt/ml/input/data/code/{_ARCHIVE}",
@@ -98,7 +98,7 @@ class Script:
 
 
 def _peer_wait_seconds(job_spec: JobSpec) -> int:
-    """How much later than another a host may start: it may still have its shards to download."""
+    """How long a host waits for the others, which may still be downloading their shards."""
     start = max(_SLOW_START_SECONDS, job_spec.silence_seconds)
     return round(start + _slow_download_seconds(job_spec))
 
