@@ -32,8 +32,8 @@ def find(subject: Subject, store: RunStore) -> Run | Study | Search | Path:
 
 def config_of(found: Run | Study | Search | Path) -> Path:
     if isinstance(found, Run) and found.record.study:
-        found.status()  # which writes the best trial's config, if the search has just completed
-    return found if isinstance(found, Path) else found.folder / CONFIG
+        found.status()  # so that the end-of-run hook has stored the best trial's config
+    return found if isinstance(found, Path) else found.files.local_file(CONFIG)
 
 
 class Difference:

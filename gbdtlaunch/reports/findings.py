@@ -6,7 +6,7 @@ from typing import Any
 
 from ..common.aws import Account
 from ..common.errors import Error, Refused, as_error, as_notice
-from ..config.file import read_layers
+from ..config.stored import stored_config
 from ..data.datasets.dataset import Dataset
 from ..data.preprocess.schema import Schema
 from ..jobs.record import RunRecord
@@ -33,9 +33,8 @@ class Findings:
         self.evaluation = Evaluation()
 
         with self._or_notice("the parameters"):
-            *_, saved = read_layers(run.folder / CONFIG)
-            self.params = saved.get("model", {}).get("params", {})
-            self.config = (run.folder / CONFIG).read_text()
+            self.params = stored_config(run.files).get("model", {}).get("params", {})
+            self.config = (run.files.read(CONFIG) or b"").decode()
         if self.status.state == "completed":
             with self._or_notice("importance and validation plots"):
                 store = run.files.store

@@ -26,9 +26,9 @@ class Report(text.ShownAsFacts):
         from .summary import headline, summary
 
         found = Findings(run)
-        page_of(found).write(run.folder / PAGE)
+        run.files.write(PAGE, page_of(found).content())
         announce(found.notices)
-        self.path = str(run.folder / PAGE)
+        self.path = str(run.files.local_file(PAGE))
         self.importance: list[dict[str, Any]] = found.importance
         self.notices = found.notices
         self._run, self._state = run.id, found.status.state

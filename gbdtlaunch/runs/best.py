@@ -1,20 +1,18 @@
-"""Once a search has completed, its run stands for the best trial."""
+"""Gives a completed search's run the config of its best trial."""
 
-from pathlib import Path
-
-from ..config.file import read_layers, save_config
 from ..config.options import spec_of
+from ..config.stored import store_config, stored_config
 from ..data.datasets.counts import for_all_rows
 from ..jobs.search import Trial, best_of, is_distributed
 from ..jobs.status import Status
 from ..runtime.job import watched_metric
+from ..store.run_store import RunFiles
 
 
-def save_best_config(path: Path, status: Status) -> None:
+def save_best_config(files: RunFiles, status: Status) -> None:
     """Replace the search's config with one that trains the same model, with no search."""
-    [layer] = read_layers(path)
-    # On SageMaker the history comes with the last report, and so with the last trial.
-    if "tune" not in layer or not status.history:
+    layer = stored_config(files)
+    if "tune" not in layer:  # an earlier call, or an earlier release, has replaced it
         return
     spec = spec_of(layer)
     best = best_of([Trial(**t) for t in status.trials], watched_metric(spec.model.params))
@@ -33,4 +31,4 @@ def save_best_config(path: Path, status: Status) -> None:
         },
     }
     sections = {name: getattr(spec, name).model_copy(update=new) for name, new in changes.items()}
-    save_config(spec.model_copy(update={**sections, "tune": None}), path)
+    store_config(files, spec.model_copy(update={**sections, "tune": None}))

@@ -6,7 +6,6 @@ from ..jobs.record import RunRecord
 from ..jobs.status import ENDED, Status
 from ..store import workspace
 from ..store.folder_run_store import FolderRunStore
-from ..store.layout import CONFIG
 from ..store.run_store import RunFiles, RunStore
 from .best import save_best_config
 
@@ -19,8 +18,9 @@ def open_store() -> RunStore:
 
 
 def on_end(files: RunFiles, status: Status) -> None:
+    """The hook. It must be safe to repeat, as a process can die before its success is stored."""
     if status.state == "completed" and status.trials:
-        save_best_config(files.local_file(CONFIG), status)
+        save_best_config(files, status)
 
 
 def record_if_ended(files: RunFiles, record: RunRecord, status: Status) -> None:

@@ -115,13 +115,13 @@ def _sketch_from_datasets(
     return None
 
 
-def check_continues(parent: Parent, dataset: Dataset, *, store: RunStore | None = None) -> None:
+def check_continues(parent: Parent, dataset: Dataset, *, store: RunStore) -> None:
     if why := parent.difference(dataset):
         cause = f"the parent's trees would misread this Dataset: {why}"
         again = shard_command(dataset, {"like": parent.record.model})
         raise Refused(cause, dataset.location, f"Give the table in its place, or run: {again}")
     if dataset.manifest.version < 3 and "like" in dataset.manifest.command:
-        _check_released_dataset(parent, dataset, store or open_store())
+        _check_released_dataset(parent, dataset, store)
 
 
 def _check_released_dataset(parent: Parent, dataset: Dataset, store: RunStore) -> None:
@@ -135,9 +135,8 @@ def _check_released_dataset(parent: Parent, dataset: Dataset, store: RunStore) -
         announce(check_rows_are_new(template, channels))
 
 
-def own_copy_of_parent(files: RunFiles | Path) -> str | None:
+def own_copy_of_parent(files: RunFiles) -> str | None:
     """The path of a run's copy of its parent model, if the original has changed or gone."""
-    files = open_store().at(files) if isinstance(files, Path) else files
     if not files.exists(PARENT):
         return None
     with suppress(OSError):

@@ -70,6 +70,3 @@ class _RunFolder(RunFiles):
 
     def local_folder(self) -> Path:
         return self._path
-
-    def __fspath__(self) -> str:
-        return self.location

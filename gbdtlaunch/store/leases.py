@@ -6,13 +6,13 @@ another process has watched it stay the same for long enough.
 
 import secrets
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from ..common.aws import AwsError
 from ..common.console import log
+from ..runtime.util.retrying import poll
 from .locks import Busy
 
 if TYPE_CHECKING:
@@ -33,11 +33,10 @@ class _Lease:
     def acquire(self) -> None:
         if found := self._stored_etag():
             log.info("Waiting to see whether %s is still held.", self._prefix.uri(self._name))
-            deadline = time.monotonic() + LAPSE_SECONDS
-            while time.monotonic() < deadline:
-                time.sleep(RENEW_SECONDS / 2)
-                if self._stored_etag() != found:
-                    raise Busy
+            if poll(
+                lambda: self._stored_etag() != found, seconds=LAPSE_SECONDS, pause=RENEW_SECONDS / 2
+            ):
+                raise Busy
         self._etag = found
         self.renew()
 

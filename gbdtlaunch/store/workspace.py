@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from ..common.errors import Refused, did_you_mean
+from ..common.errors import Refused
 from ..runtime.util.files import write_atomically
-from .layout import SEARCH_RECORD, TABLE_JOB_RECORD
 from .locks import folder_locks
 
 _LAST_DATASET = "last-dataset"
@@ -59,32 +58,6 @@ def cleaning(*roots: Path) -> AbstractContextManager[None]:
 def new_id(kind: str) -> str:
     """An id that sorts by time, and is a legal SageMaker job name."""
     return f"{kind}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
-
-
-def find(collection: str, name: str, record: str) -> Path:
-    """The folder of a run or study, from its id or its path."""
-    parent = home() / collection
-    for folder in (parent / name, Path(name)):
-        if (folder / record).is_file():
-            return folder.resolve()
-    if collection == "runs" and (results := home() / "studies" / name / "results.csv").is_file():
-        raise Refused("this is a study, not a run", name, f"{results} has the id of each run.")
-    if (home() / "studies" / name / SEARCH_RECORD).is_file():
-        remedy = f"`gbdtlaunch status {name}` names its best run, and Search({name!r}) opens it."
-        raise Refused("this is a search", name, remedy)
-    if (parent / name / TABLE_JOB_RECORD).is_file():
-        cause = "this job shards or scores a table, and trains nothing"
-        raise Refused(cause, name, "The commands status, logs, stop and resume take its id.")
-    known = [path.parent.name for path in parent.glob(f"*/{record}")]
-    elsewhere = "Check the id, or set GBDTLAUNCH_HOME to the workspace that holds it."
-    raise Refused(f"there is no {name!r} here", str(parent), did_you_mean(name, known, elsewhere))
-
-
-def link_run(folder: Path) -> None:
-    """Let a run that `--to` put elsewhere be listed here, and found by its id."""
-    if not (link := home() / "runs" / folder.name).exists():
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(folder)
 
 
 def remember_dataset(location: str) -> None:

@@ -14,7 +14,6 @@ from ...config.options import spec_of
 from ...config.spec import ClusterSpec, Spec
 from ...config.stored import store_config
 from ...jobs.status import ENDED
-from ...runs.ending import open_store
 from ...runs.job_plan import check_consent
 from ...runs.plan import Plan, plan_resume
 from ...runs.resolved import ResolvedConfig, resolve_variants
@@ -108,8 +107,7 @@ class SweepPlan:
 class NewSweep(SweepPlan):
     """The plan of a study that does not exist yet. Running it writes the study's record."""
 
-    def __init__(self, layer: Layer, store: RunStore | None = None) -> None:
-        store = store or open_store()
+    def __init__(self, layer: Layer, store: RunStore) -> None:
         specs, requested = variants(layer), spec_of(layer)
         assert requested.sweep
         shares_data = not any(full_key(key).startswith("data.") for key in requested.sweep.vary)
