@@ -28,7 +28,7 @@ import xgboost
 
 import gbdtlaunch
 from experiments.faults.injection import MARK, PHASES, frozen_during, marked_workers
-from gbdtlaunch.backends.sagemaker.monitoring.monitor import SageMakerMonitor
+from gbdtlaunch.backends.sagemaker.scheduler import SageMakerScheduler
 from gbdtlaunch.runtime.job import Job
 from tests.backends.sagemaker.fake.servers import serving
 from tests.hosts import HUB_IP, Host, dask_cluster, enter_hub, hosts
@@ -137,7 +137,7 @@ def set_up(running: ExitStack, with_links: bool) -> tuple[dict, list[Host]]:
         GBDTLAUNCH_HOME=running.enter_context(tempfile.TemporaryDirectory()),
         **{MARK: secrets.token_hex(8)},
     )
-    Job.checkpoint_seconds, SageMakerMonitor.poll_seconds = 0, (0.1, 0.1)
+    Job.checkpoint_seconds, SageMakerScheduler.poll_seconds = 0, (0.1, 0.1)
     links = running.enter_context(hosts(2)) if with_links else [Host()] * 2
     address = running.enter_context(dask_cluster(links, HUB_IP if with_links else "127.0.0.1"))
     role = "arn:aws:iam::123456789012:role/campaign"

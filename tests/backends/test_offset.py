@@ -102,7 +102,7 @@ def test_other_objectives_equal_plain_xgboost_across_a_checkpoint(policies, para
     if params["objective"].startswith("binary"):
         policies = policies.with_columns((pl.col("claims") > 1).cast(int))
     planned = plan(policies, params=params, threads=1, **OPTIONS, **options)
-    planned.folder.mkdir(parents=True)
+    planned.files.local_folder().mkdir(parents=True)
     job = Job.from_dict(planned.request)
     trainer = Trainer(job, load_shards(job, 0))
     trainer.step()

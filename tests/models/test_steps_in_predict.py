@@ -135,3 +135,26 @@ def test_a_changed_column_is_found_however_the_rows_move(seed, move, keeps_rows)
     flipped = effect_of(before, move(before.with_columns(flag=1 - pl.col("flag"))))
     assert (cast.rewritten, cast.keeps_rows) == (set(), keeps_rows)
     assert (flipped.rewritten, flipped.keeps_rows) == ({"flag"}, keeps_rows)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [pl.col("price") - pl.col("price").mean(), pl.col("price").rank(), pl.col("price").shift()],
+)
+def test_a_step_that_looks_across_rows_is_refused(expression):
+    def across(batch):
+        return batch.with_columns(made=expression)
+
+    assert "'made'" in refusal(gbdtlaunch.shard, table(), steps=[across]).cause
+    assert (
+        "'made'" in refusal(gbdtlaunch.predict, trained(log_price), table(), steps=[across]).cause
+    )
+
+
+def test_a_step_may_add_random_noise():
+    random = np.random.default_rng(0)
+
+    def noisy(batch):
+        return batch.with_columns(noise=random.normal(size=len(batch)))
+
+    assert "noise" in gbdtlaunch.shard(table(), steps=[noisy]).features

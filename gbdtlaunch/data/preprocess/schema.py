@@ -181,11 +181,6 @@ class Schema:
         return RowLayout(self.feature_count, *has_roles)
 
     @property
-    def width(self) -> int:
-        """The number of columns in a shard."""
-        return len(self.leading) + self.feature_count
-
-    @property
     def category_counts(self) -> list[int]:
         """The number of categories of each feature; 0 for a numeric one."""
         return [

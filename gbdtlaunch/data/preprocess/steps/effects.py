@@ -1,11 +1,14 @@
 """What a Python step did to a batch: which columns it rewrote, and whether it moved rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+_CHECKED_ROWS = 256
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -42,6 +45,33 @@ def effect_of(before: pl.DataFrame, after: pl.DataFrame) -> Effect:
         else:
             rewritten.add(name)
     return Effect(frozenset(rewritten), keeps_rows)
+
+
+def batch_dependent_columns(
+    step: Callable[[pl.DataFrame], Any], before: pl.DataFrame, after: pl.DataFrame
+) -> list[str]:
+    """The columns whose last rows come out differently when the step is given only those rows."""
+    if not (rows := min(len(before) // 2, _CHECKED_ROWS)):
+        return []
+    try:
+        alone = step(before.tail(rows))
+    except Exception:  # it has taken the real batch, so this is no reason to refuse it
+        return []
+    if not (differing := _differing(after.tail(rows), alone)):
+        return []
+    random = _differing(alone, step(before.tail(rows)))  # such as added noise
+    return [name for name in differing if name not in random]
+
+
+def _differing(one: pl.DataFrame, other: pl.DataFrame) -> list[str]:
+    def is_equal(a: pl.Series, b: pl.Series) -> bool:
+        if a.dtype.is_float() and b.dtype.is_float():  # vectorised maths may round by position
+            return np.allclose(a.to_numpy(), b.to_numpy(), rtol=1e-5, atol=1e-9, equal_nan=True)
+        return a.dtype.is_nested() or a.equals(b) or a.to_list() == b.to_list()
+
+    if len(one) != len(other):
+        return []
+    return [c.name for c in one if c.name in other.columns and not is_equal(c, other[c.name])]
 
 
 def _comparable(old: pl.Series, new: pl.Series) -> tuple[pl.Series, pl.Series]:

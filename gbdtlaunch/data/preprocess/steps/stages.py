@@ -17,7 +17,7 @@ from ....common.text import listed
 from ....config.spec import DataSpec
 from ....runtime.util.hashing import Stream, hash64
 from ...readers.arrays import Integers
-from .effects import Effect, effect_of
+from .effects import Effect, batch_dependent_columns, effect_of
 from .residues import Residue
 
 PythonStep = Callable[[pl.DataFrame], Any]
@@ -68,7 +68,15 @@ def apply_step(step: PythonStep, frame: pl.DataFrame) -> tuple[pl.DataFrame, Eff
     if not isinstance(result, pl.DataFrame):
         cause = f"the step returned a {type(result).__name__}"
         raise Refused(cause, name_of(step), "Return a polars DataFrame from it.")
-    return result, effect_of(frame, result)
+    effect = effect_of(frame, result)
+    if effect.keeps_rows and (columns := batch_dependent_columns(step, frame, result)):
+        cause = (
+            f"a step sees one batch at a time, so it must compute each row by itself, and "
+            f"{listed(columns)} changed with the other rows"
+        )
+        remedy = "Compute means, ranks and lags on the whole table first, or use fixed values."
+        raise Refused(cause, name_of(step), remedy)
+    return result, effect
 
 
 def meets(
