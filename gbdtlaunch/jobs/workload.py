@@ -1,25 +1,16 @@
 """The inputs of time and memory estimates: the workload, and the resources that run it."""
 
-import hashlib
-import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import model_validator
 
-from ..config.spec import ClusterSpec, Distribution, Gate
-from ..data.datasets.manifest import Manifest
-from ..runtime.job import is_sampled
-from ..runtime.objectives.objective import objective_of
+from ..config.spec import Distribution, Gate
 from ..store.records import Frozen
 from ..store.released.workloads import with_distribution
-
-if TYPE_CHECKING:
-    from .params import TrainParams
 
 BIN_BYTES = 16  # a histogram's sums of gradients and of hessians for one bin, as doubles
 SAMPLE_BYTES = 8 * 2**20  # the size of the sample from which the workers agree on bins
 _TREE_BYTES, _NODE_BYTES = 700, 34  # in UBJSON
-_DEEPEST = 24  # stands for no limit on depth
 
 
 class Resources(Frozen):
@@ -112,71 +103,3 @@ class Workload(Frozen):
     def most_histograms(self) -> int:
         """The most histograms in a tree: the root's, and one per split above the last level."""
         return min(1 << (self.depth - 1), self.max_leaves or self.rows, max(1, self.rows // 2))
-
-
-def bins_of(manifest: Manifest, max_bin: int) -> list[int]:
-    """The number of bins of each feature; in no order for a sparse table."""
-    if manifest.sparsity:
-        tally = manifest.sparsity.distinct.items()
-        return [n for values, features in tally for n in [max(1, min(values, max_bin))] * features]
-    pairs = zip(manifest.encoding.category_counts, manifest.distinct, strict=True)
-    return [categories or max(1, min(values, max_bin)) for categories, values in pairs]
-
-
-def workload_of(
-    manifest: Manifest, training: "TrainParams", cluster: ClusterSpec, inexact: list[str]
-) -> Workload:
-    params, rows = training.params, sum(shard.rows for shard in manifest.train)
-    bins = bins_of(manifest, params.get("max_bin", 256))
-    quantiles = params.get("quantile_alpha")
-    outputs = params.get("num_class") or (len(quantiles) if isinstance(quantiles, list) else 1)
-    missing = manifest.missing_cells
-    identity = [manifest.id, params, bool(cluster.external_memory)]
-    return Workload(
-        key=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16],
-        rows=rows,
-        validation_rows=sum(shard.rows for shard in manifest.validation),
-        validation_shards=len(manifest.validation),
-        features=len(bins),
-        bins=sum(bins),
-        widest_bins=max(bins),
-        missing_share=missing / (rows * len(bins)),
-        outputs=outputs,
-        trees=outputs * params.get("num_parallel_tree", 1),
-        depth=min(params.get("max_depth", 6) or _DEEPEST, _DEEPEST),
-        max_leaves=params.get("max_leaves", 0),
-        method=params["tree_method"],
-        rounds=training.rounds,
-        factor=cluster.factor,
-        distribution=training.strategy.distribution,
-        has_inexact_metrics=bool(inexact),
-        external_memory=bool(cluster.external_memory),
-        growth=_growth_of(training, outputs, _distinct_rows(rows, bins, missing > 0)),
-        sparse=manifest.encoding.is_sparse,
-        **training.strategy.model_options(),
-    )
-
-
-def _growth_of(training: "TrainParams", outputs: int, distinct_rows: int | None) -> TreeGrowth:
-    params = training.params
-    leaf_outputs = outputs if params.get("multi_strategy") == "multi_output_tree" else 1
-    hessian = objective_of(params).usual_hessian(params)
-    return TreeGrowth(
-        min_child_rows=params.get("min_child_weight", 1) / hessian,
-        subsample=params.get("subsample", 1),
-        distinct_rows=distinct_rows,
-        cached_histograms=params.get("max_cached_hist_node", TreeGrowth().cached_histograms),
-        leaf_outputs=leaf_outputs,
-        early_stopping_rounds=training.early_stopping_rounds,
-        is_sampled=is_sampled(params),
-    )
-
-
-def _distinct_rows(rows: int, bins: list[int], has_missing: bool) -> int | None:
-    """The most rows that the bins can tell apart, or None if they could tell all apart."""
-    combinations = 1
-    for count in bins:
-        combinations *= count + has_missing  # a missing value acts as one more bin
-        if combinations >= rows:
-            return None
-    return combinations
