@@ -1,14 +1,13 @@
 """A search's report: a CSV of the trials, and one HTML page."""
 
 from functools import partial
-from pathlib import Path
 
 from ...common import text
 from ...common.page import Page
 from ...config.space import spelled
 from ...jobs.sampler import importances
 from ...runtime.job import is_maximised
-from ...runtime.util.files import write_atomically
+from ...store.run_store import RunFiles
 from ..sweep.report import write_with_config
 from .plots import figures
 from .results import SearchResults
@@ -23,9 +22,9 @@ _IMPORTANCE = (
 )
 
 
-def write_report(folder: Path, results: SearchResults) -> None:
+def write_report(files: RunFiles, results: SearchResults) -> None:
     record = results.record
-    write_atomically(folder / TRIALS, text.as_csv(results.rows()).encode(errors="replace"))
+    files.write(TRIALS, text.as_csv(results.rows()).encode(errors="replace"))
 
     page = Page(record.id, results.headline, results.summary)
     page.columns(partial(_overview, page, results), partial(_best_parameters, page, results))
@@ -44,7 +43,7 @@ def write_report(folder: Path, results: SearchResults) -> None:
     page.table(results.cells(), dimmed=cut_short)
     page.notes(results.notices)
     page.heading("Config")
-    write_with_config(page, folder, record.id, "tune")
+    write_with_config(page, files.local_folder(), record.id, "tune")
 
 
 def _best_parameters(page: Page, results: SearchResults) -> None:

@@ -147,7 +147,7 @@ class Search:
         from .report import write_report
 
         self.save_trials()
-        write_report(self.folder, self._results())
+        write_report(self.files, self._results())
 
     def _closing_facts(self, results: SearchResults) -> dict[str, str]:
         state, status = _state_of(results.status), results.status

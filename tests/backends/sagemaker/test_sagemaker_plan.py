@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from gbdtlaunch import Refused, plan, sweep
 from gbdtlaunch.backends.sagemaker.account.instances import InstanceType
 from gbdtlaunch.cli.main import run
+from gbdtlaunch.jobs.strategies import DISTRIBUTIONS
 from tests.backends.sagemaker.fake.service import VOLUME_QUOTA
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import cli, cli_json, dataset_for, learnable, refusal, write, write_table
@@ -189,7 +191,9 @@ def test_the_volume_follows_each_hosts_share_of_the_data(aws):
 
     def volume(**changes):
         cluster = result.record.cluster.model_copy(update=changes)
-        return type(result)(result.config, cluster).request["ResourceConfig"]["VolumeSizeInGB"]
+        training = replace(result.config.training, strategy=DISTRIBUTIONS[cluster.distribution])
+        config = replace(result.config, training=training)
+        return type(result)(config, cluster).request["ResourceConfig"]["VolumeSizeInGB"]
 
     assert [volume(), volume(instances=8), volume(factor=2, distribution="replicated")] == [
         55,
