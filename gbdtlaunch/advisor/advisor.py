@@ -19,6 +19,7 @@ from ..runs.lineage import implied_by, with_parent, with_template
 from ..runs.provenance import data_for
 from ..store import open_storage, workspace
 from ..store.folder import Folder
+from ..store.run_store import RunStore
 from .advice import Advice
 from .calibration import Calibration
 from .cost_model import forecast
@@ -31,14 +32,14 @@ _FEWER_BINS, _NOTICEABLE_SECONDS = 32, 0.3
 _DOMINANT_TRAFFIC = 1 / 3  # of the training time
 
 
-def advise(spec: Spec) -> Advice:
+def advise(spec: Spec, store: RunStore) -> Advice:
     """Advise on the instance counts of the spec's sweep, or else those that suit each strategy."""
     cluster, requested = spec.cluster, spec.sweep and spec.sweep.instances
-    spec, parent = with_parent(spec)
+    spec, parent = with_parent(spec, store=store)
     params = resolve_params(spec)
     candidate_resources(spec, params, [1])  # refuse bad options before reading the table
     divisors = params.strategy.shard_divisors(requested or (1,), shards_are_set=False)
-    dataset = _obtain_locally(spec, params, parent, divisors)
+    dataset = _obtain_locally(spec, params, parent, divisors, store)
     manifest = dataset.manifest
     params = fit_params(params, manifest)
     offered = {
@@ -52,7 +53,7 @@ def advise(spec: Spec) -> Advice:
 
     works = {strategy: workload_with(strategy, manifest, params, cluster) for strategy in offered}
     own = next(iter(offered))
-    probed, calibration = probe(dataset, params, works[own]), Calibration()
+    probed, calibration = probe(dataset, params, works[own]), Calibration(store)
     options = [
         Option(
             resources,
@@ -98,9 +99,9 @@ def _candidates(
     ]
 
 
-def resolve_auto_instances(spec: Spec) -> tuple[Spec, str]:
+def resolve_auto_instances(spec: Spec, store: RunStore) -> tuple[Spec, str]:
     """Replace `instances: auto` with the recommendation. Returns the new spec and the reason."""
-    advice = advise(spec)
+    advice = advise(spec, store)
     best = advice.best
     if not best:
         remedy = (
@@ -119,12 +120,12 @@ def resolve_auto_instances(spec: Spec) -> tuple[Spec, str]:
 
 
 def _obtain_locally(
-    spec: Spec, params: TrainParams, parent: Parent | None, counts: Sequence[int]
+    spec: Spec, params: TrainParams, parent: Parent | None, counts: Sequence[int], store: RunStore
 ) -> Dataset:
     """Open the Dataset, or shard a table to suit the counts. Advice never writes to S3."""
     account, to = Account(spec.cluster.profile, spec.cluster.region), spec.data.to
     root = Folder((to and open_storage(to, account).local_path) or workspace.home())
-    data = with_template(data_for(spec, account), account, implied_by(spec, parent))
+    data = with_template(data_for(spec, account), account, implied_by(spec, parent), store=store)
     exists = data.source is None or is_dataset(data.source, account)
     divisors, executor = [1] if exists else counts, partial(open_executor, spec.cluster)
     return obtain_dataset(data, divisors, params.task, root, account, None, executor)

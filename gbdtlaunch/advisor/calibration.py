@@ -12,7 +12,6 @@ from ..jobs.record import RunRecord
 from ..jobs.status import Status
 from ..jobs.strategies import strategy_of
 from ..jobs.workload import Resources, Workload
-from ..runs.ending import open_store
 from ..runs.run import Run
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunStore
@@ -32,8 +31,8 @@ _hardware = attrgetter("platform", "instance_type", "instances", "threads", "gbi
 class Calibration:
     """Scales each estimate by the median of measured over forecast in the most similar runs."""
 
-    def __init__(self, store: RunStore | None = None) -> None:
-        self._finished = list(_finished_runs(store or open_store()))
+    def __init__(self, store: RunStore) -> None:
+        self._finished = list(_finished_runs(store))
 
     def runs_on(self, platform: str) -> int:
         return sum(record.resources.platform == platform for record, _, _ in self._finished)

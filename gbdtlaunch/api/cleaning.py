@@ -15,7 +15,6 @@ from ..common.errors import Error, as_error, as_notice
 from ..data.datasets.manifest import MANIFEST, Manifest
 from ..data.datasets.reuse import prune_reuse_records
 from ..jobs.status import ENDED
-from ..runs.ending import open_store
 from ..runs.run import Run
 from ..store import Storage, open_storage, workspace
 from ..store.layout import LAUNCH_LOCK, Collection, owner_of
@@ -216,9 +215,9 @@ def plan_cleaning(
     stack: str | None,
     profile: str | None,
     region: str | None,
-    store: RunStore | None = None,
+    store: RunStore,
 ) -> Cleaning:
-    account, store = Account(profile, region), store or open_store()
+    account = Account(profile, region)
     with aws_errors_as_refused():
         root = open_storage(root_of(account, to, stack) or store.location, account)
         if root.served_by_prefix:

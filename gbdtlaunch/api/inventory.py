@@ -10,7 +10,6 @@ from ..common.errors import Error, as_error, as_notice
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import trains
-from ..runs.ending import open_store
 from ..runs.job import TaskJob
 from ..runs.run import Run
 from ..store import workspace
@@ -35,8 +34,7 @@ class Listing(Generic[T]):
 class Overview:
     """The workspace's runs and studies, as `gbdtlaunch runs` shows them."""
 
-    def __init__(self, store: RunStore | None = None) -> None:
-        store = store or open_store()
+    def __init__(self, store: RunStore) -> None:
         self._location = store.location
         found_runs, found_studies = runs(store), studies(store)
         self.notices = found_runs.notices + found_studies.notices + [*_damaged_datasets()]

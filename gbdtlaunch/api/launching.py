@@ -99,7 +99,7 @@ def plan_run(
     spec = spec_of(_prepared(layer, store, dry_run, prepare))
     with aws_errors_as_refused():
         if spec.cluster.auto_instances:
-            spec, why = advisor.resolve_auto_instances(spec)
+            spec, why = advisor.resolve_auto_instances(spec, store)
             announce([why])
         config = resolve_config(spec, store)
         planned = Plan(config, config.planner.cluster)

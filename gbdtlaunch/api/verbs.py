@@ -270,7 +270,7 @@ def advise(
     if factors := layer["sweep"].get("factors"):
         cluster.setdefault("factor", max(SweepSpec(factors=factors).factors or [1]))
     with aws_errors_as_refused():
-        advice = advisor.advise(spec_of(layer))
+        advice = advisor.advise(spec_of(layer), open_store())
     announce(advice.notices)
     return advice
 
@@ -484,7 +484,8 @@ def load(model: Run | str | os.PathLike[str]) -> "Model":
     from ..models.model import Model  # loads XGBoost
 
     with aws_errors_as_refused():
-        return Model(find_model(model, open_store()))
+        store = open_store()
+        return Model(find_model(model, store), store)
 
 
 @with_options

@@ -7,10 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING
-
-from ..runtime.util.files import write_atomically
 
 if TYPE_CHECKING:
     from .plotting import Plot
@@ -115,17 +112,13 @@ class Page:
         yield
         self.html("</details>")
 
-    def plots(
-        self, plots: Mapping[str, "Plot"], captions: Mapping[str, str], folder: Path | None = None
-    ) -> dict[str, bytes]:
+    def plots(self, plots: Mapping[str, "Plot"], captions: Mapping[str, str]) -> dict[str, bytes]:
         """Add a grid of captioned plots, and return each one's PNG by name."""
         from .plotting import data_uri  # matplotlib takes a second to load
 
         figures, pngs = [], {}
         for name, plot in plots.items():
             png = pngs[name] = plot.png()
-            if folder:
-                write_atomically(folder / f"{name}.png", png)
             image = f'<img alt="{escape(plot.axes[0].get_title("left"))}" src="{data_uri(png)}">'
             caption = f"<figcaption>{escape(captions[name])}</figcaption>"
             figures.append(f"<figure>{image}{caption}</figure>")
@@ -144,9 +137,6 @@ class Page:
     def html(self, markup: str) -> None:
         """Add markup as it is. The caller has escaped the text in it."""
         self._parts.append(markup)
-
-    def write(self, path: Path) -> None:
-        write_atomically(path, self.content())
 
     def content(self) -> bytes:
         lines = [

@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from ..common.errors import Refused
-from ..runtime.util.files import write_atomically
 from ..store import workspace
 from ..store.released.configs import with_saved_mode
 from .layers import Layer, check_keys
@@ -61,10 +60,6 @@ for _kind, _pattern in {
 
 def dump_config(spec: Spec) -> bytes:
     return yaml.dump(spec.to_dict(), Dumper=_Dumper, sort_keys=False).encode()
-
-
-def save_config(spec: Spec, path: Path) -> None:
-    write_atomically(path, dump_config(spec))
 
 
 def parse_value(text: str) -> Any:

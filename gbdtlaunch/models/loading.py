@@ -9,8 +9,6 @@ from ..common.errors import Refused
 from ..jobs.record import RunRecord
 from ..runtime.model_file.grafting import Mixture, extract_expert
 from ..runtime.model_file.stored_answers import MisreadModel, check_answers
-from ..store import workspace
-from ..store.folder_run_store import FolderRunStore
 from ..store.layout import RUN_RECORD
 from ..store.records import damaged
 from ..store.run_store import RunFiles, RunStore
@@ -20,16 +18,12 @@ from .predicting.predictor import Predictor
 from .thresholds import correct_thresholds
 
 
-def open_model(
-    path: Path, expert: int | None = None, *, store: RunStore | None = None
-) -> Predictor:
+def open_model(path: Path, expert: int | None = None, *, store: RunStore) -> Predictor:
     booster, _ = open_booster(path, store=store)
     return Predictor(booster if expert is None else _one_expert(booster, expert, path), str(path))
 
 
-def open_booster(
-    path: Path, *, store: RunStore | None = None
-) -> tuple[xgboost.Booster, Description]:
+def open_booster(path: Path, *, store: RunStore) -> tuple[xgboost.Booster, Description]:
     booster = _load(path)
     about = Description.of(booster.attr(ATTRIBUTE), str(path))
     found = find_run(path, about.run, store=store)
@@ -81,10 +75,9 @@ def _one_expert(model: xgboost.Booster, expert: int, path: Path) -> xgboost.Boos
 
 
 def find_run(
-    model_file: Path, run_id: str, *, store: RunStore | None = None
+    model_file: Path, run_id: str, *, store: RunStore
 ) -> tuple[RunFiles, RunRecord] | None:
     """The files and record of the run that trained a model, beside the model or in the store."""
-    store = store or FolderRunStore(workspace.home(), lambda *_: None)
     for files in (store.at(model_file.parent), store.files("runs", run_id)):
         with suppress(Refused, OSError):
             record = files.load(RUN_RECORD, RunRecord)

@@ -26,6 +26,7 @@ from ..data.preprocess.schema import Schema
 from ..data.preprocess.steps.prepared import check_prepared
 from ..data.readers.formats.frames import index_of
 from ..data.sources.resolver import SourceResolver
+from ..store.run_store import RunStore
 from .categories import saved_with_categories
 from .description import ID_TABLES_ATTRIBUTE
 from .loading import open_model
@@ -72,8 +73,8 @@ class Model(text.ShownAsFacts):
     of dicts, or one dict.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._predictor, self.path = open_model(path), str(path)
+    def __init__(self, path: Path, store: RunStore) -> None:
+        self._predictor, self.path = open_model(path, store=store), str(path)
         about = self._predictor.about
         self.task: str = about.task
         self.classes = about.classes and list(about.classes)

@@ -19,7 +19,6 @@ from ..jobs.record import RunRecord
 from ..runtime.run_directory import PARENT
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
-from .ending import open_store
 from .run import find_model
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
     from ..data.preprocess.template import Template
 
 
-def with_parent(spec: Spec, *, store: RunStore | None = None) -> tuple[Spec, Parent | None]:
+def with_parent(spec: Spec, *, store: RunStore) -> tuple[Spec, Parent | None]:
     """The spec with its parent's hyperparameters as defaults, and the parent, if it has one."""
     if (name := spec.model.from_) is None:
         return spec, None
@@ -36,18 +35,16 @@ def with_parent(spec: Spec, *, store: RunStore | None = None) -> tuple[Spec, Par
     machine.require_xgboost()
     from ..models.parent import read_parent  # loads XGBoost
 
-    store = store or open_store()
     parent = read_parent(find_model(name, store), f"--from {name}", store)
     return parent.as_defaults(spec), parent
 
 
 def with_template(
-    data: DataSpec, account: Account, parent: Parent | None = None, *, store: RunStore | None = None
+    data: DataSpec, account: Account, parent: Parent | None = None, *, store: RunStore
 ) -> DataSpec:
     """A table's options, with the roles and encodings of the parent, or else of `like`."""
     if not (data.like or parent) or data.source is None or is_dataset(data.source, account):
         return data
-    store = store or open_store()
     if parent:
         template, data = parent.template, data.model_copy(update={"like": parent.record.model})
     else:

@@ -6,7 +6,7 @@ from gbdtlaunch.common.plotting import new_plot
 MARKUP = '<b id="x">$\\nope$ & co'
 
 
-def test_text_stays_text_in_every_part_of_a_page(tmp_path):
+def test_text_stays_text_in_every_part_of_a_page():
     page = Page(MARKUP, MARKUP, MARKUP)
     page.heading(MARKUP)
     page.paragraph(f"`{MARKUP}`")
@@ -17,14 +17,13 @@ def test_text_stays_text_in_every_part_of_a_page(tmp_path):
     with page.folded(MARKUP):
         page.bars([(MARKUP, 0.25)], longest=0.5)
     page.notes(["Column '`a`' is read as text."])
-    page.plots({"plot": new_plot(MARKUP, MARKUP, MARKUP)[0]}, {"plot": MARKUP}, tmp_path)
-    page.write(tmp_path / "page.html")
+    pngs = page.plots({"plot": new_plot(MARKUP, MARKUP, MARKUP)[0]}, {"plot": MARKUP})
 
-    html = (tmp_path / "page.html").read_text()
+    html = page.content().decode()
     assert "<b " not in html
     assert html.count("&lt;b id=&quot;x&quot;&gt;") == 17
     assert "<code>&lt;b" in html
     assert "`a`" in html
     assert 'style="width:50.0%"' in html
     assert '<tr class="dimmed"><td><i>~' in html
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    assert pngs["plot"].startswith(b"\x89PNG")

@@ -7,7 +7,7 @@ import yaml
 
 import gbdtlaunch
 from gbdtlaunch.api.launching import plan_tuning
-from gbdtlaunch.config.file import save_config
+from gbdtlaunch.config.file import dump_config
 from gbdtlaunch.config.relevance import drop_unused_settings
 from gbdtlaunch.config.spec import TuneSpec
 from gbdtlaunch.jobs.params import resolve_params
@@ -66,7 +66,7 @@ def test_it_may_be_at_its_default_or_serve_a_metric(params):
 
 def saved_with(spec, section, key, settings):
     """A config as an earlier release would have saved it."""
-    save_config(spec, path := Path("saved.yaml"))
+    (path := Path("saved.yaml")).write_bytes(dump_config(spec))
     saved = yaml.safe_load(path.read_text())
     saved[section][key] |= settings
     path.write_text(yaml.safe_dump(saved))

@@ -16,6 +16,7 @@ from gbdtlaunch.api.cleaning import plan_cleaning
 from gbdtlaunch.api.inventory import Overview
 from gbdtlaunch.api.launching import plan_replay, plan_run, plan_tuning
 from gbdtlaunch.jobs.memory import peak_memory
+from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.util import memory
 from tests.support import (
@@ -104,7 +105,7 @@ def test_a_search_shows_as_a_table_a_frame_and_a_page(document):
 
 def test_the_other_commands_know_a_search(document):
     name = document["study"]
-    assert Overview().to_dict()["studies"] == [name]
+    assert Overview(open_store()).to_dict()["studies"] == [name]
     for subject in (name, document["run"]):
         assert resume(subject).to_dict() == document
     assert "incomplete" in refusal(resume, name, trials=20).cause
@@ -115,7 +116,7 @@ def test_the_other_commands_know_a_search(document):
 
 def test_clean_leaves_nothing_of_a_search(document, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path.cwd(), tmp_path / "copy"))
-    plan_cleaning(None, None, None, None).delete()
+    plan_cleaning(None, None, None, None, open_store()).delete()
     for collection in ("runs", "studies"):
         assert not [path for path in Path(".gbdtlaunch", collection).rglob("*") if path.is_file()]
 

@@ -43,7 +43,7 @@ def write_report(files: RunFiles, results: SearchResults) -> None:
     page.table(results.cells(), dimmed=cut_short)
     page.notes(results.notices)
     page.heading("Config")
-    write_with_config(page, files.local_folder(), record.id, "tune")
+    write_with_config(page, files, "tune")
 
 
 def _best_parameters(page: Page, results: SearchResults) -> None:

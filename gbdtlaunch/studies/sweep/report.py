@@ -1,12 +1,11 @@
 """A study's report: a CSV, plots, and one HTML page that shows them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ...common.page import PAGE, Page
 from ...jobs.notices import SHARED_CORES
-from ...runtime.util.files import write_atomically
 from ...store.layout import CONFIG
+from ...store.run_store import RunFiles
 from . import table
 from .points import Point
 from .recommendation import Recommendation
@@ -27,13 +26,14 @@ _CAPTIONS = {
 
 
 def write_report(
-    folder: Path, record: StudyRecord, points: Sequence[Point], recommendation: Recommendation
+    files: RunFiles, record: StudyRecord, points: Sequence[Point], recommendation: Recommendation
 ) -> None:
     from .plots import figures  # matplotlib takes a second to load
 
-    write_atomically(folder / RESULTS, table.as_csv(points).encode(errors="replace"))
+    files.write(RESULTS, table.as_csv(points).encode(errors="replace"))
     page = Page(record.id, recommendation.headline, recommendation.why)
-    page.plots(figures(points, record.loss), _CAPTIONS, folder)
+    for name, png in page.plots(figures(points, record.loss), _CAPTIONS).items():
+        files.write(f"{name}.png", png)
     page.heading("Results")
     page.html(table.as_html(points, record.loss))
     page.notes(
@@ -41,14 +41,14 @@ def write_report(
     )
     page.heading("Machine and config")
     page.paragraph(f"Measured with {record.setting}.")
-    write_with_config(page, folder, record.id, "sweep")
+    write_with_config(page, files, "sweep")
 
 
-def write_with_config(page: Page, folder: Path, study: str, command: str) -> None:
+def write_with_config(page: Page, files: RunFiles, command: str) -> None:
     """End a study's page with how to repeat the study, and write it."""
     page.paragraph(
-        f"`gbdtlaunch replay {study}` runs the study again, "
+        f"`gbdtlaunch replay {files.id}` runs the study again, "
         f"as does `gbdtlaunch {command} --config` with this file:"
     )
-    page.preformatted((folder / CONFIG).read_text())
-    page.write(folder / PAGE)
+    page.preformatted(files.local_file(CONFIG).read_text())
+    files.write(PAGE, page.content())

@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...common.console import announce
@@ -36,10 +35,6 @@ class Study:
     @property
     def id(self) -> str:
         return self.record.id
-
-    @property
-    def folder(self) -> Path:
-        return self.files.local_folder()
 
     @property
     def runs(self) -> list[Run]:
@@ -140,7 +135,7 @@ class Study:
     def write_report(self) -> None:
         """Store the CSV, the plots and the HTML page with the study."""
         points = self.points()
-        report.write_report(self.folder, self.record, points, recommend(points))
+        report.write_report(self.files, self.record, points, recommend(points))
 
     def _recommended_run(self) -> str | None:
         """The id of a completed run of the recommended point, for `predict` and `export`."""

@@ -11,7 +11,7 @@ import yaml
 import gbdtlaunch
 from gbdtlaunch.api.launching import plan_replay, plan_sweep, plan_tuning
 from gbdtlaunch.backends.sagemaker.account import instances
-from gbdtlaunch.config.file import save_config
+from gbdtlaunch.config.file import dump_config
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import refusal, write
 
@@ -115,7 +115,7 @@ def test_an_image_too_old_for_our_worker_keeps_the_built_in_algorithm_or_names_b
 
 
 def test_a_saved_config_keeps_its_mode_and_one_that_names_none_was_built_in(aws):
-    save_config(planned(table("town")).spec, saved := Path("saved.yaml"))
+    (saved := Path("saved.yaml")).write_bytes(dump_config(planned(table("town")).spec))
     assert mode_of(plan_replay(saved, None, None, {})) == "script"
     config = yaml.safe_load(saved.read_text())
     del config["cluster"]["mode"]
@@ -123,12 +123,12 @@ def test_a_saved_config_keeps_its_mode_and_one_that_names_none_was_built_in(aws)
     assert mode_of(plan_replay("released.yaml", None, None, {})) == "builtin"
     assert mode_of(plan_replay("released.yaml", None, None, {"mode": "auto"})) == "script"
 
-    save_config(gbdtlaunch.plan("data.csv").spec, local := Path("local.yaml"))
+    (local := Path("local.yaml")).write_bytes(dump_config(gbdtlaunch.plan("data.csv").spec))
     assert mode_of(plan_replay(local, None, None, CLOUD)) == "script"
 
 
 def test_a_search_gets_our_worker_even_from_the_saved_config_of_a_built_in_run(aws):
-    save_config(planned(table(), validation=0.2).spec, Path("saved.yaml"))
+    Path("saved.yaml").write_bytes(dump_config(planned(table(), validation=0.2).spec))
     for options in ({"config": "saved.yaml"}, {"mode": "auto", **CLOUD}):
         assert plan_tuning(None, None, options, dry_run=True).to_dict()["mode"] == "script"
 

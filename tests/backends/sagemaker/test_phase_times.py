@@ -11,6 +11,7 @@ from gbdtlaunch.backends.sagemaker.monitoring.cloudwatch import Line
 from gbdtlaunch.backends.sagemaker.monitoring.log_parser import parse_logs
 from gbdtlaunch.backends.sagemaker.monitoring.status import status_of
 from gbdtlaunch.jobs.status import Seconds
+from gbdtlaunch.runs.ending import open_store
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.test_sagemaker_runs import trained
 from tests.support import REPOSITORY
@@ -61,7 +62,9 @@ def test_the_pull_counts_as_start_up(aws, mode):
     pulled = next(step["EndTime"] for step in aws.job.steps if step["Status"] == "Downloading")
     assert took["startup"] > pulled - aws.job.described["CreationTime"]
     assert 0 < took["load"] < took["total"] - took["startup"]
-    assert Calibration().measured(run.record.workload, run.record.resources)["load_seconds"]
+    assert Calibration(open_store()).measured(run.record.workload, run.record.resources)[
+        "load_seconds"
+    ]
 
 
 @pytest.mark.parametrize("training_from", [138, 55], ids=["under Downloading", "under Training"])
@@ -80,6 +83,6 @@ def test_the_load_time_is_unknown_while_the_logs_trail(stored):
 
 
 def test_the_advisor_does_not_learn_from_phases_that_the_first_release_stored(stored):
-    measured = Calibration().measured(stored.record.workload, stored.record.resources)
+    measured = Calibration(open_store()).measured(stored.record.workload, stored.record.resources)
     assert measured["seconds"].value == stored.to_dict()["seconds"]["total"]
     assert not measured.keys() & {"startup_seconds", "load_seconds", "train_seconds"}

@@ -8,7 +8,7 @@ import yaml
 import gbdtlaunch
 from gbdtlaunch.api import table_jobs
 from gbdtlaunch.api.launching import plan_replay
-from gbdtlaunch.config.file import save_config
+from gbdtlaunch.config.file import dump_config
 from gbdtlaunch.runs.ending import open_store
 from tests.backends.sagemaker.policy import studio_policy
 from tests.backends.sagemaker.test_export import MODEL, SAMPLES
@@ -79,7 +79,7 @@ def test_a_training_job_its_uploads_and_its_replay_get_them(studio, tmp_path, op
     assert [each for each in plan.notices if "config gives --subnets" in each]
     plan.upload()
     assert upload_keys(studio) == {"output-key"}
-    save_config(plan.spec, tmp_path / "saved.yaml")
+    (tmp_path / "saved.yaml").write_bytes(dump_config(plan.spec))
     assert_configured(plan_replay("saved.yaml", None, None, {}).request)
 
 
