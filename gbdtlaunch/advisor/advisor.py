@@ -11,10 +11,10 @@ from ..common.errors import Refused
 from ..config.spec import ClusterSpec, DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, shard_command
-from ..jobs.params import TrainParams, fit_params, resolve_params
-from ..jobs.parent import Parent
-from ..jobs.sizing import bins_of
-from ..jobs.workload import Resources, Workload
+from ..jobs.estimates.workload import Resources, Workload
+from ..jobs.training.params import TrainParams, fit_params, resolve_params
+from ..jobs.training.parent import Parent
+from ..jobs.training.sizing import bins_of
 from ..runs.lineage import implied_by, with_parent, with_template
 from ..runs.provenance import data_for
 from ..store import open_storage, workspace

@@ -6,12 +6,12 @@ from operator import attrgetter
 from statistics import median
 
 from ..common.errors import Error
-from ..jobs.estimate import Estimate
-from ..jobs.memory import peak_memory
+from ..jobs.estimates.estimate import Estimate
+from ..jobs.estimates.memory import peak_memory
+from ..jobs.estimates.workload import Resources, Workload
 from ..jobs.record import RunRecord
 from ..jobs.status import Status
 from ..jobs.strategies import strategy_of
-from ..jobs.workload import Resources, Workload
 from ..runs.run import Run
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunStore

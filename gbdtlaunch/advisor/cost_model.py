@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from ..jobs.estimates.workload import Resources, Workload
 from ..jobs.strategies import strategy_of
 from ..jobs.strategies.base import RoundCosts
-from ..jobs.workload import Resources, Workload
 from ..runtime.job import Job
 from .probe import Probe, Timing
 

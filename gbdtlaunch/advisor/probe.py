@@ -20,10 +20,10 @@ from ..common.console import log
 from ..common.errors import Error, Refused
 from ..config.spec import ClusterSpec
 from ..data.datasets.dataset import Dataset
-from ..jobs.memory import likely_histograms
-from ..jobs.params import TrainParams
-from ..jobs.spec import JobSpec
-from ..jobs.workload import Resources, Workload
+from ..jobs.estimates.memory import likely_histograms
+from ..jobs.estimates.workload import Resources, Workload
+from ..jobs.training.params import TrainParams
+from ..jobs.training.spec import JobSpec
 from ..runtime.job import Channel, ShardFile
 from ..store import workspace
 from ..store.records import Frozen, Record

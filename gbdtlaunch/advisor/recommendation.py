@@ -6,10 +6,10 @@ from operator import attrgetter
 from typing import Any
 
 from ..common import text
-from ..jobs.memory import fits
+from ..jobs.estimates.memory import fits
+from ..jobs.estimates.workload import Resources
 from ..jobs.strategies import Strategy
 from ..jobs.strategies.rows import Rows
-from ..jobs.workload import Resources
 from .calibration import Figures
 from .strategies import strategy_keys
 

@@ -1,7 +1,7 @@
 """Warns when dividing the rows is slower than one machine, and another strategy would be faster."""
 
 from ..common import text
-from ..jobs.memory import fits, peak_memory
+from ..jobs.estimates.memory import fits, peak_memory
 from ..jobs.strategies import Strategy, strategy_of
 from ..runs.plan import Plan
 from .cost_model import forecast

@@ -9,10 +9,10 @@ from ..backends import capabilities
 from ..common.errors import Problem, Refused, refuse
 from ..config.spec import ClusterSpec, ModelSpec, Spec, SweepSpec
 from ..data.datasets.manifest import Manifest
-from ..jobs.params import TrainParams, resolve_params
-from ..jobs.sizing import workload_of
+from ..jobs.estimates.workload import Workload
 from ..jobs.strategies import DISTRIBUTIONS, Strategy
-from ..jobs.workload import Workload
+from ..jobs.training.params import TrainParams, resolve_params
+from ..jobs.training.sizing import workload_of
 
 _MAX_INSTANCES = 32  # unless more are asked for
 

@@ -13,8 +13,8 @@ from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec, SweepSpec
 from ..data.datasets.dataset import is_dataset
 from ..data.datasets.inputs import with_task
-from ..jobs.params import TrainParams, resolve_params
-from ..jobs.search import with_search_defaults
+from ..jobs.training.params import TrainParams, resolve_params
+from ..jobs.training.search import with_search_defaults
 from ..runs.job import TaskJob
 from ..runs.job_plan import JobPlan
 from ..runs.lineage import implied_by, with_parent, with_template

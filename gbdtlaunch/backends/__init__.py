@@ -6,10 +6,10 @@ from typing import Any
 
 from ..common.aws import Account
 from ..common.errors import refuse
-from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, ShardFormat, Spec
+from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, ShardFormatName, Spec
 from ..data.datasets.dataset import Dataset
-from ..jobs.params import TrainParams
-from ..jobs.workload import Resources
+from ..jobs.estimates.workload import Resources
+from ..jobs.training.params import TrainParams
 from .base import Backend, Capabilities, TrainingPlanner
 
 # The module that defines each backend's `BACKEND`.
@@ -61,6 +61,6 @@ def planner_for(spec: Spec, training: TrainParams, account: Account) -> Training
     return planner
 
 
-def readable_formats(planner: TrainingPlanner) -> tuple[ShardFormat, ...] | None:
+def readable_formats(planner: TrainingPlanner) -> tuple[ShardFormatName, ...] | None:
     """The shard formats that the job reads. None while its mode depends on an unseen Dataset."""
     return capabilities(planner.cluster).shard_formats if planner.is_mode_decided else None

@@ -14,14 +14,14 @@ from typing import Any, ClassVar
 from ..common.aws import Account
 from ..common.errors import Problem, Refused
 from ..config.options import flag
-from ..config.spec import ClusterSpec, DataSpec, Distribution, ShardFormat, Spec
+from ..config.spec import ClusterSpec, DataSpec, Distribution, ShardFormatName, Spec
 from ..data.datasets.dataset import Dataset
 from ..jobs.definition import JobDef
-from ..jobs.params import TrainParams
+from ..jobs.estimates.workload import Resources
 from ..jobs.record import JobRecord, RunRecord
-from ..jobs.spec import JobSpec
 from ..jobs.status import ENDED, JobStatus, Status, status_from_reports
-from ..jobs.workload import Resources
+from ..jobs.training.params import TrainParams
+from ..jobs.training.spec import JobSpec
 from ..runtime.run_directory import Outcome, RunDirectory
 from ..store.run_store import RunFiles
 
@@ -37,7 +37,7 @@ class Capabilities:
     """What a backend cannot do. By default it can do all that gbdtlaunch's own worker can."""
 
     unsupported: Mapping[str, Why] = field(default_factory=dict)  # by cluster option
-    shard_formats: tuple[ShardFormat, ...] = ("csv", "binary")  # those that a job can read
+    shard_formats: tuple[ShardFormatName, ...] = ("csv", "binary")  # those that a job can read
     unsupported_distributions: Mapping[Distribution, Why] = field(default_factory=dict)
     unsupported_roles: Mapping[str, Why] = field(default_factory=dict)  # by a column's option
     no_parent_model: Why | None = None  # set if it cannot add trees to an earlier model

@@ -10,10 +10,10 @@ from ..common.text import count
 from ..config.spec import ClusterSpec, Spec
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.transfer import download
-from ..jobs.notices import varying_model
-from ..jobs.params import TrainParams
-from ..jobs.spec import JobSpec
-from ..jobs.workload import Resources
+from ..jobs.estimates.workload import Resources
+from ..jobs.training.notices import varying_model
+from ..jobs.training.params import TrainParams
+from ..jobs.training.spec import JobSpec
 from ..runtime.supervise import supervisor
 from ..store import workspace
 from ..store.run_store import RunFiles

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 from ..common import machine
 from ..config.spec import SageMakerSpec
+from ..jobs.estimates.workload import Resources
 from ..jobs.record import JobRecord
 from ..jobs.status import JobStatus
-from ..jobs.workload import Resources
 from ..runtime.run_directory import Outcome, RunDirectory, write_json
 from ..runtime.util import memory
 from ..runtime.util.files import write_atomically

@@ -53,7 +53,7 @@ Order = Literal["mixed", "keep"]
 Distribution = Literal["sharded", "replicated", "classes"]
 Gate = Literal["learned", "uniform"]
 BackendName = Literal["local", "sagemaker", "dask"]
-ShardFormat = Literal["csv", "binary"]
+ShardFormatName = Literal["csv", "binary"]
 Mode = Literal["auto", "builtin", "script"]
 
 MAX_SHARDS = 10_000
@@ -95,7 +95,7 @@ class DataSpec(Section):
         Option(SHARDS, "N", "The shard count. By default 24, or one that suits --instances."),
     ] = None
     shard_format: Annotated[
-        ShardFormat | None,
+        ShardFormatName | None,
         Option(
             SHARDS,
             "",

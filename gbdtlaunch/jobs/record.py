@@ -10,8 +10,8 @@ from ..store.layout import RUN_RECORD, TABLE_JOB_RECORD
 from ..store.records import Record
 from ..store.released.table_jobs import TableJobRecord
 from ..store.run_store import RunFiles
-from .parent import ParentRecord
-from .workload import Resources, Workload
+from .estimates.workload import Resources, Workload
+from .training.parent import ParentRecord
 
 Kind = Literal["train", "search", "shard", "predict"]
 TRAINING_KINDS: tuple[Kind, ...] = ("train", "search")

@@ -11,7 +11,7 @@ from ..runtime.job import Job
 from ..runtime.run_directory import Event, Outcome, Report, RunDirectory
 from ..runtime.util.memory import machine_bytes
 from ..store.records import Record
-from .memory import peak_memory
+from .estimates.memory import peak_memory
 from .record import RunRecord
 from .strategies import strategy_of
 from .strategies.experts import ExpertStatus, expert_notices, experts_of

@@ -4,7 +4,7 @@ import re
 
 from ..common import machine
 from ..data.datasets.manifest import Manifest
-from ..jobs.params import TrainParams
+from ..jobs.training.params import TrainParams
 from .description import ATTRIBUTE, Description
 
 # XGBoost refuses the first three in a name; the rest break its dumps or its JSON.

@@ -9,7 +9,7 @@ import xgboost
 from ..common.errors import Refused
 from ..config.stored import stored_config
 from ..data.preprocess.template import Template
-from ..jobs.parent import Parent, ParentRecord, sha256_of
+from ..jobs.training.parent import Parent, ParentRecord, sha256_of
 from ..runtime.model_file import stored_answers
 from ..runtime.model_file.categories import forest_of
 from ..runtime.model_file.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE

@@ -3,8 +3,8 @@
 from ..config.options import spec_of
 from ..config.stored import store_config, stored_config
 from ..data.datasets.counts import for_all_rows
-from ..jobs.search import Trial, best_of, is_distributed
 from ..jobs.status import Status
+from ..jobs.training.search import Trial, best_of, is_distributed
 from ..runtime.job import watched_metric
 from ..store.run_store import RunFiles
 

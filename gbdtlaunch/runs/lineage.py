@@ -14,8 +14,8 @@ from ..config.spec import DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import shard_command
 from ..data.datasets.manifest import MANIFEST
-from ..jobs.parent import Parent, sha256_of
 from ..jobs.record import RunRecord
+from ..jobs.training.parent import Parent, sha256_of
 from ..runtime.run_directory import PARENT
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore

@@ -17,15 +17,15 @@ from ..config.spec import ClusterSpec, Spec
 from ..config.stored import store_config
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import MANIFEST
-from ..jobs.constraints import ConstrainedFeatures
-from ..jobs.estimate import Estimate
-from ..jobs.memory import check_memory, peak_memory
-from ..jobs.notices import job_notices
+from ..jobs.estimates.estimate import Estimate
+from ..jobs.estimates.memory import check_memory, peak_memory
+from ..jobs.estimates.workload import Resources
 from ..jobs.record import RunRecord
-from ..jobs.sizing import workload_of
-from ..jobs.spec import JobSpec
 from ..jobs.strategies import requested_strategy
-from ..jobs.workload import Resources
+from ..jobs.training.constraints import ConstrainedFeatures
+from ..jobs.training.notices import job_notices
+from ..jobs.training.sizing import workload_of
+from ..jobs.training.spec import JobSpec
 from ..models import metadata
 from ..models.categories import category_names, non_ascii_notices
 from ..runtime.objectives.objective import objective_of

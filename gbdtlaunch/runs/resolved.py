@@ -12,10 +12,10 @@ from ..common.errors import refuse
 from ..config.spec import ClusterSpec, DataSpec, ModelSpec, Spec, SweepSpec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
-from ..jobs.constraints import constraint_notices
-from ..jobs.params import TrainParams, fit_params, resolve_params
-from ..jobs.search import SearchSpec, fit_search
 from ..jobs.strategies import requested_strategy
+from ..jobs.training.constraints import constraint_notices
+from ..jobs.training.params import TrainParams, fit_params, resolve_params
+from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
 from ..store.folder import Folder
 from ..store.run_store import RunStore

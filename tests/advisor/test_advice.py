@@ -7,8 +7,8 @@ from gbdtlaunch import advise, plan, shard, train
 from gbdtlaunch.advisor.cost_model import forecast
 from gbdtlaunch.advisor.probe import stored_probe
 from gbdtlaunch.advisor.recommendation import Option, choose
-from gbdtlaunch.jobs.estimate import Estimate
-from gbdtlaunch.jobs.workload import Resources
+from gbdtlaunch.jobs.estimates.estimate import Estimate
+from gbdtlaunch.jobs.estimates.workload import Resources
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import cli, cli_json, dataset_for, learnable, refusal, write_table
 

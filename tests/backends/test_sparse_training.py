@@ -9,7 +9,7 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from gbdtlaunch.jobs.memory import peak_memory
+from gbdtlaunch.jobs.estimates.memory import peak_memory
 from gbdtlaunch.models.predicting.compact import CompactModel
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.shards.reading import DamagedShard

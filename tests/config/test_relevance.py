@@ -10,7 +10,7 @@ from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.config.file import dump_config
 from gbdtlaunch.config.relevance import drop_unused_settings
 from gbdtlaunch.config.spec import TuneSpec
-from gbdtlaunch.jobs.params import resolve_params
+from gbdtlaunch.jobs.training.params import resolve_params
 from gbdtlaunch.runtime.objectives.defaults import with_defaults
 from gbdtlaunch.studies.sweep.grid import variants
 from tests.support import dataset_for, refusal

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gbdtlaunch import plan, shard, train
-from gbdtlaunch.jobs.memory import _LIBRARIES, peak_memory
+from gbdtlaunch.jobs.estimates.memory import _LIBRARIES, peak_memory
 from tests.support import dataset_for, learnable, write_table
 
 MIB = 2**20

@@ -8,7 +8,7 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from gbdtlaunch.jobs.params import TrainParams
+from gbdtlaunch.jobs.training.params import TrainParams
 from gbdtlaunch.models.metadata import attributes
 from gbdtlaunch.models.predicting.predictor import Predictor
 from gbdtlaunch.reports import validation

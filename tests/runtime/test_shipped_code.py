@@ -20,7 +20,7 @@ ALSO_ALLOWED = {
 }
 BUNDLES = {
     "runtime": lambda: Bundle.of_package("gbdtlaunch.runtime", renamed="worker"),
-    "sampler": lambda: Bundle.of_package("gbdtlaunch.jobs.sampler"),
+    "sampler": lambda: Bundle.of_package("gbdtlaunch.jobs.training.sampler"),
     "export": archive.code,
 }
 

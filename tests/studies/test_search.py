@@ -15,7 +15,7 @@ from gbdtlaunch import Run, Search, Study, diff, replay, resume, shard, tune
 from gbdtlaunch.api.cleaning import plan_cleaning
 from gbdtlaunch.api.inventory import Overview
 from gbdtlaunch.api.launching import plan_replay, plan_run, plan_tuning
-from gbdtlaunch.jobs.memory import peak_memory
+from gbdtlaunch.jobs.estimates.memory import peak_memory
 from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.util import memory

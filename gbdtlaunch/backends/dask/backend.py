@@ -10,10 +10,10 @@ from ...common.errors import Problem, Refused, refuse
 from ...config.spec import ClusterSpec, Spec
 from ...data.datasets import transfer
 from ...data.datasets.dataset import Dataset
-from ...jobs.notices import varying_model
-from ...jobs.params import TrainParams
-from ...jobs.spec import JobSpec
-from ...jobs.workload import Resources
+from ...jobs.estimates.workload import Resources
+from ...jobs.training.notices import varying_model
+from ...jobs.training.params import TrainParams
+from ...jobs.training.spec import JobSpec
 from ...store import open_storage, workspace
 from ...store.run_store import RunFiles
 from .. import supervised

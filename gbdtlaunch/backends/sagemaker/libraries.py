@@ -5,7 +5,7 @@ backends need further packages, but a search never loads them.
 """
 
 from ...common.bundle import Bundle
-from ...jobs.search import SAMPLER
+from ...jobs.training.search import SAMPLER
 
 SHIPPED_SAMPLER = "gbdtlaunch_sampler"
 

@@ -18,15 +18,15 @@ from ..preprocess import ids
 from ..preprocess.labels import LabelTally
 from ..sources.files import Channel
 from . import counts
+from .decoding import RowDecoder, SplitWithOffsets
 from .fitting.encodings import fit_encodings
 from .fitting.label_scale import ScaleTally
 from .fitting.target import Target, describe_classes
 from .holdout.splitter import TrainValidationSplit
 from .identity import dataset_id
 from .lineage.sketching import SMALL_SIZE, sketch_shards
-from .manifest import REJECTED, IdTablesFile, Label, Manifest, Options, Shard, StoredFormat
+from .manifest import REJECTED, IdTablesFile, Label, Manifest, Options, Shard, StoredFormatName
 from .preparing import Prepared
-from .shards.encoding import RowEncoder, SplitWithOffsets
 from .shards.formats import FORMATS
 from .shards.grouping import GroupPartitioner, regroup
 from .shards.joining import Joiner, store_pieces
@@ -44,7 +44,7 @@ class DatasetBuilder:
         target: Target,
         spec: DataSpec,
         instances: Sequence[int],
-        format: StoredFormat,
+        format: StoredFormatName,
         executor: Executor,
         listing_notices: list[str],
         division: TrainValidationSplit,
@@ -151,7 +151,7 @@ class DatasetBuilder:
             for channel, partitioner in partitioners.items()
             for number in range(partitioner.shards)
         ]
-        row_decoder = RowEncoder(self._encodings.fitted, self._prepared.rejects.limit)
+        row_decoder = RowDecoder(self._encodings.fitted, self._prepared.rejects.limit)
         task = PieceEncoder(
             replace(self._division.reader, row_decoder=row_decoder),
             list(partitioners.values()),

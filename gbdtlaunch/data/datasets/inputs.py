@@ -8,7 +8,7 @@ from ...common.aws import Account
 from ...common.console import announce, log
 from ...common.errors import Refused
 from ...config.options import flag
-from ...config.spec import DataSpec, ShardFormat, Task
+from ...config.spec import DataSpec, ShardFormatName, Task
 from ...store import Storage, workspace
 from ...store.released.datasets import with_positive_class
 from . import counts
@@ -22,7 +22,7 @@ def obtain_dataset(
     implied: Task | None,
     root: Storage,
     account: Account,
-    formats: Collection[ShardFormat] | None = None,
+    formats: Collection[ShardFormatName] | None = None,
     open_executor: OpenExecutor = on_this_machine,
 ) -> Dataset:
     """Open a Dataset, or shard a table under `root`.
@@ -44,7 +44,7 @@ def obtain_folds(
     implied: Task | None,
     root: Storage,
     account: Account,
-    formats: Collection[ShardFormat] | None = None,
+    formats: Collection[ShardFormatName] | None = None,
     open_executor: OpenExecutor = on_this_machine,
     with_whole: bool = False,
 ) -> list[Dataset]:
@@ -86,7 +86,7 @@ def with_task(spec: DataSpec, implied: Task | None) -> DataSpec:
 
 
 def readable_as(
-    dataset: Dataset, formats: Collection[ShardFormat] | None, root: Storage
+    dataset: Dataset, formats: Collection[ShardFormatName] | None, root: Storage
 ) -> Dataset:
     """Return the Dataset, or a copy as text if the job reads only text. None accepts any format."""
     if not formats or "binary" in formats or dataset.shard_format.content_type:
@@ -105,7 +105,7 @@ def _obtain(
     implied: Task | None,
     root: Storage,
     account: Account,
-    formats: Collection[ShardFormat],
+    formats: Collection[ShardFormatName],
     open_executor: OpenExecutor,
 ) -> Dataset:
     fixed = with_task(spec, implied)

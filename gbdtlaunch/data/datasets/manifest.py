@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from ...common.errors import Problem
-from ...config.spec import Order, ShardFormat, Task
+from ...config.spec import Order, ShardFormatName, Task
 from ...runtime.objectives.objective import LabelScale
 from ...store.records import Frozen, Record
 from ..preprocess.schema import Schema, Step
@@ -21,7 +21,7 @@ RECIPE_VERSION = 3
 
 Watcher = Callable[[str, int], None]  # is called with a shard's name and its size so far
 # A sparse table's shards are "sparse", and become "libsvm" for a job that reads only text.
-StoredFormat = ShardFormat | Literal["sparse", "libsvm"]
+StoredFormatName = ShardFormatName | Literal["sparse", "libsvm"]
 
 
 class Shard(Frozen):
@@ -78,7 +78,7 @@ class Options(Frozen):
     order: Order
     seed: int
     validation_fraction: float | None
-    format: StoredFormat = "csv"
+    format: StoredFormatName = "csv"
 
 
 class Sparsity(Frozen):

@@ -17,14 +17,14 @@ from ..preprocess.rejects import SKIP, Rejects
 from ..preprocess.schema import Schema, Step
 from ..readers.arrays import Integers
 from ..readers.assembly import Assembly
-from ..readers.checksums import checksums_beside
+from ..readers.checksums import checksums_async
 from ..readers.formats import staged
 from ..readers.formats.libsvm import LibsvmReader
 from ..readers.table import Table
 from ..sources.files import Channel, File, new_path
+from .decoding import RowDecoder, SplitCounts
 from .fitting.variants import with_merged_groups
 from .manifest import REJECTED, SourceFile
-from .shards.encoding import RowEncoder, SplitCounts
 from .staleness import side_file_checksums
 
 
@@ -32,7 +32,7 @@ from .staleness import side_file_checksums
 class Prepared:
     table: Table  # after the steps
     fitted: Fitted
-    encoder: RowEncoder
+    row_decoder: RowDecoder
     rejects: Rejects
     split_labels: list[LabelTally]
     labels: dict[Channel, LabelTally]
@@ -50,7 +50,7 @@ def prepare(
     earlier: Schema | None = spec.template and spec.template.schema
     header = earlier.columns if earlier and earlier.header else []
     assembly = Assembly(files, spec, executor, header if earlier else None)
-    with checksums_beside(assembly.opened, executor) as checksums:
+    with checksums_async(assembly.opened, executor) as checksums:
         source = table = assembly.for_training(earlier.columns if earlier else ())
         spec = source.parts[0].reader.with_roles(spec)
         rejects = Rejects(
@@ -70,8 +70,8 @@ def prepare(
         _check_has_rows(table, files, {split.channel for split in table.splits}, faulty=False)
         fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)
         fitted = with_merged_groups(table, fitted, executor)
-        encoder = RowEncoder(fitted, rejects.limit)
-        split_labels, weighted, group_rows = _counted(table, fitted, encoder, executor, rejects)
+        row_decoder = RowDecoder(fitted, rejects.limit)
+        split_labels, weighted, group_rows = _counted(table, fitted, row_decoder, executor, rejects)
         scan = staging.scan if staging else fitted.scan
         described = zip(source.parts, checksums(), strict=True)
         sources = [
@@ -108,7 +108,7 @@ def prepare(
     return Prepared(
         table,
         fitted,
-        encoder,
+        row_decoder,
         rejects,
         split_labels,
         labels,
@@ -123,7 +123,7 @@ def prepare(
 
 
 def _counted(
-    table: Table, fitted: Fitted, encoder: RowEncoder, executor: Executor, rejects: Rejects
+    table: Table, fitted: Fitted, row_decoder: RowDecoder, executor: Executor, rejects: Rejects
 ) -> tuple[list[LabelTally], dict[Channel, LabelTally], dict[Channel, Integers]]:
     """Count the labels of each split, those of each channel's weighted rows, and groups' rows.
 
@@ -133,7 +133,7 @@ def _counted(
     if fitted.labels is not None and not (rejects.path or fitted.groups or fitted.scan.weightless):
         return fitted.labels, weighted, {}
     labels, groups = [], {part.channel: _Groups(len(fitted.groups)) for part in table.parts}
-    task = partial(encoder.count, fitted.has_faults or bool(rejects.path))
+    task = partial(row_decoder.count, fitted.has_faults or bool(rejects.path))
     for split, counts in zip(
         table.splits, executor.map(task, table.splits, "Counting rows"), strict=True
     ):

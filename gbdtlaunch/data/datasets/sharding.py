@@ -12,13 +12,13 @@ from ...common.aws import Account
 from ...common.console import announce, log
 from ...common.errors import Refused
 from ...common.executor import Executor, Threads
-from ...config.spec import DataSpec, ShardFormat
+from ...config.spec import DataSpec, ShardFormatName
 from ...store import Stage, Storage, workspace
 from ..sources.files import Channel, File
 from ..sources.resolver import SourceResolver
 from . import counts
 from .dataset import Dataset, intact
-from .manifest import Manifest, StoredFormat
+from .manifest import Manifest, StoredFormatName
 from .reuse import Shortcut
 from .transfer import commit, open_published
 
@@ -49,7 +49,7 @@ def on_this_machine(
 def make_datasets(
     spec: DataSpec,
     instances: Sequence[int],
-    formats: Collection[ShardFormat],
+    formats: Collection[ShardFormatName],
     root: Storage,
     account: Account,
     open_executor: OpenExecutor = on_this_machine,
@@ -99,7 +99,7 @@ def _builders(
     files: Mapping[Channel, Sequence[File]],
     spec: DataSpec,
     instances: Sequence[int],
-    formats: Collection[ShardFormat],
+    formats: Collection[ShardFormatName],
     executor: Executor,
     notices: list[str],
     folds: int | None,
@@ -146,8 +146,8 @@ def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any
 
 
 def _choose_format(
-    prepared: "Prepared", given: ShardFormat | None, formats: Collection[ShardFormat]
-) -> StoredFormat:
+    prepared: "Prepared", given: ShardFormatName | None, formats: Collection[ShardFormatName]
+) -> StoredFormatName:
     if prepared.fitted.schema.is_sparse:
         if given == "csv":
             cause = "the table is sparse, and CSV has a cell for every feature"

@@ -139,7 +139,7 @@ class Assembly:
 
         dropped, known = {str(column) for column in spec.drop or ()}, set(names)
         remedy = f"Pass {_UNION}, or --drop it."
-        may_grow = spec.union_columns or _is_sparse(self.opened[0])
+        may_grow = spec.union_columns or _allows_missing_columns(self.opened[0])
         holders = dict(zip(reversed(self._headers), reversed(self.opened), strict=True))
         for own in filter(None, dict.fromkeys(self._headers)):
             for name in (name for name in own if name not in known):
@@ -174,7 +174,7 @@ class Assembly:
             names = list(dict.fromkeys(names + [k for p in parts for k in p.file.partition]))
             others = sorted(set(names) - set(features))
             if absent := sorted(set(features) - set(names), key=features.index):
-                if not (self._spec.union_columns or all(map(_is_sparse, self.opened))):
+                if not (self._spec.union_columns or all(map(_allows_missing_columns, self.opened))):
                     hint = did_you_mean(absent[0], others, "")
                     remedy = f"Add what the model was trained on, under the same names. {hint}"
                     raise Refused(
@@ -232,7 +232,7 @@ class Assembly:
                 matched[header, structs] = positions, [n for n in required if n not in positions]
             positions, absent = matched[header, structs]
             absent = [name for name in absent if name not in file.partition]
-            if absent and not (self._spec.union_columns or _is_sparse(opened)):
+            if absent and not (self._spec.union_columns or _allows_missing_columns(opened)):
                 raise Refused(f"it has no column {listed(absent)}", file.name, remedy)
             parts.append(Part(file, reader, channel, positions, header is not None))
         return parts
@@ -254,5 +254,7 @@ def _open(
     return opened, opened.reader.ranges(0) if opened.reader and opened.reader.width else []
 
 
-def _is_sparse(opened: Opened) -> bool:
-    return opened.file.is_sparse or bool(opened.reader and opened.reader.is_sparse)
+def _allows_missing_columns(opened: Opened) -> bool:
+    return opened.file.allows_missing_columns or bool(
+        opened.reader and opened.reader.allows_missing_columns
+    )

@@ -66,7 +66,7 @@ class Reader(ABC):
     first_line = 1  # the line on which a text file's rows start
     leaves: Sequence[Leaf] = ()  # of a typed file, by position; its structs follow its columns
     index: Sequence[str] = ()  # the columns that pandas stored its index in
-    is_sparse = False  # as with a key that JSON lines leave out
+    allows_missing_columns = False  # as with a key that JSON lines leave out
     encoding: str | None = None  # of the original file; None unless it had to be determined
     footnote: str | None = None  # the text under the table, which is not read
 

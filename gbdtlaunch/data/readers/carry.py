@@ -47,7 +47,9 @@ def _common_type(table: Table, name: str, may_lack: bool) -> Any:
             found |= part.reader.types(part.positions[name])
         elif name in part.file.partition:
             found.add(pa.string())
-        elif not (may_lack or part.file.is_sparse or part.reader.is_sparse):
+        elif not (
+            may_lack or part.file.allows_missing_columns or part.reader.allows_missing_columns
+        ):
             remedy = f"Add the column, pass --union-columns, or leave it out of {FLAG}."
             raise Refused(f"it has no column {name!r}", part.file.name, remedy)
     if None in found:

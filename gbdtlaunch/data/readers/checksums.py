@@ -11,7 +11,7 @@ from .registry import Opened
 
 
 @contextmanager
-def checksums_beside(
+def checksums_async(
     files: Sequence[Opened], executor: Executor
 ) -> Iterator[Callable[[], list[tuple[int, str]]]]:
     """Hash the files in the background, and yield a function that waits for the results.

@@ -37,7 +37,7 @@ class File:
     # The `key=value` pairs of its whole path. These become columns only if they are asked for.
     context: Mapping[str, str | None] = field(default_factory=dict)
     words: Set[str] = frozenset()  # the keys of `partition` that are declared to be strings
-    is_sparse: bool = False  # as in a Delta table that has gained a column
+    allows_missing_columns: bool = False  # as in a Delta table that has gained a column
     side_files: Mapping[str, "File"] = field(default_factory=dict)  # by suffix, such as `.query`
 
 

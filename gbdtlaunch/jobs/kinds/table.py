@@ -42,7 +42,7 @@ def readable_files(sources: Sequence[Any], account: Account, on: str | None) -> 
             raise Refused(f"{option} requires a table in S3", place, remedy)
     with workspace.temporary() as scratch:
         files = SourceResolver(scratch, account).resolve(sources)
-    if any(file.is_sparse for file in files):
+    if any(file.allows_missing_columns for file in files):
         raise Refused("the job's image cannot read a Delta table", option, "Use --on dask.")
     return files
 

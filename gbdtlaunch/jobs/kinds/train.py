@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...data.datasets.transfer import training_prefix
 from ..definition import Input, JobDef
-from ..spec import JobSpec
+from ..training.spec import JobSpec
 
 _SPARE_GB, _DISK_MARGIN = 5, 1.25
 

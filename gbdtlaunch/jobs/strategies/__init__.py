@@ -2,7 +2,7 @@
 
 from ...common.errors import Refused
 from ...config.spec import Distribution, Gate, Spec
-from ..workload import Workload
+from ..estimates.workload import Workload
 from .base import Strategy
 from .classes import Classes
 from .experts import Experts

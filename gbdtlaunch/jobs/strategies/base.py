@@ -9,7 +9,7 @@ from ...common.errors import Problem
 from ...config.spec import Distribution, Spec
 from ...data.datasets.manifest import Manifest
 from ...runtime.job import Channel, Job
-from ..workload import Workload
+from ..estimates.workload import Workload
 
 
 @dataclass(frozen=True)

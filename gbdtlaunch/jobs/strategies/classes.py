@@ -11,7 +11,7 @@ from ...common.errors import Problem
 from ...common.text import count
 from ...data.datasets.manifest import Manifest
 from ...runtime.objectives.objective import objective_of
-from ..workload import Workload
+from ..estimates.workload import Workload
 from .base import RoundCosts, Share, Strategy, Traffic
 
 _USE_ROWS = "--distribution sharded, which divides the rows"

@@ -15,7 +15,7 @@ from ...data.datasets.manifest import Manifest
 from ...runtime.job import Channel, Job
 from ...runtime.objectives.objective import objective_of
 from ...runtime.run_directory import Report
-from ..workload import SAMPLE_BYTES, Workload
+from ..estimates.workload import SAMPLE_BYTES, Workload
 from .base import RoundCosts, Share, Strategy, Traffic
 
 _LEAVE_OUT = "Leave out one of the two."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...common.errors import Problem
-from ..workload import Workload
+from ..estimates.workload import Workload
 from .base import Share
 from .rows import Rows
 

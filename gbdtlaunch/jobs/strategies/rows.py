@@ -8,7 +8,7 @@ As instances are added, the first term falls, the second stays and the third gro
 from typing import ClassVar
 
 from ...config.spec import Distribution
-from ..workload import BIN_BYTES, Workload
+from ..estimates.workload import BIN_BYTES, Workload
 from .base import Share, Strategy, Traffic
 
 _SKETCH_BYTES = 128  # for each bin; `approx` sends its sketches before every tree

@@ -1,6 +1,6 @@
 """`--distribution replicated` in a search: each worker holds all the rows and runs whole trials."""
 
-from ..workload import Workload
+from ..estimates.workload import Workload
 from .base import Share, Strategy, Traffic
 
 

@@ -9,7 +9,7 @@ from ...common.console import announce, log, without_repeats
 from ...common.errors import Error
 from ...config.spec import Spec
 from ...config.stored import store_config
-from ...jobs.search import with_search_defaults
+from ...jobs.training.search import with_search_defaults
 from ...runs.job import stop_on_interrupt
 from ...runs.job_plan import check_consent
 from ...runs.plan import Plan

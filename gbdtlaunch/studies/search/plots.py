@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ...common.plotting import Plot, new_plot, series_style
 from ...config.space import Dimension
-from ...jobs.search import Trial
+from ...jobs.training.search import Trial
 from ...runtime.job import is_maximised
 from .results import SearchResults
 

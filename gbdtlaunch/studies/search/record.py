@@ -1,7 +1,7 @@
 """The record of a search: written before its job starts, and again with the trials."""
 
 from ...config.space import Space
-from ...jobs.search import Trial
+from ...jobs.training.search import Trial
 from ...store.records import Record
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from ...common import text
 from ...common.page import Page
 from ...config.space import spelled
-from ...jobs.sampler import importances
+from ...jobs.training.sampler import importances
 from ...runtime.job import is_maximised
 from ...store.run_store import RunFiles
 from ..sweep.report import write_with_config

@@ -6,8 +6,8 @@ from typing import Any
 
 from ...common import text
 from ...jobs.record import RunRecord
-from ...jobs.search import Trial
 from ...jobs.status import Status
+from ...jobs.training.search import Trial
 from ...runtime.job import is_maximised
 from .record import SearchRecord
 

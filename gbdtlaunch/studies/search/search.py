@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 from ...common import text
 from ...common.console import announce
 from ...common.page import PAGE, table_as_html
-from ...jobs.search import Trial, best_of
 from ...jobs.status import ENDED, Status
+from ...jobs.training.search import Trial, best_of
 from ...runs.ending import open_store
 from ...runs.run import Run, activity
 from ...store.layout import CONFIG, RUN_RECORD, SEARCH_RECORD

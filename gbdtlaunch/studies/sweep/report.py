@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...common.page import PAGE, Page
-from ...jobs.notices import SHARED_CORES
+from ...jobs.training.notices import SHARED_CORES
 from ...store.layout import CONFIG
 from ...store.run_store import RunFiles
 from . import table

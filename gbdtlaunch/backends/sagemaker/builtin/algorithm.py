@@ -11,9 +11,9 @@ from ....data.datasets import transfer
 from ....data.datasets.dataset import Dataset
 from ....data.preprocess.schema import Schema
 from ....jobs.definition import Input
-from ....jobs.params import TrainParams
-from ....jobs.spec import JobSpec
 from ....jobs.strategies import DISTRIBUTIONS
+from ....jobs.training.params import TrainParams
+from ....jobs.training.spec import JobSpec
 from ....runtime.objectives.objective import (
     IDENTITY,
     PseudoHuberError,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ....common.errors import Refused, did_you_mean
 from ....config.spec import Spec
 from ....data.datasets.dataset import Dataset
-from ....jobs.params import TrainParams
-from ....jobs.workload import Resources
+from ....jobs.estimates.workload import Resources
+from ....jobs.training.params import TrainParams
 from ..account.catalogue import CATALOGUE
 from ..account.instances import InstanceType
 from .modes import ModeChooser

@@ -9,10 +9,10 @@ from ....common import text
 from ....common.errors import Problem
 from ....config.spec import Spec
 from ....data.datasets.dataset import Dataset
-from ....jobs.memory import peak_memory
-from ....jobs.params import TrainParams
-from ....jobs.sizing import workload_of
-from ....jobs.workload import Workload
+from ....jobs.estimates.memory import peak_memory
+from ....jobs.estimates.workload import Workload
+from ....jobs.training.params import TrainParams
+from ....jobs.training.sizing import workload_of
 from ..account.instances import InstanceType
 from ..builtin.algorithm import BuiltIn
 from ..images import version_of

@@ -12,9 +12,9 @@ from ....data.datasets import transfer
 from ....data.datasets.dataset import Dataset
 from ....jobs.definition import Input
 from ....jobs.kinds import train
-from ....jobs.params import TrainParams
 from ....jobs.record import RunRecord
-from ....jobs.spec import JobSpec
+from ....jobs.training.params import TrainParams
+from ....jobs.training.spec import JobSpec
 from ....runtime.supervise.sagemaker import fold_channel
 from ....store import workspace
 from ....store.run_store import RunFiles

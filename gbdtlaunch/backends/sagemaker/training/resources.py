@@ -2,8 +2,8 @@
 
 from ....common.errors import Refused
 from ....config.spec import ClusterSpec
-from ....jobs.params import TrainParams
-from ....jobs.workload import Resources
+from ....jobs.estimates.workload import Resources
+from ....jobs.training.params import TrainParams
 from .. import budget
 from ..account.catalogue import CATALOGUE
 from ..account.instances import InstanceType

@@ -10,9 +10,9 @@ from ....common.bundle import Bundle
 from ....common.errors import Problem
 from ....config.spec import ClusterSpec, DataSpec
 from ....jobs.definition import Input
-from ....jobs.notices import varying_model
-from ....jobs.params import TrainParams
-from ....jobs.spec import JobSpec
+from ....jobs.training.notices import varying_model
+from ....jobs.training.params import TrainParams
+from ....jobs.training.spec import JobSpec
 from ....runtime.job import Job
 from ....runtime.run_directory import RunDirectory
 from ....runtime.supervise.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE

@@ -9,10 +9,10 @@ from ...preprocess.cells.decoder import Decoder
 from ...preprocess.encoder import Block, Encoder, Lookup
 from ...preprocess.ids import IdTables, Keys
 from ...preprocess.schema import Schema
+from ..decoding import DecodedRows
 from ..holdout.rules import TRAIN
 from ..holdout.split_keys import MISSING
 from ..lineage.row_sketch import row_hashes
-from ..shards.encoding import Rows
 from .id_sums import FOLDS, NO_FOLD
 
 
@@ -24,7 +24,7 @@ class FoldAssigner:
     # Set if a step added rows. They may be copies, so equal features must share a fold.
     copied: Schema | None = None
 
-    def folds(self, rows: Rows) -> Keys:
+    def folds(self, rows: DecodedRows) -> Keys:
         """Choose each row's fold by its position among the training rows, never by its label.
 
         A group that validation would hold out whole stays in one fold too, so that training rows
@@ -54,7 +54,7 @@ class CrossFit:
     assigner: FoldAssigner
     tables: IdTables  # keyed by id and fold
 
-    def blocks(self, rows: Rows) -> list[Block | Lookup]:
+    def blocks(self, rows: DecodedRows) -> list[Block | Lookup]:
         """The rows' blocks, with each target encoding looked up by id and fold."""
         folds = self.assigner.folds(rows)
         return [

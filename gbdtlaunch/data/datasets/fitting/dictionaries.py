@@ -19,9 +19,9 @@ from ...preprocess.cells import words
 from ...preprocess.fitting.profile import MAX_CATEGORIES
 from ...preprocess.schema import Column, Schema
 from ...readers.spellings import look_alikes
+from ..decoding import HoldOutReader, SplitWithOffsets
 from ..holdout.splitter import TrainValidationSplit
 from ..preparing import Prepared
-from ..shards.encoding import HoldOutReader, SplitWithOffsets
 from .id_sums import check_size
 from .variants import (
     alike_spellings,

@@ -17,10 +17,10 @@ from ...preprocess.schema import Column, Schema
 from ...readers import arrays
 from ...readers.arrays import Integers
 from ...readers.batch import MAX_FAULTS, RowFault
+from ..decoding import DecodedRows, HoldOutReader, SplitWithOffsets
 from ..holdout.rules import TRAIN
 from ..holdout.splitter import TrainValidationSplit
 from ..preparing import Prepared
-from ..shards.encoding import HoldOutReader, Rows, SplitWithOffsets
 from .cross_fitting import CrossFit, FoldAssigner
 from .id_sums import FOLDS, IdSums, count_table, target_encoding
 
@@ -72,7 +72,7 @@ class _Task:
                 faults += rows.decoder.faults[: MAX_FAULTS + 1 - len(faults)]
         return sums, faults
 
-    def _add(self, sums: IdSums, column: Column, rows: Rows) -> None:
+    def _add(self, sums: IdSums, column: Column, rows: DecodedRows) -> None:
         used = rows.trained
         keys = rows.decoder.id_keys(column.name)[used]
         if column.kind == "count":
@@ -185,5 +185,5 @@ def _scaled(rows: int, extents: Sequence[_Extent], has_classes: bool) -> _FixedP
     return _FixedPoint(rows - sum(each.weightless for each in extents), weight, label)
 
 
-def _weights(rows: Rows) -> NDArray[np.float64]:
+def _weights(rows: DecodedRows) -> NDArray[np.float64]:
     return np.ones(len(rows.sides)) if rows.weights is None else arrays.floats(rows.weights)

@@ -19,9 +19,9 @@ from ...readers.arrays import Integers
 from ...readers.batch import RowFault
 from ...sources.files import Channel
 from .. import counts
+from ..decoding import HoldOutReader, SplitWithOffsets
 from ..fitting.target import Target, describe_classes
 from ..preparing import Prepared
-from ..shards.encoding import HoldOutReader, SplitWithOffsets
 from ..shards.grouping import balanced, held_out_groups
 from .quantiles import quantile_cuts
 from .rules import (
@@ -140,7 +140,7 @@ class Splitter:
         return rows
 
     def _reader(self, rule: Rule) -> HoldOutReader:
-        return HoldOutReader(self._prepared.encoder, self._target.codes, rule, self._key)
+        return HoldOutReader(self._prepared.row_decoder, self._target.codes, rule, self._key)
 
     def _at_random(self, fraction: float) -> TrainValidationSplit:
         """Hold out a random fraction. The counts are chosen beforehand, so this needs no pass."""
@@ -153,7 +153,9 @@ class Splitter:
         else:
             held = np.array(counts.held_out_counts(whole.tolist(), fraction, place))
             rule = random = RandomRows(whole, held, seed)
-            portions = [each.file_lock(random.held_among(each.before[TRAIN])) for each in portions]
+            portions = [
+                each.with_held_out(random.held_among(each.before[TRAIN])) for each in portions
+            ]
         step = Step("hold out", "train", int(whole.sum()), int((whole - held).sum()))
         strata: dict[Channel, Integers] = {"train": whole - held, "validation": held}
         return TrainValidationSplit(self._reader(rule), portions, strata, [step])

@@ -13,11 +13,11 @@ from ...preprocess.encoder import Encoder
 from ...preprocess.fitting.fit import Fitted
 from ...preprocess.ids import Keys
 from ...preprocess.schema import Column, Schema, Step
+from ..decoding import HoldOutReader, SplitWithOffsets
 from ..holdout.rules import TRAIN, VALIDATION
 from ..holdout.split_keys import MISSING
 from ..holdout.splitter import TrainValidationSplit
 from ..manifest import Shard
-from ..shards.encoding import HoldOutReader, SplitWithOffsets
 from ..shards.sampling import sample_lines
 from .event_times import find_time_column, time_keys
 from .row_sketch import RowSketch, row_hashes

@@ -15,14 +15,14 @@ from ...preprocess.encoder import Block, as_csr, as_matrix
 from ...readers import arrays
 from ...readers.arrays import Array, Buffer
 from ...readers.batch import Batch
-from ..manifest import Shard, StoredFormat
+from ..manifest import Shard, StoredFormatName
 from .printing import csv_lines, libsvm_lines, line_ends
 
 
 class ShardFormat(readers.ShardReader):
     """Writes and reads rows of one layout. Encoded rows are an Arrow array of each row's bytes."""
 
-    name: ClassVar[StoredFormat]  # as the manifest has it
+    name: ClassVar[StoredFormatName]  # as the manifest has it
     content_type: ClassVar[str | None] = (
         None  # None if SageMaker's built-in algorithm cannot read it
     )

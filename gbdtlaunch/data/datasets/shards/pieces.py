@@ -8,10 +8,10 @@ import numpy as np
 from ...readers import arrays
 from ...readers.arrays import Integers
 from ...readers.batch import RowFault
+from ..decoding import DecodedRows, HoldOutReader, SplitWithOffsets
 from ..fitting.cross_fitting import CrossFit
 from ..fitting.label_scale import ScaleTally
 from ..holdout.rules import TRAIN, UNUSED
-from .encoding import HoldOutReader, Rows, SplitWithOffsets
 from .formats import ShardFormat
 from .partitioning import Partitioner
 
@@ -46,7 +46,7 @@ class PieceEncoder:
             elif len(kept := np.flatnonzero(rows.sides != UNUSED)):
                 yield self._piece(rows, kept)
 
-    def _piece(self, rows: Rows, kept: Integers) -> Piece:
+    def _piece(self, rows: DecodedRows, kept: Integers) -> Piece:
         shards = self._shards(rows)[kept]
         order = kept[np.argsort(shards.astype(np.int16), kind="stable")]
         decoded = self.cross_fit.blocks(rows) if self.cross_fit else rows.blocks
@@ -57,7 +57,7 @@ class PieceEncoder:
         data, large = arrays.content(grouped), rows.decoder.large
         return Piece(data, cuts, sizes.tolist(), [], large, _training_scale(rows))
 
-    def _shards(self, rows: Rows) -> Integers:
+    def _shards(self, rows: DecodedRows) -> Integers:
         """Find each row's shard. Validation's shards are numbered after training's."""
         shards, first = np.zeros(len(rows.sides), np.int64), 0
         for side, partitioner in enumerate(self.partitioners):
@@ -67,7 +67,7 @@ class PieceEncoder:
         return shards
 
 
-def _training_scale(rows: Rows) -> ScaleTally:
+def _training_scale(rows: DecodedRows) -> ScaleTally:
     is_training = rows.sides == TRAIN
     weights = None if rows.weights is None else arrays.floats(rows.weights)[is_training]
     return ScaleTally.of(rows.targets[is_training], weights, int(rows.before[TRAIN].sum()))

@@ -43,7 +43,7 @@ def open_jsonl(content: Content, shared: Shared) -> StagedReader:
         start, line = end, line + len(lines) - 1
     if not any(chunk.rows for chunk in chunks):
         raise Refused("no line is a whole JSON object", content.name, _ONE_A_LINE)
-    return StagedReader(chunks, is_sparse=True)
+    return StagedReader(chunks, allows_missing_columns=True)
 
 
 def _by_arrow(data: bytes, rows: int) -> Any:

@@ -65,8 +65,8 @@ def chunks_of(stream: Any, shared: Shared, name: str) -> list[Chunk]:
 
 
 class StagedReader(Reader):
-    def __init__(self, chunks: Sequence[Chunk], is_sparse: bool = False) -> None:
-        self.chunks, self.is_sparse = chunks, is_sparse
+    def __init__(self, chunks: Sequence[Chunk], allows_missing_columns: bool = False) -> None:
+        self.chunks, self.allows_missing_columns = chunks, allows_missing_columns
         found: dict[tuple[str, ...], Leaf] = {}
         for columns in dict.fromkeys(chunk.columns for chunk in chunks):
             for leaf in columns.leaves:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..common.errors import Problem, Refused, did_you_mean
-from ..common.text import count
-from ..data.preprocess.schema import Schema
+from ...common.errors import Problem, Refused, did_you_mean
+from ...common.text import count
+from ...data.preprocess.schema import Schema
 
 MONOTONE, INTERACTION = "monotone_constraints", "interaction_constraints"
 

@@ -7,10 +7,10 @@ built-in algorithm come from a few runs of its container's code, and are rougher
 import math
 from collections.abc import Callable, Sequence
 
-from ..common.errors import Refused
-from ..common.text import count, size
+from ...common.errors import Refused
+from ...common.text import count, size
+from ..strategies import strategy_of
 from .estimate import Estimate
-from .strategies import strategy_of
 from .workload import BIN_BYTES, Resources, Workload
 
 _MIB = 2**20

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..common.errors import Problem
-from ..data.datasets.manifest import Label, unnamed_positive_class
+from ...common.errors import Problem
+from ...data.datasets.manifest import Label, unnamed_positive_class
 
 
 def positive_class_problems(params: Mapping[str, Any], label: Label) -> Iterator[Problem]:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Problem, refuse
-from ..common.text import count
-from ..config.hyperparameters import read_params
-from ..config.layers import merged
-from ..config.relevance import without_unused
-from ..config.spec import Spec
-from ..data.datasets.dataset import Dataset
-from ..store.records import Frozen
+from ...common.errors import Problem, refuse
+from ...common.text import count
+from ...config.hyperparameters import read_params
+from ...config.layers import merged
+from ...config.relevance import without_unused
+from ...config.spec import Spec
+from ...data.datasets.dataset import Dataset
+from ...store.records import Frozen
 
 if TYPE_CHECKING:
-    from ..data.preprocess.template import Template
+    from ...data.preprocess.template import Template
 
 # Hyperparameters that belong to one launch, and not to the model.
 _NOT_INHERITED = ("early_stopping_rounds", "device")
@@ -75,7 +75,7 @@ class Parent:
 
     def difference(self, dataset: Dataset) -> str | None:
         """How a Dataset is encoded differently from the parent's data, or None if it is not."""
-        from ..data.preprocess import ids  # loads Arrow
+        from ...data.preprocess import ids  # loads Arrow
 
         ours, manifest = self.template, dataset.manifest
         if manifest.label.classes != ours.classes:

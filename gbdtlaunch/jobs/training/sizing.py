@@ -3,12 +3,12 @@
 import hashlib
 import json
 
-from ..config.spec import ClusterSpec
-from ..data.datasets.manifest import Manifest
-from ..runtime.job import is_sampled
-from ..runtime.objectives.objective import objective_of
+from ...config.spec import ClusterSpec
+from ...data.datasets.manifest import Manifest
+from ...runtime.job import is_sampled
+from ...runtime.objectives.objective import objective_of
+from ..estimates.workload import TreeGrowth, Workload
 from .params import TrainParams
-from .workload import TreeGrowth, Workload
 
 _DEEPEST = 24  # stands for no limit on depth
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import model_validator
 
-from ..config.spec import Distribution, Gate
-from ..store.records import Frozen
-from ..store.released.workloads import with_distribution
+from ...config.spec import Distribution, Gate
+from ...store.records import Frozen
+from ...store.released.workloads import with_distribution
 
 BIN_BYTES = 16  # a histogram's sums of gradients and of hessians for one bin, as doubles
 SAMPLE_BYTES = 8 * 2**20  # the size of the sample from which the workers agree on bins

@@ -7,21 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..common import machine
-from ..common.errors import Problem, Refused, refuse
-from ..config.hyperparameters import UPDATERS, read_params
-from ..config.objectives import APPROXIMATE_METRICS, misfits, reported_name
-from ..config.relevance import unused_problems
-from ..config.spec import Spec, Task
-from ..data.datasets.manifest import Manifest
-from ..runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
-from ..runtime.objectives.scale import TreeSums
+from ...common import machine
+from ...common.errors import Problem, Refused, refuse
+from ...config.hyperparameters import UPDATERS, read_params
+from ...config.objectives import APPROXIMATE_METRICS, misfits, reported_name
+from ...config.relevance import unused_problems
+from ...config.spec import Spec, Task
+from ...data.datasets.manifest import Manifest
+from ...runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
+from ...runtime.objectives.scale import TreeSums
+from ..strategies import Strategy, requested_strategy
+from ..strategies.rows import Rows
 from .constraints import resolve_constraints
 from .label_scale import rounding_problems
 from .parent import Parent
 from .positive_class import positive_class_problems
-from .strategies import Strategy, requested_strategy
-from .strategies.rows import Rows
 
 # The hyperparameters that `exact` rejects or ignores, each with the value that turns it off.
 _NOT_FOR_EXACT = {

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from ..common.errors import Problem
-from ..data.datasets.manifest import Label
+from ...common.errors import Problem
+from ...data.datasets.manifest import Label
 
 _FLOAT32_BITS = 24
 # The largest rounding error allowed, as a fraction of the labels' standard deviation. A model whose

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..common.errors import Problem, Refused, refuse
-from ..common.text import count
-from ..config.hyperparameters import read_params
-from ..config.space import (
+from ...common.errors import Problem, Refused, refuse
+from ...common.text import count
+from ...config.hyperparameters import read_params
+from ...config.space import (
     Space,
     check_effect,
     combinations,
@@ -17,16 +17,16 @@ from ..config.space import (
     read_space,
     spelled,
 )
-from ..config.spec import ClusterSpec, ModelSpec, Spec, TuneSpec
-from ..data.datasets.dataset import Dataset
-from ..data.datasets.manifest import Manifest
-from ..runtime.job import Fold, SearchSettings, is_maximised, watched_metric
-from ..runtime.objectives.scale import PENALTIES
-from ..store.records import Frozen
+from ...config.spec import ClusterSpec, ModelSpec, Spec, TuneSpec
+from ...data.datasets.dataset import Dataset
+from ...data.datasets.manifest import Manifest
+from ...runtime.job import Fold, SearchSettings, is_maximised, watched_metric
+from ...runtime.objectives.scale import PENALTIES
+from ...store.records import Frozen
+from ..estimates.workload import Workload
+from ..strategies import DISTRIBUTIONS, requested_strategy
 from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
 from .sizing import workload_of
-from .strategies import DISTRIBUTIONS, requested_strategy
-from .workload import Workload
 
 SAMPLER = f"{__package__}.sampler"
 ROUNDS, PATIENCE, RETRIES = 1000, 20, 2  # unless the user says otherwise

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..config.spec import ClusterSpec
-from ..data.datasets.dataset import Dataset
-from ..data.datasets.manifest import Shard
-from ..runtime.job import Channel, Fold, Job, ShardFile
+from ...config.spec import ClusterSpec
+from ...data.datasets.dataset import Dataset
+from ...data.datasets.manifest import Shard
+from ...runtime.job import Channel, Fold, Job, ShardFile
 from .params import TrainParams
 from .search import SearchSpec
 

@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ....runtime.shards.layout import in_shard_order
-from ...preprocess.cells.decoder import Decoder
-from ...preprocess.cells.words import Dictionary
-from ...preprocess.encoder import Block, Encoder, Lookup, Span, read_offsets
-from ...preprocess.fitting.fit import Fitted
-from ...preprocess.labels import Label, Labels, LabelTally, read_labels
-from ...readers import arrays
-from ...readers.arrays import Array, Integers, Mask
-from ...readers.batch import Batch, RowFault
-from ...readers.table import Split
-from ..holdout.rules import TRAIN, UNUSED, VALIDATION, Keys, Rule, Sides
-from ..holdout.split_keys import SplitKey
+from ...runtime.shards.layout import in_shard_order
+from ..preprocess.cells.decoder import Decoder
+from ..preprocess.cells.words import Dictionary
+from ..preprocess.encoder import Block, Encoder, Lookup, Span, read_offsets
+from ..preprocess.fitting.fit import Fitted
+from ..preprocess.labels import Label, Labels, LabelTally, read_labels
+from ..readers import arrays
+from ..readers.arrays import Array, Integers, Mask
+from ..readers.batch import Batch, RowFault
+from ..readers.table import Split
+from .holdout.rules import TRAIN, UNUSED, VALIDATION, Keys, Rule, Sides
+from .holdout.split_keys import SplitKey
 
 
 @dataclass
@@ -50,7 +50,7 @@ class SplitWithOffsets:
     before: Integers  # those rows by side (training, validation) and by class
     weightless: int = 0  # how many of those training rows have a weight of 0, if that is needed
 
-    def file_lock(self, held: Integers) -> "SplitWithOffsets":
+    def with_held_out(self, held: Integers) -> "SplitWithOffsets":
         """Move `held[c]` of the earlier training rows of each class c to validation."""
         before = self.before.copy()
         before[TRAIN] -= held
@@ -59,7 +59,7 @@ class SplitWithOffsets:
 
 
 @dataclass(frozen=True)
-class Rows:
+class DecodedRows:
     """A decoded batch. The arrays up to `keys` have an entry for each of its rows."""
 
     decoder: Decoder
@@ -100,19 +100,19 @@ class Rows:
 class HoldOutReader:
     """Reads a split, and tells its training rows from those that are held out."""
 
-    row_decoder: "RowEncoder"
+    row_decoder: "RowDecoder"
     codes: Mapping[Label, int]  # the code of each class
     rule: Rule
     key: SplitKey | None
 
     def batches(
         self, split: SplitWithOffsets, names: Sequence[str] = (), with_features: bool = False
-    ) -> Iterator[Rows]:
+    ) -> Iterator[DecodedRows]:
         """`names` are further columns for the decoder."""
         return self.row_decoder.rows(split, self, names, with_features)
 
 
-class RowEncoder:
+class RowDecoder:
     """Decodes the splits of one table, and notes the faults in their rows."""
 
     def __init__(self, fitted: Fitted, fault_limit: int | None) -> None:
@@ -155,7 +155,7 @@ class RowEncoder:
         reader: HoldOutReader,
         names: Sequence[str],
         with_features: bool,
-    ) -> Iterator[Rows]:
+    ) -> Iterator[DecodedRows]:
         is_skipping = self.fault_limit is None  # those rows were listed when they were counted
         with_features |= is_skipping  # as a feature's fault sets its row aside
         split, before, weightless = located.split, located.before, located.weightless
@@ -181,7 +181,7 @@ class RowEncoder:
             cells = (sides.astype(np.int64) * before.shape[1] + classes)[good]
             after = before + np.bincount(cells, minlength=before.size).reshape(before.shape)
             labels = None if reader.codes else leading.labels
-            rows = Rows(
+            rows = DecodedRows(
                 decoder,
                 sides,
                 classes,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..config.spec import ClusterSpec
-from ..runtime.job import Job
-from .strategies import DISTRIBUTIONS
+from ...config.spec import ClusterSpec
+from ...runtime.job import Job
+from ..strategies import DISTRIBUTIONS
 
 COPIES = (
     "A scale factor trains on copies of the same rows. They add work but no information, "

@@ -1,0 +1,1 @@
+"""The size of a training, and the memory that it is estimated to need."""

@@ -1,0 +1,1 @@
+"""What a training job is made of: its spec, hyperparameters, parent and search."""
