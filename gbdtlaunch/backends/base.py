@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ..common import machine
 from ..common.aws import Account
 from ..common.errors import Problem, Refused
 from ..config.options import flag
@@ -20,7 +21,7 @@ from ..jobs.definition import JobDef
 from ..jobs.estimates.workload import Resources
 from ..jobs.record import JobRecord, RunRecord
 from ..jobs.status import ENDED, JobStatus, Status, status_from_reports
-from ..jobs.training.params import TrainParams
+from ..jobs.training.params import TrainParams, version_problems
 from ..jobs.training.spec import JobSpec
 from ..runtime.run_directory import Outcome, RunDirectory
 from ..store.run_store import RunFiles
@@ -42,6 +43,7 @@ class Capabilities:
     unsupported_roles: Mapping[str, Why] = field(default_factory=dict)  # by a column's option
     no_parent_model: Why | None = None  # set if it cannot add trees to an earlier model
     no_model_changes: Why | None = None  # set if it cannot train what a strategy adds to the model
+    xgboost: tuple[int, int] | None = None  # the newest that jobs have, if not the installed one
 
     def problems(self, cluster: ClusterSpec) -> list[Problem]:
         problems = [
@@ -59,6 +61,7 @@ class Capabilities:
             yield Problem(why[0], training.strategy.flags, why[1])
         if (why := self.no_parent_model) and training.parent:
             yield Problem(why[0], "--from", why[1])
+        yield from version_problems(training, self.xgboost or machine.xgboost_version())
 
     def role_problems(self, columns: object) -> list[Problem]:
         """`columns` names the weight, offset and group: a DataSpec, or a Dataset's Schema."""

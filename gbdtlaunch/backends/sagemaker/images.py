@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ...common.errors import Refused
 
 VERSIONS = ("3.2-0", "3.0-5", "1.7-1", "1.5-1")  # the default comes first
+NEWEST_XGBOOST = (3, 2)  # that of the first of them
 
 # The account that publishes the images in each region.
 REGISTRIES = {

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...common import machine
 from ...common.errors import Problem, Refused, refuse
 from ...config.hyperparameters import UPDATERS, read_params
 from ...config.objectives import APPROXIMATE_METRICS, misfits, reported_name
@@ -43,6 +42,7 @@ class TrainParams:
     strategy: Strategy = field(default_factory=Rows)
     parent: Parent | None = None
     copies: int = 1  # how many times training counts each row
+    divides_rows: bool = False  # at the largest instance count
 
     @property
     def task(self) -> Task | None:
@@ -66,9 +66,6 @@ def resolve_params(spec: Spec) -> TrainParams:
     strategy = requested_strategy(spec)
     problems = list(_conflicts(params, instances if strategy.exchanges_histograms else 1))
     problems += unused_problems(params)
-    problems += _monotone_problems(params, spec)
-    if instances > 1 and not strategy.reads_all_rows:
-        problems += _dart_problems(params, spec)
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
     if spec.cluster.external_memory and (params["tree_method"], params.get("device", "cpu")) != (
@@ -88,6 +85,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         threads or None,
         strategy=strategy,
         copies=spec.cluster.factor * strategy.row_copies(instances),
+        divides_rows=instances > 1 and not strategy.reads_all_rows,
     )
 
 
@@ -150,30 +148,23 @@ def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
         yield Problem(cause, "-p sampling_method=gradient_based", "Use uniform, or device=cuda.")
 
 
-def _refits_leaves_before_3_4(params: dict[str, Any], spec: Spec) -> bool:
-    """Whether the objective refits its leaves, on an XGBoost before 3.4, as in AWS's images."""
-    refits_leaves = "objective" in params and objective_of(params).refits_leaves
-    on_aws_image = spec.cluster.backend == "sagemaker"
-    return refits_leaves and (on_aws_image or machine.xgboost_version() < (3, 4))
-
-
-def _dart_problems(params: dict[str, Any], spec: Spec) -> Iterator[Problem]:
-    """With divided rows, our worker can correct refitted leaves only if no tree is dropped."""
-    if params.get("booster") == "dart" and _refits_leaves_before_3_4(params, spec):
-        cause = f"before XGBoost 3.4, dart with {params['objective']} requires one instance"
-        yield Problem(cause, "-p booster=dart", "Use booster=gbtree, or --instances 1.")
-
-
-def _monotone_problems(params: dict[str, Any], spec: Spec) -> Iterator[Problem]:
+def version_problems(training: TrainParams, xgboost: tuple[int, int]) -> Iterator[Problem]:
+    """What this version of XGBoost would train wrongly. From 3.4 it no longer refits leaves."""
+    params = training.params
+    if xgboost >= (3, 4) or "objective" not in params or not objective_of(params).refits_leaves:
+        return
     directions = params.get("monotone_constraints", [])
-    is_constrained = any(directions.values() if isinstance(directions, dict) else directions)
-    if is_constrained and _refits_leaves_before_3_4(params, spec):
+    if any(directions.values() if isinstance(directions, dict) else directions):
         cause = (
             f"before version 3.4, XGBoost refits the leaves of {params['objective']} without "
             "regard to monotone constraints, so the model would break them"
         )
         remedy = "Use another objective, such as reg:pseudohubererror, or train with XGBoost 3.4."
         yield Problem(cause, "-p monotone_constraints", remedy)
+    # With divided rows, our worker can correct refitted leaves only if no tree is dropped.
+    if params.get("booster") == "dart" and training.divides_rows:
+        cause = f"before XGBoost 3.4, dart with {params['objective']} requires one instance"
+        yield Problem(cause, "-p booster=dart", "Use booster=gbtree, or --instances 1.")
 
 
 def _offset_problems(params: dict[str, Any]) -> Iterator[Problem]:

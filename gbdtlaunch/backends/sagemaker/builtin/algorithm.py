@@ -23,6 +23,7 @@ from ....runtime.objectives.objective import (
 from ....store.s3 import S3Prefix
 from ...base import Capabilities
 from ..account.instances import InstanceType
+from ..images import NEWEST_XGBOOST
 from ..training.script import Script
 
 # The hyperparameters that both the planner and the container accept.
@@ -44,6 +45,7 @@ _LEAVE_OUT = "Leave it out, or add --mode script, which takes it."
 
 class BuiltIn:
     capabilities = Capabilities(
+        xgboost=NEWEST_XGBOOST,
         unsupported={
             "retries": ("the built-in algorithm never resumes from its checkpoints", _USE_SCRIPT),
             "heartbeat_timeout": ("the built-in algorithm sends no heartbeats", _USE_SCRIPT),

@@ -19,6 +19,7 @@ from ....runtime.supervise.sagemaker import LIBRARIES, PEER_WAIT_VARIABLE
 from ....store.s3 import S3Prefix
 from ...base import Capabilities
 from ..account.instances import InstanceType
+from ..images import NEWEST_XGBOOST
 from ..libraries import SHIPPED_SAMPLER, search_libraries
 from .resources import STARTUP_SECONDS
 
@@ -40,6 +41,7 @@ _SLOW_DOWNLOAD_BYTES_PER_SECOND = 50e6  # about a third of the rate in AWS's gui
 class Script:
     capabilities = Capabilities(
         {"scheduler": ("--scheduler requires --on dask or --backend dask", "Add --backend dask.")},
+        xgboost=NEWEST_XGBOOST,
     )
 
     def __init__(self, version: str, kind: InstanceType) -> None:
