@@ -2,21 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+MINIO := .venv-minio/ready
 
 # The tests start thousands of processes. Modules are compiled once, when one first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-slow test-newest test-sdk test-worker test-image test-faults demo generate lint pin
 
-test: $(READY)
+test: $(READY) $(MINIO)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not slow'
 
-test-slow: $(READY)
+test-slow: $(READY) $(MINIO)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 # The same tests with what a new user gets: the newest Python, and no pinned version.
 NEWEST_PYTHON := 3.15
-test-newest: .venv-newest/ready
+test-newest: .venv-newest/ready $(MINIO)
 	.venv-newest/bin/python -m pip install -q --no-compile -U --upgrade-strategy eager -e '.[dev]'
 	.venv-newest/bin/pytest -q -n 3 --dist worksteal -m 'not slow'
 
@@ -68,8 +69,14 @@ test-image: $(READY) .venv-image/ready
 		download_wheels('$(@D)/wheels')"
 	touch $@
 
-test-faults: $(READY)
+test-faults: $(READY) $(MINIO)
 	$(BIN)/python -m experiments.faults.campaign --loopback --trials 9
+
+# The tests of races in a bucket need a real S3 server. They use one on the PATH, if there is one.
+$(MINIO):
+	command -v minio || micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge minio-server
+	mkdir -p $(@D)
+	touch $@
 
 demo: $(READY)
 	$(BIN)/gbdtlaunch demo

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.backends.sagemaker.fixtures"]
+pytest_plugins = ["tests.backends.sagemaker.fixtures", "tests.minio"]
 
 settings.register_profile(
     "seeded",
