@@ -82,7 +82,9 @@ class Endpoint(text.ShownAsFacts):
     def undeploy_command(self) -> str:
         profile = self._hosting.account.profile
         place = f"--to {self._files.root} --region {self._record.region}"
-        return f"gbdtlaunch undeploy {self.name} {place}" + (f" --profile {profile}" * bool(profile))
+        return f"gbdtlaunch undeploy {self.name} {place}" + (
+            f" --profile {profile}" * bool(profile)
+        )
 
     def deletions(self) -> list[Request]:
         """The requests that `delete` would send."""
@@ -196,8 +198,7 @@ def _link_to(name: str, root: str | None, region: str | None) -> EndpointLink | 
     links = [
         link
         for link in map(EndpointLink.load, link_paths(name))
-        if link.root == (root or link.root).rstrip("/")
-        and region in (None, link.region)
+        if link.root == (root or link.root).rstrip("/") and region in (None, link.region)
     ]
     if len(links) > 1:
         places = " and ".join(f"{link.root} ({link.region})" for link in links)

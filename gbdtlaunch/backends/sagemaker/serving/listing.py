@@ -10,7 +10,7 @@ from ....common.errors import Error, as_error, as_notice
 from ....store.s3 import S3Prefix
 from .endpoint import Endpoint, check_account, price_in_words, price_to_dict
 from .hosting import Hosting
-from .record import EndpointFiles, EndpointLink, link_paths, recorded_names
+from .record import EndpointFiles, EndpointLink, link_paths, read_records, recorded_names
 
 
 class EndpointListing:
@@ -67,11 +67,10 @@ def _open(root: str, name: str, account: Account) -> Endpoint | None:
     return Endpoint(hosting, files, record, hosting.describe())
 
 
-def locations_served(root: S3Prefix) -> list[str]:
+def locations_served(root: str, account: Account) -> list[str]:
     """The archives that a root's endpoints may read, and the runs that their models came from.
 
     Raises Refused if a record cannot be read, as it could name anything.
     """
-    records = (EndpointFiles(root.location, n, root.account).read() for n in recorded_names(root))
-    revisions = [revision for record in records if record for revision in record.revisions]
-    return [uri for each in revisions for uri in (each.archive, root.uri(f"runs/{each.run}"))]
+    revisions = [each for record in read_records(root, account) for each in record.revisions]
+    return [uri for each in revisions for uri in (each.archive, f"{root}/runs/{each.run}")]

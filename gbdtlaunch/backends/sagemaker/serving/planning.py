@@ -20,7 +20,7 @@ from ..request import JOB_PREFIX
 from .endpoint import check_account, check_root, new_record
 from .export import archive_target, package_model
 from .hosting import ROOT_TAG, Description, Hosting, Request
-from .record import ENDPOINTS, EndpointFiles, EndpointRecord, Revision, recorded_names
+from .record import ENDPOINTS, EndpointFiles, EndpointRecord, Revision, read_records
 from .rollout import Rollout
 
 DEFAULT_INSTANCE_TYPE = "ml.m5.large"
@@ -60,7 +60,7 @@ def plan_rollout(model_file: Path, name: str, out: str | None, fleet: Fleet, spe
     check_account(record, account)
     digest = hashlib.sha256(package.bundle.zip()).hexdigest()[:16]
     if out:
-        _check_unread(target, digest, S3Prefix(root, account))
+        _check_unread(target, digest, read_records(root, account))
     archive = target if out else files.archive_uri(digest)
     variant = _variant(fleet, hosting, current)
     instance_type = variant["InstanceType"]
@@ -125,13 +125,11 @@ def _with_endpoint_role(cluster: ClusterSpec, defaults: Defaults, archive: str) 
     return cluster.model_copy(update={"role": stack.endpoint_role})
 
 
-def _check_unread(archive: str, digest: str, root: S3Prefix) -> None:
+def _check_unread(archive: str, digest: str, records: list[EndpointRecord]) -> None:
     """Replacing an archive would change the model of every instance that starts afterwards."""
-    for name in recorded_names(root):
-        record = EndpointFiles(root.location, name, root.account).read()
-        revisions = record.revisions if record else ()
-        if any(each.archive == archive and each.digest != digest for each in revisions):
-            cause = f"it would overwrite the archive that the endpoint {name} reads"
+    for record in records:
+        if any(each.archive == archive and each.digest != digest for each in record.revisions):
+            cause = f"it would overwrite the archive that the endpoint {record.endpoint} reads"
             raise Refused(cause, archive, "Give --out another name, or leave it out.")
 
 

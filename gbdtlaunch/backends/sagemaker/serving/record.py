@@ -127,5 +127,10 @@ class EndpointFiles:
             raise Refused(cause, self._endpoint, "Wait for it to end.") from None
 
 
+def read_records(root: str, account: Account) -> list[EndpointRecord]:
+    names = recorded_names(S3Prefix(root, account))
+    return [record for name in names if (record := EndpointFiles(root, name, account).read())]
+
+
 def _archive_name(digest: str) -> str:
     return f"{digest}/model.tar.gz"

@@ -23,7 +23,9 @@ from .job import split_uri
 HOST = Path(__file__).parents[3] / "models/serving/host.py"
 MAX_BODY_BYTES = 6_291_456
 DESCRIBES_PER_CHANGE = 3
-NO_PING = "The primary container for production variant AllTraffic did not pass the ping health check"
+NO_PING = (
+    "The primary container for production variant AllTraffic did not pass the ping health check"
+)
 
 
 def invalid(message):
@@ -249,7 +251,8 @@ class Hosting:
         variant = {"VariantName": "AllTraffic", "CurrentInstanceCount": endpoint.instances}
         optional = {
             "ProductionVariants": endpoint.instances and [variant],
-            "PendingDeploymentSummary": endpoint.pending and {"EndpointConfigName": endpoint.pending},
+            "PendingDeploymentSummary": endpoint.pending
+            and {"EndpointConfigName": endpoint.pending},
             "FailureReason": endpoint.failure,
         }
         return {
