@@ -91,8 +91,9 @@ def plan_deploy(
     machine.require_xgboost()
     spec, checked = build_spec(options), _checked_fleet(fleet)
     with aws_errors_as_refused():
-        model_file = find_model(model, open_store())
-        return plan_rollout(model_file, endpoint, out and os.fspath(out), checked, spec)
+        store = open_store()
+        model_file = find_model(model, store)
+        return plan_rollout(model_file, endpoint, out and os.fspath(out), checked, spec, store)
 
 
 def _checked_fleet(given: Mapping[str, Any]) -> Fleet:

@@ -3,6 +3,7 @@
 import json
 import shutil
 from functools import cache
+from pathlib import Path
 
 import boto3
 import pytest
@@ -11,6 +12,7 @@ from botocore.client import BaseClient
 import gbdtlaunch
 from gbdtlaunch.backends.sagemaker.serving.hosting import ROOT_TAG
 from gbdtlaunch.backends.sagemaker.serving.listing import EndpointListing
+from gbdtlaunch.backends.sagemaker.serving.record import link_paths
 from gbdtlaunch.cli.main import run
 from gbdtlaunch.common.aws import Account
 from gbdtlaunch.models.serving import archive
@@ -112,8 +114,7 @@ def test_an_endpoint_answers_as_predict_does_until_it_is_undeployed(aws, command
         EndpointName="churn", ContentType="text/csv", Accept="text/csv", Body=table.read_bytes()
     )
     gbdtlaunch.predict(OLD, table, out="expected.csv")
-    with open("expected.csv", "rb") as expected:  # noqa: PTH123
-        assert answer["Body"].read() == expected.read()
+    assert answer["Body"].read() == Path("expected.csv").read_bytes()
     [billed] = command("runs")["endpoints"]
     assert (billed["endpoint"], billed["usd_per_month"]) == ("churn", 18 * 730)
 
@@ -304,6 +305,15 @@ def test_undeploy_needs_neither_the_workspace_nor_a_readable_record(aws, hosting
     assert not (hosting.endpoints or hosting.configs or hosting.models)
 
 
+def test_a_workspace_lists_its_endpoint_while_it_is_billed_whoever_deletes_what(aws, command):
+    deploy(stack=None, to=aws.root, role=aws.role)
+    aws.s3.delete_object(Bucket=aws.bucket, Key=RECORD)
+    [billed] = command("runs")["endpoints"]
+    assert (billed["state"], billed["usd_per_hour"]) == ("InService", None)
+    aws.fake.hosting.endpoints.clear()
+    assert command("runs")["endpoints"] == link_paths() == []
+
+
 def test_another_account_does_not_take_a_billed_endpoint_for_gone(aws, hosting):
     deploy()
     record = json.load(aws.s3.get_object(Bucket=aws.bucket, Key=RECORD)["Body"])
@@ -375,6 +385,8 @@ def test_a_launcher_sees_what_is_billed_and_cannot_deploy_or_undeploy(aws, hosti
     aws.enforced = aws.launcher_policy
     assert_only(aws, OLD_RUN)
     assert "DeployPolicyArn" in refusal(deploy, NEW).remedy
+    another = refusal(gbdtlaunch.deploy, NEW, "another", stack=STACK, yes=True)
+    assert "DeployPolicyArn" in another.remedy
     assert "DeployPolicyArn" in refusal(gbdtlaunch.undeploy, "churn").remedy
 
 

@@ -1,7 +1,7 @@
 """A deployed endpoint: its state, what it costs, and its deletion."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ....common import text
@@ -119,7 +119,7 @@ class Endpoint(text.ShownAsFacts):
             yield
         except BaseException as ending:
             ending.add_note(
-                f"An endpoint is billed until it is deleted. `gbdtlaunch runs` shows its state, "
+                "An endpoint is billed until it is deleted. `gbdtlaunch runs` shows its state, "
                 f"and `{self.undeploy_command}` deletes it."
             )
             raise
@@ -195,11 +195,12 @@ def check_root(name: str, given: str | None, tagged: str) -> None:
 
 def _link_to(name: str, root: str | None, region: str | None) -> EndpointLink | None:
     """The workspace's link to the endpoint, unless the options ask for another root or region."""
-    links = [
-        link
-        for link in map(EndpointLink.load, link_paths(name))
-        if link.root == (root or link.root).rstrip("/") and region in (None, link.region)
-    ]
+    links = []
+    for path in link_paths(name):
+        with suppress(Refused):  # a damaged link is no loss, as the endpoint's tag names its root
+            link = EndpointLink.load(path)
+            if link.root == (root or link.root).rstrip("/") and region in (None, link.region):
+                links.append(link)
     if len(links) > 1:
         places = " and ".join(f"{link.root} ({link.region})" for link in links)
         raise Refused(f"this name is recorded in {places}", name, "Choose one with --to.")

@@ -3,6 +3,8 @@
 import json
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +22,7 @@ _LAGGING_POLLS = 6  # SageMaker's reads are eventually consistent, and may miss 
 _NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?")
 # SageMaker gives all of these the code ValidationException, so only the text tells them apart.
 _ABSENT, _EXISTS, _IN_PROGRESS = "Could not find", "already existing", "in-progress endpoint"
-_ATTACH = "Attach the stack's DeployPolicyArn to your user or role; `gbdtlaunch setup` shows it."
+NEEDS_POLICY = "Attach the stack's LauncherPolicyArn and DeployPolicyArn to your user or role."
 
 
 class Request(NamedTuple):
@@ -94,7 +96,7 @@ class Hosting:
 
     def root_of(self, endpoint: Description) -> str:
         """The root that holds an endpoint's record. Refuses one that gbdtlaunch did not deploy."""
-        with translate_aws_errors(self.name):
+        with self._explaining_errors():
             client = self.account.client("sagemaker", self.account.region)
             pages = client.get_paginator("list_tags").paginate(ResourceArn=endpoint.arn)
             tags = {tag["Key"]: tag["Value"] for tag in pages.search("Tags")}
@@ -171,12 +173,17 @@ class Hosting:
         from botocore import xform_name
 
         def call() -> Any:
-            with translate_aws_errors(self.name):
+            with self._explaining_errors():
                 client = self.account.client(service, self.account.region)
                 return getattr(client, xform_name(operation))(**arguments)
 
+        return self.account.renewing(call)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
         try:
-            return self.account.renewing(call)
+            with translate_aws_errors(self.name):
+                yield
         except AwsError as error:
             if not (remedy := _remedy(error)):
                 raise
@@ -189,9 +196,9 @@ def _says(error: AwsError, *phrases: str) -> bool:
 
 def _remedy(error: AwsError) -> str | None:
     if error.is_denial:
-        return _ATTACH
+        return NEEDS_POLICY
     if error.code == "ResourceLimitExceeded":
         return "Raise the quota in the Service Quotas console. An update runs both fleets at once."
     if _says(error, "Could not access model data"):
-        return "Let the role read the archive, or give another --role."
+        return "Let the role read the archive, or give another --role or --out."
     return None

@@ -8,7 +8,7 @@ from ....common import text
 from ....common.aws import Account
 from ....common.errors import Error, as_error, as_notice
 from ....store.s3 import S3Prefix
-from .endpoint import Endpoint, check_account, price_in_words, price_to_dict
+from .endpoint import Endpoint, check_account, new_record, price_in_words, price_to_dict
 from .hosting import Hosting
 from .record import EndpointFiles, EndpointLink, link_paths, read_records, recorded_names
 
@@ -29,12 +29,14 @@ class EndpointListing:
                 places[link.root, link.endpoint.lower()] = Account(link.profile, link.region)
         if root:
             with self._errors_as_notices():
-                places |= {(root.location, name): root.account for name in recorded_names(root)}
+                for name in recorded_names(root):
+                    places.setdefault((root.location, name), root.account)
         for (location, name), account in sorted(places.items()):
             try:
                 if endpoint := _open(location, name, account):
                     self.documents.append(endpoint.to_dict())
-            except Error as error:
+            except (Error, OSError) as failure:
+                error = as_error(failure)
                 self.notices.append(as_notice(error))
                 unknown = {"endpoint": name, "state": None, **price_to_dict(None)}
                 self.documents.append(unknown | {"error": error.to_dict()})
@@ -57,14 +59,18 @@ class EndpointListing:
 
 
 def _open(root: str, name: str, account: Account) -> Endpoint | None:
+    """None if only a link is left, because someone else has deleted the endpoint."""
     files = EndpointFiles(root, name, account)
-    if not (record := files.read()):
-        return None
+    stored = files.read()
+    record = stored or new_record(name, account)
     if record.region != account.region:
         account = Account(account.profile, record.region)
     check_account(record, account)
     hosting = Hosting(account, record.endpoint)
-    return Endpoint(hosting, files, record, hosting.describe())
+    if (description := hosting.describe()) or stored:
+        return Endpoint(hosting, files, record, description)
+    files.unlink()
+    return None
 
 
 def locations_served(root: str, account: Account) -> list[str]:

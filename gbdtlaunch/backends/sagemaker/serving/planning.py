@@ -11,6 +11,7 @@ from ....common.aws import Account
 from ....common.console import announce
 from ....common.errors import Refused, did_you_mean
 from ....config.spec import ClusterSpec, Spec
+from ....store.run_store import RunStore
 from ....store.s3 import S3Prefix, is_s3
 from ..account.defaults import NEEDS_ROLE, Defaults
 from ..account.instances import InstanceType
@@ -37,7 +38,9 @@ class Fleet:
     price: float | None
 
 
-def plan_rollout(model_file: Path, name: str, out: str | None, fleet: Fleet, spec: Spec) -> Rollout:
+def plan_rollout(
+    model_file: Path, name: str, out: str | None, fleet: Fleet, spec: Spec, store: RunStore
+) -> Rollout:
     if out and not is_s3(out):
         remedy = "Give --out a place in S3, or leave it out."
         raise Refused("an endpoint must read its archive from S3", out, remedy)
@@ -50,7 +53,8 @@ def plan_rollout(model_file: Path, name: str, out: str | None, fleet: Fleet, spe
     root = _root(spec.data.to, out, defaults, hosting, current)
     target = archive_target(out, model_file) if out else f"{root}/{ENDPOINTS}/model.tar.gz"
     cluster = _with_endpoint_role(spec.cluster, defaults, target)
-    package = package_model(model_file, target, spec.model_copy(update={"cluster": cluster}))
+    with_role = spec.model_copy(update={"cluster": cluster})
+    package = package_model(model_file, target, with_role, store)
     if "ExecutionRoleArn" not in package.request:
         raise Refused(*NEEDS_ROLE)
     notices = list(dict.fromkeys([*defaults.notices, *package.notices]))

@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ....common.aws import Account
+from ....common.aws import Account, AwsError
 from ....common.errors import Refused
 from ....store import workspace
 from ....store.locks import Busy
 from ....store.records import Frozen, Record
 from ....store.s3 import S3Prefix
+from .hosting import NEEDS_POLICY
 
 ENDPOINTS = "endpoints"
 _RECORD, _LEASE = "endpoint.json", "endpoint.lock"
@@ -107,6 +108,9 @@ class EndpointFiles:
         self._link.path.parent.mkdir(parents=True, exist_ok=True)
         self._link.save(self._link.path)
 
+    def unlink(self) -> None:
+        self._link.path.unlink(missing_ok=True)
+
     def delete_archive(self, revision: Revision) -> None:
         """An archive that --out put elsewhere is the user's, and stays."""
         if revision.archive == self.archive_uri(revision.digest):
@@ -114,17 +118,25 @@ class EndpointFiles:
 
     def delete_record(self) -> None:
         self._folder.delete([_RECORD])
-        self._link.path.unlink(missing_ok=True)
+        self.unlink()
 
     @contextmanager
     def leased(self) -> Iterator[Callable[[], None]]:
         """Keep other commands off the endpoint. The block gets a check that the lease holds."""
         try:
-            with self._folder.exclusive(_LEASE) as check_lease:
-                yield check_lease
+            with ExitStack() as held:
+                yield self._acquire(held)
         except Busy:
             cause = "another command is deploying or deleting this endpoint"
             raise Refused(cause, self._endpoint, "Wait for it to end.") from None
+
+    def _acquire(self, held: ExitStack) -> Callable[[], None]:
+        """The lease is a command's first write, so nothing has started if it fails."""
+        try:
+            return held.enter_context(self._folder.exclusive(_LEASE))
+        except AwsError as error:
+            remedy = NEEDS_POLICY if error.is_denial else error.remedy
+            raise Refused(error.cause, error.place, remedy) from error
 
 
 def read_records(root: str, account: Account) -> list[EndpointRecord]:

@@ -108,8 +108,8 @@ class Rollout(text.ShownAsFacts):
         check_lease()
         record = self.files.read() or new_record(self.name, self.hosting.account)
         settings = {"endpoint": self.name, "kms_key": self.package.kms_key}
-        self.files.link()
         self._save(record.adding(self.revision).model_copy(update=settings))
+        self.files.link()
 
     def _switch(self) -> None:
         if self.action == "none":
