@@ -97,7 +97,7 @@ def assert_only(aws, run_id):
 
 def assert_nothing_is_left(aws):
     hosting = aws.fake.hosting
-    assert not (hosting.endpoints or hosting.configs or hosting.models)
+    assert hosting.endpoints == hosting.configs == hosting.models == {}
     assert not [key for key in aws.keys("endpoints/") if not key.endswith(".lock")]
 
 
@@ -161,7 +161,7 @@ def test_a_new_model_replaces_the_old_with_no_gap_and_keeps_the_fleet(aws, hosti
     assert deploy(NEW).to_dict()["requests"] == []
 
 
-@pytest.mark.parametrize("gives_reason", [True, False])
+@pytest.mark.parametrize("gives_reason", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_failed_update_is_reported_although_it_ends_in_service(aws, hosting, gives_reason):
     deploy()
     hosting.faults.failed_starts, hosting.faults.gives_reason = 1, gives_reason
@@ -171,6 +171,7 @@ def test_a_failed_update_is_reported_although_it_ends_in_service(aws, hosting, g
     assert_only(aws, OLD_RUN)
 
 
+@pytest.mark.slow
 def test_a_failed_endpoint_is_not_billed_and_a_retry_replaces_it(aws, hosting):
     hosting.faults.failed_starts = 1
     assert "could not be created" in failure().cause
@@ -197,6 +198,7 @@ def test_wrong_answers_fail_and_an_update_goes_back_to_the_checked_model(aws, ho
     assert_only(aws, OLD_RUN)
 
 
+@pytest.mark.slow
 def test_a_refusal_by_aws_leaves_things_as_they_were(aws, hosting):
     hosting.faults.quota = 1
     assert "quota" in refusal(deploy, instances=2).remedy
@@ -206,6 +208,7 @@ def test_a_refusal_by_aws_leaves_things_as_they_were(aws, hosting):
     assert_only(aws, OLD_RUN)
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_cannot_be_checked_is_a_failure_that_a_retry_finishes(aws, hosting):
     aws.fake.denied = {"InvokeEndpoint"}
     assert "DeployPolicyArn" in failure().remedy
@@ -271,17 +274,18 @@ def test_a_command_killed_after_any_write_is_finished_from_another_workspace(
         if not is_killed_after(writes, action, monkeypatch):
             break
         shutil.rmtree(workspace, ignore_errors=True)
-        assert RECORD in aws.keys() or not (hosting.endpoints or hosting.models)
+        assert aws.keys(RECORD) or not (hosting.endpoints or hosting.models)
         if then == "retry":
             deploy(NEW)
             assert_only(aws, NEW_RUN)
-        if killed != "update" and RECORD in aws.keys():
+        if killed != "update" and aws.keys(RECORD):
             undeploy()
         if killed != "update":
             assert_nothing_is_left(aws)
     assert 5 < writes < 29
 
 
+@pytest.mark.slow
 def test_while_an_update_runs_both_fleets_are_listed_as_billed(aws, hosting, monkeypatch):
     deploy()
     assert is_killed_after(6, lambda: deploy(NEW, instances=2), monkeypatch)
@@ -302,9 +306,10 @@ def test_undeploy_needs_neither_the_workspace_nor_a_readable_record(aws, hosting
     [unknown] = listed(aws)
     assert (unknown["state"], unknown["usd_per_hour"]) == (None, None)
     assert "damaged" in gbdtlaunch.undeploy("churn").notices[0]
-    assert not (hosting.endpoints or hosting.configs or hosting.models)
+    assert hosting.endpoints == hosting.configs == hosting.models == {}
 
 
+@pytest.mark.slow
 def test_a_workspace_lists_its_endpoint_while_it_is_billed_whoever_deletes_what(aws, command):
     deploy(stack=None, to=aws.root, role=aws.role)
     aws.s3.delete_object(Bucket=aws.bucket, Key=RECORD)
@@ -314,6 +319,7 @@ def test_a_workspace_lists_its_endpoint_while_it_is_billed_whoever_deletes_what(
     assert command("runs")["endpoints"] == link_paths() == []
 
 
+@pytest.mark.slow
 def test_another_account_does_not_take_a_billed_endpoint_for_gone(aws, hosting):
     deploy()
     record = json.load(aws.s3.get_object(Bucket=aws.bucket, Key=RECORD)["Body"])
@@ -347,7 +353,7 @@ def test_what_an_endpoint_reads_is_neither_cleaned_nor_overwritten(aws, command)
     assert [item["uri"] for item in cleaned["items"]] == [f"{aws.root}/runs/{OLD_RUN}"]
     assert_only(aws, NEW_RUN)
     gbdtlaunch.undeploy("churn")
-    assert aws.key_of(own) in aws.keys()
+    assert aws.keys(aws.key_of(own))
 
 
 def test_bad_options_are_refused_before_anything_is_written(aws, hosting):
@@ -369,6 +375,7 @@ def test_bad_options_are_refused_before_anything_is_written(aws, hosting):
     assert not aws.writes()
 
 
+@pytest.mark.slow
 def test_a_released_stack_serves_once_setup_has_updated_it(aws, command, monkeypatch):
     aws.beyond_the_stack = True
     monkeypatch.setattr("gbdtlaunch.backends.sagemaker.account.deployment.POLL_SECONDS", 0)
@@ -380,12 +387,13 @@ def test_a_released_stack_serves_once_setup_has_updated_it(aws, command, monkeyp
     assert deploy(stack="old").state == "InService"
 
 
+@pytest.mark.slow
 def test_a_launcher_sees_what_is_billed_and_cannot_deploy_or_undeploy(aws, hosting):
     deploy()
     aws.enforced = aws.launcher_policy
     assert_only(aws, OLD_RUN)
     assert "DeployPolicyArn" in refusal(deploy, NEW).remedy
-    another = refusal(gbdtlaunch.deploy, NEW, "another", stack=STACK, yes=True)
+    another = refusal(gbdtlaunch.deploy, NEW, "another", to=aws.root, role=aws.role, yes=True)
     assert "DeployPolicyArn" in another.remedy
     assert "DeployPolicyArn" in refusal(gbdtlaunch.undeploy, "churn").remedy
 
