@@ -99,7 +99,7 @@ class Endpoint(text.ShownAsFacts):
         return list(dict.fromkeys(names))
 
     def delete(self) -> None:
-        """Delete the endpoint, then its configs, models and archives, and last of all its record."""
+        """Delete the endpoint, then its configs, models and archives, and its record last."""
         with self.saying_what_is_billed(), self._files.leased() as check_lease:
             self._record = _readable_record(self._files, self.notices) or self._record
             self._hosting.delete()

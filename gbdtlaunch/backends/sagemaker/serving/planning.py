@@ -106,7 +106,9 @@ def _root(
     to: str | None, out: str | None, defaults: Defaults, hosting: Hosting, now: Description | None
 ) -> str:
     """--to or the stack's bucket; else the endpoint's own root, --out's bucket, or Studio's."""
-    given = to if is_s3(to) else defaults.stack and defaults.stack.root
+    given = to if is_s3(to) else None
+    if not given and defaults.stack:
+        given = defaults.stack.root
     if now:
         check_root(hosting.name, given, tagged := hosting.root_of(now))
         return tagged

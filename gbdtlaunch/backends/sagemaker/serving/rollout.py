@@ -1,6 +1,5 @@
 """Carry out a planned deployment. Every step is safe to repeat, so a retry finishes the rest."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -132,13 +131,7 @@ class Rollout(text.ShownAsFacts):
 
     def _verify(self) -> None:
         """If the answers are wrong, go back to the last revision whose answers were right."""
-        from ....models.serving.checks import CHECKS_FILE  # loads XGBoost
-
-        predictor = self.package.predictor
-        rows = json.loads(self.package.bundle.files[CHECKS_FILE])["rows"]
-        encoded = predictor.encode(rows)
-        expected = predictor.answers(predictor.scores(encoded.matrix, encoded.offsets)).to_pylist()
-        if not (difference := first_difference(self.hosting, rows, expected)):
+        if not (difference := first_difference(self.hosting.invoke, self.package)):
             self._save(self.record.model_copy(update={"verified": self.revision.name}))
             return
         cause = f"the endpoint does not answer as the model does here: {difference}"

@@ -2,24 +2,30 @@
 
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ....common.aws import AwsError
-from .hosting import Hosting
+from .export import Package
 
 Row = dict[str, Any]
 
 _TOLERANCE = 1e-4  # relative: another build of XGBoost may sum and round in its own way
 
 
-def first_difference(hosting: Hosting, rows: list[Row], expected: list[Row]) -> str | None:
+def first_difference(invoke: Callable[[list[Row]], bytes], package: Package) -> str | None:
     """Describe the first wrong answer, if any. Raises AwsError if the endpoint cannot be asked."""
+    from ....models.serving.checks import CHECKS_FILE  # loads XGBoost
+
+    predictor, rows = package.predictor, json.loads(package.bundle.files[CHECKS_FILE])["rows"]
+    encoded = predictor.encode(rows)
+    expected = predictor.answers(predictor.scores(encoded.matrix, encoded.offsets)).to_pylist()
     floats = [cell for row in expected for cell in row.values() if isinstance(cell, float)]
     scale = max((abs(cell) for cell in floats if math.isfinite(cell)), default=0.0)
     # One request a row keeps the rows of a wide model under SageMaker's limit of 6 MB.
     for number, (row, right) in enumerate(zip(rows, expected, strict=True), 1):
         try:
-            [answer] = json.loads(hosting.invoke([row]))["predictions"]
+            [answer] = json.loads(invoke([row]))["predictions"]
             found = {column: answer[column] for column in right}
         except AwsError as error:
             if error.code != "ModelError":
