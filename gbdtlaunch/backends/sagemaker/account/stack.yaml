@@ -148,11 +148,15 @@ Resources:
               - s3:PutObject
             Resource:
               - !Sub ${Bucket.Arn}/datasets/*
+              - !Sub ${Bucket.Arn}/names/*
               - !Sub ${Bucket.Arn}/runs/*
               - !Sub ${Bucket.Arn}/scores/*
+              - !Sub ${Bucket.Arn}/studies/*
           - Effect: Allow
             Action: [s3:AbortMultipartUpload, s3:GetObject, s3:PutObject]
-            Resource: !Sub ${Bucket.Arn}/tables/*
+            Resource:
+              - !Sub ${Bucket.Arn}/models/*
+              - !Sub ${Bucket.Arn}/tables/*
           - Effect: Allow
             Action:
               - sagemaker:AddTags
