@@ -18,6 +18,7 @@ S3_ACTIONS = {
         "PutObject",
     ),
 }
+HOSTED = {"EndpointName": "endpoint", "EndpointConfigName": "endpoint-config", "ModelName": "model"}
 
 
 def needs(service, operation, arguments, stack_id):
@@ -35,6 +36,16 @@ def needs(service, operation, arguments, stack_id):
         yield f"sagemaker:{operation}", job
         if operation == "CreateTrainingJob":
             yield from [("sagemaker:AddTags", job), ("iam:PassRole", arguments["RoleArn"])]
+    elif HOSTED.keys() & arguments.keys():
+        named = [f"{kind}/{arguments[key]}" for key, kind in HOSTED.items() if key in arguments]
+        resources = [f"arn:aws:sagemaker:{ACCOUNT}:{name.lower()}" for name in named]
+        yield from ((f"sagemaker:{operation}", resource) for resource in resources)
+        if "Tags" in arguments:
+            yield "sagemaker:AddTags", resources[0]
+        if operation == "CreateModel":
+            yield "iam:PassRole", arguments["ExecutionRoleArn"]
+    elif operation == "ListTags":
+        yield "sagemaker:ListTags", arguments["ResourceArn"]
     elif group := arguments.get("logGroupName"):
         stream = arguments.get("logStreamName", "")
         yield f"logs:{operation}", f"arn:aws:logs:{ACCOUNT}:log-group:{group}:log-stream:{stream}"

@@ -29,7 +29,9 @@ _PURPOSES = {
     "Bucket": "private and encrypted, for data and models; it outlives the stack",
     "ExecutionRole": "lets jobs read the bucket, write their outputs and logs, and pull XGBoost",
     "TableRole": "lets jobs read tables/, and write Datasets and scores/",
+    "EndpointRole": "lets endpoints read their archives, write their logs, and pull XGBoost",
     "LauncherPolicy": "for whoever launches jobs; attached to no one",
+    "DeployPolicy": "for whoever may also deploy endpoints; attached to no one",
     "VpcAccess": "for jobs in a VPC; attached to no one",
 }
 

@@ -1,10 +1,13 @@
-"""What an instance-hour of training costs."""
+"""What an instance-hour of training or of hosting costs."""
 
 import json
 from dataclasses import dataclass
+from typing import Literal
 
 from ....common.aws import Account, AwsError, translate_aws_errors
 from .catalogue import CATALOGUE, PRICE_DATE, PRICE_REGION
+
+Usage = Literal["Train", "Host"]  # as in the Pricing API's usage types
 
 
 @dataclass(frozen=True)
@@ -14,13 +17,13 @@ class Price:
 
 
 def find_price(
-    account: Account, instance_type: str, override: float | None
+    account: Account, instance_type: str, override: float | None, usage: Usage = "Train"
 ) -> tuple[Price | None, str | None]:
     """Return the price or None, and why the Pricing API gave none, if it did not."""
     if override is not None:
         return Price(override, "--price"), None
     try:
-        if hourly := _ask_pricing_api(account, instance_type):
+        if hourly := _ask_pricing_api(account, instance_type, usage):
             return Price(hourly, "the Pricing API"), None
         reason = f"the Pricing API lists none for {instance_type}"
     except AwsError as error:
@@ -36,7 +39,7 @@ def _estimate(account: Account, instance_type: str) -> Price | None:
     return None
 
 
-def _ask_pricing_api(account: Account, instance_type: str) -> float | None:
+def _ask_pricing_api(account: Account, instance_type: str, usage: Usage) -> float | None:
     terms = {"regionCode": account.region, "instanceName": instance_type}
     filters = [{"Type": "TERM_MATCH", "Field": key, "Value": value} for key, value in terms.items()]
     with translate_aws_errors("the Pricing API"):
@@ -48,12 +51,12 @@ def _ask_pricing_api(account: Account, instance_type: str) -> float | None:
     rates = [
         float(dimension["pricePerUnit"].get("USD", 0))
         for product in products
-        if _is_training(product["product"]["attributes"].get("usagetype", ""), instance_type)
+        if _is_for(product["product"]["attributes"].get("usagetype", ""), usage, instance_type)
         for offer in product["terms"].get("OnDemand", {}).values()
         for dimension in offer["priceDimensions"].values()
     ]
     return max(rates, default=None)
 
 
-def _is_training(usage_type: str, instance_type: str) -> bool:
-    return f"-{usage_type}".endswith(f"-Train:{instance_type}")
+def _is_for(usage_type: str, usage: Usage, instance_type: str) -> bool:
+    return f"-{usage_type}".endswith(f"-{usage}:{instance_type}")

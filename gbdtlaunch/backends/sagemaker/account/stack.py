@@ -12,6 +12,7 @@ class Stack:
     root: str
     role: str
     table_role: str | None = None  # the first release's stack has none
+    endpoint_role: str | None = None  # an older stack has none until `setup` updates it
 
 
 class StackDenied(Refused):
@@ -50,7 +51,8 @@ def read_stack(account: Account, name: str) -> Stack:
     if not {"Bucket", "RoleArn"} <= set(outputs):
         cause = f"the stack ({stack['StackStatus']}) has no outputs Bucket and RoleArn"
         raise Refused(cause, place, deploy)
-    return Stack(f"s3://{outputs['Bucket']}", outputs["RoleArn"], outputs.get("TableRoleArn"))
+    roles = outputs["RoleArn"], outputs.get("TableRoleArn"), outputs.get("EndpointRoleArn")
+    return Stack(f"s3://{outputs['Bucket']}", *roles)
 
 
 def root_of(account: Account, to: str | None, stack: str | None) -> str | None:

@@ -46,6 +46,7 @@ Resources:
                 Action: s3:GetObject
                 Resource:
                   - !Sub ${Bucket.Arn}/datasets/*
+                  - !Sub ${Bucket.Arn}/endpoints/*.tar.gz # for `deploy --role` with this role
                   - !Sub ${Bucket.Arn}/runs/*
               - Effect: Allow
                 Action: [s3:PutObject, s3:AbortMultipartUpload]
@@ -129,6 +130,48 @@ Resources:
                 Action: [cloudwatch:PutMetricData, ecr:GetAuthorizationToken]
                 Resource: "*"
 
+  # For `deploy`. An endpoint takes requests from outside, so it reads only archives.
+  EndpointRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: sagemaker.amazonaws.com
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: Serve
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/endpoints/*.tar.gz
+                  - !Sub ${Bucket.Arn}/runs/*.tar.gz
+              - Effect: Allow
+                Action:
+                  - logs:CreateLogGroup
+                  - logs:CreateLogStream
+                  - logs:DescribeLogStreams
+                  - logs:PutLogEvents
+                Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/sagemaker/Endpoints/*
+              - Effect: Allow
+                Action:
+                  - ecr:BatchCheckLayerAvailability
+                  - ecr:BatchGetImage
+                  - ecr:GetDownloadUrlForLayer
+                Resource: !Sub arn:${AWS::Partition}:ecr:${AWS::Region}:*:repository/sagemaker-xgboost
+              # These two cannot be narrowed to a resource.
+              - Effect: Allow
+                Action: [cloudwatch:PutMetricData, ecr:GetAuthorizationToken]
+                Resource: "*"
+
   LauncherPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -164,6 +207,13 @@ Resources:
               - sagemaker:DescribeTrainingJob
               - sagemaker:StopTrainingJob
             Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:training-job/gbdtlaunch-*
+          # `runs` shows which endpoints are billed, and `clean` keeps what they read.
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub ${Bucket.Arn}/endpoints/*
+          - Effect: Allow
+            Action: sagemaker:DescribeEndpoint
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:endpoint/*
           - Effect: Allow
             Action: iam:PassRole
             Resource: [!GetAtt ExecutionRole.Arn, !GetAtt TableRole.Arn]
@@ -190,6 +240,53 @@ Resources:
               - servicequotas:ListAWSDefaultServiceQuotas
               - servicequotas:ListServiceQuotas
             Resource: "*"
+
+  # This is apart from the launcher policy, since no cap can bound what an endpoint costs.
+  DeployPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Attach this, with the launcher policy, to whoever deploys endpoints.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [s3:DeleteObject, s3:PutObject]
+            Resource: !Sub ${Bucket.Arn}/endpoints/*
+          - Effect: Allow
+            Action: [sagemaker:AddTags, sagemaker:CreateModel, sagemaker:DeleteModel]
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:model/gbdtlaunch-*
+          # CreateEndpoint and UpdateEndpoint need a grant on the config as well as the endpoint.
+          - Effect: Allow
+            Action:
+              - sagemaker:AddTags
+              - sagemaker:CreateEndpoint
+              - sagemaker:CreateEndpointConfig
+              - sagemaker:DeleteEndpointConfig
+              - sagemaker:DescribeEndpointConfig
+              - sagemaker:UpdateEndpoint
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:endpoint-config/gbdtlaunch-*
+          - Effect: Allow
+            Action: [sagemaker:CreateEndpoint, sagemaker:ListTags]
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:endpoint/*
+          # Users choose endpoints' names, so ours are known by a tag, which is set only at creation.
+          - Effect: Allow
+            Action: sagemaker:AddTags
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:endpoint/*
+            Condition:
+              "Null":
+                sagemaker:TaggingAction: "false"
+          - Effect: Allow
+            Action: [sagemaker:DeleteEndpoint, sagemaker:InvokeEndpoint, sagemaker:UpdateEndpoint]
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:endpoint/*
+            Condition:
+              "Null":
+                aws:ResourceTag/gbdtlaunch-root: "false"
+          - Effect: Allow
+            Action: iam:PassRole
+            Resource: !GetAtt EndpointRole.Arn
+            Condition:
+              StringEquals:
+                iam:PassedToService: sagemaker.amazonaws.com
 
   # Only a job with --subnets uses this.
   VpcAccess:
@@ -219,7 +316,11 @@ Outputs:
     Value: !GetAtt ExecutionRole.Arn
   TableRoleArn:
     Value: !GetAtt TableRole.Arn
+  EndpointRoleArn:
+    Value: !GetAtt EndpointRole.Arn
   LauncherPolicyArn:
     Value: !Ref LauncherPolicy
+  DeployPolicyArn:
+    Value: !Ref DeployPolicy
   VpcAccessPolicyArn:
     Value: !Ref VpcAccess

@@ -4,10 +4,11 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ....common import text
 from ....common.aws import Account, AwsError
+from ....common.bundle import Bundle
 from ....common.console import announce
 from ....common.errors import Refused
 from ....config.spec import ClusterSpec, Spec
@@ -22,6 +23,9 @@ from ..images import VERSIONS, Image, image_for
 from ..limits import check_limits
 from ..request import JOB_PREFIX, network_settings
 from ..training.script import OFFLINE
+
+if TYPE_CHECKING:
+    from ....models.predicting.predictor import Predictor
 
 _ARCHIVE = "model.tar.gz"
 # No bucket can have this name, so CreateModel fails at once if it is left in.
@@ -55,8 +59,39 @@ class Export(text.ShownAsFacts):
         return f"<Export to {self.archive}>"
 
 
+@dataclass(frozen=True, repr=False)
+class Package:
+    """An archive that has been checked but not yet written, and CreateModel's request for it."""
+
+    predictor: "Predictor"
+    bundle: Bundle
+    request: dict[str, Any]
+    account: Account
+    kms_key: str | None
+    notices: list[str]
+
+    def write(self, target: str) -> None:
+        folder, _, name = target.rpartition("/")
+        storage = open_storage(folder or "/", self.account, self.kms_key)
+        try:
+            storage.write(name, self.bundle.tar_gz())
+        except OSError as error:
+            cause = f"the archive could not be written ({error.strerror or error})"
+            remedy = "Give --out a file in a folder with room, that you may write to."
+            raise Refused(cause, target, remedy) from error
+
+
 def export_model(model_file: Path, out: str, spec: Spec, store: RunStore) -> Export:
     """Check the model and the options, and then write the archive. Nothing else is written."""
+    target = archive_target(out, model_file)
+    package = package_model(model_file, target, spec, store)
+    package.write(target)
+    announce(package.notices)
+    return Export(target, package.request, package.notices)
+
+
+def package_model(model_file: Path, target: str, spec: Spec, store: RunStore) -> Package:
+    """Check that the image can serve the model from `target`, and build its archive in memory."""
     from botocore.session import get_session
 
     from ....models.loading import open_model  # these load XGBoost
@@ -66,8 +101,7 @@ def export_model(model_file: Path, out: str, spec: Spec, store: RunStore) -> Exp
     if spec.data.steps:
         remedy = "Apply them in the client, and export with prepared=True."
         raise Refused("an endpoint cannot run Python steps", "steps", remedy)
-    cluster = spec.cluster
-    target, notices = _target(out, model_file), list[str]()
+    cluster, notices = spec.cluster, list[str]()
     predictor = open_model(model_file, store=store)
     check_prepared(
         predictor.about.encoding,
@@ -101,22 +135,13 @@ def export_model(model_file: Path, out: str, spec: Spec, store: RunStore) -> Exp
     if cluster.tags:
         request["Tags"] = [{"Key": key, "Value": value} for key, value in cluster.tags.items()]
     check_limits(request, get_session().get_service_model("sagemaker"), "CreateModel")
-
-    folder, _, name = target.rpartition("/")
-    storage = open_storage(folder or "/", account, cluster.kms_key)
-    try:
-        storage.write(name, archive.bundle(content, predictor).tar_gz())
-    except OSError as error:
-        cause = f"the archive could not be written ({error.strerror or error})"
-        remedy = "Give --out a file in a folder with room, that you may write to."
-        raise Refused(cause, target, remedy) from error
     if not is_s3(target):
         notices.append("SageMaker reads the archive from S3: upload it, and set ModelDataUrl.")
-    announce(notices)
-    return Export(target, request, notices)
+    bundle = archive.bundle(content, predictor)
+    return Package(predictor, bundle, request, account, cluster.kms_key, notices)
 
 
-def _target(out: str, model_file: Path) -> str:
+def archive_target(out: str, model_file: Path) -> str:
     """The archive's absolute path or URI. In a folder or a bucket, it gets the usual name."""
     if "://" in out and not is_s3(out):
         remedy = f"Give --out a file, or a place such as s3://bucket/{_ARCHIVE}."

@@ -9,6 +9,7 @@ from moto.server import ThreadedMotoServer
 from .service import FakeAws
 
 FAKED = ("SAGEMAKER", "PRICING", "SERVICE_QUOTAS", "CLOUDWATCH", "CLOUDWATCH_LOGS")
+FAKED += ("SAGEMAKER_RUNTIME",)
 
 
 @contextmanager

@@ -11,17 +11,14 @@ from collections import Counter
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from .errors import ApiError
+from .hosting import Containers, Hosting
 from .job import Faults, Job, split_uri
 from .rules import violations
 
 PAGE = 2
 LOG_PAGE = 50
 VOLUME_QUOTA = "Size of EBS volume for a training job instance"
-
-
-class ApiError(Exception):
-    def __init__(self, code, message, status=400):
-        self.body, self.status = {"__type": code, "message": message}, status
 
 
 def page_of(items, request, member):
@@ -34,7 +31,7 @@ class FakeAws:
     def __init__(self, moto_url, clients):
         self._moto_url, self._clients = moto_url, clients
         self._lock = threading.Lock()
-        self.jobs = {}
+        self.jobs, self._containers = {}, Containers()
         self.reset()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -45,6 +42,7 @@ class FakeAws:
             job.stopping.set()
             job.join()
         self.jobs = {}
+        self.hosting = Hosting(self._clients, self._containers)
         self.calls = Counter()
         self.faults, self.faults_by_count = Faults(), {}
         self.throttled = Counter()  # how many more calls of an operation are throttled
@@ -60,6 +58,7 @@ class FakeAws:
 
     def close(self):
         self.reset()
+        self._containers.close()
         self._server.shutdown()
         self._server.server_close()
 
@@ -76,6 +75,8 @@ class FakeAws:
         if operation in ("DescribeLogStreams", "GetLogEvents", "GetMetricData"):
             return getattr(self, operation)(request, lambda body: self._ask_moto(body, headers))
         with self._lock:
+            if hasattr(Hosting, operation):
+                return self.hosting.answer(operation, request)
             return getattr(self, operation)(request)
 
     def CreateTrainingJob(self, request):
@@ -227,18 +228,29 @@ class FakeAws:
 def _handler(fake):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            operation = self.headers["X-Amz-Target"].rpartition(".")[2]
+            operation, request = self._read()
             try:
                 status, body = 200, fake.answer(operation, request, self.headers)
             except ApiError as error:
                 status, body = error.status, error.body
-            content = json.dumps(body).encode()
+            if status == 200 and operation == "InvokeEndpoint":
+                content, kind = body["Body"], body["ContentType"]
+            else:
+                content, kind = json.dumps(body).encode(), "application/x-amz-json-1.1"
             self.send_response(status)
-            self.send_header("Content-Type", "application/x-amz-json-1.1")
+            self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content)
+
+        def _read(self):
+            """InvokeEndpoint is a REST call. The others name their operation in a header."""
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if target := self.headers["X-Amz-Target"]:
+                return target.rpartition(".")[2], json.loads(body)
+            kinds = {"ContentType": self.headers["Content-Type"], "Accept": self.headers["Accept"]}
+            name = self.path.split("/")[2]
+            return "InvokeEndpoint", {"EndpointName": name, "Body": body, **kinds}
 
         def log_message(self, *_):
             pass
