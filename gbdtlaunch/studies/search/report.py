@@ -5,7 +5,7 @@ from functools import partial
 from ...common import text
 from ...common.page import Page
 from ...config.space import spelled
-from ...jobs.sampler import importances
+from ...jobs.training.sampler import importances
 from ...runtime.job import is_maximised
 from ...store.run_store import RunFiles
 from ..sweep.report import write_with_config
@@ -43,7 +43,7 @@ def write_report(files: RunFiles, results: SearchResults) -> None:
     page.table(results.cells(), dimmed=cut_short)
     page.notes(results.notices)
     page.heading("Config")
-    write_with_config(page, files.local_folder(), record.id, "tune")
+    write_with_config(page, files, "tune")
 
 
 def _best_parameters(page: Page, results: SearchResults) -> None:
