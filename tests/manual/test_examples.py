@@ -16,6 +16,7 @@ import pytest
 import xgboost
 
 import gbdtlaunch
+from gbdtlaunch.backends.sagemaker.serving import hosting
 from gbdtlaunch.cli import main
 from tests.backends.sagemaker import fixtures
 from tests.hosts import Host, dask_cluster
@@ -28,7 +29,7 @@ pytestmark = pytest.mark.slow
 ONLY_PARSED = {
     r"^gbdtlaunch resume": "needs an interrupted run",
     r"^gbdtlaunch .*--config": "needs Fashion-MNIST",
-    r"sagemaker\.(create|delete)_": "the fake has no endpoints or transform jobs",
+    r"sagemaker\.create_transform_job": "the simulated SageMaker has no transform jobs",
     r"\.to_sagemaker\(": "needs the SageMaker SDK, as `make test-sdk` has",
     r"shap\.plots": "needs shap",
 }
@@ -79,6 +80,7 @@ class Reader:
     def _aws(self):
         self._fixture("monkeypatch").setattr(fixtures, "STACK", "gbdtlaunch")
         aws = self._fixture("aws")
+        self._fixture("monkeypatch").setattr(hosting, "POLL_SECONDS", 0)
         aws.beyond_the_stack = True  # `setup` is for an administrator
         for folder in ("history", "june"):
             aws.put(f"tables/{folder}/part-0.csv", Path("sales/2024.csv").read_bytes())
@@ -140,6 +142,8 @@ def test_a_pages_examples_run(page, prepared, request):
             reader.enter(example.text, "--dry-run")
             if page.name == "README.md":
                 reader.enter(re.sub(r"--instances \S+", "--instances 1,2", example.text))
+        elif example.text.startswith("gbdtlaunch deploy"):
+            reader.enter(example.text, "--yes")  # as a reader would answer its question
         else:
             reader.enter(example.text)
 

@@ -1,18 +1,19 @@
 """The archive's files and place, and CreateModel's request. tests/models/serving/ runs it."""
 
-import io
 import json
 import re
 import shutil
 import tarfile
 from pathlib import Path
 
+import boto3
 import pytest
 import xgboost
 from botocore.client import BaseClient
 from botocore.session import get_session
 from botocore.validate import validate_parameters
 
+import gbdtlaunch
 from gbdtlaunch import export
 from gbdtlaunch.backends.sagemaker.limits import check_limits
 from gbdtlaunch.runtime.util import ubjson
@@ -144,7 +145,7 @@ def test_a_place_in_s3_that_cannot_serve_is_refused(aws):
     assert not aws.writes()
 
 
-def test_the_manuals_calls_are_valid_and_delete_what_they_create(monkeypatch):
+def test_the_manuals_calls_for_a_transform_job_are_valid(monkeypatch):
     calls, exported = [], export(MODEL, "model.tar.gz", role=ROLE)
 
     def validated(client, operation, arguments):
@@ -152,18 +153,13 @@ def test_the_manuals_calls_are_valid_and_delete_what_they_create(monkeypatch):
         validate_parameters(arguments, service.operation_model(operation).input_shape)
         check_limits(arguments, service, operation)
         calls.append(operation)
-        return {"EndpointStatus": "InService", "Body": io.StringIO('{"predictions": []}')}
 
     monkeypatch.setattr(BaseClient, "_make_api_call", validated)
     monkeypatch.setattr("gbdtlaunch.export", lambda *arguments, **options: exported)
-    manual = (REPOSITORY / "docs/serving.md").read_text()
-    exec("".join(re.findall(r"```python\n(.+?)```", manual, re.DOTALL)), {"run": MODEL})
-    created, deleted = (
-        {call.removeprefix(verb) for call in calls if call.startswith(verb)}
-        for verb in ("Create", "Delete")
-    )
-    assert deleted == {"Model", "EndpointConfig", "Endpoint"}
-    assert created == {*deleted, "TransformJob"}
+    section = (REPOSITORY / "docs/serving.md").read_text().partition("## A transform job")[2]
+    [code] = re.findall(r"```python\n(.+?)```", section, re.DOTALL)
+    exec(code, {"run": MODEL, "boto3": boto3, "gbdtlaunch": gbdtlaunch})
+    assert calls == ["CreateModel", "CreateTransformJob"]
 
 
 @pytest.mark.parametrize(
