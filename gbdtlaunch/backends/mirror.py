@@ -1,0 +1,112 @@
+"""Keeps a bucket up to date with a run whose supervisor and workers write to a local folder.
+
+The folder is a temporary one, so the run goes on if the workspace is deleted. The supervisor holds
+a lease in the bucket, by which any machine can tell that it is alive.
+"""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from ..common.aws import Account, AwsError
+from ..runtime.run_directory import ID_TABLES, MODEL, OUTCOME, PARENT, STOP
+from ..runtime.util.retrying import retry
+from ..store import leases
+from ..store.folder import Folder
+from ..store.layout import SUPERVISOR_LOCK
+from ..store.locks import Busy
+from ..store.run_cache import CacheRecord
+from ..store.s3 import S3Prefix
+
+MIRROR_RECORD = "mirror.json"  # in the folder: a CacheRecord, which says where the run is
+READY = b"ready\n"  # tells the launcher that the supervisor has the lease
+CHECKPOINT, RESTARTS = "checkpoint.zip", "restarts.json"
+OUTAGE_SECONDS = 900.0  # how long the results of an ended run wait for S3
+
+_SYNC_SECONDS = (0.25, 5.0)  # the shortest and longest wait between uploads
+_INPUTS = (ID_TABLES, PARENT, CHECKPOINT, "workers/")  # the logs of earlier launches are added to
+_OUTPUTS = (CHECKPOINT, RESTARTS, "workers/", "supervisor.log")
+
+
+class _Mirror:
+    def __init__(self, folder: Folder, bucket: S3Prefix, renew: Callable[[], None]) -> None:
+        self._folder, self._bucket, self._renew = folder, bucket, renew
+        self._sent: dict[str, str] = {}  # the stamp of each local file when it was last uploaded
+
+    def download_inputs(self) -> None:
+        for name in self._bucket.listing(""):
+            if name.startswith(_INPUTS) and ".." not in name:
+                self._bucket.download(name, self._folder.path / name)
+        self._sent = {name: file.stamp for name, file in self._folder.listing("").items()}
+
+    def upload(self, *prefixes: str) -> None:
+        """Send the files that have changed. Raises Busy if the run is no longer ours."""
+        files = {n: file for prefix in prefixes for n, file in self._folder.listing(prefix).items()}
+        changed = [n for n in files if files[n].stamp != self._sent.get(n) and "/." not in n]
+        if changed:
+            self._renew()
+        for name in changed:
+            with suppress(FileNotFoundError):  # a new attempt deletes the reports of the last
+                self._bucket.write(name, (self._folder.path / name).read_bytes())
+                self._sent[name] = files[name].stamp
+
+    def follow(self, done: threading.Event) -> None:
+        """Upload progress, and pass on a request to stop. Training goes on through an outage."""
+        began, (shortest, longest) = time.monotonic(), _SYNC_SECONDS
+        while not done.wait(min(max((time.monotonic() - began) / 50, shortest), longest)):
+            try:
+                if (reason := self._bucket.read(STOP)) is not None:
+                    self._folder.write(STOP, reason)
+                self._bucket.account.renewing(lambda: self.upload(*_OUTPUTS))
+            except AwsError as error:
+                print(f"the bucket is not up to date: {error.cause}", file=sys.stderr)
+            except Busy:
+                self._folder.write(STOP, b"its lease in the bucket lapsed")
+                return
+
+    def upload_results(self) -> None:
+        """The outcome goes last, so a run that has completed always has its model."""
+        self.upload(*_OUTPUTS, MODEL)
+        self.upload(OUTCOME)
+        if self._folder.exists(MODEL) and not self._folder.exists(CHECKPOINT):
+            self._bucket.delete([CHECKPOINT, ID_TABLES])
+
+
+@contextmanager
+def mirrored(path: Path) -> Iterator[None]:
+    """Mirror the supervisor's folder during the block, if it stands for a run in a bucket."""
+    if not (path / MIRROR_RECORD).exists():
+        yield
+        return
+    target, done = CacheRecord.load(path / MIRROR_RECORD), threading.Event()
+    bucket = S3Prefix(target.location, Account(target.profile, target.region), target.kms_key)
+    try:
+        with leases.wait_for(bucket, SUPERVISOR_LOCK) as renew:
+            mirror = _Mirror(Folder(path), bucket, renew)
+            mirror.download_inputs()
+            _tell_launcher()
+            follower = threading.Thread(target=mirror.follow, args=(done,))
+            follower.start()
+            try:
+                yield
+            finally:
+                done.set()
+                follower.join()
+                results = partial(bucket.account.renewing, mirror.upload_results)
+                retry(results, AwsError, seconds=OUTAGE_SECONDS, pause=1.0)
+    except Busy:
+        pass  # another launch may own the run now, so nothing more is written
+    shutil.rmtree(path)
+
+
+def _tell_launcher() -> None:
+    """Standard output is a pipe to the launcher, which may have died. From here it is the log."""
+    with suppress(BrokenPipeError):
+        os.write(1, READY)
+    os.dup2(2, 1)
