@@ -108,7 +108,8 @@ def _uncalibrated(work: Workload, probe: Probe, resources: Resources) -> Figures
 
 def _finished_runs(store: RunStore) -> Iterator[tuple[RunRecord, dict[str, float], Figures]]:
     """Each completed run's record, its measurements, and its uncalibrated estimates."""
-    recorded = [files for files in store.list("runs") if files.exists(RUN_RECORD)]
+    at_hand = [files for files in store.list("runs") if not files.needs_network]
+    recorded = [files for files in at_hand if files.exists(RUN_RECORD)]
     for files in recorded[-_LATEST_RUNS:]:
         with suppress(Error, OSError):  # skip a damaged run
             run = Run(files)

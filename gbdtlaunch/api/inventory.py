@@ -4,19 +4,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from ..backends.sagemaker.serving.listing import EndpointListing
 from ..common import text
+from ..common.aws import aws_errors_as_refused
 from ..common.console import announce
-from ..common.errors import Error, as_error, as_notice
+from ..common.errors import Error, Refused, as_error, as_notice
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import trains
 from ..runs.job import TaskJob
 from ..runs.run import Run
+from ..runs.summary import Summary
 from ..store import workspace
 from ..store.layout import RECORDS, RUN_RECORD, SEARCH_RECORD, STUDY_RECORD, TABLE_JOB_RECORD
 from ..store.run_store import RunFiles, RunStore
+from ..store.s3_run_store import S3RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
+from .contents import Contents
 
 T = TypeVar("T")
 
@@ -32,67 +37,55 @@ class Listing(Generic[T]):
 
 
 class Overview:
-    """The workspace's runs and studies, as `gbdtlaunch runs` shows them."""
+    """The runs and studies of the workspace and its shared store, as `gbdtlaunch runs` shows them.
 
-    def __init__(self, store: RunStore) -> None:
-        self._location = store.location
-        found_runs, found_studies = runs(store), studies(store)
-        self.notices = found_runs.notices + found_studies.notices + [*_damaged_datasets()]
-        found_searches = searches(store)
-        self.notices += found_searches.notices
-        listings = (found_studies, found_searches)
-        self._studies = sorted(id for each in listings for id in [*each.opened, *each.unreadable])
+    Unless `must_reach`, a shared store that cannot be read only gives a notice.
+    """
+
+    def __init__(self, store: RunStore, must_reach: bool = False) -> None:
+        self._location, found, bucket = store.location, Contents(), None
+        try:
+            with aws_errors_as_refused():
+                if shared := store.shared:
+                    self._location += f" or {shared.location}"
+                    found.add_store(shared)
+                    bucket = shared.storage if isinstance(shared, S3RunStore) else None
+        except Refused as error:
+            if must_reach:
+                raise
+            found.notices.append(as_notice(error))
+        found.add_store(store)
+        self._endpoints = EndpointListing(bucket)
+        self.notices = list(
+            dict.fromkeys([*found.notices, *self._endpoints.notices, *_damaged_datasets()])
+        )
+        self._studies = sorted(found.studies)
         self._documents: list[dict[str, Any]] = []
         self._table_jobs: list[dict[str, Any]] = []
         self._table = [["Run", "State", "Backend", "Instances", "Factor", "Score", "Time", "Cost"]]
-        for id, error in found_runs.unreadable.items():
-            self._documents.append({"run": id, "state": None, "error": error.to_dict()})
+        for id, fault in found.unreadable.items():
+            self._documents.append({"run": id, "state": None, "error": fault.to_dict()})
             self._table.append([id, "unreadable", *[text.UNKNOWN] * 6])
-        for run in sorted(found_runs.opened.values(), key=lambda run: run.record.submitted):
-            self._add(run)
-        found_jobs = table_jobs(store)
-        self.notices += found_jobs.notices
-        for job in sorted(found_jobs.opened.values(), key=lambda job: job.record.submitted):
-            self._add_table_job(job)
-        self.notices = list(dict.fromkeys(self.notices))
+        for job in sorted(found.jobs.values(), key=lambda job: (not job.loss, job.submitted)):
+            self._add(job)
         announce(self.notices)
 
-    def _add(self, run: Run) -> None:
-        record = run.record
-        try:
-            document = run.to_dict()
-        except (Error, OSError) as failure:  # a damaged report, or an account out of reach
-            error = as_error(failure)
-            document = {"run": run.id, "state": None, "error": error.to_dict()}
-            self.notices.append(as_notice(error))
-            results = [text.UNKNOWN] * 3
-        else:
-            results = [
-                f"{record.loss} {text.score(document['metrics'].get(record.loss))}",
-                text.seconds(document["seconds"]["total"]),
-                text.dollars(document["cost_usd"]),
-            ]
-        setting = [record.cluster.backend, record.instances_in_words, str(record.cluster.factor)]
-        self._documents.append(document)
-        self._table.append([run.id, document["state"] or "unknown", *setting, *results])
-
-    def _add_table_job(self, job: TaskJob) -> None:
-        try:
-            document = job.to_dict()
-        except (Error, OSError) as failure:
-            document = {"run": job.id, "state": None, "error": as_error(failure).to_dict()}
-            self.notices.append(as_notice(as_error(failure)))
-        self._table_jobs.append(document)
+    def _add(self, job: Summary) -> None:
+        document, training = job.document, ["", ""]
+        if job.loss:
+            score = f"{job.loss} {text.score(document.get('metrics', {}).get(job.loss))}"
+            training = [str(job.factor), score if document["state"] else text.UNKNOWN]
         seconds, cost = document.get("seconds", {}).get("total"), document.get("cost_usd")
-        setting = [job.record.cluster.backend, job.record.instances_in_words]
-        row = [job.id, document["state"] or "unknown", *setting]
-        self._table.append([*row, "", "", text.seconds(seconds), text.dollars(cost)])
+        row = [document["run"], document["state"] or "unknown", job.backend, job.instances]
+        self._table.append([*row, *training, text.seconds(seconds), text.dollars(cost)])
+        (self._documents if job.loss else self._table_jobs).append(document)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "runs": self._documents,
             "studies": self._studies,
             "table_jobs": self._table_jobs,
+            "endpoints": self._endpoints.documents,
             "notices": self.notices,
         }
 
@@ -104,6 +97,8 @@ class Overview:
         ]
         if self._studies:
             lines += ["", "Studies", *self._studies]
+        if self._endpoints.documents:
+            lines += ["", str(self._endpoints)]
         return "\n".join(lines)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..runs.job import Job
 from ..runs.run import Run, open_job
-from ..store.layout import SEARCH_RECORD, STUDY_RECORD
+from ..store.layout import RUN_RECORD, SEARCH_RECORD, STUDY_RECORD
 from ..store.run_store import RunFiles, RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
@@ -34,4 +34,6 @@ def job_of(files: RunFiles) -> Job[Any]:
     """The job itself, or the one that runs a search. A sweep has many, and is refused."""
     if files.record_name == SEARCH_RECORD:
         return Search(files).run
-    return Run(files.id) if files.record_name == STUDY_RECORD else open_job(files)
+    if files.record_name == STUDY_RECORD:
+        return Run(files.store.find(files.id, RUN_RECORD))
+    return open_job(files)

@@ -37,7 +37,7 @@ def shard_spec(data: Data | None, instances: Counts | None, options: Mapping[str
 
 def predict_spec(data: Data, options: Mapping[str, Any]) -> Spec:
     spec = spec_of(settings_of(data, {**options, "config": []}))
-    _check_has_job(spec, options, (*_JOB_OPTIONS, "stack", "to"))
+    _check_has_job(spec, options, _JOB_OPTIONS)
     return spec
 
 

@@ -21,8 +21,10 @@ from ..data.datasets.inputs import obtain_dataset
 from ..data.datasets.transfer import publish
 from ..models.predicting.predictions import Predictions
 from ..reports.report import Report
+from ..runs.access import Where
 from ..runs.ending import open_store
 from ..runs.lineage import with_template
+from ..runs.model_files import is_model_file
 from ..runs.plan import Plan
 from ..runs.run import Run, find_model
 from ..store import open_storage, workspace
@@ -91,8 +93,8 @@ def shard(
     """
     spec = table_jobs.shard_spec(data, instances, options)
     if runs_as_job(spec.cluster):
-        return table_jobs.dataset_of(table_jobs.plan_shard(spec, open_store()).launch(yes))
-    return shard_here(spec, open_store())
+        return table_jobs.dataset_of(table_jobs.plan_shard(spec, open_store(options)).launch(yes))
+    return shard_here(spec, open_store(options))
 
 
 def shard_here(spec: Spec, store: RunStore) -> Dataset:
@@ -306,7 +308,7 @@ def resume(
         >>> run = gbdtlaunch.resume(run.id, retries=2)
     """
     if isinstance(subject, str | os.PathLike):
-        subject = open_run_or_study(subject, open_store())
+        subject = open_run_or_study(subject, open_store(options))
     planned: Planned[Run | Study | Search]
     planned = plan_resumption(subject, {**options, "instances": instances})
     return planned.launch(yes, detach)
@@ -344,7 +346,10 @@ def replay(
     return plan_replay(subject, data, instances, options).launch(yes)
 
 
-def report(subject: Run | Study | Search | str | os.PathLike[str]) -> Report | Study | Search:
+@with_options
+def report(
+    subject: Run | Study | Search | str | os.PathLike[str], **options: Unpack[Where]
+) -> Report | Study | Search:
     """Write one self-contained HTML page about a run, or write a study's again.
 
     A run's page has its learning curves, importance, validation plots, data, parameters, time,
@@ -360,9 +365,9 @@ def report(subject: Run | Study | Search | str | os.PathLike[str]) -> Report | S
     Example:
         >>> page = gbdtlaunch.report(run).path
     """
-    store = open_store()
-    if isinstance(subject, str | os.PathLike) and Path(subject).is_file():
-        subject = _run_of_model(Path(subject), store)
+    store = open_store(options)
+    if isinstance(subject, str | os.PathLike) and is_model_file(os.fspath(subject)):
+        subject = _run_of_model(find_model(subject, store), store)
     found = open_run_or_study(subject, store) if isinstance(subject, str | os.PathLike) else subject
     if isinstance(found, Run):
         machine.require_xgboost()
@@ -376,13 +381,17 @@ def _run_of_model(path: Path, store: RunStore) -> Run:
     from ..models.loading import find_run, open_booster  # loads XGBoost
 
     _, about = open_booster(path, store=store)
-    if not (found := find_run(path.absolute(), about.run, store=store)):
-        cause = f"a report needs the record of {about.run}, which is not in this workspace"
-        raise Refused(cause, str(path), "Set GBDTLAUNCH_HOME to the workspace that holds it.")
-    return Run(found[0])
+    if found := find_run(path.absolute(), about.run, store=store):
+        return Run(found[0])
+    if store.shared and (files := store.shared.files("runs", about.run)).record_name:
+        return Run(files)
+    cause = f"a report needs the record of {about.run}, which is not in this workspace"
+    remedy = "Name its bucket with --to, or set GBDTLAUNCH_HOME to the workspace that holds it."
+    raise Refused(cause, str(path), remedy)
 
 
-def diff(a: Subject, b: Subject) -> Difference:
+@with_options
+def diff(a: Subject, b: Subject, **options: Unpack[Where]) -> Difference:
     """Compare the settings and the results of two runs, studies or config files.
 
     Args:
@@ -396,7 +405,7 @@ def diff(a: Subject, b: Subject) -> Difference:
         >>> gbdtlaunch.diff(run, deeper).settings["model.params.max_depth"]
         (4, 8)
     """
-    return Difference(a, b, open_store())
+    return Difference(a, b, open_store(options))
 
 
 @with_options
@@ -416,7 +425,7 @@ def predict(
     """Predict from a raw table, with the encodings that the model was trained with.
 
     Args:
-        model: A Run, its id, a Model or a model file.
+        model: A Run, its id, a Model, or a model file or model.tar.gz, here or in s3://.
         data: A table in any form that `shard` takes, with or without its label.
         out: A CSV or .parquet file to stream to, or a folder for parts: text that ends in "/",
             here or in s3://. Without it, the result is held in memory.
@@ -448,7 +457,7 @@ def predict(
             "Call gbdtlaunch.load(model).predict(rows).",
         )
     spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
-    store = open_store()
+    store = open_store(options)
     if runs_as_job(spec.cluster):
         asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
         planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
@@ -464,11 +473,12 @@ def predict(
         return predict_table(path, results, spec, target, overwrite, executor)
 
 
-def load(model: Run | str | os.PathLike[str]) -> "Model":
+@with_options
+def load(model: Run | str | os.PathLike[str], **options: Unpack[Where]) -> "Model":
     """Open a trained model, to score many tables or single rows, and to explain it.
 
     Args:
-        model: A Run, its id, or a model file.
+        model: A Run, its id, or a model file or model.tar.gz, here or in s3://.
 
     Returns:
         The Model, with `predict`, `transform`, `importance` and `booster`.
@@ -484,7 +494,7 @@ def load(model: Run | str | os.PathLike[str]) -> "Model":
     from ..models.model import Model  # loads XGBoost
 
     with aws_errors_as_refused():
-        store = open_store()
+        store = open_store(options)
         return Model(find_model(model, store), store)
 
 
@@ -499,7 +509,7 @@ def export(
     It creates nothing on SageMaker.
 
     Args:
-        model: A Run, its id, or a model file.
+        model: A Run, its id, or a model file or model.tar.gz, here or in s3://.
         out: A .tar.gz file, here or in s3://. A folder gets model.tar.gz.
 
     Returns:
@@ -512,6 +522,6 @@ def export(
         >>> request = gbdtlaunch.export(run, "model.tar.gz").request
     """
     machine.require_xgboost()
-    spec, store = build_spec(options), open_store()
+    spec, store = build_spec(options), open_store(options)
     with aws_errors_as_refused():
         return export_model(find_model(model, store), os.fspath(out), spec, store)

@@ -10,6 +10,7 @@ from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, ShardFormatNa
 from ..data.datasets.dataset import Dataset
 from ..jobs.estimates.workload import Resources
 from ..jobs.training.params import TrainParams
+from ..store.s3 import is_s3
 from .base import Backend, Capabilities, TrainingPlanner
 
 # The module that defines each backend's `BACKEND`.
@@ -50,10 +51,13 @@ def candidate_resources(
 
 
 def planner_for(spec: Spec, training: TrainParams, account: Account) -> TrainingPlanner:
-    if spec.cluster.backend == "dask":  # in SageMaker Studio, its uploads too need the SDK's key
+    if spec.cluster.backend != "sagemaker" and (is_s3(spec.data.to) or spec.cluster.stack):
         from .sagemaker.account.defaults import with_upload_key
+        from .sagemaker.account.stack import root_of
 
-        spec = with_upload_key(spec, spec.data.to)
+        to = root_of(account, spec.data.to, spec.cluster.stack)
+        spec = spec.model_copy(update={"data": spec.data.model_copy(update={"to": to})})
+        spec = with_upload_key(spec, to)  # in SageMaker Studio, uploads need the SDK's key
     planner = backend_of(spec.cluster).planner(spec, training, account)
     # A planner may check its capabilities sooner, to list those refusals along with its own.
     able = capabilities(planner.cluster)

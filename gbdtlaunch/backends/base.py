@@ -7,9 +7,9 @@ gets the rounds, metrics and model back.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from ..common import machine
 from ..common.aws import Account
@@ -23,9 +23,18 @@ from ..jobs.record import JobRecord, RunRecord
 from ..jobs.status import ENDED, JobStatus, Status, status_from_reports
 from ..jobs.training.params import TrainParams, version_problems
 from ..jobs.training.spec import JobSpec
-from ..runtime.run_directory import Outcome, RunDirectory
+from ..runtime.run_directory import (
+    MODEL,
+    OUTCOME,
+    RESTARTS,
+    STOP,
+    Outcome,
+    RunDirectory,
+    report_name,
+)
 from ..store.run_store import RunFiles
 
+T = TypeVar("T")
 Why = tuple[str, str]  # the cause and the remedy of a refusal
 
 
@@ -83,6 +92,7 @@ class DryRun:
     facts: dict[str, str] = field(default_factory=dict)  # shown with the plan
     context: dict[str, Any] = field(default_factory=dict)  # stored in the job's record
     stage: Callable[[], None] = lambda: None  # uploads what the request refers to
+    root: str | None = None  # for a job with a Task: where its record goes, if not the workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +134,10 @@ class Scheduler(ABC):
     def adopt(self) -> None:  # noqa: B027
         """Start the job if the process that was submitting it died first."""
 
+    def with_credentials(self, action: Callable[[], T]) -> T:
+        """Run an action that may call AWS, and say what expired credentials mean for the job."""
+        return action()
+
     @abstractmethod
     def describe(self) -> JobStatus: ...
 
@@ -141,7 +155,7 @@ class TrainingPlanner(ABC):
 
     cluster: ClusterSpec  # with the backend's defaults filled in
     to: str | None  # the root, if it is not the workspace
-    folder: Path  # holds `runs/`, and `datasets/` for a table that planning shards
+    folder: Path  # holds `datasets/` for a table that planning shards
     # The cluster options that make the backend run our own worker, if it has another trainer.
     script_mode_options: ClassVar[Mapping[str, Any]] = {}
     # Where the user left the mode open: whether the job needs script mode, or could change to it.
@@ -172,6 +186,13 @@ class TrainingPlanner(ABC):
     def accept(self, dataset: Dataset) -> Dataset:
         """The Dataset, or a copy of it that the instances can read."""
 
+    def location_of(self, dataset: Dataset) -> str:
+        """Where an accepted Dataset, or one of its folds, is once the job has been submitted."""
+        return dataset.location
+
+    def create_root(self) -> None:  # noqa: B027
+        """Create the root's bucket, if it is a default one that does not exist yet."""
+
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         """The metrics that are averaged over instances instead of computed on all rows."""
         return []
@@ -192,15 +213,18 @@ class TrainingReader:
 
     def status(self) -> Status:
         """Once the run has ended, this also collects its results into its files."""
-        directory = RunDirectory(self._scheduler.files.local_folder())
-        job, outcome = self._scheduler.describe(), None
-        if job.state in ENDED:
-            outcome = directory.read_outcome() or Outcome("failed", job.reason)
-        return status_from_reports(directory, self._record, outcome)
+        job, files, outcome = self._scheduler.describe(), self._scheduler.files, None
+        reports = map(report_name, range(self._record.cluster.instances))
+        with files.checkout(OUTCOME, RESTARTS, STOP, *reports) as folder:
+            directory = RunDirectory(folder)
+            if job.state in ENDED:
+                outcome = directory.read_outcome() or Outcome("failed", job.reason)
+            status = status_from_reports(directory, self._record, outcome)
+        return replace(status, model=status.model and str(files.local_folder() / MODEL))
 
     def stored_status(self) -> Status | None:
         """The status, if it is known without the network."""
-        return self.status()
+        return None if self._scheduler.files.needs_network else self.status()
 
 
 @dataclass(frozen=True)

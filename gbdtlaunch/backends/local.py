@@ -15,10 +15,9 @@ from ..jobs.training.notices import varying_model
 from ..jobs.training.params import TrainParams
 from ..jobs.training.spec import JobSpec
 from ..runtime.supervise import supervisor
-from ..store import workspace
 from ..store.run_store import RunFiles
 from . import supervised
-from .base import Backend, Capabilities, TrainingDryRun, TrainingPlanner
+from .base import Backend, Capabilities, TrainingDryRun
 
 
 class LocalScheduler(supervised.SupervisedScheduler):
@@ -31,16 +30,16 @@ class LocalScheduler(supervised.SupervisedScheduler):
         return Capabilities(supervised.sagemaker_options() | {"scheduler": scheduler})
 
 
-class LocalPlanner(TrainingPlanner):
+class LocalPlanner(supervised.SupervisedPlanner):
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
         instances = max(spec.instance_counts)
         unsupported = LocalScheduler.capabilities(spec.cluster).problems(spec.cluster)
-        refuse([*unsupported, *_problems(spec, training, instances)])
+        refuse([*unsupported, *_problems(training, instances)])
         machine.require_xgboost()
         self._threads = training.threads or machine.threads_each(instances)
         self.cluster = spec.cluster.model_copy(update={"threads": self._threads})
-        self.folder = workspace.absolute(spec.data.to or workspace.home())
-        self.to = spec.data.to and str(self.folder)
+        self.set_root(spec, account)
+        self._region = self.bucket.region() if self.bucket else None
 
     @staticmethod
     def candidate_resources(
@@ -49,17 +48,27 @@ class LocalPlanner(TrainingPlanner):
         return [_resources(instances, training.threads) for instances in counts]
 
     def accept(self, dataset: Dataset) -> Dataset:
-        return download(dataset)
+        return dataset if self.bucket else download(dataset)
 
     def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun:
-        job = job_spec.worker_job(self._threads, tracker_host="127.0.0.1")
+        location = self.location_of(job_spec.dataset)
+        job = job_spec.worker_job(self._threads, "127.0.0.1", location, self.location_of)
         job = replace(job, gpu_slots=list(range(job.instances)))
+        job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
         resources = _resources(job.instances, job.threads)
         notices = list(varying_model(job))
-        location = job_spec.dataset.location
         return TrainingDryRun(
-            job.to_dict(), job_spec.cluster, notices=notices, dataset=location, resources=resources
+            job.to_dict(),
+            job_spec.cluster,
+            notices=notices,
+            dataset=location,
+            resources=resources,
+            stage=lambda: self._stage(job_spec),
         )
+
+    def _stage(self, job_spec: JobSpec) -> None:
+        for dataset in (job_spec.dataset, *job_spec.folds):
+            self.upload(dataset)
 
 
 BACKEND = Backend(LocalScheduler, LocalPlanner)
@@ -69,12 +78,7 @@ def _resources(instances: int, threads: int | None) -> Resources:
     return supervised.local_resources("this machine", instances, threads, startup=0.15)
 
 
-def _problems(spec: Spec, training: TrainParams, instances: int) -> Iterator[Problem]:
-    switch = "Add --backend sagemaker or dask, or leave this out."
-    if "://" in (spec.data.to or ""):
-        yield Problem(
-            "the local backend requires --to to be a folder", f"--to {spec.data.to}", switch
-        )
+def _problems(training: TrainParams, instances: int) -> Iterator[Problem]:
     if training.wants_gpu:
         place = f"-p device={training.params['device']}"
         if (gpus := machine.gpus()) < instances:

@@ -5,6 +5,7 @@ a lease in the bucket, by which any machine can tell that it is alive.
 """
 
 import os
+import runpy
 import shutil
 import sys
 import threading
@@ -15,23 +16,20 @@ from functools import partial
 from pathlib import Path
 
 from ..common.aws import Account, AwsError
-from ..runtime.run_directory import ID_TABLES, MODEL, OUTCOME, PARENT, STOP
+from ..runtime.run_directory import CHECKPOINT, ID_TABLES, MODEL, OUTCOME, PARENT, RESTARTS, STOP
 from ..runtime.util.retrying import retry
 from ..store import leases
 from ..store.folder import Folder
-from ..store.layout import SUPERVISOR_LOCK
+from ..store.layout import RUN_RECORD, SUPERVISOR_LOCK, SUPERVISOR_LOG
 from ..store.locks import Busy
 from ..store.run_cache import CacheRecord
 from ..store.s3 import S3Prefix
 
-MIRROR_RECORD = "mirror.json"  # in the folder: a CacheRecord, which says where the run is
-READY = b"ready\n"  # tells the launcher that the supervisor has the lease
-CHECKPOINT, RESTARTS = "checkpoint.zip", "restarts.json"
 OUTAGE_SECONDS = 900.0  # how long the results of an ended run wait for S3
 
 _SYNC_SECONDS = (0.25, 5.0)  # the shortest and longest wait between uploads
-_INPUTS = (ID_TABLES, PARENT, CHECKPOINT, "workers/")  # the logs of earlier launches are added to
-_OUTPUTS = (CHECKPOINT, RESTARTS, "workers/", "supervisor.log")
+_INPUTS = (RUN_RECORD, ID_TABLES, PARENT, CHECKPOINT, "workers/")  # the logs go on growing
+_OUTPUTS = (CHECKPOINT, RESTARTS, "workers/", SUPERVISOR_LOG)
 
 
 class _Mirror:
@@ -79,12 +77,9 @@ class _Mirror:
 
 
 @contextmanager
-def mirrored(path: Path) -> Iterator[None]:
-    """Mirror the supervisor's folder during the block, if it stands for a run in a bucket."""
-    if not (path / MIRROR_RECORD).exists():
-        yield
-        return
-    target, done = CacheRecord.load(path / MIRROR_RECORD), threading.Event()
+def mirrored(path: Path, target: CacheRecord) -> Iterator[None]:
+    """Hold the run's lease and mirror the folder during the block, and then delete the folder."""
+    done = threading.Event()
     bucket = S3Prefix(target.location, Account(target.profile, target.region), target.kms_key)
     try:
         with leases.wait_for(bucket, SUPERVISOR_LOCK) as renew:
@@ -108,5 +103,16 @@ def mirrored(path: Path) -> Iterator[None]:
 def _tell_launcher() -> None:
     """Standard output is a pipe to the launcher, which may have died. From here it is the log."""
     with suppress(BrokenPipeError):
-        os.write(1, READY)
+        os.write(1, b"the lease is held\n")
     os.dup2(2, 1)
+
+
+def main(supervisor: str, target: str, job_file: str) -> None:
+    """Do what `python -m SUPERVISOR JOB_FILE` does, for the run in the bucket at `target`."""
+    with mirrored(Path(job_file).parent, CacheRecord.model_validate_json(target)):
+        sys.argv[1:] = [job_file]
+        runpy.run_module(supervisor, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,26 +1,35 @@
 """Shared by the local and Dask backends, whose supervisor is a process on this machine."""
 
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 from ..common import machine
-from ..config.spec import SageMakerSpec
+from ..common.aws import Account
+from ..common.errors import Refused
+from ..config.spec import SageMakerSpec, Spec
+from ..data.datasets import transfer
+from ..data.datasets.dataset import Dataset
 from ..jobs.estimates.workload import Resources
 from ..jobs.record import JobRecord
-from ..jobs.status import JobStatus
-from ..runtime.run_directory import Outcome, RunDirectory, write_json
+from ..jobs.status import JobStatus, read_outcome
+from ..runtime.run_directory import STOP, Outcome, RunDirectory, log_name, write_json
 from ..runtime.util import memory
-from ..runtime.util.files import write_atomically
-from ..store.layout import LAUNCH_LOCK
-from ..store.locks import file_lock, is_held
+from ..store import open_storage, workspace
+from ..store.layout import LAUNCH_LOCK, SUPERVISOR_LOCK, SUPERVISOR_LOG
+from ..store.locks import file_lock
 from ..store.run_store import RunFiles
-from .base import Scheduler, Why
+from ..store.s3_run_store import RunPrefix
+from .base import Scheduler, TrainingPlanner, Why
 
-_LOCK = "supervisor.lock"  # held by the supervisor for as long as it lives
-_VANISHED = "the supervisor ended without a result: it was killed, or the machine restarted"
+_BUCKET_POLL_SECONDS = (0.25, 5.0)
+_MIRROR = f"{__package__}.mirror"  # runs a supervisor for a run in a bucket
+VANISHED = "the supervisor ended without a result: it was killed, or the machine restarted"
 
 
 def local_resources(
@@ -44,6 +53,30 @@ def sagemaker_options() -> dict[str, Why]:
     return dict.fromkeys(SageMakerSpec.model_fields, why)
 
 
+class SupervisedPlanner(TrainingPlanner):
+    """If the root is in a bucket, the shards are uploaded to it, and workers read them there."""
+
+    def set_root(self, spec: Spec, account: Account) -> None:
+        root = open_storage(spec.data.to or str(workspace.home()), account, spec.cluster.kms_key)
+        self.bucket = None if root.local_path else root
+        self.folder = root.local_path or workspace.home()
+        self.to = spec.data.to and root.location
+        self._uploaded: set[str] = set()
+
+    def location_of(self, dataset: Dataset) -> str:
+        if self.bucket and dataset.storage.local_path:
+            return self.bucket.uri(f"datasets/{dataset.id}")
+        return dataset.location
+
+    def upload(self, dataset: Dataset) -> bool:
+        """Upload a Dataset unless it is where the workers look. Returns whether it was sent."""
+        if not (self.bucket and dataset.storage.local_path) or dataset.id in self._uploaded:
+            return False
+        transfer.upload(dataset, self.bucket.within(f"datasets/{dataset.id}"))
+        self._uploaded.add(dataset.id)
+        return True
+
+
 class SupervisedScheduler(Scheduler):
     """Runs `python -m SUPERVISOR job.json` in the background. `job.json` is the job's request."""
 
@@ -52,45 +85,68 @@ class SupervisedScheduler(Scheduler):
 
     def __init__(self, files: RunFiles, record: JobRecord) -> None:
         super().__init__(files, record)
-        self._directory = RunDirectory(files.local_folder())
         self._lines: list[str] = []
         self._read = [0] * record.cluster.instances
+        if files.is_remote:
+            self.poll_seconds = _BUCKET_POLL_SECONDS
 
     def environment(self) -> Mapping[str, str] | None:
         """The supervisor's environment, or None for that of this process."""
         return None
 
     def submit(self) -> None:
-        folder, job = self._directory.folder, self._directory.job
-        with file_lock(folder / _LOCK) as lock, (folder / "supervisor.log").open("a") as log:
-            write_json(job, self.record.request)
+        if isinstance(self.files, RunPrefix):
+            self._submit_mirrored(self.files)
+            return
+        folder = self.files.local_folder()
+        with file_lock(folder / SUPERVISOR_LOCK) as lock:
+            self._start(folder, self.record.request, [self.supervisor], pass_fds=[lock])
+
+    def _submit_mirrored(self, files: RunPrefix) -> None:
+        """Return once the supervisor has its lease, so that the run never seems abandoned."""
+        folder = Path(tempfile.mkdtemp(prefix=f"gbdtlaunch-{self.record.id}-"))
+        request = self.record.request | {"storage": str(folder)}
+        command = [_MIRROR, self.supervisor, files.access.model_dump_json()]
+        process = self._start(folder, request, command, stdout=subprocess.PIPE)
+        assert process.stdout
+        with process.stdout as pipe:
+            if not pipe.readline():
+                process.wait()
+                why = (folder / SUPERVISOR_LOG).read_text().strip().rpartition("\n")[2]
+                shutil.rmtree(folder)
+                remedy = "Check this machine's access to the bucket, and run the command again."
+                raise Refused(f"the supervisor could not start ({why})", files.location, remedy)
+
+    def _start(
+        self, folder: Path, request: object, command: list[str], **options: Any
+    ) -> "subprocess.Popen[bytes]":
+        write_json(job := RunDirectory(folder).job, request)
+        with (folder / SUPERVISOR_LOG).open("a") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", self.supervisor, job],
+                [sys.executable, "-P", "-m", *command, job],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
                 stderr=log,
                 env=self.environment(),
-                pass_fds=[lock],
                 start_new_session=True,  # it outlives this process and its terminal
+                **{"stdout": log} | options,
             )
         threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
+        return process
 
     def describe(self) -> JobStatus:
         # Check in this order: the launcher releases its lock after the supervisor takes its own.
-        if self.files.is_leased(LAUNCH_LOCK) or is_held(self._directory.folder / _LOCK):
+        if self.files.is_leased(LAUNCH_LOCK) or self.files.is_leased(SUPERVISOR_LOCK):
             return JobStatus(state="running")
-        outcome = self._directory.read_outcome() or Outcome("failed", _VANISHED)
+        outcome = read_outcome(self.files) or Outcome("failed", VANISHED)
         return JobStatus(state=outcome.state, reason=outcome.reason)
 
     def logs(self) -> list[str]:
         for rank, start in enumerate(self._read):
-            if self._directory.log(rank).exists():
-                with self._directory.log(rank).open("rb") as log:
-                    log.seek(start)
-                    lines = log.read().split(b"\n")[:-1]  # the last may be half written
-                self._read[rank] += sum(len(line) + 1 for line in lines)
-                self._lines += [f"[{rank}] {line.decode(errors='replace')}" for line in lines]
+            new = self.files.read_from(log_name(rank), start)
+            lines = new.split(b"\n")[:-1]  # the last may be half written
+            self._read[rank] += sum(len(line) + 1 for line in lines)
+            self._lines += [f"[{rank}] {line.decode(errors='replace')}" for line in lines]
         return self._lines
 
     def cancel(self, reason: str) -> None:
-        write_atomically(self._directory.stop_request, reason.encode())
+        self.files.write(STOP, reason.encode())

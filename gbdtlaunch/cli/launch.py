@@ -29,8 +29,7 @@ def launch(
     try:
         result = planned.launch(yes=True, detach=detach)
     except RunFailed as failure:
-        search = failure.run.record.study
-        show(Search(search) if search else failure.run, as_json)
+        show(Search.of(failure.run) if failure.run.record.study else failure.run, as_json)
         echo(f"error: {failure}", err=True)
         raise typer.Exit(1) from None
     show_result(result, as_json)

@@ -57,7 +57,7 @@ class AwsError(Error):
 
 class Account:
     def __init__(self, profile: str | None = None, region: str | None = None) -> None:
-        self.profile, self._region = profile, region
+        self.profile, self.given_region = profile, region
         self._session: Any = None
         self._clients: dict[tuple[str, str | None, bool], Any] = {}
         self._lock = threading.RLock()  # clients may be shared between threads; sessions may not
@@ -65,13 +65,13 @@ class Account:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle no credentials: a Dask worker that receives an Account finds its own."""
-        return _worker_account, (self.profile, self._region, self.command_id)
+        return _worker_account, (self.profile, self.given_region, self.command_id)
 
     @property
     def session(self) -> Any:
         with self._lock, translate_aws_errors("--profile"):
             if self._session is None:
-                region = self._region or os.environ.get("AWS_REGION")  # boto3 alone ignores this
+                region = self.given_region or os.environ.get("AWS_REGION")  # boto3 ignores it
                 self._session = _new_session(self.profile, region)
         return self._session
 
@@ -201,7 +201,8 @@ def _remedy(code: str, place: str) -> str:
     if code in _DENIED and place.startswith("s3://"):
         return (
             "Check who owns the bucket, and your access to it. The stack's launcher policy covers "
-            "the stack's bucket, and Studio's usual policy only paths that contain `sagemaker`."
+            "the stack's bucket once `gbdtlaunch setup` has updated it, and Studio's usual policy "
+            "only paths that contain `sagemaker`."
         )
     if code in _DENIED and place.startswith("--stack"):
         return (

@@ -55,6 +55,7 @@ class RunRecord(JobRecord):
     instance_counts: list[int]  # those that divide the shards
     rounds: int  # asked for
     loss: str  # the metric that is shown for the run in a table
+    params: dict[str, Any] | None = None  # earlier releases have them only in the config
     parent: ParentRecord | None = None  # the model that `rounds` are added to
     study: str | None = None  # the id of the search whose trials this job runs
     trials: int | None = None  # asked for
@@ -90,4 +91,7 @@ def read_record(files: RunFiles) -> JobRecord:
     if files.record_name == TABLE_JOB_RECORD:
         released = files.load(TABLE_JOB_RECORD, TableJobRecord)
         return JobRecord.parse(released.as_job_record(), files.uri(TABLE_JOB_RECORD))
-    return files.load(RUN_RECORD, RunRecord if trains(files) else JobRecord)
+    record = files.load(RUN_RECORD, RunRecord if trains(files) else JobRecord)
+    files.encrypt_with(record.cluster.kms_key)
+    cluster = record.cluster.model_copy(update={"profile": files.profile(record.cluster.profile)})
+    return record.model_copy(update={"cluster": cluster})

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from ..common.text import size
 from ..runtime.job import Job
-from ..runtime.run_directory import Event, Outcome, Report, RunDirectory
+from ..runtime.run_directory import OUTCOME, Event, Outcome, Report, RunDirectory
 from ..runtime.util.memory import machine_bytes
 from ..store.records import Record
+from ..store.run_store import RunFiles
 from .estimates.memory import peak_memory
 from .record import RunRecord
 from .strategies import strategy_of
@@ -132,6 +133,11 @@ def status_from_reports(
             Job.from_dict(record.request), rows
         ),
     )
+
+
+def read_outcome(files: RunFiles) -> Outcome | None:
+    with files.checkout(OUTCOME) as folder:
+        return RunDirectory(folder).read_outcome()
 
 
 def last_to_reach(event: Event, reports: Sequence[Report | None]) -> float | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xgboost
 
-from ..common.errors import Refused
+from ..common.errors import Error, Refused
 from ..jobs.record import RunRecord
 from ..runtime.model_file.grafting import Mixture, extract_expert
 from ..runtime.model_file.stored_answers import MisreadModel, check_answers
@@ -78,8 +78,9 @@ def find_run(
     model_file: Path, run_id: str, *, store: RunStore
 ) -> tuple[RunFiles, RunRecord] | None:
     """The files and record of the run that trained a model, beside the model or in the store."""
-    for files in (store.at(model_file.parent), store.files("runs", run_id)):
-        with suppress(Refused, OSError):
+    for location in (model_file.parent, store.files("runs", run_id).location):
+        with suppress(Error, OSError):
+            files = store.at(location)
             record = files.load(RUN_RECORD, RunRecord)
             if record.id == run_id:
                 return files, record

@@ -19,6 +19,7 @@ from ..store import workspace
 from ..store.layout import RUN_RECORD
 from ..store.records import damaged
 from ..store.run_store import RunFiles
+from .summary import Summary
 
 OUTAGE_SECONDS = 900.0
 
@@ -40,14 +41,14 @@ class Job(text.ShownAsFacts, Generic[S]):
         self._open()
 
     def _open(self) -> None:
-        self._stamp, self.record = self.files.stamp(RUN_RECORD), read_record(self.files)
+        self.stamp, self.record = self.files.stamp(RUN_RECORD), read_record(self.files)
         try:
             self.scheduler = backend_of(self.record.cluster).scheduler(self.files, self.record)
         except KeyError as missing:  # the record leaves the backend's request unchecked
             raise damaged(f"it lacks {missing}", self.files.uri(RUN_RECORD)) from None
 
     def _reopen_if_resumed(self) -> None:
-        if self.files.stamp(RUN_RECORD) != self._stamp:
+        if self.files.stamp(RUN_RECORD) != self.stamp:
             self._open()
 
     @abstractmethod
@@ -59,6 +60,10 @@ class Job(text.ShownAsFacts, Generic[S]):
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
+
+    def shared_summary(self) -> Summary:
+        """What the listing of a bucket shows of the job."""
+        return Summary.of(self.record, self.to_dict())
 
     @property
     def id(self) -> str:
@@ -141,7 +146,10 @@ class TaskJob(Job[JobStatus]):
     """The view of a job whose result is the JSON document of its command: `shard` or `predict`."""
 
     def status(self) -> JobStatus:
-        return self.scheduler.describe()
+        status = self.scheduler.describe()
+        if status.state in ENDED:  # such a job is never launched again
+            self.files.settle()
+        return status
 
     def wait(self) -> Self:
         """An error on the job's instances is raised here with its own cause, place and remedy."""

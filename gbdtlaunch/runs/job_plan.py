@@ -1,6 +1,7 @@
 """A JobPlan: a job of any kind that has been checked, and the steps that submit it."""
 
 import copy
+import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any, Generic, TypeVar
 from ..backends import backend_of
 from ..backends.base import DryRun
 from ..common import text
-from ..common.aws import aws_errors_as_refused
-from ..common.console import announce
+from ..common.aws import Account, aws_errors_as_refused
+from ..common.console import announce, log
 from ..common.errors import Refused
+from ..config.spec import ClusterSpec
 from ..jobs.definition import JobDef
 from ..jobs.record import JobRecord, Kind, read_record
-from ..runtime.run_directory import OUTCOME, Outcome, write_json
+from ..runtime.run_directory import OUTCOME, Outcome
 from ..store import workspace
 from ..store.layout import LAUNCH_LOCK, RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
@@ -107,6 +109,7 @@ class JobPlan(text.ShownAsFacts, Generic[J]):
 
     def _start(self) -> None:
         self.run = self._save()  # first, so that whatever happens the job can be found
+        log.info("Run %s", self.id)
         try:
             self.run.scheduler.submit()
         except Refused as refusal:
@@ -121,13 +124,13 @@ class JobPlan(text.ShownAsFacts, Generic[J]):
     def record_failure(self, reason: str) -> None:
         """Keep a job that the backend refused, so that its study shows it as failed."""
         self.run = self._save()
-        write_json(self.files.local_folder() / OUTCOME, vars(Outcome("failed", reason)))
+        self.files.write(OUTCOME, json.dumps(vars(Outcome("failed", reason))).encode())
 
     def _save(self) -> J:
         self._write_inputs()
         self.files.save(RUN_RECORD, self.record.model_copy(update={"submitted": time.time()}))
         self._store.register(self.files)
-        return self._view(self._store.at(self.files.location))
+        return self._view(self.files.store.at(self.files.location))
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `--dry-run --json` prints."""
@@ -161,7 +164,14 @@ def plan_task(kind: Kind, job: JobDef, store: RunStore) -> JobPlan[TaskJob]:
         request=dry_run.request,
         context=dry_run.context,
     )
-    return JobPlan(record, dry_run, store.files("runs", job.id), store, TaskJob)
+    root = store_for(record.cluster, dry_run.root, store)
+    return JobPlan(record, dry_run, root.files("runs", job.id), store, TaskJob)
+
+
+def store_for(cluster: ClusterSpec, root: str | None, store: RunStore) -> RunStore:
+    """The store that a job on this cluster is recorded in: that of `root`, or else `store`."""
+    account = Account(cluster.profile, cluster.region)
+    return store.under(root, account, cluster.kms_key) if root else store
 
 
 def check_consent(billed: bool, consent: object, max_cost_usd: float | None) -> None:

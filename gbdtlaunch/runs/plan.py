@@ -29,7 +29,7 @@ from ..jobs.training.spec import JobSpec
 from ..models import metadata
 from ..models.categories import category_names, non_ascii_notices
 from ..runtime.objectives.objective import objective_of
-from ..runtime.run_directory import ID_TABLES, PARENT, RunDirectory
+from ..runtime.run_directory import ID_TABLES, MODEL, OUTCOME, PARENT, RESTARTS, STOP, report_name
 from ..store import workspace
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
@@ -52,9 +52,10 @@ class Plan(JobPlan[Run]):
     ) -> None:
         """With the `files` of a run that has ended, this is the plan to resume it."""
         planner, training, manifest = config.planner, config.training, config.dataset.manifest
-        self.config, search, root = config, config.search, config.store.under(planner.folder)
+        self.config, search, root = config, config.search, config.root
+        earlier = Run(files) if files and files.exists(RUN_RECORD) else None
         files = root.at(files.location) if files else root.files("runs", workspace.new_id("run"))
-        earlier = Run(files) if files.exists(RUN_RECORD) else None
+        self._earlier_instances = earlier.record.cluster.instances if earlier else 0
         launch = earlier.record.launches + 1 if earlier else 1
         inexact, run_id = planner.inexact_metrics(training), files.id
         self._job_spec = JobSpec(
@@ -89,6 +90,7 @@ class Plan(JobPlan[Run]):
             instance_counts=self._instance_counts,
             rounds=training.rounds,
             loss=_loss(config),
+            params=config.params,
             notices=notices + dry_run.notices,
             request=dry_run.request,
             context=dry_run.context,
@@ -161,7 +163,9 @@ class Plan(JobPlan[Run]):
         super()._start()
 
     def _write_inputs(self) -> None:
-        RunDirectory(self.files.local_folder()).clear_outcome()
+        if self.record.launches > 1:  # the checkpoint and the logs stay
+            reports = map(report_name, range(self._earlier_instances))
+            self.files.delete(OUTCOME, STOP, RESTARTS, MODEL, *reports)
         if parent := self.config.training.parent:
             self.files.write(PARENT, parent.content)
         store_config(self.files, self.spec)
@@ -230,6 +234,7 @@ def plan_resume(saved: Layer, files: RunFiles, changes: Mapping[str, Any], store
         refuse(list(requested_strategy(spec_of(saved)).resize_problems()))
     if copy_of_parent := own_copy_of_parent(files):
         saved = merged(saved, {"model": {"from": copy_of_parent}})
+    given["profile"] = given.get("profile") or files.profile(cluster.get("profile"))
     # A cap covered the first launch. Its runtime limit stays, but paying again needs consent.
     spec = spec_of(merged(saved, {"cluster": {"max_cost": None} | given}))
     config = resolve_config(spec, store)

@@ -1,7 +1,7 @@
 """Records a run's data and versions in its saved config, and compares them on replay."""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
 from typing import Any
 
@@ -42,17 +42,22 @@ def recipe_of(dataset: Dataset) -> dict[str, Any]:
 
 
 def provenance_of(
-    dataset: Dataset, instances: Sequence[int], derived: list[str], folds: Sequence[Dataset] = ()
+    dataset: Dataset,
+    instances: Sequence[int],
+    derived: list[str],
+    folds: Sequence[Dataset] = (),
+    locate: Callable[[Dataset], str] = lambda dataset: dataset.location,
 ) -> Provenance:
+    """`locate` gives where a Dataset is kept, which for a run in a bucket is the bucket."""
     return Provenance(
         dataset=dataset.id,
-        location=dataset.location,
+        location=locate(dataset),
         recipe=recipe_of(folds[0] if folds else dataset),
         instances=list(instances),
         versions=versions(),
         machine=machine.description(),
         derived=derived,
-        folds=[fold.location for fold in folds] or None,
+        folds=[locate(fold) for fold in folds] or None,
         steps=steps.names if (steps := dataset.manifest.encoding.steps) else None,
     )
 

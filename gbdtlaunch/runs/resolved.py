@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 from ..backends import capabilities, planner_for, readable_formats
 from ..backends.base import TrainingPlanner
@@ -18,8 +19,9 @@ from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
 from ..store.folder import Folder
-from ..store.run_store import RunStore
+from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
+from .job_plan import store_for
 from .lineage import check_continues, implied_by, with_parent, with_template
 from .provenance import changes_since, data_for, provenance_of
 
@@ -34,27 +36,41 @@ class ResolvedConfig:
     derived: list[str]
     search: SearchSpec | None = None
 
-    def resolved(self, cluster: ClusterSpec, sweep: SweepSpec | None = None) -> Spec:
-        """The spec to save, with every default filled in so that a replay does the same."""
-        params = self.training.params | self.training.given_constraints
-        search, parent = self.search, self.training.parent
+    @cached_property
+    def root(self) -> RunStore:
+        """The store that the runs are recorded in."""
+        return store_for(self.planner.cluster, self.planner.to, self.store)
+
+    def new_study(self, id: str) -> RunFiles:
+        """A study is in its runs' bucket. With a folder as their root, it is in the workspace."""
+        return (self.store if self.root.storage.local_path else self.root).files("studies", id)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The hyperparameters as a config has them."""
+        params, search = self.training.params | self.training.given_constraints, self.search
         if self.training.early_stopping_rounds and not (search and search.first_rounds):
             params["early_stopping_rounds"] = self.training.early_stopping_rounds
+        return params
+
+    def resolved(self, cluster: ClusterSpec, sweep: SweepSpec | None = None) -> Spec:
+        """The spec to save, with every default filled in so that a replay does the same."""
+        search, parent, locate = self.search, self.training.parent, self.planner.location_of
         to = {"to": self.planner.to} if self.planner.to else {}
         counts = (sweep and sweep.instances) or [cluster.instances]
         return Spec(
-            data=DataSpec.model_validate({"source": self.dataset.location, **to}),
+            data=DataSpec.model_validate({"source": locate(self.dataset), **to}),
             model=ModelSpec(
                 **{"from": parent.record.model} if parent else {},
                 rounds=self.training.rounds,
-                params=params,
+                params=self.params,
                 **self.training.strategy.model_options(),
             ),
             cluster=cluster,
             sweep=sweep,
             tune=search and search.saved(),
             provenance=provenance_of(
-                self.dataset, counts, self.derived, search.folds if search else ()
+                self.dataset, counts, self.derived, search.folds if search else (), locate
             ),
         )
 

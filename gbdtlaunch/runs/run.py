@@ -1,21 +1,28 @@
 """A Run: the view of a job that trains."""
 
+import copy
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from ..backends import backend_of
 from ..common import text
 from ..common.console import announce
 from ..common.errors import Refused
+from ..config.stored import stored_config
 from ..jobs.record import TRAINING_KINDS, RunRecord, trains
 from ..jobs.status import ENDED, Status, WorkerUse
 from ..store import workspace
 from ..store.layout import CONFIG, RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
-from .ending import open_store, record_if_ended
+from ..store.s3 import is_s3
+from .access import Where, checked
+from .ending import fetch_model, open_store, record_if_ended
 from .job import Job, JobFailed, TaskJob
+from .model_files import download, is_archive, run_that_stored, run_with_id_tables, unpack
+from .summary import Summary
 
 
 class RunFailed(JobFailed):
@@ -32,8 +39,10 @@ class Run(Job[Status]):
 
     record: RunRecord
 
-    def __init__(self, run: str | os.PathLike[str] | RunFiles) -> None:
-        super().__init__(run if isinstance(run, RunFiles) else open_store().find(run, RUN_RECORD))
+    def __init__(self, run: str | os.PathLike[str] | RunFiles, **where: Unpack[Where]) -> None:
+        if not isinstance(run, RunFiles):
+            run = open_store(checked(where)).find(run, RUN_RECORD)
+        super().__init__(run)
 
     def _open(self) -> None:
         super()._open()
@@ -44,7 +53,21 @@ class Run(Job[Status]):
 
     @property
     def folder(self) -> Path:
-        return self.files.local_folder()
+        return self.files.fetch()
+
+    @property
+    def params(self) -> dict[str, Any] | None:
+        """The hyperparameters, or for a search's run those of its best trial once it completes."""
+        if self.record.study:
+            self.status()  # so that the end-of-run hook has stored the best trial's config
+        return self._params()
+
+    def _params(self) -> dict[str, Any] | None:
+        if self.record.params is not None and not self.record.study:
+            return copy.deepcopy(self.record.params)
+        with suppress(Refused, KeyError):  # a damaged config must not hide the run
+            return dict(stored_config(self.files)["model"]["params"])
+        return None
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -76,13 +99,28 @@ class Run(Job[Status]):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch train --json` prints."""
-        status, record = self.status(), self.record
+        return self._document(self.status())
+
+    def shared_summary(self) -> Summary:
+        status = self._read_status()
+        record_if_ended(self.files, self.record, status)
+        return self._brief(status)
+
+    def _brief(self, status: Status) -> Summary:
+        """A summary that is small and the same on every machine: no history, and no local path."""
+        paths = {"model": status.model, "artifact": status.artifact}
+        uris = {key: path and self.files.uri(Path(path).name) for key, path in paths.items()}
+        return Summary.of(self.record, self._document(status) | uris | {"history": None})
+
+    def _document(self, status: Status) -> dict[str, Any]:
+        record = self.record
         return {
             "run": record.id,
             "backend": record.cluster.backend,
             "mode": record.cluster.mode or ("builtin" if record.resources.is_builtin else None),
             "dataset": record.dataset,
             "parent": record.parent and record.parent.model_dump(),
+            "params": self._params(),
             "instances": record.cluster.instances,
             "instance_type": record.cluster.instance_type,
             "factor": record.cluster.factor,
@@ -94,10 +132,15 @@ class Run(Job[Status]):
         }
 
     def status(self) -> Status:
-        self._reopen_if_resumed()
-        status = self._reader.status()
-        record_if_ended(self.files, self.record, status)
+        status = self._read_status()
+        fetch_model(self.files, status)
+        if record_if_ended(self.files, self.record, status) and self.files.is_remote:
+            self.files.index(self.stamp, self._brief(status).model_dump())
         return status
+
+    def _read_status(self) -> Status:
+        self.scheduler.with_credentials(self._reopen_if_resumed)
+        return self._reader.status()
 
     def stored_status(self) -> Status | None:
         """The status, if it is known without the network."""
@@ -146,22 +189,33 @@ def open_job(files: RunFiles) -> Run | TaskJob:
 
 
 def find_model(model: Run | str | os.PathLike[str], store: RunStore) -> Path:
-    """The model file of a Run, a run's id or a path."""
+    """The model file of a Run, a run's id, or a model or its archive here or in s3://."""
     if not isinstance(model, Run):
         remedy = "Give a run, its id, or the model.ubj of one."
         if not isinstance(model, str | os.PathLike):
             remedy += " A Search has a `best` run, and a Study its `runs`."
             cause = "the model must be one that gbdtlaunch trained"
             raise Refused(cause, f"the {type(model).__name__}", remedy)
-        if (path := workspace.absolute(os.fspath(model))).is_file():
-            return path
-        if path.suffix == ".ubj" and "://" not in os.fspath(model):
+        if is_s3(name := os.fspath(model)):
+            files = run_that_stored(name, store)
+            return find_model(Run(files), store) if files else _whole(download(name, store), store)
+        if (path := workspace.absolute(name)).is_file():
+            return _whole(unpack(path, name), store) if is_archive(path) else path
+        if name.endswith((".ubj", ".tar.gz")) and "://" not in name:
             raise Refused("there is no such file", str(path), remedy)
         model = Run(store.find(model, RUN_RECORD))
     if model.model is None:
         remedy = f"See `gbdtlaunch status {model.id}`."
         raise Refused(f"the run is {model.state}, and has no model that loads", model.id, remedy)
     return Path(model.model)
+
+
+def _whole(path: Path, store: RunStore) -> Path:
+    """SageMaker's archive lacks the tables that encode ids, which the run's own model has."""
+    if run := run_with_id_tables(path, store):
+        with suppress(Refused):  # predicting then refuses the model, and says why
+            return find_model(run, store)
+    return path
 
 
 def activity(status: Status, record: RunRecord) -> str:

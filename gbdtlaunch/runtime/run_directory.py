@@ -13,7 +13,7 @@ from .util.files import write_atomically
 REPORT_VERSION = 1
 # The files that the launcher also reads or writes, through its RunStore.
 MODEL, ID_TABLES, PARENT = "model.ubj", "id-tables.json", "parent.ubj"
-STOP, OUTCOME = "stop", "outcome.json"
+STOP, OUTCOME, RESTARTS, CHECKPOINT = "stop", "outcome.json", "restarts.json", "checkpoint.zip"
 TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
 _ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # also in `models.description`, which is not shipped
 
@@ -56,13 +56,21 @@ class Outcome:
     version: int = REPORT_VERSION
 
 
+def report_name(rank: int) -> str:
+    return f"workers/{rank}.json"
+
+
+def log_name(rank: int) -> str:
+    return f"workers/{rank}.log"
+
+
 class RunDirectory:
     def __init__(self, location: str | Path) -> None:
         self.folder = Path(location)
         self.job = self.folder / "job.json"
         self.tracker = self.folder / "tracker.json"
-        self.checkpoint = self.folder / "checkpoint.zip"
-        self.restarts = self.folder / "restarts.json"
+        self.checkpoint = self.folder / CHECKPOINT
+        self.restarts = self.folder / RESTARTS
         self.scratch = self.folder / "scratch"
         self.model = self.folder / MODEL
         self.id_tables = self.folder / ID_TABLES
@@ -71,10 +79,10 @@ class RunDirectory:
         self.outcome = self.folder / OUTCOME
 
     def report(self, rank: int) -> Path:
-        return self.folder / "workers" / f"{rank}.json"
+        return self.folder / report_name(rank)
 
     def log(self, rank: int) -> Path:
-        return self.folder / "workers" / f"{rank}.log"
+        return self.folder / log_name(rank)
 
     def read_report(self, rank: int) -> Report | None:
         return _read(self.report(rank), lambda fields: Report(**fields))
@@ -102,12 +110,6 @@ class RunDirectory:
     def add_restart(self, reason: str, seconds: float) -> None:
         fields = {"reasons": [*self.read_restarts(), reason], "seconds": seconds}
         write_json(self.restarts, {"version": REPORT_VERSION, **fields})
-
-    def clear_outcome(self) -> None:
-        """Delete the outcome and the last attempt's files, so that the run can be resumed."""
-        for path in (self.outcome, self.stop_request, self.restarts):
-            path.unlink(missing_ok=True)
-        self.clear_attempt()
 
     def clear_attempt(self) -> None:
         """Delete one attempt's files. The checkpoint and the logs stay."""

@@ -17,6 +17,7 @@ MOVE_IT = "The Dataset is to be written in this folder. Move the file out of it.
 class FileInfo(NamedTuple):
     size: int
     stamp: str  # changes when the content does, and may change when it does not
+    modified: float  # seconds since 1970
 
 
 class Stage(ABC):

@@ -43,7 +43,9 @@ class Folder(Storage):
             with suppress(FileNotFoundError):  # a live run renames its temporary files
                 stat = path.stat()
                 stamp = f"{stat.st_size}-{stat.st_ino}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-                files[path.relative_to(self.path).as_posix()] = FileInfo(stat.st_size, stamp)
+                files[path.relative_to(self.path).as_posix()] = FileInfo(
+                    stat.st_size, stamp, stat.st_mtime
+                )
         return files
 
     def exists(self, name: str) -> bool:

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from ..common.aws import Account
 from .folder import Folder
 from .layout import Collection
 from .locks import file_lock, folder_locks, is_held
@@ -14,8 +15,8 @@ from .run_store import EndHook, RunFiles, RunStore
 
 class FolderRunStore(RunStore):
     def __init__(self, root: Path, on_end: EndHook) -> None:
-        super().__init__(on_end)
-        self._root, self.location = root, str(root)
+        super().__init__(Folder(root), on_end)
+        self._root = root
 
     def files(self, collection: Collection, id: str) -> RunFiles:
         return _RunFolder(self, self._root / collection / id)
@@ -23,7 +24,12 @@ class FolderRunStore(RunStore):
     def at(self, location: str | os.PathLike[str]) -> RunFiles:
         return _RunFolder(self, Path(os.path.realpath(location)))
 
-    def under(self, root: str | os.PathLike[str]) -> RunStore:
+    def under(
+        self,
+        root: str | os.PathLike[str],
+        account: Account | None = None,
+        kms_key: str | None = None,
+    ) -> RunStore:
         return FolderRunStore(Path(root), self.on_end)
 
     def list(self, collection: Collection) -> list[RunFiles]:
@@ -64,6 +70,9 @@ class _RunFolder(RunFiles):
 
     def follow(self, reference: str) -> RunFiles:
         return self.store.at(os.path.normpath(self._path / reference))
+
+    def checkout(self, *prefixes: str) -> AbstractContextManager[Path]:
+        return nullcontext(self._path)
 
     def local_file(self, name: str) -> Path:
         return self._path / name

@@ -19,7 +19,12 @@ RECORDS: dict[str, Collection] = {
 
 CONFIG = "config.yaml"
 LAUNCH_LOCK = "launch.lock"  # held from before the record is written until the backend has the job
+SUPERVISOR_LOCK = "supervisor.lock"  # held by a local or Dask run's supervisor while it lives
+SUPERVISOR_LOG = "supervisor.log"
 END_RECORD, END_LOCK = "end.json", "end.lock"
+CACHE_RECORD = "bucket.json"  # marks a workspace's folder as the cache of a run in a bucket
+RUN_INDEX = "runs/index.json.gz"  # under a root in a bucket
+DOWNLOADS = "downloads"  # in the workspace: models that were given as s3:// or as an archive
 
 _STAMP = r"\d{8}-\d{6}-[0-9a-f]{6}"
 _SHARDS = r"(train|validation|factor-\d+/train)/(copy-\d+-)?part-\d{5}\.(csv|f32|sparse|libsvm)"
@@ -42,12 +47,13 @@ _STUDY_FILES = (
     r"|(time|speedup|loss|memory|cost|phases|curves|variants)\.png"
 )
 _OURS = [
-    re.compile(rf"({folder})/({files})")
+    re.compile(rf"({folder})/({files}|{re.escape(CACHE_RECORD)})")
     for folder, files in [
-        (r"datasets/[0-9a-f]{16}", rf"(manifest|id-tables)\.json|rejected\.jsonl|{_SHARDS}"),
+        (r"datasets/[0-9a-f]{16}", rf"(manifest|id-tables|owner)\.json|rejected\.jsonl|{_SHARDS}"),
         (rf"runs/run-{_STAMP}", _RUN_FILES),
         (rf"runs/(?:shard|predict)-{_STAMP}", _TABLE_JOB_FILES),
         (r"runs/wheels-[0-9a-f]{16}", r"wheels\.txt|[\w.+-]+\.whl"),
+        (rf"{DOWNLOADS}/[0-9a-f]{{16}}", r"model\.ubj"),
         (rf"studies/study-{_STAMP}", _STUDY_FILES),
     ]
 ]

@@ -1,16 +1,19 @@
 """A lease: an object in S3 that one live process holds, by writing it again and again.
 
-S3's conditional writes decide who holds it. No clocks are compared: a lease has lapsed when
-another process has watched it stay the same for long enough.
+S3's conditional writes decide who holds it. No two machines' clocks are compared: a lease has
+lapsed when it has stayed the same for long enough, by S3's clock or by that of one who watches.
 """
 
+import math
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 
-from ..common.aws import AwsError
+from ..common.aws import AwsError, translate_aws_errors
 from ..common.console import log
 from ..runtime.util.retrying import poll
 from .locks import Busy
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 RENEW_SECONDS, LAPSE_SECONDS = 5.0, 30.0
 
+_FIRST_PAUSE_SECONDS = 0.05
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
@@ -39,6 +43,17 @@ class _Lease:
                 raise Busy
         self._etag = found
         self.renew()
+
+    def wait(self) -> None:
+        """Acquire the lease once its holder has released it, or has died."""
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            self._etag, age = _look(self._prefix, self._name) or (None, math.inf)
+            if age > LAPSE_SECONDS:
+                with suppress(Busy):
+                    return self.renew()
+            time.sleep(pause)
+            pause = min(2 * pause, RENEW_SECONDS / 5)
 
     def renew(self) -> None:
         """Raise Busy if another process has taken the lease."""
@@ -64,7 +79,7 @@ class _Lease:
         with suppress(Busy):
             while not done.wait(RENEW_SECONDS):
                 with suppress(AwsError):  # an outage: the holder renews before it relies on it
-                    self.renew()
+                    self._prefix.account.renewing(self.renew)
 
     def release(self) -> None:
         with suppress(Busy, AwsError):  # a lease that is not deleted lapses by itself
@@ -76,11 +91,54 @@ class _Lease:
         return found.stamp if found else None
 
 
+def leased(prefix: "S3Prefix", name: str) -> AbstractContextManager[Callable[[], None]]:
+    """Hold a lease for the block, or raise Busy. This implements `Storage.exclusive` on S3."""
+    return _held(_Lease(prefix, name), _Lease.acquire)
+
+
+def wait_for(prefix: "S3Prefix", name: str) -> AbstractContextManager[Callable[[], None]]:
+    """Like `leased`, but it waits for as long as another live process has the lease."""
+    return _held(_Lease(prefix, name), _Lease.wait)
+
+
+def is_live(prefix: "S3Prefix", name: str) -> bool:
+    """Whether a live process holds the lease.
+
+    After an outage of S3, a holder needs a moment to renew, so an old lease is watched first. It
+    is then deleted, so that a holder who was only cut off finds that it has lost the lease.
+    """
+    if not (found := _look(prefix, name)):
+        return False
+    etag, age = found
+    if age <= LAPSE_SECONDS:
+        return True
+
+    def has_changed() -> bool:
+        return (_look(prefix, name) or (None, 0))[0] != etag
+
+    if poll(has_changed, seconds=2 * RENEW_SECONDS, pause=RENEW_SECONDS / 5):
+        return is_live(prefix, name)
+    with suppress(AwsError):
+        prefix.call("delete_object", name, IfMatch=etag)
+    return False
+
+
+def _look(prefix: "S3Prefix", name: str) -> tuple[str, float] | None:
+    """The lease's ETag, and its age in seconds by S3's own clock."""
+    key = prefix.key(name)
+    with translate_aws_errors(prefix.uri(name)):
+        answer = prefix.account.client("s3").list_objects_v2(Bucket=prefix.bucket, Prefix=key)
+    for entry in answer.get("Contents", []):
+        if entry["Key"] == key:
+            now = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"])
+            return entry["ETag"], (now - entry["LastModified"]).total_seconds()
+    return None
+
+
 @contextmanager
-def leased(prefix: "S3Prefix", name: str) -> Iterator[Callable[[], None]]:
-    """Hold a lease for the block. This implements `Storage.exclusive` on S3."""
-    lease, done = _Lease(prefix, name), threading.Event()
-    lease.acquire()
+def _held(lease: _Lease, acquire: Callable[[_Lease], None]) -> Iterator[Callable[[], None]]:
+    acquire(lease)
+    done = threading.Event()
     keeper = threading.Thread(target=lease.keep_until, args=(done,), daemon=True)
     keeper.start()
     try:

@@ -38,7 +38,8 @@ class RunCache:
 
     def update(self, **changes: object) -> None:
         """Create the cache if there is none. A workspace that cannot be written goes without."""
-        stored = self.record or self._blank
+        kept = self.record or self._blank
+        stored = self._blank.model_copy(update={"copies": kept.copies, "final": kept.final})
         with suppress(OSError):
             stored.model_copy(update=changes).save(self.folder / CACHE_RECORD)
 
@@ -61,7 +62,9 @@ class RunCache:
         return None
 
     def keep(self, name: str, etag: str, content: bytes) -> None:
-        stored = self.record or self._blank
+        if not (stored := self.record):
+            self.update()  # first, or the folder could be taken for a run of the workspace's own
+            stored = self._blank
         write_atomically(self.path(name), content)
         changes = {"copies": stored.copies | {name: (etag, self._stamp(name))}}
         self.update(**changes, final=stored.final and stored.final | {name: etag})

@@ -38,10 +38,10 @@ class RunIndex:
     def __init__(self, root: S3Prefix) -> None:
         self._root = root
 
-    def stamps(self, id: str = "") -> dict[str, Stamps]:
+    def stamps(self) -> dict[str, Stamps]:
         """The stamps of every job that has a record, by id. One request lists a thousand files."""
         found: dict[str, Stamps] = defaultdict(dict)
-        for path, file in self._root.listing(f"runs/{id}").items():
+        for path, file in self._root.listing("runs/").items():
             run, _, name = path.removeprefix("runs/").partition("/")
             if name in DECIDING_FILES and run not in ("", ".", ".."):
                 found[run][name] = file.stamp

@@ -5,11 +5,12 @@ Callers name files and never build paths, so that they work with any kind of sto
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..common.aws import Account
 from ..common.errors import RESTORE_IT, Refused, did_you_mean
 from .base import Storage
 from .layout import (
@@ -39,6 +40,8 @@ class EndRecord(Record):
 class RunFiles(ABC):
     """The files of one run or study, which need not exist yet. Names use `/` between parts."""
 
+    is_remote = False  # whether other machines share the files, and the workspace only caches them
+
     def __init__(self, store: "RunStore", id: str, storage: Storage) -> None:
         self.store, self.id, self._storage = store, id, storage
         self.location = storage.location
@@ -53,6 +56,12 @@ class RunFiles(ABC):
     def read(self, name: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
         return self._storage.read(name)
+
+    def read_from(self, name: str, start: int) -> bytes:
+        """What a growing file, such as a log, has after its first `start` bytes."""
+        found = self._storage.listing(name).get(name)
+        length = found.size - start if found else 0
+        return self._storage.read_range(name, start, length) if length > 0 else b""
 
     def write(self, name: str, content: bytes) -> None:
         """Write a file atomically: no reader sees a part of the content."""
@@ -80,19 +89,45 @@ class RunFiles(ABC):
         """Which of `layout.RECORDS` is here, and so what this is. None until one is written."""
         return next(filter(self.exists, RECORDS), None)
 
-    def record_end(self, launch: int, state: str, status: object) -> None:
+    def record_end(self, launch: int, state: str, status: object) -> bool:
         """Store that a launch has ended, and call the store's hook if no process has done so.
 
         Every caller returns only after the hook has finished. If the hook raises, or its process
-        dies, nothing is stored, and the next caller runs it again.
+        dies, nothing is stored, and the next caller runs it again. The one that ran it gets True.
         """
         ended = EndRecord(launch=launch, state=state).dump()
         if self.read(END_RECORD) == ended:
-            return
+            return False
         with self.lease(END_LOCK):
-            if self.read(END_RECORD) != ended:
+            if is_first := self.read(END_RECORD) != ended:
                 self.store.on_end(self, status)
                 self.write(END_RECORD, ended)
+        return is_first
+
+    @property
+    def needs_network(self) -> bool:
+        """Whether reading the record and the stored status takes requests."""
+        return False
+
+    def profile(self, recorded: str | None) -> str | None:
+        """The AWS profile for this run. In a bucket it is the reader's, not the launcher's."""
+        return recorded
+
+    def encrypt_with(self, kms_key: str | None) -> None:  # noqa: B027
+        """Write with the run's own KMS key from now on, whoever writes."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Say that the run has completed, so that its status may be read from the cache."""
+
+    def index(self, record_stamp: str | None, summary: Mapping[str, Any]) -> None:  # noqa: B027
+        """Store what a listing shows of an ended run, as its record had this stamp."""
+
+    @abstractmethod
+    def checkout(self, *prefixes: str) -> AbstractContextManager[Path]:
+        """A folder with at least the files whose names start like this, for code that takes paths.
+
+        What the block writes in the folder is stored.
+        """
 
     @abstractmethod
     def create(self, name: str, record: Record) -> bool:
@@ -124,7 +159,11 @@ class RunFiles(ABC):
 
     @abstractmethod
     def local_folder(self) -> Path:
-        """The folder in which this machine's supervisor and workers keep the run's files."""
+        """The folder that `local_file` gives paths in. It need not exist, or have every file."""
+
+    def fetch(self) -> Path:
+        """`local_folder`, with all the files that a user may want to open."""
+        return self.local_folder()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.location}>"
@@ -133,10 +172,13 @@ class RunFiles(ABC):
 class RunStore(ABC):
     """The runs and studies under one root. `on_end` is the hook of `RunFiles.record_end`."""
 
-    location: str
+    def __init__(self, storage: Storage, on_end: EndHook) -> None:
+        self.storage, self.location, self.on_end = storage, storage.location, on_end
 
-    def __init__(self, on_end: EndHook) -> None:
-        self.on_end = on_end
+    @property
+    def shared(self) -> "RunStore | None":
+        """The other store to look in, if `--to`, `--stack` or the config names one."""
+        return None
 
     @abstractmethod
     def files(self, collection: Collection, id: str) -> RunFiles:
@@ -147,7 +189,12 @@ class RunStore(ABC):
         """The files at a `RunFiles.location`, which may be under another root."""
 
     @abstractmethod
-    def under(self, root: str | os.PathLike[str]) -> "RunStore":
+    def under(
+        self,
+        root: str | os.PathLike[str],
+        account: Account | None = None,
+        kms_key: str | None = None,
+    ) -> "RunStore":
         """The store at the root that `--to` names, with the same hook."""
 
     @abstractmethod
@@ -161,18 +208,38 @@ class RunStore(ABC):
     def find(self, name: str | os.PathLike[str], *records: str) -> RunFiles:
         """The run or study with this id or location, which must have one of `records`, if given."""
         name, wanted = os.fspath(name), records or tuple(RECORDS)
-        candidates = [self.files("runs", name), self.files("studies", name), self.at(name)]
-        for candidate in candidates:
+        tried = []
+        for candidate in self._candidates(name):
             if any(map(candidate.exists, wanted)):
-                return self.at(candidate.location)
-        for candidate in candidates:
+                return candidate
+            tried.append(candidate)
+        for candidate in tried:
             _refuse_other_kind(candidate, name)
-        collections = sorted({RECORDS[record] for record in wanted})
-        listed = [each for collection in collections for each in self.list(collection)]
-        known = [each.id for each in listed if each.record_name in wanted]
-        elsewhere = "Check the id, or set GBDTLAUNCH_HOME to the workspace that holds it."
-        place = f"{self.location}/{collections[0]}"
+        collections, stores = sorted({RECORDS[record] for record in wanted}), [self, self.shared]
+        known = [
+            each.id
+            for store in filter(None, stores)
+            for collection in collections
+            for each in store.list(collection)
+            if each.id != name and (each.needs_network or each.record_name in wanted)
+        ]
+        elsewhere = (
+            "Check the id. Name its bucket with --to or --stack, or set GBDTLAUNCH_HOME to the "
+            "workspace that holds it."
+        )
+        place = f"{(self.shared or self).location}/{collections[0]}"
         raise Refused(f"there is no {name!r} here", place, did_you_mean(name, known, elsewhere))
+
+    def _candidates(self, name: str) -> Iterator[RunFiles]:
+        """The shared store comes last, as even its location may take a request."""
+        is_id = "/" not in name and name not in ("", ".", "..")
+        collections: tuple[Collection, ...] = ("runs", "studies") if is_id else ()
+        for collection in collections:
+            yield self.at(self.files(collection, name).location)
+        yield self.at(name)
+        for collection in collections:
+            if self.shared:
+                yield self.at(self.shared.files(collection, name).location)
 
 
 def _refuse_other_kind(files: RunFiles, name: str) -> None:

@@ -41,6 +41,7 @@ class S3Prefix(Storage):
         if not (parts := _LOCATION.fullmatch(self.location)):
             raise Refused("this is not an S3 location", location, "Write it as s3://bucket/prefix.")
         self.bucket, self._prefix = parts[1], f"{parts[2]}/" if parts[2] else ""
+        self.kms_key = kms_key
         self.encryption = (
             {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
         )
@@ -51,7 +52,7 @@ class S3Prefix(Storage):
         return TRANSFER_THREADS
 
     def within(self, name: str) -> Self:
-        return type(self)(self.uri(name), self.account, self.encryption.get("SSEKMSKeyId"))
+        return type(self)(self.uri(name), self.account, self.kms_key)
 
     def region(self) -> str:
         with translate_aws_errors(self.location):
@@ -85,7 +86,9 @@ class S3Prefix(Storage):
 
     def listing(self, prefix: str) -> dict[str, FileInfo]:
         return {
-            entry["Key"].removeprefix(self._prefix): FileInfo(entry["Size"], entry["ETag"])
+            entry["Key"].removeprefix(self._prefix): FileInfo(
+                entry["Size"], entry["ETag"], entry["LastModified"].timestamp()
+            )
             for entry in self.pages("list_objects_v2", "Contents", Prefix=self.key(prefix))
         }
 

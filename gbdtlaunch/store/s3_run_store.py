@@ -9,16 +9,18 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ..common.aws import Account
 from . import conditional, leases
 from .folder import Folder
-from .layout import Collection
+from .layout import RUN_RECORD, Collection
 from .records import Record
 from .run_cache import CacheRecord, RunCache
+from .run_index import DECIDING_FILES, Entry, RunIndex
 from .run_store import RunFiles, RunStore
 from .s3 import S3Prefix, encode_crc32
 
@@ -38,6 +40,13 @@ def split_location(location: str) -> tuple[str, Collection, str] | None:
     return parts[1], "runs" if parts[2] == "runs" else "studies", parts[3]
 
 
+def _access_to(prefix: S3Prefix) -> CacheRecord:
+    profile, region = prefix.account.profile, prefix.account.given_region
+    return CacheRecord(
+        location=prefix.location, profile=profile, region=region, kms_key=prefix.kms_key
+    )
+
+
 class S3RunStore(RunStore):
     """`workspace` holds the cache, and opens whatever is under another root."""
 
@@ -48,16 +57,9 @@ class S3RunStore(RunStore):
         self._workspace = workspace
 
     def files(self, collection: Collection, id: str) -> RunFiles:
-        account = self.storage.account
         prefix = self.storage.within(f"{collection}/{id}")
-        blank = CacheRecord(
-            location=prefix.location,
-            profile=account.profile,
-            region=account.given_region,
-            kms_key=prefix.kms_key,
-        )
         folder = Path(self._workspace.location, collection, id)
-        return RunPrefix(self, id, prefix, RunCache(folder, blank))
+        return RunPrefix(self, id, prefix, RunCache(folder, _access_to(prefix)))
 
     def at(self, location: str | os.PathLike[str]) -> RunFiles:
         parts = split_location(os.fspath(location))
@@ -101,15 +103,25 @@ class RunPrefix(RunFiles):
     def profile(self, recorded: str | None) -> str | None:
         return self._storage.account.profile
 
+    def encrypt_with(self, kms_key: str | None) -> None:
+        if kms_key:
+            self._storage = S3Prefix(self.location, self._storage.account, kms_key)
+
+    @property
+    def access(self) -> CacheRecord:
+        """How another process on this machine reaches the run."""
+        return _access_to(self._storage)
+
     def _final(self, *prefixes: str) -> dict[str, str] | None:
-        """The ETags at the run's completion, if the cache has them and these files cannot change."""
+        """The ETags at the run's completion, if they are cached and these files cannot change."""
         stored = self._cache.record
         return stored.final if stored and all(map(_STATUS_FILES.fullmatch, prefixes)) else None
 
     def _etags(self, *prefixes: str) -> dict[str, str]:
         """The ETags of the files whose names start with any of these, in at most one request."""
         if (etags := self._final(*prefixes)) is None:
-            listing = self._storage.listing(posixpath.commonprefix(list(prefixes)))
+            common = posixpath.commonprefix(list(prefixes))
+            listing = self._storage.account.renewing(lambda: self._storage.listing(common))
             etags = {name: found.stamp for name, found in listing.items()}
         return {name: etag for name, etag in etags.items() if name.startswith(prefixes)}
 
@@ -160,6 +172,14 @@ class RunPrefix(RunFiles):
     def settle(self) -> None:
         if (stored := self._cache.record) and stored.final is None:
             self._cache.update(final=self._etags(""))
+
+    def index(self, record_stamp: str | None, summary: Mapping[str, Any]) -> None:
+        index = RunIndex(
+            S3Prefix(self.store.location, self._storage.account, self._storage.kms_key)
+        )
+        stamps = {name: etag for name, etag in self._etags("").items() if name in DECIDING_FILES}
+        if stamps.get(RUN_RECORD) == record_stamp:  # or it has been resumed since
+            index.add({self.id: Entry(stamps=stamps, summary=dict(summary))})
 
     def discard(self) -> None:
         self._storage.delete(list(self._storage.listing("")))

@@ -2,13 +2,15 @@
 
 import multiprocessing
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from gbdtlaunch.store.folder_run_store import FolderRunStore
+from gbdtlaunch.store import leases
 from gbdtlaunch.store.layout import RUN_RECORD, SEARCH_RECORD, STUDY_RECORD, owner_of
 from gbdtlaunch.store.records import Record
+from gbdtlaunch.store.workspace_store import WorkspaceStore
 from tests.support import eventually, refusal
 
 RUN, STUDY = "run-20250101-000000-abcdef", "study-20250101-000000-abcdef"
@@ -30,12 +32,18 @@ def ends():
 
 
 def open_folder(root, on_end=log_end):
-    return FolderRunStore(Path(root).absolute(), on_end)
+    return WorkspaceStore(Path(root).absolute(), on_end)
 
 
-@pytest.fixture(params=[open_folder])
+def open_bucket(bucket, root, on_end=log_end):
+    return open_folder("workspace", on_end).under(f"{bucket}/{root}")
+
+
+@pytest.fixture(params=["folder", "bucket"])
 def open_at(request):
-    return request.param
+    if request.param == "folder":
+        return open_folder
+    return partial(open_bucket, request.getfixturevalue("minio").root)
 
 
 @pytest.fixture
@@ -87,8 +95,10 @@ def test_a_listing_is_sorted_and_has_runs_without_a_record(store):
     assert listed == [("a", None), ("b", RUN_RECORD)]
 
 
-def test_a_run_under_another_root_is_found_once_it_is_registered(store, open_at):
+def test_a_run_under_another_root_is_found_once_it_is_registered(open_at):
+    store = open_folder("workspace")
     run = started(store.under(open_at("elsewhere").location))
+    shutil.rmtree("workspace", ignore_errors=True)
     refusal(store.find, RUN)
     store.register(run)
     assert store.find(RUN).location == store.list("runs")[0].location == run.location
@@ -99,6 +109,31 @@ def test_a_study_finds_its_run_after_the_folder_has_moved():
     reference = started(store, "studies", STUDY, STUDY_RECORD).reference_to(started(store))
     shutil.move("root", "moved")
     assert open_folder("moved").find(STUDY).follow(reference).exists(RUN_RECORD)
+
+
+def test_a_study_finds_its_run(store):
+    run, study = started(store), started(store, "studies", STUDY, STUDY_RECORD)
+    assert store.find(STUDY).follow(study.reference_to(run)).location == run.location
+
+
+def test_a_growing_file_is_read_from_where_the_reader_left_off(store):
+    files = started(store)
+    assert files.read_from("log", 0) == b""
+    files.write("log", b"one two")
+    assert [files.read_from("log", start) for start in (0, 4, 7)] == [b"one two", b"two", b""]
+
+
+def test_what_is_written_in_a_checkout_is_stored(store):
+    files = started(store)
+    files.write("in", b"read")
+    with files.checkout("in") as folder:
+        (folder / "out").write_bytes((folder / "in").read_bytes().upper())
+    assert store.find(RUN).read("out") == (files.fetch() / "out").read_bytes() == b"READ"
+
+
+def test_a_record_is_created_once_even_with_the_same_content(store):
+    files = store.files("runs", RUN)
+    assert [files.create(RUN_RECORD, Note()) for _ in range(2)] == [True, False]
 
 
 def race(open_at, number, barrier):
@@ -145,7 +180,7 @@ def hold(open_at):
         processes.Event().wait()
 
 
-def test_a_lease_lasts_as_long_as_its_process(store, open_at):
+def test_a_lease_lasts_as_long_as_its_process(store, open_at, monkeypatch):
     files = store.files("runs", RUN)
     holder = processes.Process(target=hold, args=(open_at,))
     holder.start()
@@ -155,6 +190,9 @@ def test_a_lease_lasts_as_long_as_its_process(store, open_at):
     finally:
         holder.kill()
         holder.join()
-    eventually(lambda: not files.is_leased())
+    with monkeypatch.context() as patch:  # the holder is dead, so a short wait is safe
+        patch.setattr(leases, "LAPSE_SECONDS", 0.2)
+        patch.setattr(leases, "RENEW_SECONDS", 0.05)
+        eventually(lambda: not files.is_leased())
     with files.lease("launch.lock"):
         assert files.is_leased("launch.lock")

@@ -8,16 +8,15 @@ from ...common import machine, text
 from ...common.aws import Account
 from ...common.errors import Problem, Refused, refuse
 from ...config.spec import ClusterSpec, Spec
-from ...data.datasets import transfer
 from ...data.datasets.dataset import Dataset
 from ...jobs.estimates.workload import Resources
 from ...jobs.training.notices import varying_model
 from ...jobs.training.params import TrainParams
 from ...jobs.training.spec import JobSpec
-from ...store import open_storage, workspace
+from ...store import open_storage
 from ...store.run_store import RunFiles
 from .. import supervised
-from ..base import Backend, Capabilities, TrainingDryRun, TrainingPlanner
+from ..base import Backend, Capabilities, TrainingDryRun
 from . import cluster, security, tasks
 from .cluster import Node
 
@@ -44,7 +43,7 @@ class DaskScheduler(supervised.SupervisedScheduler):
         return security.child_environment() | ({"AWS_PROFILE": profile} if profile else {})
 
 
-class DaskPlanner(TrainingPlanner):
+class DaskPlanner(supervised.SupervisedPlanner):
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
         refuse(DaskScheduler.capabilities(spec.cluster).problems(spec.cluster))
         cluster.require_dask()
@@ -52,10 +51,7 @@ class DaskPlanner(TrainingPlanner):
         self._nodes = self._find_nodes(instances := max(spec.instance_counts))
         threads = training.threads or min(node.threads for node in self._nodes)
         self.cluster = spec.cluster.model_copy(update={"threads": threads})
-        root = open_storage(spec.data.to or str(workspace.home()), account, spec.cluster.kms_key)
-        self._remote_root = None if root.local_path else root
-        self.folder = root.local_path or workspace.home()
-        self.to = spec.data.to if self._remote_root else spec.data.to and root.location
+        self.set_root(spec, account)
         slots = zip(cluster.gpu_slots(self._nodes), self._nodes, strict=True)
         if training.wants_gpu and any(slot >= node.gpus for slot, node in slots):
             cause = f"device=cuda needs a GPU for each of {text.count(instances, 'worker')}"
@@ -82,12 +78,9 @@ class DaskPlanner(TrainingPlanner):
             return cluster.select_workers(client, instances)
 
     def accept(self, dataset: Dataset) -> Dataset:
-        self._upload = None
-        if self._remote_root and dataset.storage.local_path:
-            self._upload = self._remote_root.within(f"datasets/{dataset.id}")
-        self._location = (self._upload or dataset.storage).location
+        self._location = self.location_of(dataset)
         self._region = open_storage(self._location, self._account).region()
-        if not self._upload:
+        if self._location == dataset.location:
             self._check_readable(dataset)
         return dataset
 
@@ -119,7 +112,7 @@ class DaskPlanner(TrainingPlanner):
 
     def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun:
         nodes, threads = self._nodes[: job_spec.cluster.instances], self.cluster.threads or 1
-        job = job_spec.worker_job(threads, nodes[0].ip, self._location, self._fold_location)
+        job = job_spec.worker_job(threads, nodes[0].ip, self._location, self.location_of)
         job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
         notices = list(varying_model(job))
         if len(nodes) > 1 and nodes[0].address.startswith("tls://"):
@@ -132,25 +125,14 @@ class DaskPlanner(TrainingPlanner):
             stage=lambda: self._stage(job_spec),
             notices=notices,
             facts={"Scheduler": self._scheduler or "one of its own, on this machine"},
-            context={
-                "to": self.to if self._remote_root else None,
-                "workers": [n.address for n in nodes],
-            },
+            context={"workers": [n.address for n in nodes]},
         )
-
-    def _fold_location(self, fold: Dataset) -> str:
-        if self._remote_root and fold.storage.local_path:
-            return self._remote_root.uri(f"datasets/{fold.id}")
-        return fold.location
 
     def _stage(self, job_spec: JobSpec) -> None:
         for fold in job_spec.folds:
-            if self._remote_root and fold.storage.local_path:
-                transfer.upload(fold, self._remote_root.within(f"datasets/{fold.id}"))
-        if self._upload:
-            transfer.upload(job_spec.dataset, self._upload)
+            self.upload(fold)
+        if self.upload(job_spec.dataset):
             self._check_readable(job_spec.dataset)
-            self._upload = None
 
 
 BACKEND = Backend(DaskScheduler, DaskPlanner)

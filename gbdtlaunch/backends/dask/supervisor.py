@@ -11,8 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...common.aws import Account
-from ...common.errors import Error, Refused
+from ...common.errors import Refused
 from ...jobs.record import RunRecord
 from ...runtime.job import Job
 from ...runtime.run_directory import RunDirectory
@@ -21,7 +20,6 @@ from ...runtime.supervise.link import Message
 from ...runtime.supervise.remote import RemoteWorker
 from ...runtime.supervise.supervisor import CannotStart, WorkerHandle, serve
 from ...runtime.util.retrying import retry
-from ...store import open_storage
 from ...store.layout import RUN_RECORD
 from . import cluster, tasks
 
@@ -79,21 +77,10 @@ class _WorkerStarter:
         )
 
 
-def _copy_model(record: RunRecord, directory: RunDirectory) -> None:
-    if (root := record.context.get("to")) and directory.model.exists():
-        account = Account(record.cluster.profile, record.cluster.region)
-        target = open_storage(root, account, record.cluster.kms_key)
-        try:
-            target.write(f"runs/{record.id}/{directory.model.name}", directory.model.read_bytes())
-        except Error as error:  # the run's own folder has it
-            print(f"the model was not copied to S3: {error}", flush=True)
-
-
 def main(job_file: Path) -> None:
     record = RunRecord.load(job_file.with_name(RUN_RECORD))
     with ExitStack() as stack:
         serve(str(job_file), _WorkerStarter(record, stack))
-        _copy_model(record, RunDirectory(job_file.parent))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from ...common.text import duration
 from ...config.spec import ClusterSpec
 from ...jobs.definition import JobDef
 from ...jobs.record import JobRecord
-from ...jobs.status import JOB_STATUS, JobStatus
+from ...jobs.status import ENDED, JOB_STATUS, JobStatus
 from ...runtime.run_directory import OUTCOME, STOP
 from ...runtime.supervise.sagemaker import STATUS_PREFIX
 from ...store.layout import LAUNCH_LOCK
@@ -73,7 +73,7 @@ class SageMakerScheduler(Scheduler):
 
     def cancel(self, reason: str) -> None:
         """Nothing is collected first, as a failure in that must not keep a job running."""
-        if self.files.exists(OUTCOME) or self.files.exists(JOB_STATUS):
+        if self.files.exists(OUTCOME) or self._final_status():
             return
         with self.files.lease(LAUNCH_LOCK):  # waits for a job that is being created
             if not self.with_credentials(self.job.stop):
@@ -83,9 +83,12 @@ class SageMakerScheduler(Scheduler):
 
     def describe(self) -> JobStatus:
         """The final status is stored, so that an ended job opens without AWS."""
-        if self.files.exists(JOB_STATUS):
-            return self.files.load(JOB_STATUS, JobStatus)
-        return self.with_credentials(self._describe)
+        return self.with_credentials(lambda: self._final_status() or self._describe())
+
+    def _final_status(self) -> JobStatus | None:
+        """In a bucket, the file is first the instance's report, which has no state."""
+        stored = self.files.load(JOB_STATUS, JobStatus) if self.files.exists(JOB_STATUS) else None
+        return stored if stored and (stored.state in ENDED or not self.files.is_remote) else None
 
     def _describe(self) -> JobStatus:
         if (job := self.job.describe()) is None:

@@ -49,7 +49,9 @@ def predict(
     asked |= {"threshold": threshold, "contributions": contributions}
     spec = table_jobs.predict_spec(data, options)
     if runs_as_job(spec.cluster):
-        plan = table_jobs.plan_predict(model, spec, out, expert, overwrite, asked, open_store())
+        plan = table_jobs.plan_predict(
+            model, spec, out, expert, overwrite, asked, open_store(options)
+        )
         launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
         return
     table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))

@@ -32,8 +32,8 @@ def shard(
 
     spec = table_jobs.shard_spec(data, instances, options)
     if runs_as_job(spec.cluster):
-        plan = table_jobs.plan_shard(spec, open_store())
+        plan = table_jobs.plan_shard(spec, open_store(options))
         launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
         return
     table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))
-    show(verbs.shard_here(spec, open_store()), as_json)
+    show(verbs.shard_here(spec, open_store(options)), as_json)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...backends import script_mode_options
 from ...common import text
+from ...common.aws import aws_errors_as_refused
 from ...common.console import announce, log, without_repeats
 from ...common.errors import Error
 from ...config.spec import Spec
@@ -30,7 +31,7 @@ class SearchPlan(text.ShownAsFacts):
         self.id, self.request = plan.record.study, plan.request
         self.requests = {self.id: self.request}
         self.billed, self.max_cost_usd = plan.billed, plan.max_cost_usd
-        self._files = earlier.files if earlier else plan.config.store.files("studies", self.id)
+        self._files = earlier.files if earlier else plan.config.new_study(self.id)
         announce(plan.record.notices)
 
     def launch(self, yes: bool, detach: bool = False) -> Search:
@@ -40,7 +41,6 @@ class SearchPlan(text.ShownAsFacts):
         try:
             with stop_on_interrupt(lambda: [plan.run] if plan.run else []):
                 search = self._submit()
-                log.info("Search %s", search.id)
                 return search if detach else search.wait()
         except KeyboardInterrupt:
             if plan.run:
@@ -49,12 +49,15 @@ class SearchPlan(text.ShownAsFacts):
             raise
 
     def _submit(self) -> Search:
+        with aws_errors_as_refused():
+            self._plan.config.planner.create_root()
         with self._files.lease(LAUNCH_LOCK):  # `clean` keeps the files meanwhile
             if self._earlier:
                 self._earlier.save_trials()
             else:
                 store_config(self._files, self._plan.spec)
                 self._files.save(SEARCH_RECORD, self._new_record())
+            log.info("Search %s", self.id)
             try:
                 self._plan.submit(yes=True)
             finally:

@@ -3,13 +3,14 @@
 import os
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ...common import text
 from ...common.console import announce
 from ...common.page import PAGE, table_as_html
 from ...jobs.status import ENDED, Status
 from ...jobs.training.search import Trial, best_of
+from ...runs.access import Where, checked
 from ...runs.ending import open_store
 from ...runs.run import Run, activity
 from ...store.layout import CONFIG, RUN_RECORD, SEARCH_RECORD
@@ -29,15 +30,23 @@ class Search:
     Members that the reference does not list serve the CLI, and may change.
     """
 
-    def __init__(self, search: str | os.PathLike[str] | RunFiles) -> None:
+    def __init__(self, search: str | os.PathLike[str] | RunFiles, **where: Unpack[Where]) -> None:
         if not isinstance(search, RunFiles):
-            search = open_store().find(search, SEARCH_RECORD)
+            search = open_store(checked(where)).find(search, SEARCH_RECORD)
         self.files, self.record = search, search.load(SEARCH_RECORD, SearchRecord)
         self.run = Run(search.store.find(search.follow(self.record.run).location, RUN_RECORD))
+        search.encrypt_with(self.run.record.cluster.kms_key)
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        """The search whose trials this run has."""
+        assert run.record.study
+        store = run.files.store if run.files.is_remote else open_store()
+        return cls(store.find(run.record.study, SEARCH_RECORD))
 
     @property
     def folder(self) -> Path:
-        return self.files.local_folder()
+        return self.files.fetch()
 
     @property
     def status_notices(self) -> list[str]:
@@ -85,7 +94,7 @@ class Search:
     @property
     def report(self) -> str | None:
         """The path of the HTML page. trials.csv is beside it."""
-        return self.files.uri(PAGE) if self.files.exists(PAGE) else None
+        return str(self.folder / PAGE) if self.files.exists(PAGE) else None
 
     def wait(self) -> Self:
         """Block until the search ends, and raise RunFailed unless it completed."""

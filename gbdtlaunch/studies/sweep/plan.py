@@ -7,6 +7,7 @@ from typing import Any
 from ...advisor.calibration import Calibration, Figures
 from ...advisor.probe import Probe, probe
 from ...common import machine, text
+from ...common.aws import aws_errors_as_refused
 from ...common.console import announce, log
 from ...common.errors import Error, Refused
 from ...config.layers import Layer, full_key
@@ -56,6 +57,9 @@ class SweepPlan:
             raise Refused("--detach is not supported for a study", "--detach", "Leave it out.")
         capped = all(plan.record.cluster.max_cost for plan in self.plans)
         check_consent(self.billed, yes or capped, self.max_cost_usd)
+        with aws_errors_as_refused():
+            for plan in self.plans:
+                plan.config.planner.create_root()
         with self._files.lease(LAUNCH_LOCK):
             study = self._open()
             log.info("Study %s", study.id)
@@ -123,7 +127,7 @@ class NewSweep(SweepPlan):
             for instances in specs[name].instance_counts
         ]
         self._spec = _study_spec(requested, list(configs.values()))
-        files = store.files("studies", workspace.new_id("study"))
+        files = next(iter(configs.values())).new_study(workspace.new_id("study"))
         super().__init__(files, [plan for _, plan in self._points])
         scorings = [Scoring.of(plan.record.loss, plan.spec.to_dict()) for plan in self.plans]
         if notice := why_incomparable(scorings):  # warn before anything is paid for
@@ -136,7 +140,7 @@ class NewSweep(SweepPlan):
     def _open(self) -> Study:
         first = self.plans[0].record
         losses = {plan.record.loss for plan in self.plans}
-        predictions = _predictions(self.plans, self._files.store)
+        predictions = _predictions(self.plans, self.plans[0].config.store)
         store_config(self._files, self._spec)
         record = StudyRecord(
             id=self._files.id,

@@ -3,12 +3,13 @@
 import os
 from dataclasses import asdict
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ...common.console import announce
 from ...common.errors import Error, as_error, as_notice
 from ...common.page import PAGE
 from ...jobs.status import ENDED
+from ...runs.access import Where, checked
 from ...runs.ending import open_store
 from ...runs.run import Run
 from ...store.layout import CONFIG, LAUNCH_LOCK, STUDY_RECORD
@@ -25,11 +26,12 @@ if TYPE_CHECKING:
 class Study:
     """Runs over a grid of settings. `sweep()` makes one; `Study(id)` opens one."""
 
-    def __init__(self, study: str | os.PathLike[str] | RunFiles) -> None:
-        self.files = (
-            study if isinstance(study, RunFiles) else open_store().find(study, STUDY_RECORD)
-        )
-        self.record = self.files.load(STUDY_RECORD, StudyRecord)
+    def __init__(self, study: str | os.PathLike[str] | RunFiles, **where: Unpack[Where]) -> None:
+        if not isinstance(study, RunFiles):
+            study = open_store(checked(where)).find(study, STUDY_RECORD)
+        self.files, self.record = study, study.load(STUDY_RECORD, StudyRecord)
+        for point in self.record.points[:1]:
+            study.encrypt_with(point.config.get("cluster", {}).get("kms_key"))
         self._damage_notices: list[str] = []
 
     @property
@@ -79,7 +81,7 @@ class Study:
     @property
     def report(self) -> str | None:
         """The path of the HTML page. The CSV and the plots are beside it."""
-        return str(self.files.local_file(PAGE)) if self.files.exists(PAGE) else None
+        return str(self.files.fetch() / PAGE) if self.files.exists(PAGE) else None
 
     def stop(self) -> None:
         """End every run that is going on, and start no more."""

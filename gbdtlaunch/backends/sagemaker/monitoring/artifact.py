@@ -138,10 +138,10 @@ def _member(account: Account, uri: str, member: str, folder: Path) -> bytes:
         raise NoModel(f"there is nothing at {uri}")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         source.download(name, archive := Path(scratch, "archive"))
-        return _unpack(archive, uri, member)
+        return read_member(archive, uri, member)
 
 
-def _unpack(archive: Path, uri: str, name: str) -> bytes:
+def read_member(archive: Path, uri: str, name: str) -> bytes:
     """Read one member of the archive. No path or link in the archive is ever followed."""
     try:
         with tarfile.open(archive) as members:

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from ....jobs.record import RunRecord
-from ....jobs.status import Seconds, State, Status, WorkerUse
-from ....runtime.run_directory import RunDirectory
+from ....jobs.status import Seconds, State, Status, WorkerUse, read_outcome
 from ...base import TrainingReader
 from ..scheduler import SageMakerScheduler
 from .results import ResultCollector
@@ -22,7 +21,7 @@ class SageMakerReader(TrainingReader):
 
     def stored_status(self) -> Status | None:
         """Phase times that include the image pull are dropped, as they would skew calibration."""
-        if not (result := self._results.stored()):
+        if self._scheduler.files.needs_network or not (result := self._results.stored()):
             return None
         if not result.load_includes_pull:
             return result.status
@@ -34,7 +33,7 @@ class SageMakerReader(TrainingReader):
         return self._scheduler.with_credentials(self._status)
 
     def _status(self) -> Status:
-        if refused := RunDirectory(self._scheduler.files.local_folder()).read_outcome():
+        if refused := read_outcome(self._scheduler.files):
             return self._empty_status(refused.state, refused.reason)
         result = self._results.stored()
         if not (result and result.is_fresh):

@@ -10,7 +10,7 @@ from ....common.aws import Account, AwsError
 from ....common.errors import Error, Refused
 from ....jobs.record import RunRecord
 from ....jobs.status import Status, WorkerUse, metrics_at
-from ....runtime.run_directory import STOP
+from ....runtime.run_directory import ID_TABLES, STOP
 from ....store.records import Record
 from ....store.run_store import RunFiles
 from ..account.instances import InstanceType
@@ -78,7 +78,7 @@ def _unfetched(status: Status, cause: str) -> Status:
 class ResultCollector:
     def __init__(self, files: RunFiles, record: RunRecord, account: Account, logs: Logs) -> None:
         self._files, self._record, self._account, self._logs = files, record, account, logs
-        self._folder = files.local_folder()  # where the model is fetched to
+        self._folder = files.local_folder()
 
     def stored(self) -> Result | None:
         return Result.of_launch(self._files, self._record.launches)
@@ -107,8 +107,9 @@ class ResultCollector:
         parsed, model_uri = parse_logs(self._logs.lines), _model_uri(job)
         if model_uri and self._record.cluster.mode == "script" and ended_at(job):
             try:
-                if reports := fetch_reports(self._account, model_uri, self._folder):
-                    parsed.add_reports(reports)
+                with self._files.checkout() as folder:
+                    if reports := fetch_reports(self._account, model_uri, folder):
+                        parsed.add_reports(reports)
             except AwsError as error:
                 notices.append(_unreadable("The workers' reports", error))
         status = status_of(job, parsed, self._record, reason)
@@ -160,7 +161,8 @@ class ResultCollector:
         if not (uri := _model_uri(job)):
             raise NoModel("it left no model")
         context, is_builtin = JobContext(**self._record.context), self._record.resources.is_builtin
-        return fetch_model(self._account, uri, self._folder, context, is_builtin)
+        with self._files.checkout(ID_TABLES) as folder:
+            return fetch_model(self._account, uri, folder, context, is_builtin)
 
     def _with_model(self, status: Status, fetched: FetchedModel) -> Status:
         if fetched.notice:

@@ -83,6 +83,7 @@ def plan_task(job: JobDef) -> DryRun:
         {"Output": job.needs.writes or root.uri("datasets/"), **job.facts, **facts},
         {"usd_per_hour": price and price.usd_per_hour},
         partial(_stage, job, defaults, root),
+        root.location,
     )
 
 

@@ -145,11 +145,18 @@ class SageMakerPlanner(TrainingPlanner):
             self._notices.append(f"The bucket was not checked: {error.cause}")
         return dataset
 
+    def location_of(self, dataset: Dataset) -> str:
+        return self._fold_prefix(dataset).location
+
+    def create_root(self) -> None:
+        self._defaults.create_bucket()
+
     def inexact_metrics(self, training: TrainParams) -> list[str]:
         return self._mode.inexact_metrics(training)
 
     def dry_run(self, job_spec: JobSpec, files: RunFiles) -> TrainingDryRun:
-        check_nothing_to_fetch(files, job_spec.launch - 1)
+        if job_spec.launch > 1:
+            check_nothing_to_fetch(files, job_spec.launch - 1)
         storage = self._root.uri(f"runs/{job_spec.run}")
         is_builtin = job_spec.cluster.mode != "script"
         inputs = [*self._mode.inputs(storage), *self._fold_inputs(job_spec)]
@@ -219,7 +226,7 @@ class SageMakerPlanner(TrainingPlanner):
         return S3Prefix(location, self._account, self.cluster.kms_key)
 
     def _stage(self, job_spec: JobSpec) -> None:
-        self._defaults.create_bucket()
+        self.create_root()
         if not self._is_uploaded and job_spec.dataset.storage.local_path:
             transfer.upload(job_spec.dataset, self._data)
         self._is_uploaded = True
