@@ -5,9 +5,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ..common import machine
 from ..common.aws import Account
@@ -118,7 +118,12 @@ class SupervisedScheduler(Scheduler):
                 raise Refused(f"the supervisor could not start ({why})", files.location, remedy)
 
     def _start(
-        self, folder: Path, request: object, command: list[str], **options: Any
+        self,
+        folder: Path,
+        request: object,
+        command: list[str],
+        stdout: int | None = None,
+        pass_fds: Sequence[int] = (),
     ) -> "subprocess.Popen[bytes]":
         write_json(job := RunDirectory(folder).job, request)
         with (folder / SUPERVISOR_LOG).open("a") as log:
@@ -128,7 +133,8 @@ class SupervisedScheduler(Scheduler):
                 stderr=log,
                 env=self.environment(),
                 start_new_session=True,  # it outlives this process and its terminal
-                **{"stdout": log} | options,
+                stdout=stdout or log,
+                pass_fds=pass_fds,
             )
         threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
         return process

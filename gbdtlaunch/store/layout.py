@@ -55,10 +55,11 @@ _OURS = [
         (r"runs/wheels-[0-9a-f]{16}", r"wheels\.txt|[\w.+-]+\.whl"),
         (rf"{DOWNLOADS}/[0-9a-f]{{16}}", r"model\.ubj"),
         (rf"studies/study-{_STAMP}", _STUDY_FILES),
+        (r"endpoints/[a-z0-9-]+", r"endpoint\.(json|lock)|[0-9a-f]{16}/model\.tar\.gz"),
     ]
 ]
 
 
 def owner_of(name: str) -> str | None:
-    """The Dataset, run or study that a file belongs to. None if gbdtlaunch did not write it."""
+    """The Dataset, run, study or endpoint that a file belongs to. None if it is not ours."""
     return next((found[1] for pattern in _OURS if (found := pattern.fullmatch(name))), None)

@@ -124,9 +124,9 @@ def test_a_sagemaker_job_is_collected_by_whoever_asks_first(aws, table, move, mo
     run = gbdtlaunch.train(table, stack="gbdt", yes=True, detach=True, **options)
     move()
     expected = predictions(gbdtlaunch.Run(run.id, stack="gbdt").wait(), table)
-    assert f"runs/{run.id}/model.ubj" in aws.keys()
+    assert f"runs/{run.id}/model.ubj" in aws.keys("runs/")
 
-    [archive] = [key for key in aws.keys() if key.endswith("/model.tar.gz")]
+    [archive] = [key for key in aws.keys("runs/") if key.endswith("/model.tar.gz")]
     move()
     assert predictions(f"{aws.root}/{archive}", table) == expected
     move()

@@ -102,7 +102,8 @@ def _is_settled(file: File, listed_at: int) -> bool:
 
 def _stamps(storage: Storage) -> str:
     prefixes = ("manifest", IdTablesFile.path, "train/", "validation/")
-    return _digest(sorted(pair for prefix in prefixes for pair in storage.listing(prefix).items()))
+    files = (pair for prefix in prefixes for pair in storage.listing(prefix).items())
+    return _digest(sorted((name, (file.size, file.stamp)) for name, file in files))
 
 
 def _digest(facts: object) -> str:

@@ -139,8 +139,9 @@ class SourceResolver:
 
         def remote(root: str, name: str) -> File:
             info, uri = objects[root + name], store.uri(root + name)
+            stamp = info.size, info.stamp
             file = File(
-                uri, uri, info.size, info, remote=RemoteContent(store, root + name, uri, *info)
+                uri, uri, info.size, stamp, remote=RemoteContent(store, root + name, uri, *stamp)
             )
             return replace(file, partition=_partition(name), context=_partition(root + name))
 
