@@ -18,13 +18,14 @@ from ..config.spec import Spec
 from ..config.stored import stored_config
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..jobs.record import TRAINING_KINDS
+from ..runs.access import STORE_OPTIONS
 from ..runs.ending import open_store
 from ..runs.job import Job, stop_on_interrupt
 from ..runs.lineage import own_copy_of_parent
 from ..runs.plan import Plan, plan_resume
 from ..runs.resolved import resolve_config
 from ..runs.run import Run
-from ..store.layout import SEARCH_RECORD, STUDY_RECORD
+from ..store.layout import STUDY_RECORD
 from ..store.run_store import RunStore
 from ..store.s3 import is_s3
 from ..studies.search.plan import SearchPlan, plan_search
@@ -94,7 +95,7 @@ def plan_run(
     dry_run: bool = False,
     prepare: Prepare | None = None,
 ) -> Plan:
-    store = open_store()
+    store = open_store(options)
     layer = settings_of(data, {**options, "instances": instances})
     spec = spec_of(_prepared(layer, store, dry_run, prepare))
     with aws_errors_as_refused():
@@ -116,7 +117,7 @@ def plan_sweep(
     dry_run: bool = False,
     prepare: Prepare | None = None,
 ) -> SweepPlan:
-    store, given = open_store(), {**options, **grid}
+    store, given = open_store(options), {**options, **grid}
     if given.get("factors") is not None and given.get("factor") is not None:
         raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
     layer = _prepared(settings_of(data, options, grid), store, dry_run, prepare)
@@ -131,7 +132,7 @@ def plan_tuning(
     dry_run: bool = False,
     prepare: Prepare | None = None,
 ) -> SearchPlan:
-    store = open_store()
+    store = open_store(options)
     layer = settings_of(data, {**options, "instances": instances}, tune=True)
     spec = spec_of(_prepared(layer, store, dry_run, prepare))
     with aws_errors_as_refused():
@@ -162,9 +163,10 @@ def _check_writes_nothing(spec: Spec) -> None:
 
 def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Planned[Any]:
     """Plan what a job or a study still lacks, or attach to a job that needs no new launch."""
-    store = open_store()
-    files = store.find(subject) if isinstance(subject, str | os.PathLike) else subject.files
+    store = open_store(options)
+    options = {name: value for name, value in options.items() if name not in STORE_OPTIONS}
     with aws_errors_as_refused():
+        files = store.find(subject) if isinstance(subject, str | os.PathLike) else subject.files
         if files.record_name == STUDY_RECORD:
             return plan_remaining(Study(files), dict(options), store)
         job = job_of(files)
@@ -176,7 +178,7 @@ def plan_resumption(subject: Subject, options: Mapping[str, Any]) -> Planned[Any
 
 
 def _resume_training(run: Run, options: Mapping[str, Any], store: RunStore) -> Planned[Any]:
-    search = Search(store.find(run.record.study, SEARCH_RECORD)) if run.record.study else None
+    search = Search.of(run) if run.record.study else None
     if run.state not in ("failed", "stopped"):
         if options.get("trials") not in (None, run.record.trials):
             cause = f"only an incomplete search can change its trials, and this is {run.state}"
@@ -193,11 +195,13 @@ def plan_replay(
     subject: Subject, data: Data | None, instances: Any, options: Mapping[str, Any]
 ) -> Planned[Run | Study | Search]:
     more = options.get("config") or []
-    found = find(subject, open_store())
+    found = find(subject, open_store({**options, "config": None}))
     config = [config_of(found), *([more] if isinstance(more, str | os.PathLike) else more)]
     given = {**options, "config": config}
     if given.get("from_") is None and not isinstance(found, Path):
         given["from_"] = own_copy_of_parent(found.files)
+    if not isinstance(found, Path) and found.files.is_remote:  # the profile is the launcher's
+        given["set"] = {"cluster.profile": found.files.profile(None), **(given.get("set") or {})}
     if gather({"config": config}, sweep={})["sweep"]:
         return plan_sweep(data, {"instances": instances}, given)
     if gather({"config": config}, tune=True)["tune"]:
