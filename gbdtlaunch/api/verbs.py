@@ -25,6 +25,7 @@ from ..runs.access import Where
 from ..runs.ending import open_store
 from ..runs.lineage import with_template
 from ..runs.model_files import is_model_file
+from ..runs.named_models import pin_model
 from ..runs.plan import Plan
 from ..runs.run import Run, find_model
 from ..store import open_storage, workspace
@@ -356,7 +357,7 @@ def report(
     memory and cost. A run that has failed, or is still going, gets the parts that exist.
 
     Args:
-        subject: A Run or a Study, or its id. A Model or its file stands for its run.
+        subject: A Run or a Study, or its id. A Model, its file or `@NAME` stands for its run.
 
     Returns:
         For a run, the Report, with its `path`, `importance` and `figures()`. For a study, the
@@ -366,6 +367,7 @@ def report(
         >>> page = gbdtlaunch.report(run).path
     """
     store = open_store(options)
+    subject = pin_model(subject, store)
     if isinstance(subject, str | os.PathLike) and is_model_file(os.fspath(subject)):
         subject = _run_of_model(find_model(subject, store), store)
     found = open_run_or_study(subject, store) if isinstance(subject, str | os.PathLike) else subject
@@ -425,7 +427,7 @@ def predict(
     """Predict from a raw table, with the encodings that the model was trained with.
 
     Args:
-        model: A Run, its id, a Model, or a model file or model.tar.gz, here or in s3://.
+        model: A Run, its id, `@NAME`, a Model, or a model file or model.tar.gz, here or in s3://.
         data: A table in any form that `shard` takes, with or without its label.
         out: A CSV or .parquet file to stream to, or a folder for parts: text that ends in "/",
             here or in s3://. Without it, the result is held in memory.
@@ -458,6 +460,7 @@ def predict(
         )
     spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
     store = open_store(options)
+    model = pin_model(model, store)
     if runs_as_job(spec.cluster):
         asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
         planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
@@ -478,7 +481,7 @@ def load(model: Run | str | os.PathLike[str], **options: Unpack[Where]) -> "Mode
     """Open a trained model, to score many tables or single rows, and to explain it.
 
     Args:
-        model: A Run, its id, or a model file or model.tar.gz, here or in s3://.
+        model: A Run, its id, `@NAME`, or a model file or model.tar.gz, here or in s3://.
 
     Returns:
         The Model, with `predict`, `transform`, `importance` and `booster`.
@@ -509,7 +512,7 @@ def export(
     It creates nothing on SageMaker.
 
     Args:
-        model: A Run, its id, or a model file or model.tar.gz, here or in s3://.
+        model: A Run, its id, `@NAME`, or a model file or model.tar.gz, here or in s3://.
         out: A .tar.gz file, here or in s3://. A folder gets model.tar.gz.
 
     Returns:

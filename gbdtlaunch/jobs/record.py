@@ -28,6 +28,7 @@ class JobRecord(Record):
     notices: list[str]
     request: dict[str, Any]  # exactly what the scheduler is sent
     context: dict[str, Any]  # what else the backend needs to follow the job
+    owner: str | None = None  # who launched it first; earlier releases recorded none
     submitted: float = 0.0  # seconds since 1970
     launches: int = 1  # each `resume` adds one, and writes the record again
     earlier_cost_usd: float | None = None  # of the launches before this one

@@ -184,6 +184,7 @@ class TaskJob(Job[JobStatus]):
         result = status.result or {}
         return result | {
             "run": self.id,
+            "owner": record.owner,
             "command": record.kind,
             "backend": record.cluster.backend,
             "instances": record.cluster.instances,
@@ -202,6 +203,7 @@ class TaskJob(Job[JobStatus]):
         facts = {
             "Job": f"{self.id} ({': '.join(filter(None, [status.state, status.phase]))})",
             "Reason": status.reason,
+            "Owner": self.record.owner,
             "Instances": self.record.instances_in_words,
             "Time": text.seconds(status.seconds),
             "Cost": billed

@@ -17,7 +17,7 @@ from ..config.spec import ClusterSpec
 from ..jobs.definition import JobDef
 from ..jobs.record import JobRecord, Kind, read_record
 from ..runtime.run_directory import OUTCOME, Outcome
-from ..store import workspace
+from ..store import owners, workspace
 from ..store.layout import LAUNCH_LOCK, RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
 from .job import Job, TaskJob, stop_on_interrupt
@@ -128,7 +128,10 @@ class JobPlan(text.ShownAsFacts, Generic[J]):
 
     def _save(self) -> J:
         self._write_inputs()
-        self.files.save(RUN_RECORD, self.record.model_copy(update={"submitted": time.time()}))
+        is_resumed, root = self.files.exists(RUN_RECORD), self.files.store.storage
+        owner = read_record(self.files).owner if is_resumed else owners.caller(root)
+        launch = {"submitted": time.time(), "owner": owner}
+        self.files.save(RUN_RECORD, self.record.model_copy(update=launch))
         self._store.register(self.files)
         return self._view(self.files.store.at(self.files.location))
 

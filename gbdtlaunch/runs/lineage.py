@@ -19,6 +19,8 @@ from ..jobs.training.parent import Parent, sha256_of
 from ..runtime.run_directory import PARENT
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
+from ..store.s3 import is_s3
+from .named_models import pin_model
 from .run import find_model
 
 if TYPE_CHECKING:
@@ -35,7 +37,10 @@ def with_parent(spec: Spec, *, store: RunStore) -> tuple[Spec, Parent | None]:
     machine.require_xgboost()
     from ..models.parent import read_parent  # loads XGBoost
 
-    parent = read_parent(find_model(name, store), f"--from {name}", store)
+    location = pin_model(name, store)
+    parent = read_parent(find_model(location, store), f"--from {name}", store)
+    if is_s3(location):  # the record must not name this machine's copy
+        parent = replace(parent, record=parent.record.model_copy(update={"model": location}))
     return parent.as_defaults(spec), parent
 
 
@@ -48,6 +53,7 @@ def with_template(
     if parent:
         template, data = parent.template, data.model_copy(update={"like": parent.record.model})
     else:
+        data = data.model_copy(update={"like": pin_model(data.like, store)})
         template = _open_template(str(data.like), account, store)
     return _with_sketch(template, account, store).applied_to(data)
 

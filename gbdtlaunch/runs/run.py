@@ -22,6 +22,7 @@ from .access import Where, checked
 from .ending import fetch_model, open_store, record_if_ended
 from .job import Job, JobFailed, TaskJob
 from .model_files import download, is_archive, run_that_stored, run_with_id_tables, unpack
+from .named_models import pin_model
 from .summary import Summary
 
 
@@ -116,6 +117,7 @@ class Run(Job[Status]):
         record = self.record
         return {
             "run": record.id,
+            "owner": record.owner,
             "backend": record.cluster.backend,
             "mode": record.cluster.mode or ("builtin" if record.resources.is_builtin else None),
             "dataset": record.dataset,
@@ -167,6 +169,7 @@ class Run(Job[Status]):
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
             "Reason": status.reason,
+            "Owner": record.owner,
             "Search": record.study and f"{record.study}; this run keeps its best trial's model",
             "Instances": record.instances_in_words,
             "Adds to": record.parent and str(record.parent),
@@ -189,7 +192,8 @@ def open_job(files: RunFiles) -> Run | TaskJob:
 
 
 def find_model(model: Run | str | os.PathLike[str], store: RunStore) -> Path:
-    """The model file of a Run, a run's id, or a model or its archive here or in s3://."""
+    """The model file of a Run, a run's id, `@NAME`, or a model or its archive here or in s3://."""
+    model = pin_model(model, store)
     if not isinstance(model, Run):
         remedy = "Give a run, its id, or the model.ubj of one."
         if not isinstance(model, str | os.PathLike):

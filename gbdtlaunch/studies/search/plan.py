@@ -16,6 +16,7 @@ from ...runs.job_plan import check_consent
 from ...runs.plan import Plan
 from ...runs.resolved import ResolvedConfig, resolve_config
 from ...runtime.job import watched_metric
+from ...store import owners
 from ...store.layout import LAUNCH_LOCK, SEARCH_RECORD
 from ...store.run_store import RunStore
 from .record import SearchRecord
@@ -70,6 +71,7 @@ class SearchPlan(text.ShownAsFacts):
         assert search
         return SearchRecord(
             id=self.id,
+            owner=owners.caller(self._files.store.storage),
             run=self._files.reference_to(self._plan.files),
             metric=watched_metric(self._plan.params),
             space=search.space,

@@ -7,6 +7,7 @@ from ...store.records import Record
 
 class SearchRecord(Record):
     id: str
+    owner: str | None = None  # earlier releases recorded none
     run: str  # the job's folder, relative to the search's, so that a workspace can move
     metric: str  # that trials are compared by, as in validation-logloss
     space: Space

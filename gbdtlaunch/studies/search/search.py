@@ -121,6 +121,7 @@ class Search:
         results, state = self._results(status), _state_of(status)
         return {
             "study": self.id,
+            "owner": self.record.owner,
             "state": state,
             "reason": status.reason,
             "run": self.run.id,

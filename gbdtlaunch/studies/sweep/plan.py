@@ -19,7 +19,7 @@ from ...runs.job_plan import check_consent
 from ...runs.plan import Plan, plan_resume
 from ...runs.resolved import ResolvedConfig, resolve_variants
 from ...runs.run import Run
-from ...store import workspace
+from ...store import owners, workspace
 from ...store.layout import LAUNCH_LOCK, STUDY_RECORD
 from ...store.released.configs import with_saved_mode
 from ...store.run_store import RunFiles, RunStore
@@ -144,6 +144,7 @@ class NewSweep(SweepPlan):
         store_config(self._files, self._spec)
         record = StudyRecord(
             id=self._files.id,
+            owner=owners.caller(self._files.store.storage),
             dataset=first.dataset,
             loss=first.loss if len(losses) == 1 else "loss",
             setting=" and ".join(

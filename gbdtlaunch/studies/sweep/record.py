@@ -19,6 +19,7 @@ class PlannedPoint(Frozen):
 
 class StudyRecord(Record):
     id: str
+    owner: str | None = None  # earlier releases recorded none
     dataset: str
     loss: str
     setting: str  # the hardware of an instance, in words

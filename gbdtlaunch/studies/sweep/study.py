@@ -96,6 +96,7 @@ class Study:
         """The document that `gbdtlaunch sweep --json` prints."""
         return {
             "study": self.id,
+            "owner": self.record.owner,
             "state": self.state,
             "dataset": self.record.dataset,
             "points": [

@@ -13,6 +13,7 @@ from ....common.aws import Account, AwsError
 from ....common.errors import Problem, Refused, refuse
 from ....config.spec import ClusterSpec
 from ....jobs.definition import TASK, Input, JobDef, Needs
+from ....store import owners
 from ....store.s3 import S3Prefix, is_s3
 from ...base import DryRun
 from .. import budget
@@ -59,6 +60,7 @@ def plan_task(job: JobDef) -> DryRun:
     request = build_request(job, image, encryption, storage)
     request["AlgorithmSpecification"]["ContainerEntrypoint"] = list(_ENTRY_POINT)
     request["Environment"] = {"TMPDIR": "/tmp"}  # the job's volume, not the system disk
+    request["Environment"][owners.OWNER_VARIABLE] = owners.caller(root)  # and not the job's role
     check_limits(request, account.client("sagemaker", account.region).meta.service_model)
 
     notices = [
