@@ -91,7 +91,7 @@ def plan_deploy(
     machine.require_xgboost()
     spec, checked = build_spec(options), _checked_fleet(fleet)
     with aws_errors_as_refused():
-        store = open_store()
+        store = open_store(options)
         model_file = find_model(model, store)
         return plan_rollout(model_file, endpoint, out and os.fspath(out), checked, spec, store)
 

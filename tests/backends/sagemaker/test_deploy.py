@@ -21,7 +21,7 @@ from tests.backends.sagemaker.fake.hosting import Endpoint
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import ACCOUNT, grants, role_policy
 from tests.release.samples import SAMPLES
-from tests.support import REPOSITORY, refusal, write
+from tests.support import REPOSITORY, dataset_for, refusal, write
 
 RUNS = json.loads((SAMPLES / "documents.json").read_text())["runs"]
 OLD, NEW = (SAMPLES / RUNS[n]["model"].removeprefix("/example/") for n in ("customers", "european"))
@@ -126,6 +126,18 @@ def test_an_endpoint_answers_as_predict_does_until_it_is_undeployed(aws, command
     assert_nothing_is_left(aws)
     assert not command("runs")["endpoints"]
     assert "no such endpoint" in command("undeploy", "churn", status=2)["cause"]
+
+
+@pytest.mark.slow
+def test_a_colleague_deploys_a_run_from_the_bucket_and_a_third_sees_it_billed(
+    aws, command, workspace
+):
+    trained = gbdtlaunch.train(dataset_for(rows=200, to=aws.root), to=aws.root, rounds=2)
+    shutil.rmtree(workspace)
+    deploy(trained.id)
+    shutil.rmtree(workspace)
+    [billed] = command("runs", "--stack", STACK)["endpoints"]
+    assert (billed["run"], billed["usd_per_hour"]) == (trained.id, 9)
 
 
 def test_a_dry_run_writes_nothing_and_prints_the_requests_that_are_sent(aws, command, workspace):
