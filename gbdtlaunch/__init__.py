@@ -15,6 +15,7 @@ __all__ = [
     "Dataset",
     "Error",
     "Model",
+    "NamedModel",
     "Plan",
     "Predictions",
     "Refused",
@@ -27,8 +28,10 @@ __all__ = [
     "diff",
     "export",
     "load",
+    "models",
     "plan",
     "predict",
+    "promote",
     "replay",
     "report",
     "resume",
@@ -40,6 +43,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from .advisor.advice import Advice
+    from .api.promoting import NamedModel, models, promote
     from .api.verbs import (
         advise,
         diff,
@@ -70,6 +74,7 @@ else:
         "Dataset": ".data.datasets.dataset",
         "Error": ".common.errors",
         "Model": ".models.model",
+        "NamedModel": ".api.promoting",
         "Plan": ".runs.plan",
         "Predictions": ".models.predicting.predictions",
         "Refused": ".common.errors",
@@ -78,6 +83,8 @@ else:
         "RunFailed": ".runs.run",
         "Search": ".studies.search.search",
         "Study": ".studies.sweep.study",
+        "models": ".api.promoting",
+        "promote": ".api.promoting",
     }
 
     def __getattr__(name: str) -> object:

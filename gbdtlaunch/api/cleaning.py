@@ -1,225 +1,184 @@
 """Find, and then delete, only what gbdtlaunch made under a root."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-from pathlib import Path
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from ..backends.sagemaker.account.defaults import check_bucket
 from ..backends.sagemaker.account.stack import root_of
-from ..backends.sagemaker.api import locations_in_use
 from ..common import text
 from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
-from ..common.errors import Error, as_error, as_notice
+from ..common.errors import Error, Refused, as_error, as_notice
+from ..config.values import Duration
 from ..data.datasets.manifest import MANIFEST, Manifest
 from ..data.datasets.reuse import prune_reuse_records
-from ..jobs.status import ENDED
-from ..runs.run import Run
-from ..store import Storage, open_storage, workspace
-from ..store.layout import LAUNCH_LOCK, Collection, owner_of
-from ..store.locks import is_held
+from ..runs.ending import open_store
+from ..store import FileInfo, Storage, owners, workspace
+from ..store.layout import DOWNLOADS, RECORDS, owner_of
 from ..store.run_store import RunStore
-from ..studies.sweep.study import Study
-from . import inventory
+from ..store.s3 import S3Prefix
+from .retention import Items, Policy, Reason, Retention
 
-
-@dataclass(frozen=True)
-class _Item:
-    uri: str
-    files: int
-    bytes: int
-
-
-@dataclass
-class _InUse:
-    """The items to keep, named as `datasets/<id>` so that a root's spelling does not matter."""
-
-    names: set[str] = field(default_factory=set)
-    notices: list[str] = field(default_factory=list)
-
-    def __contains__(self, owner: str) -> bool:
-        return any(f"{owner}/".startswith(f"{name}/") for name in self.names)
-
-    def add_store(self, store: RunStore) -> None:
-        runs, studies = inventory.runs(store), inventory.studies(store)
-        self._add_unknown(store, "runs", runs)
-        self._add_unknown(store, "studies", studies)
-        for run in runs.opened.values():
-            if self._may_be_running(run):
-                self.names |= {f"runs/{run.id}", f"datasets/{run.record.dataset_id}"}
-                self.names |= {f"datasets/{fold}" for fold in run.record.fold_ids}
-                self.names |= {f"studies/{run.record.study}"} if run.record.study else set()
-        self._add_table_jobs(store)
-        for study in studies.opened.values():
-            if study.files.is_leased(LAUNCH_LOCK) or any(map(self._may_be_running, study.runs)):
-                self._add_study(study)
-
-    def _add_unknown(
-        self, store: RunStore, collection: Collection, listing: inventory.Listing[Any]
-    ) -> None:
-        """Keep what has no readable record. If it is live, it could be using any run or Dataset."""
-        self.notices += listing.notices
-        self.names |= {f"{collection}/{id}" for id in listing.unreadable}
-        for files in store.list(collection):
-            if files.id not in listing.opened and files.is_leased():
-                self.names |= {f"{collection}/{files.id}", "datasets", "runs"}
-
-    def add_datasets_being_written(self, root: Path) -> None:
-        for lock in filter(is_held, root.glob("datasets/.*.lock")):
-            self.names.add(f"datasets/{lock.stem.removeprefix('.')}")
-
-    def _add_table_jobs(self, store: RunStore) -> None:
-        jobs = inventory.table_jobs(store)
-        self.notices += jobs.notices
-        self.names |= {f"runs/{id}" for id in jobs.unreadable}
-        for job in jobs.opened.values():
-            try:
-                if job.state in ENDED:
-                    continue
-            except (Error, OSError) as error:
-                self.notices.append(as_notice(as_error(error)))
-            self.names.add(f"runs/{job.id}")
-
-    def _add_study(self, study: Study) -> None:
-        """Keep a study, with the runs and Datasets of all its points, started or not."""
-        self.names.add(f"studies/{study.id}")
-        for point in study.record.points:
-            dataset = point.config["provenance"]["dataset"]
-            self.names |= {f"runs/{study.files.follow(point.run).id}", f"datasets/{dataset}"}
-
-    def _may_be_running(self, run: Run) -> bool:
-        try:
-            return (run.stored_status() or run.status()).state not in ENDED
-        except (Error, OSError) as error:
-            self.notices.append(as_notice(as_error(error)))
-            return True
-
-
-def _in_use(root: Storage, store: RunStore, account: Account) -> _InUse:
-    in_use = _InUse()
-    in_use.add_store(store)
-    in_use.add_datasets_being_written(workspace.home())
-    if root.served_by_prefix:
-        prefix = root.uri("").rstrip("/") + "/"
-        for location in locations_in_use(account):
-            if location.startswith(prefix):
-                in_use.names.add("/".join(location.removeprefix(prefix).split("/")[:2]))
-    if root.local_path and root.location != store.location:
-        in_use.add_store(store.under(root.location))
-        in_use.add_datasets_being_written(root.local_path)
-    return in_use
-
-
-def _files_by_owner(root: Storage) -> dict[str, dict[str, int]]:
-    """The sizes of our files, for each Dataset, run and study."""
-    files: dict[str, dict[str, int]] = defaultdict(dict)
-    for collection in ("datasets/", "runs/", "studies/"):
-        for name, file in sorted(root.listing(collection).items()):
-            if owner := owner_of(name):
-                files[owner][name] = file.size
-    return dict(files)
+# Items that are kept for these reasons may be many, so they are counted and not listed.
+_COUNTED: Mapping[Reason, str] = {
+    "other owner": "of other or unknown owners; --all includes them",
+    "recent": "newer than --older-than",
+}
 
 
 class Cleaning:
-    def __init__(self, root: Storage, store: RunStore, account: Account) -> None:
-        self._root, self._store, self._account, self.deleted = root, store, account, False
-        # This comes before the listing, as it stores the results of jobs that have ended.
-        in_use = _in_use(root, store, account)
-        self._files = _files_by_owner(root)
-        self._kept: set[str] = set()
+    def __init__(self, target: RunStore, store: RunStore, account: Account, policy: Policy) -> None:
+        """`target` is the store to clean, and `store` the workspace's."""
+        self._target, self._store, self._account, self._policy = target, store, account, policy
+        self._root, self.deleted = target.storage, False
         self.notices: list[str] = []
-        uploads = root.unfinished_uploads("datasets/")
-        self._uploads = [upload for upload in uploads if owner_of(upload[0])]
+        self._kept: dict[str, Reason] = {}
+        # This comes before the listing, as it stores the results of jobs that have ended.
+        retention = Retention(target, store)
+        self._items = _list_items(self._root)
+        self._uploads: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for upload in self._root.unfinished_uploads("datasets/"):
+            if item := owner_of(upload[0]):
+                self._items.setdefault(item, {})
+                self._uploads[item].append(upload)
+        self._keep(retention.kept(self._items, policy), retention.notices)
         self._report_damaged_manifests()
-        self._keep(in_use)
 
     def _report_damaged_manifests(self) -> None:
-        for owner, files in self._files.items():
-            if (name := f"{owner}/{MANIFEST}") in files:
+        for item, files in self._items.items():
+            if (name := f"{item}/{MANIFEST}") in files:
                 try:
                     Manifest.parse(self._root.read(name) or b"", self._root.uri(name))
                 except (Error, OSError) as error:
                     self._notify([as_notice(as_error(error))])
 
-    def _keep(self, in_use: _InUse) -> None:
-        owners = {*self._files, *filter(None, (owner_of(name) for name, _ in self._uploads))}
-        kept = {owner for owner in owners if owner in in_use}
-        self._files = {owner: files for owner, files in self._files.items() if owner not in kept}
-        self._uploads = [upload for upload in self._uploads if owner_of(upload[0]) not in kept]
-        self._kept |= set(map(self._root.uri, kept))
-        self._notify(
-            [notice for notice in dict.fromkeys(in_use.notices) if notice not in self.notices]
-        )
+    def _keep(self, kept: Mapping[str, Reason], notices: list[str]) -> None:
+        self._kept |= kept
+        for item in kept:
+            del self._items[item]
+            self._uploads.pop(item, None)
+        self._notify(notices)
 
     def _notify(self, notices: list[str]) -> None:
-        self.notices += notices
-        announce(notices)
+        new = [notice for notice in dict.fromkeys(notices) if notice not in self.notices]
+        self.notices += new
+        announce(new)
 
     def __bool__(self) -> bool:
-        return bool(self._files or self._uploads)
+        return bool(self._items)
 
     def delete(self) -> None:
         """Delete what was listed, except what has come into use or has changed since."""
         folders = [self._root.local_path] if self._root.local_path else []
         with workspace.cleaning(*folders):
             with aws_errors_as_refused():
-                in_use = _in_use(self._root, self._store, self._account)
-                now = _files_by_owner(self._root)
-            changed = {owner for owner, files in self._files.items() if now.get(owner) != files}
-            in_use.names |= changed & now.keys()
-            kept_before = set(self._kept)
-            self._keep(in_use)
-            newly_kept = sorted(self._kept - kept_before)
-            self._notify([f"{uri} came into use meanwhile, and is kept." for uri in newly_kept])
+                retention = Retention(self._target, self._store)
+                now = _list_items(self._root)
+                changed = [item for item in now if _sizes(now, item) != _sizes(self._items, item)]
+                retention.protect("in use", *changed)
+                kept = retention.kept(self._items | now, self._policy)
+            newly_kept = {item: kept[item] for item in self._items if item in kept}
+            why = "came into use meanwhile, and is kept."
+            notices = [f"{self._root.uri(item)} {why}" for item in sorted(newly_kept)]
+            self._keep(newly_kept, retention.notices + notices)
             self._delete_listed()
 
     def _delete_listed(self) -> None:
-        names = [name for files in self._files.values() for name in files]
-        # Manifests go first, so that an interruption leaves no Dataset that lacks shards.
-        self._root.delete([name for name in names if name.endswith(f"/{MANIFEST}")])
-        self._root.delete([name for name in names if not name.endswith(f"/{MANIFEST}")])
-        for name, upload_id in self._uploads:
-            self._root.abort_upload(name, upload_id)
+        """The order lets the same owner finish an interrupted `clean`.
+
+        A manifest goes first, so that no Dataset lacks shards. What names the owner goes last.
+        """
+        names = [name for files in self._items.values() for name in files]
+        first = {name for name in names if name.endswith(f"/{MANIFEST}")}
+        last = {n for n in names if n.rpartition("/")[2] in (*RECORDS, owners.OWNER_RECORD)}
+        self._root.delete(sorted(first))
+        self._root.delete([name for name in names if name not in first and name not in last])
+        for uploads in self._uploads.values():
+            for name, upload_id in uploads:
+                self._root.abort_upload(name, upload_id)
+        self._root.delete(sorted(last))
+        for item in self._items:
+            cached = self._store.at(workspace.home() / item)
+            if cached.is_remote and cached.location == self._root.uri(item):
+                shutil.rmtree(cached.local_folder(), ignore_errors=True)
         self.deleted = True
 
     def prune(self) -> None:
         """Delete stale reuse records. They are only a cache, so the user is not asked."""
         prune_reuse_records(self._root, self._account)
 
-    def _items(self) -> list[_Item]:
-        return [
-            _Item(self._root.uri(owner), len(files), sum(files.values()))
-            for owner, files in self._files.items()
-        ]
-
     def to_dict(self) -> dict[str, Any]:
+        sizes = {self._root.uri(item): _sizes(self._items, item) for item in self._items}
+        kept = {self._root.uri(item): reason for item, reason in sorted(self._kept.items())}
         return {
-            "items": [vars(item) for item in self._items()],
-            "unfinished_uploads": len(self._uploads),
-            "in_use": sorted(self._kept),
+            "items": [
+                {"uri": uri, "files": len(files), "bytes": sum(files.values())}
+                for uri, files in sizes.items()
+                if files
+            ],
+            "unfinished_uploads": sum(map(len, self._uploads.values())),
+            "in_use": [uri for uri, reason in kept.items() if reason not in _COUNTED],
+            "kept": [{"uri": uri, "reason": reason} for uri, reason in kept.items()],
             "deleted": self.deleted,
             "notices": self.notices,
         }
 
     def __str__(self) -> str:
-        lines = [f"{text.size(item.bytes):>9}  {item.uri}" for item in self._items()]
-        if self._uploads:
-            lines.append(f"{'':>9}  {text.count(len(self._uploads), 'unfinished upload')}")
-        lines += [f"{'in use':>9}  {uri} (kept)" for uri in sorted(self._kept)]
-        return "\n".join(lines) or f"Nothing of gbdtlaunch's is in {self._root.location}."
+        document, counts = self.to_dict(), Counter(self._kept.values())
+        rows = [(text.size(item["bytes"]), item["uri"]) for item in document["items"]]
+        if uploads := document["unfinished_uploads"]:
+            rows.append(("", text.count(uploads, "unfinished upload")))
+        listed = [each for each in document["kept"] if each["reason"] not in _COUNTED]
+        rows += [(each["reason"], f"{each['uri']} (kept)") for each in listed]
+        for reason, which in _COUNTED.items():
+            if counts[reason]:
+                rows.append(("kept", f"{text.count(counts[reason], 'item')} {which}"))
+        lines = "\n".join(f"{label:>10}  {what}" for label, what in rows)
+        return lines or f"Nothing of gbdtlaunch's is in {self._root.location}."
+
+
+def _list_items(root: Storage) -> dict[str, dict[str, FileInfo]]:
+    """Our files, for each Dataset, run, study and downloaded model."""
+    items: dict[str, dict[str, FileInfo]] = {}
+    for collection in ("datasets/", "runs/", "studies/", f"{DOWNLOADS}/"):
+        for name, file in sorted(root.listing(collection).items()):
+            if item := owner_of(name):
+                items.setdefault(item, {})[name] = file
+    return items
+
+
+def _sizes(items: Items, item: str) -> dict[str, int]:
+    return {name: file.size for name, file in items.get(item, {}).items()}
 
 
 def plan_cleaning(
-    to: str | None,
-    stack: str | None,
-    profile: str | None,
-    region: str | None,
-    store: RunStore,
+    to: str | None = None,
+    stack: str | None = None,
+    profile: str | None = None,
+    region: str | None = None,
+    *,
+    everyones: bool = False,
+    older_than: str | None = None,
 ) -> Cleaning:
-    account = Account(profile, region)
+    """No config is read: a bucket is cleaned only if the command names it."""
+    account, age = Account(profile, region), _seconds(older_than)
+    store = open_store({"profile": profile, "region": region, "config": []})
     with aws_errors_as_refused():
-        root = open_storage(root_of(account, to, stack) or store.location, account)
-        if root.served_by_prefix:
-            check_bucket(account, root.location)  # jobs are listed only in its own region
-        return Cleaning(root, store, account)
+        root = root_of(account, to, stack)
+        target = store.under(root, account) if root else store
+        if isinstance(target.storage, S3Prefix):
+            check_bucket(account, target.location)  # jobs are listed only in its own region
+        policy = Policy(None if everyones else owners.caller(target.storage), age)
+        return Cleaning(target, store, account, policy)
+
+
+def _seconds(duration: str | None) -> int | None:
+    try:
+        return None if duration is None else TypeAdapter(Duration).validate_python(duration)
+    except ValidationError:
+        place, remedy = f"--older-than {duration}", "Write it as in 90m, 12h or 30d."
+        raise Refused("the age must be a duration of a second or more", place, remedy) from None

@@ -22,6 +22,7 @@ from ..runs.access import STORE_OPTIONS
 from ..runs.ending import open_store
 from ..runs.job import Job, stop_on_interrupt
 from ..runs.lineage import own_copy_of_parent
+from ..runs.named_models import pin_models
 from ..runs.plan import Plan, plan_resume
 from ..runs.resolved import resolve_config
 from ..runs.run import Run
@@ -144,6 +145,7 @@ def _prepared(layer: Layer, store: RunStore, dry_run: bool, prepare: Prepare | N
 
     Preparing may start a billed job, so its errors must not be turned into refusals.
     """
+    layer = pin_models(layer, store)
     if not dry_run:
         return prepare(layer, store) if prepare else layer
     with aws_errors_as_refused():

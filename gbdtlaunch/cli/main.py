@@ -2,9 +2,11 @@
 
 import inspect
 import logging
+import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -22,7 +24,9 @@ from .commands.diff import diff
 from .commands.doctor import doctor
 from .commands.export import export
 from .commands.logs import logs
+from .commands.models import models
 from .commands.predict import predict
+from .commands.promote import promote
 from .commands.replay import replay
 from .commands.report import report
 from .commands.resume import resume
@@ -36,19 +40,37 @@ from .commands.train import train
 from .commands.tune import tune
 from .output import echo, print_json
 
-FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+FAILED, REFUSED, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 _EPILOG = "Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances 1,2,4"
 
 # A command with `**options` receives the options that the spec declares for its name.
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "From a table to a model": [shard, advise, train, sweep, tune, predict, export],
     "Runs and studies": [runs, status, logs, stop, resume, report, diff, replay],
+    "Models in use": [promote, models],
     "Set-up": [demo, setup, doctor, clean],
 }
 
 
 class Interrupted(Exception):
     """Wraps KeyboardInterrupt, which Typer would otherwise swallow."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM. It unwinds as Ctrl-C does, which stops free runs and releases leases."""
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    def terminate(*_: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a second one ends the process at once
+        raise Terminated
+
+    earlier = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:
@@ -98,7 +120,8 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
     def invoke(debug: bool, **given: Any) -> None:
         options = {p.name: sdk_value(p.name, given[p.name]) for p in declared}
         try:
-            command(**given | options)
+            with _sigterm_as_interrupt():
+                command(**given | options)
         except KeyboardInterrupt as interrupt:  # Typer would drop its notes
             raise Interrupted from interrupt
 
@@ -143,8 +166,9 @@ def run(arguments: list[str]) -> int:
         if isinstance(exception, Interrupted):
             notes = getattr(exception.__cause__, "__notes__", [])
             remedy = " ".join(notes) or "`gbdtlaunch runs` shows whether anything still runs."
-            error = Error("interrupted", "gbdtlaunch", remedy)
-            code, notes = INTERRUPTED, []
+            is_sigterm = isinstance(exception.__cause__, Terminated)
+            error = Error("terminated" if is_sigterm else "interrupted", "gbdtlaunch", remedy)
+            code, notes = TERMINATED if is_sigterm else INTERRUPTED, []
         else:
             error, notes = _explained(exception), getattr(exception, "__notes__", [])
             code = REFUSED if isinstance(error, Refused) else FAILED

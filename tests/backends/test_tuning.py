@@ -9,7 +9,6 @@ import xgboost
 from gbdtlaunch import Search, replay, resume, tune
 from gbdtlaunch.api.cleaning import plan_cleaning
 from gbdtlaunch.api.launching import plan_tuning
-from gbdtlaunch.runs.ending import open_store
 from tests.backends.sagemaker.fixtures import STACK
 from tests.support import (
     dataset_for,
@@ -60,7 +59,7 @@ def test_ctrl_c_keeps_the_trials_and_resume_runs_the_rest(held_after, workspace)
         [record] = eventually(lambda: list(workspace.glob("runs/*/workers/0.json")))
         search = Search(record.parents[1].name.replace("run-", "study-"))
         kept = eventually(lambda: len(search.trials) == 2 and search.trials)
-        assert not plan_cleaning(None, None, None, None, open_store())
+        assert not plan_cleaning()
         os.killpg(command.pid, signal.SIGINT)
         command.communicate()
     assert (command.returncode, search.state, search.best) == (130, "incomplete", None)

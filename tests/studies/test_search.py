@@ -116,7 +116,7 @@ def test_the_other_commands_know_a_search(document):
 
 def test_clean_leaves_nothing_of_a_search(document, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path.cwd(), tmp_path / "copy"))
-    plan_cleaning(None, None, None, None, open_store()).delete()
+    plan_cleaning().delete()
     for collection in ("runs", "studies"):
         assert not [path for path in Path(".gbdtlaunch", collection).rglob("*") if path.is_file()]
 

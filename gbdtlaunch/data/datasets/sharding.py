@@ -20,7 +20,7 @@ from . import counts
 from .dataset import Dataset, intact
 from .manifest import Manifest, StoredFormatName
 from .reuse import Shortcut
-from .transfer import commit, open_published
+from .transfer import commit, open_published, staging
 
 if TYPE_CHECKING:
     from .builder import DatasetBuilder
@@ -165,6 +165,6 @@ def build(builder: Builder, root: Storage, inputs: Sequence[Path] = ()) -> Datas
             log.info(_REUSING)
             target.note_reuse()
             return dataset
-        with target.stage(inputs) as stage:
+        with staging(target, inputs) as stage:
             commit(stage, target, builder.write(stage))
         return open_published(target)

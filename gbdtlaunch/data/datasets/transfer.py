@@ -1,7 +1,7 @@
 """Publish a Dataset, copy it between storages, and multiply its shards on S3 for --factor."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...common.console import progress
@@ -9,10 +9,27 @@ from ...common.errors import Refused, refuse
 from ...runtime.util.parallel import T, ordered_map
 from ...store import Stage, Storage, workspace
 from ...store.folder import Folder
+from ...store.owners import OWNER_RECORD, owner_record
 from ...store.s3 import S3Prefix
 from .dataset import Dataset, intact
 from .manifest import MANIFEST, REJECTED, Manifest
 from .shards.verifying import stray_problems, verify
+
+
+@contextmanager
+def staging(
+    target: Storage, inputs: Sequence[Path] = (), source: Path | None = None
+) -> Iterator[Stage]:
+    """Begin to publish a Dataset, and record its owner before any shard.
+
+    A folder is replaced whole. A prefix that has files already keeps its owner, or its lack of one.
+    """
+    with target.stage(inputs, source) as stage:
+        if target.local_path:
+            Folder(stage.folder).write(OWNER_RECORD, owner_record(target))
+        elif not target.listing(""):
+            target.write(OWNER_RECORD, owner_record(target))
+        yield stage
 
 
 def commit(stage: Stage, target: Storage, manifest: Manifest) -> None:
@@ -46,7 +63,7 @@ def upload(dataset: Dataset, target: Storage) -> None:
     """Send what `target` lacks of a local Dataset."""
     if target.listing("train/"):
         target.note_reuse()
-    with target.stage(source=Path(dataset.location)) as stage:
+    with staging(target, source=Path(dataset.location)) as stage:
         commit(stage, target, dataset.manifest)
 
 
@@ -70,7 +87,7 @@ def download(dataset: Dataset) -> Dataset:
     with target.lock():
         if copy := intact(target):
             return copy
-        with target.stage() as stage:
+        with staging(target) as stage:
             _each(
                 lambda file: source.download(file.path, stage.folder / file.path),
                 dataset.manifest.files,
