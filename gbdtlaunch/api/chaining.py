@@ -45,13 +45,16 @@ def sharded_first(
     data = with_task(data, training.task)
     plan = plan_shard(Spec(data=data, cluster=_for_sharding(cluster), sweep=counts), store)
     job = plan.launch(approve(plan))
-    location, cost = job.result["dataset"], job.cost_usd(job.status())
-    announce([f"The table is now the Dataset {location}. Give that to train on it again."])
+    cost = job.cost_usd(job.status())
     left = cluster.max_cost and cluster.max_cost - (cost or plan.max_cost_usd or 0)
-    return layer | {
-        "data": {"source": location, "to": data.to},
-        "cluster": layer["cluster"] | {"max_cost": left},
-    }
+    return with_dataset_of(job, layer) | {"cluster": layer["cluster"] | {"max_cost": left}}
+
+
+def with_dataset_of(job: TaskJob, layer: Layer) -> Layer:
+    """The settings with the Dataset of a completed sharding job in place of the table."""
+    location = job.result["dataset"]
+    announce([f"The table is now the Dataset {location}. Give that to train on it again."])
+    return layer | {"data": {"source": location, "to": layer["data"].get("to")}}
 
 
 def _check_one_dataset_serves(spec: Spec, training: TrainParams) -> None:

@@ -229,6 +229,8 @@ class TrainOptions(ShardOptions, total=False):
     """Train from disk, to use less memory."""
     ignore_memory: bool | None
     """Launch despite a memory estimate that does not fit."""
+    name: str | None
+    """Start it once: the same command again attaches to the run, returns it or resumes it."""
     mode: Literal["auto", "builtin", "script"] | None
     """auto (default) uses AWS's built-in algorithm if it supports the whole job, and otherwise
     script mode."""
@@ -260,9 +262,48 @@ class TuneOptions(TrainOptions, total=False):
     """What to search, in place of the default space: LOW:HIGH, LOW:HIGH:log or A,B."""
 
 
-class AdviseOptions(TrainOptions, total=False):
+class AdviseOptions(ShardOptions, total=False):
     """The keywords of `advise`."""
 
+    rounds: int | None
+    """Boosting rounds. By default 100."""
+    params: Mapping[str, Any] | None
+    """XGBoost's hyperparameters, under any of their names."""
+    backend: Literal["local", "sagemaker", "dask"] | None
+    """Where to train: local, sagemaker or dask. By default local."""
+    from_: Any | None
+    """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
+    experts: int | None
+    """Divide the rows among K independent models. This changes the model."""
+    gate: Literal["learned", "uniform"] | None
+    """Route rows to experts by a small tree (default), or at random."""
+    threads: int | None
+    """Threads for each worker. By default the cores divided by the largest instance count."""
+    factor: int | None
+    """Train on K copies of the training rows. By default 1."""
+    distribution: Literal["sharded", "replicated", "classes"] | None
+    """sharded divides the rows; replicated gives every instance all the rows; classes does too, and
+    divides the classes. By default sharded."""
+    deadline: int | str | None
+    """The target time for advise and `instances` auto."""
+    bandwidth: float | None
+    """Each instance's link speed in Gbit/s, for estimates."""
+    retries: int | None
+    """After a failure, restart from the last checkpoint up to N times."""
+    heartbeat_timeout: int | str | None
+    """Count a worker as frozen if it is silent this long. By default 30s."""
+    external_memory: bool | None
+    """Train from disk, to use less memory."""
+    ignore_memory: bool | None
+    """Launch despite a memory estimate that does not fit."""
+    mode: Literal["auto", "builtin", "script"] | None
+    """auto (default) uses AWS's built-in algorithm if it supports the whole job, and otherwise
+    script mode."""
+    spot: bool | None
+    """Use spot instances."""
+    network_isolation: bool | None
+    """Cut the job off from the network."""
 
-class ReplayOptions(TrainOptions, total=False):
+
+class ReplayOptions(AdviseOptions, total=False):
     """The keywords of `replay`."""

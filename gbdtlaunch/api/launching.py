@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from ..advisor import advisor
 from ..advisor.slowdown import slowdown_notice
@@ -47,6 +47,7 @@ class Sparse(Protocol):
 
 Source: TypeAlias = str | os.PathLike[str] | ArrowStream | Sparse | tuple[Sparse, Any]
 Data: TypeAlias = Source | Sequence[Source] | Dataset
+Command: TypeAlias = Literal["train", "tune", "sweep"]
 Counts: TypeAlias = int | Sequence[int] | str
 Prepare: TypeAlias = Callable[[Layer, RunStore], Layer]  # may put a Dataset in place of the table
 Handle = TypeVar("Handle", covariant=True)
@@ -89,26 +90,53 @@ class Attachment:
             return self._view.wait()
 
 
-def plan_run(
-    data: Data | None,
-    instances: object,
-    options: Mapping[str, object],
-    dry_run: bool = False,
-    prepare: Prepare | None = None,
-) -> Plan:
-    store = open_store(options)
-    layer = settings_of(data, {**options, "instances": instances})
-    spec = spec_of(_prepared(layer, store, dry_run, prepare))
+def launch_settings(
+    command: Command, data: Data | None, instances: object, options: Mapping[str, object]
+) -> Layer:
+    """A command's settings. Only a sweep's have a `sweep` section, and a search's a `tune`."""
+    if command != "sweep":
+        return settings_of(data, {**options, "instances": instances}, tune=command == "tune")
+    return _sweep_settings(data, {"instances": instances}, options)
+
+
+def _sweep_settings(
+    data: Data | None, grid: Mapping[str, object], options: Mapping[str, object]
+) -> Layer:
+    given = {**options, **grid}
+    if given.get("factors") is not None and given.get("factor") is not None:
+        raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
+    return settings_of(data, options, grid)
+
+
+def plan_settings(
+    layer: Layer, store: RunStore, dry_run: bool = False, prepare: Prepare | None = None
+) -> Plan | SearchPlan | NewSweep:
+    """Plan the run, search or sweep that the settings describe."""
+    layer = _prepared(layer, store, dry_run, prepare)
     with aws_errors_as_refused():
-        if spec.cluster.auto_instances:
-            spec, why = advisor.resolve_auto_instances(spec, store)
-            announce([why])
-        config = resolve_config(spec, store)
-        planned = Plan(config, config.planner.cluster)
+        if "sweep" in layer:
+            return NewSweep(layer, store)
+        spec = spec_of(layer)
+        return plan_search(spec, store) if spec.tune else _plan_training(spec, store)
+
+
+def _plan_training(spec: Spec, store: RunStore) -> Plan:
+    if spec.cluster.auto_instances:
+        spec, why = advisor.resolve_auto_instances(spec, store)
+        announce([why])
+    config = resolve_config(spec, store)
+    planned = Plan(config, config.planner.cluster)
     if notice := slowdown_notice(planned):
         planned.add_notice(notice)
     announce(planned.record.notices)
     return planned
+
+
+def plan_run(
+    data: Data | None, instances: object, options: Mapping[str, object], dry_run: bool = False
+) -> Plan:
+    layer = launch_settings("train", data, instances, options)
+    return cast(Plan, _plan_unnamed(layer, options, dry_run))
 
 
 def plan_sweep(
@@ -116,28 +144,23 @@ def plan_sweep(
     grid: Mapping[str, object],
     options: Mapping[str, object],
     dry_run: bool = False,
-    prepare: Prepare | None = None,
 ) -> SweepPlan:
-    store, given = open_store(options), {**options, **grid}
-    if given.get("factors") is not None and given.get("factor") is not None:
-        raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
-    layer = _prepared(settings_of(data, options, grid), store, dry_run, prepare)
-    with aws_errors_as_refused():
-        return NewSweep(layer, store=store)
+    return cast(SweepPlan, _plan_unnamed(_sweep_settings(data, grid, options), options, dry_run))
 
 
 def plan_tuning(
-    data: Data | None,
-    instances: object,
-    options: Mapping[str, object],
-    dry_run: bool = False,
-    prepare: Prepare | None = None,
+    data: Data | None, instances: object, options: Mapping[str, object], dry_run: bool = False
 ) -> SearchPlan:
-    store = open_store(options)
-    layer = settings_of(data, {**options, "instances": instances}, tune=True)
-    spec = spec_of(_prepared(layer, store, dry_run, prepare))
-    with aws_errors_as_refused():
-        return plan_search(spec, store)
+    layer = launch_settings("tune", data, instances, options)
+    return cast(SearchPlan, _plan_unnamed(layer, options, dry_run))
+
+
+def _plan_unnamed(layer: Layer, options: Mapping[str, object], dry_run: bool) -> Planned[Any]:
+    """Submitting such a plan always starts a job, which would break the promise of a name."""
+    if layer.get("cluster", {}).get("name") is not None:
+        remedy = "Leave it out, or call train(name=..., detach=True)."
+        raise Refused("only train, tune and sweep take a name", "name", remedy)
+    return plan_settings(layer, open_store(options), dry_run)
 
 
 def _prepared(layer: Layer, store: RunStore, dry_run: bool, prepare: Prepare | None) -> Layer:

@@ -34,7 +34,6 @@ from ..studies.search.search import Search
 from ..studies.sweep.study import Study
 from . import table_jobs
 from .account import Export, export_model, upload_target, with_upload_key
-from .chaining import sharded_first
 from .comparing import Difference, Subject
 from .keywords import (
     AdviseOptions,
@@ -55,10 +54,9 @@ from .launching import (
     plan_replay,
     plan_resumption,
     plan_run,
-    plan_sweep,
-    plan_tuning,
     settings_of,
 )
+from .once.launch import plan_launch
 from .opening import open_run_or_study
 from .signatures import with_options
 
@@ -168,8 +166,8 @@ def train(
     Example:
         >>> run = gbdtlaunch.train("data.csv", rounds=10, params={"max_depth": 4})
     """
-    prepare = partial(sharded_first, approve=lambda _: yes)
-    return plan_run(data, instances, options, prepare=prepare).launch(yes, detach)
+    planned: Planned[Run] = plan_launch("train", data, instances, options, lambda _: yes)
+    return planned.launch(yes, detach)
 
 
 @with_options
@@ -200,8 +198,8 @@ def sweep(
         >>> study = gbdtlaunch.sweep("data.csv", instances=[1, 2], rounds=10)
         >>> table = study.to_pandas()
     """
-    prepare = partial(sharded_first, approve=lambda _: yes)
-    return plan_sweep(data, {"instances": instances}, options, prepare=prepare).launch(yes)
+    planned: Planned[Study] = plan_launch("sweep", data, instances, options, lambda _: yes)
+    return planned.launch(yes)
 
 
 @with_options
@@ -237,8 +235,8 @@ def tune(
         >>> search = gbdtlaunch.tune("data.csv", validation=0.2, trials=3, space=space)
         >>> table = search.to_pandas()
     """
-    prepare = partial(sharded_first, approve=lambda _: yes)
-    return plan_tuning(data, instances, options, prepare=prepare).launch(yes, detach)
+    planned: Planned[Search] = plan_launch("tune", data, instances, options, lambda _: yes)
+    return planned.launch(yes, detach)
 
 
 @with_options

@@ -8,7 +8,8 @@ from .output import confirm_launch, echo, show, show_dry_run
 
 if TYPE_CHECKING:
     from .. import Search, Study
-    from ..api.launching import Planned, Prepare
+    from ..api.launching import Planned
+    from ..api.once.launch import Approve
     from ..runs.job import Job
 
 
@@ -41,15 +42,14 @@ def show_result(result: "Job[Any] | Study | Search", as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def sharding_first(yes: bool) -> "Prepare":
-    """Ask before a job that shards the table, as `launch` will before training."""
-    from ..api.chaining import sharded_first
+def asking(yes: bool) -> "Approve":
+    """Ask about a job that `launch` is not shown: one that shards first, or a named one."""
 
     def approve(plan: "Planned[Any]") -> bool:
         confirm_launch(plan, yes)
         return True
 
-    return lambda layer, store: sharded_first(layer, store, approve)
+    return approve
 
 
 def job_switches(*, dry_run: bool, detach: bool) -> list[str]:

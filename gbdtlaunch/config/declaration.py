@@ -42,6 +42,7 @@ GROUPS = (
     TRAINING := Group("Training", _TRAINING),
     LIMITS := Group("Time and cost", _TRAINING),
     RECOVERY := Group("Failures and memory", (*_TRAINING, "resume")),
+    RETRIED_TASKS := Group("Retried tasks", ("train", "sweep", "tune")),
     COLUMNS := Group("Columns", _SHARDING),
     ROWS := Group("Rows", _SHARDING),
     SHARDS := Group("Shards", _SHARDING),

@@ -19,6 +19,7 @@ from .declaration import (
     PLACEMENT,
     READING,
     RECOVERY,
+    RETRIED_TASKS,
     ROWS,
     SAGEMAKER,
     SEARCH,
@@ -484,6 +485,15 @@ class ClusterSpec(SageMakerSpec):
             PLACEMENT,
             "N",
             "How many workers read the table. By default all on Dask, and 1 on SageMaker.",
+        ),
+    ] = None
+    name: Annotated[
+        str | None,
+        _UNSTORED,  # a replay is another run
+        Option(
+            RETRIED_TASKS,
+            "KEY",
+            "Start it once: the same command again attaches to the run, returns it or resumes it.",
         ),
     ] = None
     retries: Annotated[

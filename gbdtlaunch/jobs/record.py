@@ -58,6 +58,7 @@ class RunRecord(JobRecord):
     loss: str  # the metric that is shown for the run in a table
     params: dict[str, Any] | None = None  # earlier releases have them only in the config
     parent: ParentRecord | None = None  # the model that `rounds` are added to
+    name: str | None = None  # from --name
     study: str | None = None  # the id of the search whose trials this job runs
     trials: int | None = None  # asked for
     fold_ids: tuple[str, ...] = ()  # of the Datasets that its trials are scored on

@@ -97,6 +97,7 @@ class Plan(JobPlan[Run]):
             launches=launch,
             parent=training.parent and training.parent.record,
             earlier_cost_usd=earlier.status().cost_usd if earlier else None,
+            name=earlier.record.name if earlier else cluster.name,
             study=search and f"study-{run_id.removeprefix('run-')}",
             trials=search and search.trials,
             fold_ids=tuple(fold.id for fold in self._job_spec.folds),

@@ -42,8 +42,9 @@ class ResolvedConfig:
         return store_for(self.planner.cluster, self.planner.to, self.store)
 
     def new_study(self, id: str) -> RunFiles:
-        """A study is in its runs' bucket. With a folder as their root, it is in the workspace."""
-        return (self.store if self.root.storage.local_path else self.root).files("studies", id)
+        """A study is under its runs' root, unless that is a folder and the study has no name."""
+        is_shared = self.planner.cluster.name or not self.root.storage.local_path
+        return (self.root if is_shared else self.store).files("studies", id)
 
     @property
     def params(self) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Run(Job[Status]):
     """
 
     record: RunRecord
+    reused = False  # whether the command that gave this handle found the run under its name
 
     def __init__(self, run: str | os.PathLike[str] | RunFiles, **where: Unpack[Where]) -> None:
         if not isinstance(run, RunFiles):
@@ -111,13 +112,17 @@ class Run(Job[Status]):
         """A summary that is small and the same on every machine: no history, and no local path."""
         paths = {"model": status.model, "artifact": status.artifact}
         uris = {key: path and self.files.uri(Path(path).name) for key, path in paths.items()}
-        return Summary.of(self.record, self._document(status) | uris | {"history": None})
+        return Summary.of(
+            self.record, self._document(status) | uris | {"history": None, "reused": False}
+        )
 
     def _document(self, status: Status) -> dict[str, Any]:
         record = self.record
         return {
             "run": record.id,
             "owner": record.owner,
+            "name": record.name,
+            "reused": self.reused,
             "backend": record.cluster.backend,
             "mode": record.cluster.mode or ("builtin" if record.resources.is_builtin else None),
             "dataset": record.dataset,
@@ -168,6 +173,7 @@ class Run(Job[Status]):
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
+            "Name": record.name,
             "Reason": status.reason,
             "Owner": record.owner,
             "Search": record.study and f"{record.study}; this run keeps its best trial's model",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..common.aws import Account
 from .folder import Folder
-from .layout import Collection
+from .layout import RECORDS, RUN_RECORD, Collection
 from .locks import file_lock, folder_locks, is_held
 from .records import Record
 from .run_store import EndHook, RunFiles, RunStore
@@ -37,7 +37,8 @@ class FolderRunStore(RunStore):
         return [self.at(folder) for folder in folders]
 
     def register(self, run: RunFiles) -> None:
-        if not (link := self._root / "runs" / run.id).exists():
+        collection = RECORDS[run.record_name or RUN_RECORD]
+        if not (link := self._root / collection / run.id).exists():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(run.location)
 

@@ -169,7 +169,7 @@ def test_a_choice_that_does_not_fit_the_table_is_refused():
 def test_a_single_trial_is_sized_by_its_own_parameters():
     dataset, params = dataset_for(rows=100, validation=0.3), {"max_depth": 2}
     plans = [planned(dataset, trials=trials, params=params) for trials in (1, 2)]
-    assert [plan._plan.record.workload.depth for plan in plans] == [2, 10]
+    assert [plan.plan.record.workload.depth for plan in plans] == [2, 10]
 
 
 def test_a_space_with_fewer_combinations_than_trials_gets_a_notice():

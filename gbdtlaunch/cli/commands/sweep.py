@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from ..arguments import Data, DryRun, Json, Yes
-from ..launch import launch, sharding_first
+from ..launch import asking, launch
 
 
 def sweep(
@@ -17,9 +17,7 @@ def sweep(
     **options: Any,
 ) -> None:
     """Train at several instance counts, and compare time, loss, memory and cost."""
-    from ...api import launching
+    from ...api.once.launch import plan_launch
 
-    planned = launching.plan_sweep(
-        data, {"instances": instances}, options, dry_run, sharding_first(yes)
-    )
+    planned = plan_launch("sweep", data, instances, options, asking(yes), dry_run)
     launch(planned, as_json=as_json, yes=yes, dry_run=dry_run)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from ..arguments import Data, Detach, DryRun, Json, Yes
-from ..launch import launch, sharding_first
+from ..launch import asking, launch
 
 
 def train(
@@ -19,7 +19,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train one model on N instances."""
-    from ...api import launching
+    from ...api.once.launch import plan_launch
 
-    plan = launching.plan_run(data, instances, options, dry_run, sharding_first(yes))
+    plan = plan_launch("train", data, instances, options, asking(yes), dry_run)
     launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)

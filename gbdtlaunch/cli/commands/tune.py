@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from ..arguments import Data, Detach, DryRun, Json, Yes
-from ..launch import launch, sharding_first
+from ..launch import asking, launch
 
 
 def tune(
@@ -18,7 +18,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search hyperparameters, or cross-validate, loading the data only once."""
-    from ...api import launching
+    from ...api.once.launch import plan_launch
 
-    planned = launching.plan_tuning(data, instances, options, dry_run, sharding_first(yes))
+    planned = plan_launch("tune", data, instances, options, asking(yes), dry_run)
     launch(planned, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)

@@ -28,7 +28,7 @@ class SearchPlan(text.ShownAsFacts):
 
     def __init__(self, plan: Plan, earlier: Search | None = None) -> None:
         assert plan.record.study
-        self._plan, self._earlier = plan, earlier
+        self.plan, self._earlier = plan, earlier
         self.id, self.request = plan.record.study, plan.request
         self.requests = {self.id: self.request}
         self.billed, self.max_cost_usd = plan.billed, plan.max_cost_usd
@@ -37,7 +37,7 @@ class SearchPlan(text.ShownAsFacts):
 
     def launch(self, yes: bool, detach: bool = False) -> Search:
         """Ctrl-C stops a search that is free, and keeps the trials that have ended."""
-        plan = self._plan
+        plan = self.plan
         check_consent(self.billed, yes or plan.record.cluster.max_cost, self.max_cost_usd)
         try:
             with stop_on_interrupt(lambda: [plan.run] if plan.run else []):
@@ -51,40 +51,40 @@ class SearchPlan(text.ShownAsFacts):
 
     def _submit(self) -> Search:
         with aws_errors_as_refused():
-            self._plan.config.planner.create_root()
+            self.plan.config.planner.create_root()
         with self._files.lease(LAUNCH_LOCK):  # `clean` keeps the files meanwhile
             if self._earlier:
                 self._earlier.save_trials()
             else:
-                store_config(self._files, self._plan.spec)
+                store_config(self._files, self.plan.spec)
                 self._files.save(SEARCH_RECORD, self._new_record())
             log.info("Search %s", self.id)
             try:
-                self._plan.submit(yes=True)
+                self.plan.submit(yes=True)
             finally:
-                if not (self._earlier or self._plan.run):
+                if not (self._earlier or self.plan.run):
                     self._files.discard()
         return Search(self._files)
 
     def _new_record(self) -> SearchRecord:
-        search = self._plan.config.search
+        search = self.plan.config.search
         assert search
         return SearchRecord(
             id=self.id,
             owner=owners.caller(self._files.store.storage),
-            run=self._files.reference_to(self._plan.files),
-            metric=watched_metric(self._plan.params),
+            run=self._files.reference_to(self.plan.files),
+            metric=watched_metric(self.plan.params),
             space=search.space,
             folds=len(search.folds) or None,
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch tune --dry-run --json` prints."""
-        tune = self._plan.spec.to_dict()["tune"]
-        return {"study": self.id, "tune": tune, **self._plan.to_dict()}
+        tune = self.plan.spec.to_dict()["tune"]
+        return {"study": self.id, "tune": tune, **self.plan.to_dict()}
 
     def facts(self) -> dict[str, str]:
-        return self._plan.facts()
+        return self.plan.facts()
 
 
 @without_repeats()  # the folds, and a second plan, have the table's notices too

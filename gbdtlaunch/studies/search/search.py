@@ -41,8 +41,17 @@ class Search:
     def of(cls, run: Run) -> Self:
         """The search whose trials this run has."""
         assert run.record.study
-        store = run.files.store if run.files.is_remote else open_store()
-        return cls(store.find(run.record.study, SEARCH_RECORD))
+        if run.files.is_remote or run.record.name:  # then it is under the run's own root
+            search = cls(run.files.follow(f"../../studies/{run.record.study}"))
+        else:
+            search = cls(open_store().find(run.record.study, SEARCH_RECORD))
+        search.run = run
+        return search
+
+    @property
+    def reused(self) -> bool:
+        """Whether the command that gave this handle found the search under its name."""
+        return self.run.reused
 
     @property
     def folder(self) -> Path:
@@ -122,6 +131,8 @@ class Search:
         return {
             "study": self.id,
             "owner": self.record.owner,
+            "name": self.run.record.name,
+            "reused": self.reused,
             "state": state,
             "reason": status.reason,
             "run": self.run.id,

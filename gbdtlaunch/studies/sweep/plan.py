@@ -61,7 +61,7 @@ class SweepPlan:
             for plan in self.plans:
                 plan.config.planner.create_root()
         with self._files.lease(LAUNCH_LOCK):
-            study = self._open()
+            study = self.open()
             log.info("Study %s", study.id)
             self._files.delete(STOP)
             try:
@@ -82,7 +82,7 @@ class SweepPlan:
         study.write_report()
         return study
 
-    def _open(self) -> Study:
+    def open(self) -> Study:
         return Study(self._files)
 
     def to_dict(self) -> dict[str, Any]:
@@ -137,7 +137,10 @@ class NewSweep(SweepPlan):
     def _facts(self) -> list[dict[str, str]]:
         return [({"Variant": name} if name else {}) | plan.facts() for name, plan in self._points]
 
-    def _open(self) -> Study:
+    def open(self) -> Study:
+        """Write the study's record, unless an earlier call has."""
+        if self._files.exists(STUDY_RECORD):
+            return Study(self._files)
         first = self.plans[0].record
         losses = {plan.record.loss for plan in self.plans}
         predictions = _predictions(self.plans, self.plans[0].config.store)
@@ -145,6 +148,7 @@ class NewSweep(SweepPlan):
         record = StudyRecord(
             id=self._files.id,
             owner=owners.caller(self._files.store.storage),
+            name=self._spec.cluster.name,
             dataset=first.dataset,
             loss=first.loss if len(losses) == 1 else "loss",
             setting=" and ".join(
@@ -191,7 +195,8 @@ def _predictions(plans: Sequence[Plan], store: RunStore) -> dict[str, Figures]:
 
 
 def _cluster_for(config: ResolvedConfig, instances: int, factor: int) -> ClusterSpec:
-    return config.planner.cluster.model_copy(update={"instances": instances, "factor": factor})
+    point = {"instances": instances, "factor": factor, "name": None}  # the name is the study's
+    return config.planner.cluster.model_copy(update=point)
 
 
 def _study_spec(requested: Spec, configs: Sequence[ResolvedConfig]) -> Spec:

@@ -25,3 +25,4 @@ class StudyRecord(Record):
     setting: str  # the hardware of an instance, in words
     notices: list[str]
     points: list[PlannedPoint]
+    name: str | None = None  # from --name

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 class Study:
     """Runs over a grid of settings. `sweep()` makes one; `Study(id)` opens one."""
 
+    reused = False  # whether the command that gave this handle found the study under its name
+
     def __init__(self, study: str | os.PathLike[str] | RunFiles, **where: Unpack[Where]) -> None:
         if not isinstance(study, RunFiles):
             study = open_store(checked(where)).find(study, STUDY_RECORD)
@@ -97,6 +99,8 @@ class Study:
         return {
             "study": self.id,
             "owner": self.record.owner,
+            "name": self.record.name,
+            "reused": self.reused,
             "state": self.state,
             "dataset": self.record.dataset,
             "points": [

@@ -1,0 +1,104 @@
+"""What `--name KEY` stands for: `names/KEY.json` under a root, and the lease beside it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+from urllib.parse import quote
+
+from ..common.console import log
+from ..common.errors import Error, Refused
+from . import conditional, leases
+from .base import Storage
+from .locks import file_lock, is_held
+from .records import Frozen, Record
+from .s3 import S3Prefix
+
+_MAX_LENGTH = 200  # a file's name has at most 255 bytes, and a temporary one is longer
+
+
+class NamedInput(Frozen):
+    """What an option such as DATA named, and a fingerprint of each of its files."""
+
+    given: list[str]  # paths, globs or locations. A stream is stored as its kind
+    files: list[tuple[str, str]] | None  # name and fingerprint; None if they were not read
+
+
+class NameRecord(Record):
+    """Written before each job that the name pays for, so that a retry finds every one."""
+
+    name: str
+    command: Literal["train", "tune", "sweep"]
+    settings: dict[str, Any]  # by dotted key, as requested and without defaults
+    inputs: dict[str, NamedInput]  # by dotted key
+    max_cost: float | None = None
+    earlier_cost_usd: float = 0.0  # of sharding for settings that the backend then refused
+    # Locations are relative to the root if they are under it, so that a root can move.
+    sharding_jobs: tuple[str, ...] = ()
+    location: str | None = None  # of the run, a search's run, or a sweep's study
+    dataset: str | None = None
+    config: dict[str, Any] | None = None  # resolved, so that another process can start the run
+    state: Literal["planned", "started", "refused"] = "planned"
+    revision: int = 0  # keeps an ETag from ever coming back
+
+
+class Name:
+    """One name under one root. Only the holder of its lease changes its record."""
+
+    def __init__(self, root: Storage, key: str) -> None:
+        self.key, self._storage, self._stem = key, root.within("names"), quote(key, safe="")
+        if not (key.strip() and key.isprintable() and len(self._stem) <= _MAX_LENGTH):
+            cause = f"a name must be printable text of 1 to {_MAX_LENGTH} characters"
+            remedy = "Choose one such as churn-2026-12-30. Symbols other than -_.~ count as three."
+            raise Refused(cause, "--name", remedy)
+        self._file = f"{self._stem}.json"
+        self._etag: str | None = None
+        self._revision = 0
+
+    @property
+    def location(self) -> str:
+        return self._storage.uri(self._file)
+
+    @contextmanager
+    def lease(self) -> Iterator[None]:
+        """Wait for other launchers of this name. A killed one's lease ends by itself."""
+        lock = f"{self._stem}.lock"
+        if isinstance(self._storage, S3Prefix):
+            with leases.wait_for(self._storage, lock):
+                yield
+            return
+        assert self._storage.local_path
+        if is_held(path := self._storage.local_path / lock):
+            log.info("Waiting for another command that is launching %s.", self.key)
+        with file_lock(path):
+            yield
+
+    def read(self) -> NameRecord | None:
+        if isinstance(self._storage, S3Prefix):
+            content, self._etag = conditional.read(self._storage, self._file) or (None, None)
+        else:
+            content = self._storage.read(self._file)
+        if content is None:
+            return None
+        record = NameRecord.parse(content, self.location)
+        if record.name != self.key:
+            cause = f"this file system ignores case, and the name {record.name!r} exists"
+            raise Refused(cause, f"--name {self.key}", "Use that spelling, or another name.")
+        self._revision = record.revision
+        return record
+
+    def save(self, record: NameRecord) -> None:
+        """Replace the record that was last read or saved.
+
+        A lease in S3 lapses if its holder stalls, so there the write is also conditional.
+        """
+        self._revision += 1
+        content = record.model_copy(update={"revision": self._revision}).dump()
+        if not isinstance(self._storage, S3Prefix):
+            self._storage.write(self._file, content)
+            return
+        if conditional.write(self._storage, self._file, content, self._etag):
+            stored, self._etag = conditional.read(self._storage, self._file) or (None, None)
+            if stored == content:
+                return
+        cause = "this command stalled, and another has taken over the name"
+        raise Error(cause, f"--name {self.key}", "Run the command again to attach to its run.")

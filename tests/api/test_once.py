@@ -1,0 +1,377 @@
+"""`--name`: one run, however often and from wherever its command is repeated."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pytest
+from pyarrow import csv
+
+import gbdtlaunch
+from gbdtlaunch.backends.sagemaker.tables import shipping
+from gbdtlaunch.cli import main
+from gbdtlaunch.common.aws import Account
+from gbdtlaunch.store import leases, open_storage
+from gbdtlaunch.store.names import Name, NameRecord
+from tests.backends.sagemaker.fake.job import Faults
+from tests.backends.sagemaker.fixtures import STACK
+from tests.support import (
+    COMMAND,
+    cli_json,
+    eventually,
+    is_alive,
+    learnable,
+    pids_once_training,
+    refusal,
+    write,
+    write_table,
+)
+
+LOCAL = {"name": "nightly", "rounds": 3, "shards": 2}
+CLOUD = {**LOCAL, "backend": "sagemaker", "stack": STACK, "yes": True}
+ENDLESS = ["data.csv", "--name=nightly", "--rounds=1000000", "--shards=2", "--threads=1"]
+# Runs a command, and ends its process without any clean-up as soon as one method has returned.
+KILLED_AFTER = """
+import os, pkgutil, sys
+from gbdtlaunch.cli.main import run
+owner, method = sys.argv[1].rsplit(".", 1)
+real = getattr(owner := pkgutil.resolve_name(owner), method)
+setattr(owner, method, lambda *given, **named: (real(*given, **named), os._exit(9)))
+run(sys.argv[2:])
+"""
+UPLOADED = "gbdtlaunch.runs.job_plan.JobPlan.upload"
+NAMED = "gbdtlaunch.store.names.Name.save"
+RECORDED = "gbdtlaunch.runs.job_plan.JobPlan._save"
+SUBMITTED = "gbdtlaunch.runs.job_plan.JobPlan.submit"
+
+
+@pytest.fixture(autouse=True)
+def table():
+    return write_table(*learnable(rows=200))
+
+
+@pytest.fixture
+def waiting(aws):
+    """AWS, where a job waits for instances until it is stopped."""
+    aws.fake.faults.never_starts = True
+    return aws
+
+
+def flags(options):
+    return [f"--{key}" if v is True else f"--{key}={v}" for key, v in options.items()]
+
+
+def kill_after(step, *words, **options):
+    command = [sys.executable, "-c", KILLED_AFTER, step, *words]
+    done = subprocess.run(command, capture_output=True, timeout=240, **options)
+    assert done.returncode == 9, done.stderr
+
+
+def runs_in(root):
+    return [path.parent.name for path in Path(root).glob("runs/*/run.json")]
+
+
+def bill(aws, usd):
+    """Stop the job that is waiting, as if it had cost this much."""
+    [job] = [job for job in aws.fake.jobs.values() if job.is_active]
+    job.described["BillableTimeInSeconds"] = round(usd / 0.25 * 3600 / len(job.hosts))
+    job.stop()
+    job.join()
+
+
+def worst_case(job):
+    seconds = job.request["StoppingCondition"]["MaxRuntimeInSeconds"] + 120
+    return 0.25 * len(job.hosts) * seconds / 3600
+
+
+def test_a_completed_run_is_returned_however_its_settings_are_spelt(table, workspace):
+    first = gbdtlaunch.train(table, **LOCAL, params={"eta": 0.1})
+    moved = shutil.copy(table, "moved.csv")
+    again = cli_json("train", moved, *flags(LOCAL), "-p", "learning_rate=.10", "--retries=2")
+    assert (first.to_dict()["name"], first.to_dict()["reused"]) == ("nightly", False)
+    assert (again["run"], again["name"], again["reused"]) == (first.id, "nightly", True)
+    assert (again["state"], again["resumed"], runs_in(workspace)) == (
+        "completed",
+        False,
+        [first.id],
+    )
+    assert gbdtlaunch.replay(first).to_dict()["name"] is None
+
+
+def test_other_settings_and_other_files_are_refused_by_name(waiting):
+    for part in "ab":
+        write("label,x\n0,1\n1,2\n", f"parts/{part}.csv")
+    gbdtlaunch.train("parts", **CLOUD, detach=True)
+
+    error = refusal(gbdtlaunch.train, "parts", **CLOUD | {"rounds": 4})
+    assert error.place == "model.rounds"
+    assert error.cause == "it is 4, and was 3 under the name 'nightly'"
+    assert "was used with train" in refusal(gbdtlaunch.sweep, "parts", **CLOUD).cause
+
+    write("label,x\n0,1\n1,3\n", "parts/b.csv")
+    write("label,x\n0,1\n1,2\n", "parts/c.csv")
+    error = refusal(gbdtlaunch.train, "parts", **CLOUD, params={"max_depth": 2}, seed=1)
+    found = {problem.place: problem.cause for problem in error.problems}
+    assert found.keys() == {"data.seed", "model.params.max_depth", "DATA"}
+    assert "changed: 'parts/b.csv'; added: 'parts/c.csv'" in found["DATA"]
+    assert len(waiting.fake.jobs) == 1
+
+
+def test_an_object_that_was_replaced_is_refused(waiting):
+    waiting.beyond_the_stack = True
+    waiting.put("tables/a.csv", b"label,x\n0,1\n1,2\n")
+    gbdtlaunch.train(source := f"{waiting.root}/tables/", **CLOUD, detach=True)
+    waiting.put("tables/a.csv", b"label,x\n0,1\n1,3\n")
+    assert f"changed: '{source}a.csv'" in refusal(gbdtlaunch.train, source, **CLOUD).cause
+
+
+@pytest.mark.parametrize("name", ["", " ", "a\nb", "x" * 201])
+def test_a_name_must_be_short_printable_text(table, name):
+    assert refusal(gbdtlaunch.train, table, name=name).place == "--name"
+
+
+def test_a_name_cannot_lead_out_of_its_folder(tmp_path):
+    name = Name(open_storage("root", Account()), "../../2026-12-30T00:00+01:00")
+    assert Path(name.location).parent == tmp_path / "root/names"
+
+
+def test_a_refused_command_leaves_its_name_free(table, waiting):
+    refusal(gbdtlaunch.train, table, **CLOUD, label="nothing")
+    waiting.fake.refused_counts = {2}
+    refusal(gbdtlaunch.train, table, **CLOUD, instances=2)
+    assert not gbdtlaunch.train(table, **CLOUD, detach=True).reused
+
+
+def test_the_name_of_a_deleted_run_is_free(table):
+    shutil.rmtree((first := gbdtlaunch.train(table, **LOCAL)).folder)
+    assert gbdtlaunch.train(table, **LOCAL | {"rounds": 2}).id != first.id
+
+
+def test_a_dry_run_binds_no_name_and_plan_refuses_one(table, waiting):
+    assert main.run(["train", table, *flags(CLOUD), "--dry-run"]) == 0
+    assert waiting.writes() == []
+    assert refusal(gbdtlaunch.plan, table, name="nightly").place == "name"
+
+
+def test_a_retry_from_another_workspace_reads_no_stream(table, waiting, workspace, caplog):
+    first = gbdtlaunch.train(csv.read_csv(table).to_reader(), **CLOUD, detach=True)
+    first.stop()
+    shutil.rmtree(workspace)
+    rows = csv.read_csv(table)
+    stream = pa.RecordBatchReader.from_batches(rows.schema, rows.to_batches())
+    again = gbdtlaunch.train(stream, **CLOUD, detach=True)
+    assert (again.id, again.reused, again.state) == (first.id, True, "pending")
+    assert stream.read_all().num_rows == 200
+    assert "was not read or compared" in caplog.text
+    one, two = (job.request["InputDataConfig"] for job in waiting.fake.jobs.values())
+    assert one == two
+
+
+def test_a_retry_does_without_a_file_that_is_gone_but_not_with_another(table, waiting):
+    first = gbdtlaunch.train(table, **CLOUD, detach=True)
+    Path(table).unlink()
+    assert gbdtlaunch.train(table, **CLOUD, detach=True).id == first.id
+    assert (
+        "it is 'typo.csv', and was 'data.csv'"
+        in refusal(gbdtlaunch.train, "typo.csv", **CLOUD).cause
+    )
+
+
+def test_the_cap_covers_all_attempts(table, waiting):
+    def attempt(**cap):
+        gbdtlaunch.train(table, **CLOUD, detach=True, **cap)
+        return worst_case(list(waiting.fake.jobs.values())[-1])
+
+    assert 0.99 < attempt(max_cost=1) <= 1
+    bill(waiting, 0.4)
+    assert 0.59 < attempt(max_cost=1) <= 0.6
+    bill(waiting, 0.3)
+    assert 0.29 < attempt() <= 0.3  # the name keeps its cap
+    bill(waiting, 0.29)
+    error = refusal(gbdtlaunch.train, table, **CLOUD, max_cost=1)
+    assert (error.place, len(waiting.fake.jobs)) == ("--max-cost", 3)
+    assert "have cost $0.99 of $1.00" in error.cause
+    assert 0.5 < attempt(max_cost=1.5) <= 0.51
+
+
+def test_resuming_a_billed_run_needs_consent(table, waiting):
+    gbdtlaunch.train(table, **CLOUD, detach=True).stop()
+    assert refusal(gbdtlaunch.train, table, **CLOUD | {"yes": False}).place == "yes"
+    assert len(waiting.fake.jobs) == 1
+
+
+@pytest.mark.slow
+def test_the_cap_covers_all_attempts_of_a_sweep(table, waiting):
+    def attempt(usd):
+        with ThreadPoolExecutor(1) as pool:
+            study = pool.submit(gbdtlaunch.sweep, table, **CLOUD, instances=[2], max_cost=1)
+            eventually(lambda: study.done() or any(j.is_active for j in waiting.fake.jobs.values()))
+            assert not study.done(), study.result()
+            bill(waiting, usd)
+        return study.result(), worst_case(list(waiting.fake.jobs.values())[-1])
+
+    (first, whole), (second, rest) = attempt(0.75), attempt(0.25)
+    assert (second.id, second.reused, second.state) == (first.id, True, "incomplete")
+    assert 0.99 < whole <= 1
+    assert 0.24 < rest <= 0.25
+    assert refusal(gbdtlaunch.sweep, table, **CLOUD, instances=[2]).place == "--max-cost"
+
+
+@pytest.mark.slow
+def test_a_retry_takes_up_the_sharding_job_and_counts_its_cost(waiting, monkeypatch):
+    waiting.put("tables/a.csv", b"label,x\n1,2\n0,3\n")
+    waiting.put(f"{shipping.wheels_name()}/a.whl")
+    waiting.put(f"{shipping.wheels_name()}/wheels.txt", b"a.whl\n")
+    source, options = f"{waiting.root}/tables/", CLOUD | {"on": "sagemaker"}
+    kill_after(SUBMITTED, "train", source, *flags(options), "--max-cost=1")
+    monkeypatch.setattr(leases, "LAPSE_SECONDS", 0)
+    with ThreadPoolExecutor(1) as pool:
+        described = waiting.fake.calls["DescribeTrainingJob"]
+        retry = pool.submit(gbdtlaunch.train, source, **options, max_cost=1)
+        eventually(
+            lambda: retry.done() or waiting.fake.calls["DescribeTrainingJob"] > described + 2
+        )
+        assert len(waiting.fake.jobs) == 1
+        waiting.fake.faults = Faults(no_capacity=True)
+        bill(waiting, 0.4)
+        assert "CapacityError" in str(retry.exception())
+    _, second = waiting.fake.jobs.values()
+    assert 0.29 < worst_case(second) <= 0.3  # sharding may have half of what is left
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", [UPLOADED, NAMED, RECORDED, SUBMITTED], ids=lambda s: s[-6:])
+def test_a_launcher_killed_at_any_step_leaves_one_job(table, waiting, workspace, monkeypatch, step):
+    kill_after(step, "train", table, *flags(CLOUD))
+    shutil.rmtree(workspace)
+    monkeypatch.setattr(leases, "LAPSE_SECONDS", 0)
+    run = gbdtlaunch.train(table, **CLOUD, detach=True)
+    assert waiting.job.job_name.endswith(run.id)
+    assert [key for key in waiting.keys("") if key.endswith("/run.json")] == [
+        f"runs/{run.id}/run.json"
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", [NAMED, RECORDED], ids=lambda s: s[-6:])
+@pytest.mark.parametrize(
+    "words",
+    [["train"], ["tune", "--trials=2", "--validation=0.2"], ["sweep", "--instances=1"]],
+    ids=lambda words: words[0],
+)
+def test_a_killed_launchers_work_is_finished_from_its_dataset(table, workspace, words, step):
+    command = [*words, "-", *flags(LOCAL), "--to=shared"]
+    kill_after(step, *command, input=Path(table).read_bytes())
+    shutil.rmtree(workspace)
+    done = subprocess.run([*COMMAND, *command, "--json"], input=b"", capture_output=True)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert (result["state"], result["name"], len(runs_in("shared"))) == ("completed", "nightly", 1)
+    assert cli_json("status", result.get("study") or result["run"])["name"] == "nightly"
+
+
+def test_a_search_that_has_completed_is_returned(table):
+    first, again = (gbdtlaunch.tune(table, **LOCAL, trials=2, validation=0.2) for _ in range(2))
+    assert (again.id, again.to_dict()["reused"]) == (first.id, True)
+    assert (first.to_dict()["name"], first.to_dict()["reused"]) == ("nightly", False)
+
+
+def test_of_twenty_launchers_in_one_folder_one_starts_a_job(table, workspace):
+    with ThreadPoolExecutor(20) as pool:
+        runs = list(pool.map(lambda _: gbdtlaunch.train(table, **LOCAL), range(20)))
+    assert sorted(run.reused for run in runs) == [False] + [True] * 19
+    assert {(run.id, run.record.launches) for run in runs} == {(*runs_in(workspace), 1)}
+
+
+@pytest.mark.slow
+def test_of_twenty_launchers_on_one_bucket_one_starts_a_job(table, minio):
+    command = [*COMMAND, "train", table, *flags(LOCAL), f"--to={minio.root}", "--json"]
+    launchers = [
+        subprocess.Popen(
+            command, env=os.environ | {"GBDTLAUNCH_HOME": f"pod-{n}"}, stdout=subprocess.PIPE
+        )
+        for n in range(20)
+    ]
+    results = [json.loads(launcher.communicate()[0]) for launcher in launchers]
+    assert [launcher.returncode for launcher in launchers] == [0] * 20, results
+    assert sorted(result["reused"] for result in results) == [False] + [True] * 19
+    [(run, state, resumed)] = {(r["run"], r["state"], r["resumed"]) for r in results}
+    assert (state, resumed) == ("completed", False)
+    assert [key for key in minio.keys("") if key.endswith("/run.json")] == [f"runs/{run}/run.json"]
+
+
+def test_of_launchers_that_all_believe_they_hold_the_lease_one_writes_the_name(minio):
+    root = open_storage(minio.root, Account())
+    for _ in ("created", "replaced"):
+        names = [Name(root, "nightly") for _ in range(20)]
+        for name in names:
+            name.read()
+        records = [
+            NameRecord(name="nightly", command="train", settings={}, inputs={}, location=str(n))
+            for n in range(20)
+        ]
+        with ThreadPoolExecutor(20) as pool:
+            saves = [pool.submit(n.save, record) for n, record in zip(names, records, strict=True)]
+        [winner] = [n for n, save in enumerate(saves) if not save.exception()]
+        assert Name(root, "nightly").read().location == str(winner)
+
+
+@pytest.mark.slow
+def test_sigterm_stops_only_a_run_that_the_command_started_and_a_retry_resumes_it(workspace):
+    def launcher():
+        command = [*COMMAND, "train", *ENDLESS, "--json"]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def terminate(process):
+        process.send_signal(signal.SIGTERM)
+        error = json.loads(process.communicate()[0])["error"]
+        assert (process.returncode, error["cause"]) == (143, "terminated")
+
+    starter = launcher()
+    run = gbdtlaunch.Run(eventually(lambda: runs_in(workspace))[0])
+    try:
+        pids = pids_once_training(run)
+        follower = launcher()
+        assert any("attaching" in line for line in follower.stderr)
+        terminate(follower)
+        assert run.state == "running"
+        terminate(starter)
+        assert run.state == "stopped"
+        eventually(lambda: not any(map(is_alive, pids)))
+        again = cli_json("train", *ENDLESS, "--detach")
+        assert (again["run"], again["reused"], again["resumed"]) == (run.id, True, True)
+    finally:
+        run.stop()
+
+
+@pytest.mark.slow
+def test_sigterm_leaves_a_billed_job_going(table, waiting):
+    launcher = subprocess.Popen([*COMMAND, "train", table, *flags(CLOUD)], stderr=subprocess.PIPE)
+    eventually(lambda: waiting.fake.calls["DescribeTrainingJob"] and waiting.fake.jobs)
+    launcher.send_signal(signal.SIGTERM)
+    assert b"may still be running" in launcher.communicate()[1]
+    assert (launcher.returncode, waiting.job.is_active) == (143, True)
+    assert not [key for key in waiting.keys("") if key.endswith(".lock")]
+
+
+@pytest.mark.slow
+def test_a_command_that_is_attached_takes_over_a_run_whose_machine_is_lost():
+    run = gbdtlaunch.Run(cli_json("train", *ENDLESS, "--detach")["run"])
+    supervisor, _ = pids_once_training(run)
+    follower = subprocess.Popen([*COMMAND, "train", *ENDLESS], stderr=subprocess.PIPE, text=True)
+    try:
+        assert any("attaching" in line for line in follower.stderr)
+        psutil.Process(supervisor).kill()
+        eventually(lambda: follower.poll() is not None or run.to_dict()["resumed"])
+        assert follower.poll() is None
+    finally:
+        run.stop()
+        follower.communicate()
+    assert follower.returncode == 1  # a stop ends the task, and is not undone
