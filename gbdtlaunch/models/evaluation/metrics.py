@@ -28,7 +28,7 @@ class Scorer:
         """`params` are the model's hyperparameters, as `Predictor.params` has them."""
         params = {**(params or {}), "objective": about.objective}
         self._names = score_names(params)
-        self._tallies = list(_tallies(self._names, params, len(about.classes or ()), threshold))
+        self.tallies = list(_tallies(self._names, params, len(about.classes or ()), threshold))
         self._needed = ["label"] + ["weight"] * (about.encoding.weight is not None)
         self._needed += ["group"] * (about.encoding.group is not None)
         self._scored = self.unscored = 0
@@ -45,13 +45,13 @@ class Scorer:
             labels, scores, weights = labels[known], scores[known], weights[known]
             groups = None if groups is None else groups[known]
         self._scored += len(labels)
-        for tally in self._tallies if len(labels) else []:
+        for tally in self.tallies if len(labels) else []:
             tally.add(Rows(scores, labels, weights, groups))
 
     def merge(self, later: Self) -> None:
         self._scored += later._scored
         self.unscored += later.unscored
-        for tally, later_tally in zip(self._tallies, later._tallies, strict=True):
+        for tally, later_tally in zip(self.tallies, later.tallies, strict=True):
             tally.merge(later_tally)
 
     def notices(self) -> list[str]:
@@ -63,7 +63,7 @@ class Scorer:
     def scores(self) -> dict[str, float]:
         """Return the scores, leaving out undefined ones, such as the AUC of a single class."""
         found: dict[str, float] = {}
-        for tally in self._tallies if self._scored else []:
+        for tally in self.tallies if self._scored else []:
             found |= tally.scores()
         return {n: float(found[n]) for n in self._names if math.isfinite(found.get(n, math.nan))}
 

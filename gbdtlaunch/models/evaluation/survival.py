@@ -21,30 +21,32 @@ def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
     The order is known if the times differ and the earlier is that of an event. A pair counts by
     the product of its weights, and half if its hazards are equal. NaN without a pair.
     """
-    steps = steps_from_latest(labels)
-    step_weights = np.bincount(steps, weights)
+    lead, pairs = pairs_with_earlier_steps(steps_from_latest(labels), hazards, weights)
     event_weights = weights * (labels > 0)
-    pairs = float(event_weights @ np.append(0, np.cumsum(step_weights))[steps])
-    if not pairs:
+    if not (all_pairs := float(event_weights @ pairs)):
         return math.nan
+    return 0.5 + float(event_weights @ lead) / (2 * all_pairs)
+
+
+def pairs_with_earlier_steps(
+    steps: NDArray[np.intp], hazards: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Weigh the rows of the steps before each row's: lower hazards less higher ones, and all."""
     ranks = np.unique(hazards, return_inverse=True)[1]
-    concordant, discordant = (
-        _pairs_with_lower_rank(steps, each, weights, event_weights)
-        for each in (ranks, ranks.max() - ranks)
+    lower, higher = (
+        _with_lower_rank(steps, each, weights) for each in (ranks, ranks.max() - ranks)
     )
-    return 0.5 + (concordant - discordant) / (2 * pairs)
+    return lower - higher, np.append(0, np.cumsum(np.bincount(steps, weights)))[steps]
 
 
-def _pairs_with_lower_rank(
-    steps: NDArray[np.intp], ranks: NDArray[np.intp], weights: Floats, event_weights: Floats
-) -> float:
-    """The weight of the pairs of an event and a row of an earlier step with a lower rank.
+def _with_lower_rank(steps: NDArray[np.intp], ranks: NDArray[np.intp], weights: Floats) -> Floats:
+    """For each row, the weight of the rows of an earlier step with a lower rank.
 
     Each pair is counted at the highest bit in which its ranks differ, so this takes a pass over
     the rows for each bit, and not one for each row.
     """
     order = np.lexsort([-ranks, steps])  # so that no row follows a lower one of its own step
-    total = 0.0
+    totals = np.zeros(len(order))
     for bit in reversed(range(int(ranks.max()).bit_length())):
         # Rows whose higher bits are equal are now adjacent, and still in the order of their steps.
         shifted = ranks[order] >> bit
@@ -52,6 +54,6 @@ def _pairs_with_lower_rank(
         low_before = np.append(0, np.cumsum(np.where(is_high, 0, weights[order])))
         starts = np.flatnonzero(np.diff(shifted >> 1, prepend=-1))
         before_run = np.repeat(low_before[starts], np.diff(starts, append=len(order)))
-        total += float((event_weights[order] * is_high) @ (low_before[:-1] - before_run))
+        totals[order] += is_high * (low_before[:-1] - before_run)
         order = np.concatenate([order[~is_high], order[is_high]])
-    return total
+    return totals

@@ -48,7 +48,7 @@ class ScoreTally(ABC):
         """Return the scores, with NaN for undefined ones. Scores not asked for may be included."""
 
 
-class _Means(ScoreTally):
+class Means(ScoreTally):
     """Keeps a sum for each batch and adds them exactly, so the order of merging cannot matter."""
 
     def __init__(self, names: Sequence[str], params: Mapping[str, Any]) -> None:
@@ -57,12 +57,12 @@ class _Means(ScoreTally):
         self._weights: list[float] = []
 
     @abstractmethod
-    def _values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
+    def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
         """Each score's name, and its value for each row."""
 
     def add(self, rows: Rows) -> None:
         self._weights.append(float(rows.weights.sum()))
-        for name, values in self._values(rows):
+        for name, values in self.values(rows):
             total = float((values * rows.weights).sum()) if np.isfinite(values).all() else math.nan
             self._sums[name].append(total)
 
@@ -77,18 +77,18 @@ class _Means(ScoreTally):
         return means | {name: math.sqrt(means[name]) for name in ROOT_MEANS if name in means}
 
 
-class ValueLosses(_Means):
+class ValueLosses(Means):
     """The losses of a model that predicts one value."""
 
-    def _values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
+    def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
         predicted = rows.scores[:, 0].astype(np.float64)
         for name in self._names:
             if name.partition("@")[0] in LOSSES:
                 yield name, row_losses(name, rows.labels, predicted, self._params)
 
 
-class QuantileLosses(_Means):
-    def _values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
+class QuantileLosses(Means):
+    def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
         quantiles = self._params["quantile_alpha"]
         losses = pinball(rows.labels, rows.scores, quantiles)
         yield from (("pinball", losses), ("quantile", losses))
@@ -102,8 +102,8 @@ class QuantileLosses(_Means):
         yield "interval_coverage", (rows.scores[:, 0] <= labels) & (labels <= rows.scores[:, -1])
 
 
-class ClassLosses(_Means):
-    def _values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
+class ClassLosses(Means):
+    def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
         labels = rows.labels.astype(np.intp)
         for name in self._names:
             if name in ("logloss", "mlogloss"):
@@ -140,42 +140,51 @@ class ExplainedVariance(ScoreTally):
     def merge(self, later: Self) -> None:
         self._batches += later._batches
 
-    def scores(self) -> dict[str, float]:
+    def totals(self) -> tuple[float, float, float, float]:
+        """The weight, the mean label, and the sums of squares around it and the predictions."""
         weights, means, spreads, squared_errors = np.array(self._batches).T
         weight = math.fsum(weights)
         mean = math.fsum(weights * means) / weight
         spread = math.fsum(spreads) + math.fsum(weights * (means - mean) ** 2)
+        return weight, mean, spread, math.fsum(squared_errors)
+
+    def scores(self) -> dict[str, float]:
+        weight, mean, spread, squared_error = self.totals()
         varies = spread / weight > (64 * _EPSILON * mean) ** 2  # by more than rounding
-        return {"r2": 1 - math.fsum(squared_errors) / spread if varies else math.nan}
+        return {"r2": 1 - squared_error / spread if varies else math.nan}
 
 
 class ClassCounts(ScoreTally):
     def __init__(self, classes: int, threshold: float | None) -> None:
-        self._threshold = threshold
+        self.threshold = threshold
         # For each class, the weight of the rows labelled with it, predicted as it, and both.
-        self._weights = np.zeros((3, classes))
+        self.weights = np.zeros((3, classes))
 
     def add(self, rows: Rows) -> None:
         labels, weights = rows.labels.astype(np.intp), rows.weights
-        chosen = choose(rows.scores, self._threshold)
+        chosen = choose(rows.scores, self.threshold)
         counted = (labels, weights), (chosen, weights), (labels, weights * (chosen == labels))
-        self._weights += [np.bincount(codes, its, rows.scores.shape[1]) for codes, its in counted]
+        self.weights += [np.bincount(codes, its, rows.scores.shape[1]) for codes, its in counted]
 
     def merge(self, later: Self) -> None:
-        self._weights += later._weights
+        self.weights += later._weights
 
     def scores(self) -> dict[str, float]:
-        actual, chosen, correct = self._weights
-        precision, recall = _ratio(correct, chosen), _ratio(correct, actual)
-        f1 = _ratio(2 * correct, actual + chosen)
-        return {
-            "accuracy": correct.sum() / actual.sum(),
-            "balanced_accuracy": recall[actual > 0].mean(),
-            "f1_macro": f1[actual + chosen > 0].mean(),
-            "precision": precision[-1],
-            "recall": recall[-1],
-            "f1": f1[-1],
-        }
+        return class_scores(*self.weights)
+
+
+def class_scores(actual: Doubles, chosen: Doubles, correct: Doubles) -> dict[str, Any]:
+    """The scores of `ClassCounts.weights`. The last axis is the class."""
+    precision, recall = _ratio(correct, chosen), _ratio(correct, actual)
+    f1 = _ratio(2 * correct, actual + chosen)
+    return {
+        "accuracy": correct.sum(axis=-1) / actual.sum(axis=-1),
+        "balanced_accuracy": recall.mean(axis=-1, where=actual > 0),
+        "f1_macro": f1.mean(axis=-1, where=actual + chosen > 0),
+        "precision": precision[..., -1],
+        "recall": recall[..., -1],
+        "f1": f1[..., -1],
+    }
 
 
 def _ratio(parts: Doubles, wholes: Doubles) -> Doubles:
@@ -186,16 +195,16 @@ class CurveAreas(ScoreTally):
     NAMES = (*AREA_METRICS, "average_precision")
 
     def __init__(self, classes: int) -> None:
-        self._histograms = ClassHistograms(classes)
+        self.histograms = ClassHistograms(classes)
 
     def add(self, rows: Rows) -> None:
-        self._histograms.add(rows.labels, rows.scores, rows.weights)
+        self.histograms.add(rows.labels, rows.scores, rows.weights)
 
     def merge(self, later: Self) -> None:
-        self._histograms.merge(later._histograms)
+        self.histograms.merge(later.histograms)
 
     def scores(self) -> dict[str, float]:
-        return self._histograms.areas()
+        return self.histograms.areas()
 
 
 class _AllRows(ScoreTally):
