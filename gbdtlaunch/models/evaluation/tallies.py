@@ -167,7 +167,7 @@ class ClassCounts(ScoreTally):
         self.weights += [np.bincount(codes, its, rows.scores.shape[1]) for codes, its in counted]
 
     def merge(self, later: Self) -> None:
-        self.weights += later._weights
+        self.weights += later.weights
 
     def scores(self) -> dict[str, float]:
         return class_scores(*self.weights)
