@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +27,7 @@ from .encoder import Encoder, unseen_notices
 from .fitting import notices
 from .fitting.inference import settle_formats
 from .fitting.scan import ScanRequest, scan_table
-from .ids import IdTables
+from .ids import IdTables, Keys
 from .labels import Labels, read_labels
 from .rejects import Rejects
 from .schema import Column, Format, Kind, Schema
@@ -81,6 +81,7 @@ class Features:
     faults: list[RowFault]
     unseen: Counter[str]
     respelled: Counter[str]
+    id_keys: dict[str, Keys] = field(default_factory=dict)  # of the columns encoded by target
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,10 @@ class FeatureEncoder:
         matrix, offsets = self.encoder.matrix(decoder), self.encoder.offsets(decoder)
         truth = GroundTruth.read(batch, format, self.markers, self.known) if self.known else None
         carried = {each.name: each.read(batch) for each in self.carried}
+        inputs = self.encoder.schema.inputs
+        ids = {each.name: decoder.id_keys(each.name) for each in inputs if each.kind == "target"}
         return Features(
-            matrix, offsets, truth, carried, decoder.faults, decoder.unseen, decoder.respelled
+            matrix, offsets, truth, carried, decoder.faults, decoder.unseen, decoder.respelled, ids
         )
 
 
