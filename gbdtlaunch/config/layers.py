@@ -78,7 +78,9 @@ def merged(earlier: Layer, later: Layer) -> Layer:
         for name, value in options.items():
             if isinstance(value, Mapping) and isinstance(before := target.get(name), Mapping):
                 replaced = {ALIASES.get(key, key) for key in value}
-                kept = {k: v for k, v in before.items() if ALIASES.get(k, k) not in replaced}
+                # A key that is given again keeps its place, as --derive's depend on their order.
+                stale = {k for k in before.keys() - value.keys() if ALIASES.get(k, k) in replaced}
+                kept = {k: v for k, v in before.items() if k not in stale}
                 value = {**kept, **value}
             target[name] = value
     return result

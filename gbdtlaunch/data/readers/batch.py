@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Array, Integers, Mask
+from .arrays import Array, Integers, Mask, offsets, only
 
 if TYPE_CHECKING:
     from .formats.delimited.cells import Cells
@@ -49,6 +49,10 @@ class Batch:
     # The cells of a text file, which are cut into columns only when those are asked for.
     cells: "Cells | None" = None
     positions: Mapping[str, int] = field(default_factory=dict)  # in `cells`
+    computed: set[str] = field(default_factory=set)  # the columns that are not the files' own
+    # The rows whose computed columns could not be computed, and the first reasons.
+    unusable: Mask | None = None
+    unusable_faults: list[RowFault] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -57,6 +61,22 @@ class Batch:
         if name not in self.columns and self.cells:
             self.columns[name] = self.cells.column(self.positions[name])
         return self.columns[name]
+
+    def replace_column(self, name: str, cells: Array) -> None:
+        """Set a computed column, and forget what was known of any stored one of that name."""
+        self.columns[name] = cells
+        self.computed.add(name)
+        if name in self.positions:
+            self.positions = {n: place for n, place in self.positions.items() if n != name}
+        self.untyped, self.numeric = self.untyped - {name}, self.numeric - {name}
+        self.large = self.large - {name}
+
+    def as_stored(self, name: str) -> Array:
+        """A column as its file has it. In a text file, an empty cell has no value."""
+        if name in self.verbatim:
+            return self.verbatim[name]
+        cells = self.column(name)
+        return only(cells, np.diff(offsets(cells)) > 0) if name in self.untyped else cells
 
     def quoted_empty(self, name: str) -> Mask:
         """Which cells a text file writes as `""`.

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from ...common.errors import Refused
-from . import arrays, arrow_types
+from . import arrow_types
 from .arrays import Array
 from .batch import Batch
 from .names import find_column
@@ -23,11 +22,7 @@ class Carried:
     type: Any  # the Arrow type, the same for every file
 
     def read(self, batch: Batch) -> Array:
-        cells = batch.verbatim.get(self.name)
-        if cells is None:
-            cells = batch.column(self.name)
-            if self.name in batch.untyped:  # in a text file, an empty cell has no value
-                cells = arrays.only(cells, np.diff(arrays.offsets(cells)) > 0)
+        cells = batch.as_stored(self.name)
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         return cells if cells.type == self.type else cells.cast(self.type)

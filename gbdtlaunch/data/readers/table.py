@@ -2,7 +2,16 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -24,6 +33,24 @@ _MOST_FILES = 256  # in one split
 
 class Mergeable(Protocol):
     def merge(self, later: Self) -> None: ...
+
+
+class Computation(Protocol):
+    """Columns that are computed from a row's stored ones as it is read. They may replace some."""
+
+    @property
+    def names(self) -> Collection[str]: ...
+
+    def stored_columns(self, names: Iterable[str]) -> list[str]:
+        """The columns to read from the files, in order to have these."""
+
+    def layout(self, file: int) -> Hashable:
+        """A key for how the file is read. Only files with equal keys share a batch."""
+
+    def narrowed(self, files: Iterable[int]) -> "Computation":
+        """The same for only these files, which is smaller to send to a worker."""
+
+    def add_to(self, batch: Batch, names: Iterable[str], fault_limit: int | None) -> None: ...
 
 
 R = TypeVar("R", bound=Mergeable)
@@ -48,6 +75,7 @@ class Split:
     parts: Mapping[int, Part]  # by the number of the file
     words: Set[str]  # the partition columns that are text, even if they look like numbers
     keep_empty_rows: bool
+    computed: Computation | None = None
 
     @property
     def channel(self) -> Channel:
@@ -62,7 +90,30 @@ class Split:
         verbatim: Set[str] = frozenset(),
     ) -> Iterator[Batch]:
         """Yield batches of the named columns. Files that differ in `apart` never share a batch."""
+        computed = self.computed
+        if not (computed and (made := [name for name in names if name in computed.names])):
+            yield from self._stored_batches(names, fault_limit, skim, apart, verbatim)
+            return
+        for batch in self._stored_batches(
+            computed.stored_columns(names),
+            fault_limit,
+            skim - {*computed.stored_columns(made)},
+            lambda file: (apart(file), computed.layout(file)),
+            verbatim,
+        ):
+            replaced = verbatim & {*made} & {*batch.columns, *batch.positions}
+            batch.verbatim |= {name: batch.as_stored(name) for name in replaced}
+            computed.add_to(batch, made, fault_limit)
+            yield batch
 
+    def _stored_batches(
+        self,
+        names: Sequence[str],
+        fault_limit: int | None,
+        skim: Set[str],
+        apart: Callable[[int], Hashable],
+        verbatim: Set[str],
+    ) -> Iterator[Batch]:
         def layout(each: Range) -> Hashable:
             part = self.parts[each.file]
             return type(part.reader), part.reader.layout, id(part.positions), apart(each.file)
@@ -78,9 +129,13 @@ class Split:
     def head(self, names: Sequence[str]) -> Batch | None:
         """The first few rows of the first file."""
         file, part = self.ranges[0].file, self.parts[self.ranges[0].file]
-        own = {name: part.positions[name] for name in names if name in part.positions}
-        batch = part.reader.head(file, Request(own, fault_limit=0))
-        return batch and self._completed(batch, [name for name in names if name not in own])
+        stored = self.computed.stored_columns(names) if self.computed else names
+        own = {name: part.positions[name] for name in stored if name in part.positions}
+        if batch := part.reader.head(file, Request(own, fault_limit=0)):
+            self._completed(batch, [name for name in stored if name not in own])
+            if self.computed:
+                self.computed.add_to(batch, names, 0)
+        return batch
 
     def _completed(self, batch: Batch, absent: Sequence[str]) -> Batch:
         """Add the columns that the files lack, from their partition folders or as nulls."""
@@ -112,9 +167,16 @@ class Table:
         self.parts, self.names, self._keep_empty_rows = list(parts), list(names), keep_empty_rows
         self.has_header = any(part.has_header for part in parts)
         self.source = self  # the table whose lines the keys of the rows refer to
+        self.computed: Computation | None = None
         if ranges is None:
             ranges = [each for n, part in enumerate(parts) for each in part.reader.ranges(n)]
         self.splits = list(self._planned(ranges))
+
+    def add_computed(self, computed: Computation) -> None:
+        """Give the table more columns, after its own or in their places."""
+        self.computed, self.names = computed, list(dict.fromkeys([*self.names, *computed.names]))
+        self.splits = [self._split(each.ranges) for each in self.splits]
+        self.leaves = [(name, leaf) for name, leaf in self.leaves if name not in computed.names]
 
     def _planned(self, ranges: Sequence[Range]) -> Iterator[Split]:
         run: list[Range] = []
@@ -136,7 +198,8 @@ class Table:
             part = self.parts[file]
             reader = part.reader.narrowed(its[0].start, its[-1].end)
             parts[file] = part if reader is part.reader else replace(part, reader=reader)
-        return Split(ranges, parts, self._partition_words, self._keep_empty_rows)
+        computed = self.computed and self.computed.narrowed(parts)
+        return Split(ranges, parts, self._partition_words, self._keep_empty_rows, computed)
 
     @cached_property
     def _partition_words(self) -> set[str]:

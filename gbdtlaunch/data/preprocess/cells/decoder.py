@@ -65,9 +65,9 @@ class Decoder:
         remedies: Remedies = FOR_TABLES,
     ) -> None:
         self._remedies = remedies
-        self.batch, self._format, self._markers, self._limit = batch, format, markers, fault_limit
-        self.faults = list(batch.faults)
-        self.good = np.ones(len(batch), bool)
+        self.batch, self._format, self.markers, self._limit = batch, format, markers, fault_limit
+        self.faults = [*batch.faults, *batch.unusable_faults[:fault_limit]]
+        self.good = np.ones(len(batch), bool) if batch.unusable is None else ~batch.unusable
         self.large = set(batch.large)  # columns with integers that a float32 cannot tell apart
         # By column, counts of the cells that are new to training, and of those spelled differently.
         self.unseen: Counter[str] = Counter()
@@ -91,8 +91,8 @@ class Decoder:
             return cells.cast(pa.int8())
         else:
             return self._mismatched(name, "number", pa.int8())
-        if self._markers.numbers:
-            numbers = arrays.only(numbers, ~values.is_marked(numbers, self._markers))
+        if self.markers.numbers:
+            numbers = arrays.only(numbers, ~values.is_marked(numbers, self.markers))
         if stored == "number" and numbers.type.bit_width > 16:
             self._check_range(name, numbers)
         return numbers
@@ -108,7 +108,7 @@ class Decoder:
         if (is_odd := ~is_simple & arrays.is_valid(cells)).any():
             mask = arrays.from_numpy(is_odd)
             spelled, places = arrays.distinct(cells.filter(mask))
-            present = values.present(spelled, self._markers.among_values)
+            present = values.present(spelled, self.markers.among_values)
             spelled = values.with_padded_zeros(present, spelled)
             mended = values.number_text(spelled, mark)
             numbers, is_read = arrays.floats(mended), arrays.is_valid(mended)
@@ -161,6 +161,8 @@ class Decoder:
         """
         cells, clock = self.batch.column(name), self._format.clock(name)
         if (stored := arrow_types.stored_as(cells.type)) == "date":
+            if name in self.batch.computed:  # from times that were on that clock already
+                return cells
             moments, is_zoned = cells, np.full(len(cells), arrow_types.has_zone(cells.type))
         elif stored == "text" or (stored == "number" and cells.type != pa.float32()):
             spelled, places = self._distinct_text(name)  # a float32 has too few digits for YYYYMMDD
@@ -226,28 +228,28 @@ class Decoder:
 
     def words(self, name: str, rules: int = RULES) -> tuple[list[str | None], Integers]:
         """The column's distinct words, with None for missing, and each row's index into them."""
-        found, places = self._spellings(name, rules)
+        found, places = self.spellings(name, rules)
         if name in self.batch.untyped:
-            markers = self._markers.among_words
+            markers = self.markers.among_words
             markers -= {""} if name in self._format.empty_strings else set()
             tidy = (None if word is None else words.tidied(word) for word in found)
             return [
                 None if word is None or word.lower() in markers else word for word in tidy
             ], places
         return [
-            None if word and word.lower() in self._markers.own else word for word in found
+            None if word and word.lower() in self.markers.own else word for word in found
         ], places
 
     def codes(self, name: str, dictionary: Dictionary, rules: int = RULES) -> Array:
         """Encode categories. An unknown word gets the rare category's code, or else is missing."""
-        found, places = self._spellings(name, rules)
+        found, places = self.spellings(name, rules)
         empty_is_missing = name in self.batch.untyped and name not in self._format.empty_strings
         codes, uses = np.full(len(found), -1, np.int32), np.bincount(places)
         for number, word in enumerate(found):
             if word is None or (empty_is_missing and not word):
                 continue
             if (code := dictionary.code(word)) is None:
-                if words.tidied(word).lower() in self._markers.among_words:
+                if words.tidied(word).lower() in self.markers.among_words:
                     continue
                 code = dictionary.loose_code(word)
                 if code is None and dictionary.rare_code is not None:
@@ -264,10 +266,11 @@ class Decoder:
                 cells = self._mismatched(name, "id", pa.int8())
             complaint = "is stored as a float, which cannot hold all the digits of so large an id"
             self.reject(ids.is_rounded(cells), name, complaint, "Store ids as integers or as text.")
-            self._id_keys[name] = ids.keys(cells, self._markers)
+            self._id_keys[name] = ids.keys(cells, self.markers)
         return self._id_keys[name]
 
-    def _spellings(self, name: str, rules: int) -> tuple[list[str | None], Integers]:
+    def spellings(self, name: str, rules: int = RULES) -> tuple[list[str | None], Integers]:
+        """Like `words`, but as they are written, with any missing markers."""
         cells = self.batch.column(name)
         if arrow_types.stored_as(cells.type) in ("vector", None):
             return words.spelled(cells), np.arange(len(cells))
@@ -283,13 +286,13 @@ class Decoder:
         cells = self.batch.column(name)
         if name in self.batch.untyped:
             return cells
-        found, places = self._spellings(name, 2)
+        found, places = self.spellings(name, 2)
         return arrays.pick(arrays.strings([word or "" for word in found]), places)
 
     def _distinct_text(self, name: str) -> tuple[Array, Integers]:
         """The column's distinct cells, to be parsed once each, and each row's index into them."""
         spelled, places = arrays.distinct(self._text(name))
-        return values.present(spelled, self._markers.among_values), places
+        return values.present(spelled, self.markers.among_values), places
 
     def _read(
         self, name: str, kind: str, spelled: Array, places: Integers, meanings: Array
@@ -313,7 +316,13 @@ class Decoder:
     def reject(self, is_bad: Mask, name: str, complaint: str, remedy: str) -> None:
         self._note(is_bad, name, lambda row: f"{quoted(self._cell(name, row))} {complaint}", remedy)
 
+    def fault(self, is_bad: Mask, name: str, cause: str, remedy: str) -> None:
+        """Reject rows for a cause that quotes no cell."""
+        self._note(is_bad, name, lambda row: cause, remedy)
+
     def _note(self, is_bad: Mask, name: str, cause: Callable[[int], str], remedy: str) -> None:
+        if self.batch.unusable is not None:  # those rows have their faults already
+            is_bad = is_bad & ~self.batch.unusable
         for row in np.flatnonzero(is_bad)[: self._limit].tolist():
             key = int(self.batch.keys[row])
             self.faults.append(RowFault(key, name, cause(row), remedy, self._row(row), row))
