@@ -13,6 +13,7 @@ from .common.version import __version__ as __version__
 __all__ = [
     "Advice",
     "Dataset",
+    "Endpoint",
     "Error",
     "Model",
     "NamedModel",
@@ -25,6 +26,7 @@ __all__ = [
     "Search",
     "Study",
     "advise",
+    "deploy",
     "diff",
     "export",
     "load",
@@ -39,10 +41,12 @@ __all__ = [
     "sweep",
     "train",
     "tune",
+    "undeploy",
 ]
 
 if TYPE_CHECKING:
     from .advisor.advice import Advice
+    from .api.endpoints import deploy, undeploy
     from .api.promoting import NamedModel, models, promote
     from .api.verbs import (
         advise,
@@ -59,6 +63,7 @@ if TYPE_CHECKING:
         train,
         tune,
     )
+    from .backends.sagemaker.serving.endpoint import Endpoint
     from .common.errors import Error, Refused
     from .data.datasets.dataset import Dataset
     from .models.model import Model
@@ -72,6 +77,7 @@ else:
     _HOMES = {
         "Advice": ".advisor.advice",
         "Dataset": ".data.datasets.dataset",
+        "Endpoint": ".backends.sagemaker.serving.endpoint",
         "Error": ".common.errors",
         "Model": ".models.model",
         "NamedModel": ".api.promoting",
@@ -83,8 +89,10 @@ else:
         "RunFailed": ".runs.run",
         "Search": ".studies.search.search",
         "Study": ".studies.sweep.study",
+        "deploy": ".api.endpoints",
         "models": ".api.promoting",
         "promote": ".api.promoting",
+        "undeploy": ".api.endpoints",
     }
 
     def __getattr__(name: str) -> object:

@@ -15,7 +15,10 @@ from gbdtlaunch.config.spec import SECTIONS, Spec
 
 REPOSITORY = Path(__file__).parent.parent
 # A verb's keywords extend those of an earlier verb where they can.
-VERBS = ("export", "predict", "resume", "shard", "train", "sweep", "tune", "advise", "replay")
+VERBS = (
+    *("undeploy", "export", "deploy", "predict", "resume"),
+    *("shard", "train", "sweep", "tune", "advise", "replay"),
+)
 
 KEYWORDS_HEAD = '''\
 """The verbs' keywords, for editors and type checkers. `make generate` writes this file."""

@@ -5,13 +5,11 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 
 
-class ExportOptions(TypedDict, total=False):
-    """The keywords of `export`."""
+class UndeployOptions(TypedDict, total=False):
+    """The keywords of `undeploy`."""
 
-    steps: Sequence[Callable[[Any], Any]] | None
-    """Functions that map each batch, a polars DataFrame."""
-    prepared: bool | None
-    """The rows have already been through the Python steps that the model was trained with."""
+    to: str | PathLike[str] | None
+    """The store of Datasets, runs and named models, in place of the workspace."""
     config: Sequence[str | PathLike[str]] | str | PathLike[str] | None
     """YAML that other options override; by default gbdtlaunch.yaml. Options go under data:, model:,
     cluster:, sweep: and tune:, as in model: {rounds: 50, params: {eta: 0.1}}. DATA is
@@ -22,6 +20,15 @@ class ExportOptions(TypedDict, total=False):
     """The AWS region."""
     stack: str | None
     """A stack from `gbdtlaunch setup`, which supplies `to` and `role`."""
+
+
+class ExportOptions(UndeployOptions, total=False):
+    """The keywords of `export`."""
+
+    steps: Sequence[Callable[[Any], Any]] | None
+    """Functions that map each batch, a polars DataFrame."""
+    prepared: bool | None
+    """The rows have already been through the Python steps that the model was trained with."""
     kms_key: str | None
     """Encrypt shards, models and volumes with this KMS key."""
     role: str | None
@@ -38,11 +45,15 @@ class ExportOptions(TypedDict, total=False):
     """Tags for the job."""
 
 
+class DeployOptions(ExportOptions, total=False):
+    """The keywords of `deploy`."""
+
+
 class PredictOptions(TypedDict, total=False):
     """The keywords of `predict`."""
 
     to: str | PathLike[str] | None
-    """Store datasets/ and runs/ here instead of in the workspace."""
+    """The store of Datasets, runs and named models, in place of the workspace."""
     scheduler: str | None
     """A Dask scheduler. Without one, Dask runs on this machine."""
     max_cost: float | None
@@ -105,7 +116,7 @@ class PredictOptions(TypedDict, total=False):
     """Tags for the job."""
 
 
-class ResumeOptions(TypedDict, total=False):
+class ResumeOptions(UndeployOptions, total=False):
     """The keywords of `resume`."""
 
     trials: int | None

@@ -20,6 +20,7 @@ from .arguments import Debug
 from .commands.advise import advise
 from .commands.clean import clean
 from .commands.demo import demo
+from .commands.deploy import deploy
 from .commands.diff import diff
 from .commands.doctor import doctor
 from .commands.export import export
@@ -38,6 +39,7 @@ from .commands.stop import stop
 from .commands.sweep import sweep
 from .commands.train import train
 from .commands.tune import tune
+from .commands.undeploy import undeploy
 from .output import echo, print_json
 
 FAILED, REFUSED, INTERRUPTED, TERMINATED = 1, 2, 130, 143
@@ -47,7 +49,7 @@ _EPILOG = "Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "From a table to a model": [shard, advise, train, sweep, tune, predict, export],
     "Runs and studies": [runs, status, logs, stop, resume, report, diff, replay],
-    "Models in use": [promote, models],
+    "Models in use": [promote, models, deploy, undeploy],
     "Set-up": [demo, setup, doctor, clean],
 }
 

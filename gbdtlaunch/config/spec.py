@@ -72,7 +72,14 @@ _AXIS = (
 )
 _UNSTORED = Field(exclude=True)
 _TABLE_JOBS = ("shard", "predict")  # with --on sagemaker
-_USING_AWS = ("predict", "doctor", "clean", "setup", "export")
+_SERVING = ("export", "deploy")
+# The commands that look for a run, a model or an endpoint in a store that is named or configured.
+_LOOKING_UP = (
+    *("runs", "status", "logs", "stop", "resume", "report", "diff", "promote", "models"),
+    *(*_SERVING, "undeploy"),
+)
+_USING_A_STORE = ("doctor", "clean", "predict", *_LOOKING_UP)
+_USING_AWS = (*_USING_A_STORE, "setup")
 
 
 class Section(BaseModel):
@@ -86,8 +93,8 @@ class DataSpec(Section):
         Option(
             SHARDS,
             "DIR|s3://",
-            "Store datasets/ and runs/ here instead of in the workspace.",
-            also=("doctor", "clean", "predict"),
+            "The store of Datasets, runs and named models, in place of the workspace.",
+            also=_USING_A_STORE,
             common=True,
         ),
     ] = None
@@ -253,7 +260,7 @@ class DataSpec(Section):
             ROWS,
             "",
             "Functions that map each batch, a polars DataFrame.",
-            also=("predict", "export"),
+            also=("predict", *_SERVING),
             sdk_only=True,
         ),
     ] = None
@@ -263,7 +270,7 @@ class DataSpec(Section):
             ROWS,
             "",
             "The rows have already been through the Python steps that the model was trained with.",
-            also=("predict", "export"),
+            also=("predict", *_SERVING),
         ),
     ] = None
     # The options that came from a config file. They are accepted with a Dataset made with them.
@@ -333,7 +340,7 @@ class SageMakerSpec(Section):
             SAGEMAKER,
             "ARN",
             "The role that SageMaker assumes.",
-            also=("doctor", *_TABLE_JOBS, "export"),
+            also=("doctor", *_TABLE_JOBS, *_SERVING),
         ),
     ] = None
     instance_type: Annotated[
@@ -351,7 +358,7 @@ class SageMakerSpec(Section):
             SAGEMAKER,
             "V|URI",
             "The XGBoost image: 3.2-0 (default), 3.0-5, 1.7-1, 1.5-1 or a URI.",
-            also=("doctor", *_TABLE_JOBS, "export"),
+            also=("doctor", *_TABLE_JOBS, *_SERVING),
         ),
     ] = None
     mode: Annotated[
@@ -377,7 +384,7 @@ class SageMakerSpec(Section):
     ] = None
     subnets: Annotated[
         Names | None,
-        Option(SAGEMAKER, "IDS", "Run in a VPC, in these subnets.", also=(*_TABLE_JOBS, "export")),
+        Option(SAGEMAKER, "IDS", "Run in a VPC, in these subnets.", also=(*_TABLE_JOBS, *_SERVING)),
     ] = None
     security_groups: Annotated[
         Names | None,
@@ -385,16 +392,20 @@ class SageMakerSpec(Section):
             SAGEMAKER,
             "IDS",
             "The VPC's security groups, which must allow traffic among their members.",
-            also=(*_TABLE_JOBS, "export"),
+            also=(*_TABLE_JOBS, *_SERVING),
         ),
     ] = None
     network_isolation: Annotated[
-        bool | None, Option(SAGEMAKER, "", "Cut the job off from the network.", also=("export",))
+        bool | None, Option(SAGEMAKER, "", "Cut the job off from the network.", also=_SERVING)
     ] = None
     tags: Annotated[
         dict[str, str] | None,
         Option(
-            SAGEMAKER, "KEY=VALUE", "Tags for the job.", flag="--tag", also=(*_TABLE_JOBS, "export")
+            SAGEMAKER,
+            "KEY=VALUE",
+            "Tags for the job.",
+            flag="--tag",
+            also=(*_TABLE_JOBS, *_SERVING),
         ),
     ] = None
 
@@ -451,7 +462,7 @@ class ClusterSpec(SageMakerSpec):
             AWS,
             "NAME",
             "A stack from `gbdtlaunch setup`, which supplies --to and --role.",
-            also=("doctor", "clean", "predict", "export"),
+            also=_USING_A_STORE,
         ),
     ] = None
     kms_key: Annotated[
@@ -460,7 +471,7 @@ class ClusterSpec(SageMakerSpec):
             AWS,
             "KEY",
             "Encrypt shards, models and volumes with this KMS key.",
-            also=("predict", "export"),
+            also=("predict", "promote", *_SERVING),
         ),
     ] = None
     scheduler: Annotated[
@@ -586,7 +597,7 @@ class ConfigOptions(Section):
             "YAML that other options override; by default gbdtlaunch.yaml. Options go under "
             "data:, model:, cluster:, sweep: and tune:, as in "
             "model: {rounds: 50, params: {eta: 0.1}}. DATA is data.source.",
-            also=("export",),
+            also=_LOOKING_UP,
         ),
     ] = None
     set: Annotated[
