@@ -12,6 +12,7 @@ from ..config.spec import ClusterSpec, DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, shard_command
 from ..jobs.estimates.workload import Resources, Workload
+from ..jobs.training.constraints import with_monotone_keys
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.parent import Parent
 from ..jobs.training.sizing import bins_of
@@ -128,6 +129,7 @@ def _obtain_locally(
     data = with_template(data_for(spec, account), account, implied_by(spec, parent), store=store)
     exists = data.source is None or is_dataset(data.source, account)
     divisors, executor = [1] if exists else counts, partial(open_executor, spec.cluster)
+    data = with_monotone_keys(data, params.params)
     return obtain_dataset(data, divisors, params.task, root, account, None, executor)
 
 

@@ -170,14 +170,21 @@ class ShardOptions(PredictOptions, total=False):
     positive: str | int | float | None
     """The positive class. By default the rare one, else the last."""
     types: (
-        Mapping[str | int, Literal["number", "text", "boolean", "date", "count", "target"]] | None
+        Mapping[
+            str | int, Literal["number", "text", "boolean", "date", "calendar", "count", "target"]
+        ]
+        | None
     )
-    """Read a column as number, text, boolean or date; or encode an id by count (its number of rows)
-    or target (its mean label)."""
+    """Read a column as number, text, boolean, calendar (a date with its weekday and days of the
+    month and year) or date (without them); or encode an id by count (its number of rows) or target
+    (its mean label)."""
     min_count: int | None
     """Merge categories with fewer than N training rows into one."""
     split_by: str | int | None
     """With `validation` FRACTION: hold out the latest rows by this column."""
+    gap: str | float | None
+    """With `split_by`: leave out this stretch before the validation rows, such as 7d, or 7 in a
+    column of numbers."""
     split_group: str | int | None
     """With `validation` FRACTION: hold out whole entities, such as users."""
     validation_where: str | None

@@ -32,6 +32,7 @@ from .declaration import (
 from .values import (
     Character,
     Columns,
+    Distance,
     Duration,
     Encoding,
     FractionOrTable,
@@ -47,7 +48,7 @@ from .values import (
 )
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
-Kind = Literal["number", "text", "boolean", "date", "count", "target"]
+Kind = Literal["number", "text", "boolean", "date", "calendar", "count", "target"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 Order = Literal["mixed", "keep"]
@@ -136,6 +137,15 @@ class DataSpec(Section):
         str | int | None,
         Option(ROWS, "COL", "With --validation FRACTION: hold out the latest rows by this column."),
     ] = None
+    gap: Annotated[
+        Distance | None,
+        Option(
+            ROWS,
+            "SIZE",
+            "With --split-by: leave out this stretch before the validation rows, such as 7d, or 7 "
+            "in a column of numbers.",
+        ),
+    ] = None
     split_group: Annotated[
         str | int | None,
         Option(ROWS, "COL", "With --validation FRACTION: hold out whole entities, such as users."),
@@ -194,8 +204,9 @@ class DataSpec(Section):
         Option(
             COLUMNS,
             "COL=KIND",
-            "Read a column as number, text, boolean or date; or encode an id by count (its "
-            "number of rows) or target (its mean label).",
+            "Read a column as number, text, boolean, calendar (a date with its weekday and days "
+            "of the month and year) or date (without them); or encode an id by count (its number "
+            "of rows) or target (its mean label).",
             flag="--type",
         ),
     ] = None
@@ -280,6 +291,12 @@ class DataSpec(Section):
     # The two classes of the run that is being repeated, negative first. Empty if its config is from
     # a release that did not record them, where they were in sorted order.
     earlier_classes: Annotated[SkipJsonSchema[tuple[Any, ...] | None], _UNSTORED] = None
+    # The dates that had calendar features in that run, unless all of them did.
+    earlier_calendars: Annotated[SkipJsonSchema[tuple[str, ...] | None], _UNSTORED] = None
+    # The names or positions of the features that the training to follow will keep monotone.
+    monotone: Annotated[SkipJsonSchema[tuple[str | int, ...]], _UNSTORED] = ()
+    # The columns to be copied to out-of-fold predictions, which steps pass on even if dropped.
+    carried: Annotated[SkipJsonSchema[tuple[str, ...]], _UNSTORED] = ()
 
     @property
     def sources(self) -> list[Any]:

@@ -4,7 +4,9 @@ import math
 import os
 import re
 import zoneinfo
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Real
 from typing import Annotated, Any
 
@@ -118,13 +120,32 @@ def _as_markers(value: object) -> object:
     return [str(each) if type(each) in (int, float) else each for each in markers]
 
 
+_DURATION = r"(\d+(\.\d+)?[dhms])+"
+
+
 def _as_seconds(value: object) -> object:
     if not isinstance(value, str) or value.isdecimal():
         return value
-    if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", value):
+    if not re.fullmatch(_DURATION, value):
         raise ValueError("it should be a duration such as 90m, 2h or 1h30m")
+    return math.ceil(seconds_in(value))
+
+
+def seconds_in(duration: str) -> float:
     units = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-    return math.ceil(sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(.)", value)))
+    return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(.)", duration))
+
+
+def _as_distance(value: object) -> object:
+    """A duration stays text, so that it cannot be taken for a number."""
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    if isinstance(value, str) and re.fullmatch(_DURATION, value):
+        return value
+    with suppress(ValueError):
+        if 0 <= (number := float(str(value))) < math.inf:
+            return number
+    raise ValueError("it should be a duration such as 7d, 12h or 30m, or a number of 0 or more")
 
 
 def ascending(counts: tuple[int, ...]) -> tuple[int, ...]:
@@ -139,6 +160,7 @@ Character = Annotated[str, AfterValidator(_as_character)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
 Duration = Annotated[int, Field(ge=1), BeforeValidator(_as_seconds), Accepts(str)]
+Distance = Annotated[str | float, BeforeValidator(_as_distance)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Accepts(str)]
 Columns = Annotated[tuple[str | int, ...], BeforeValidator(as_list), Accepts(str | int)]

@@ -38,6 +38,8 @@ def _described(column: Column) -> str:
     if column.categories is not None:
         values = count(len(column.categories) - (column.rare is not None), "value")
         return f"{column.name} ({values}{'' if column.rare is None else ', and one for the rare'})"
+    if column.calendar:
+        return f"{column.name} (with calendar features)"
     if column.feature_count > 1:
         features = count(column.feature_count, "sparse feature" if column.sparse else "feature")
         return f"{column.name} ({features})"

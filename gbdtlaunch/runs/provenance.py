@@ -12,9 +12,10 @@ from ..common.text import listed
 from ..common.version import __version__
 from ..config.spec import DataSpec, Provenance, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.inputs import plain_dates
 from ..data.datasets.staleness import source_changes
 from ..store import workspace
-from ..store.released.configs import with_class_order
+from ..store.released.configs import with_released_defaults
 
 
 def versions() -> dict[str, str]:
@@ -38,6 +39,8 @@ def recipe_of(dataset: Dataset) -> dict[str, Any]:
     if len(tables["validation"]) == 1:
         recipe["validation"] = tables["validation"][0]
     recipe["earlier_classes"] = manifest.label.classes if manifest.task == "binary" else None
+    calendars = [each.name for each in manifest.encoding.calendars]
+    recipe["earlier_calendars"] = calendars if plain_dates(manifest.encoding) else None
     return recipe
 
 
@@ -86,7 +89,7 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
     changes = {name: getattr(data, name) for name in data.model_fields_set}
     if data.source == saved.location:
         del changes["source"]
-    return DataSpec.model_validate(with_class_order(saved.recipe) | changes)
+    return DataSpec.model_validate(with_released_defaults(saved.recipe) | changes)
 
 
 def _known_locations(saved: Provenance) -> list[str]:

@@ -14,7 +14,7 @@ from ..config.spec import ClusterSpec, DataSpec, ModelSpec, Spec, SweepSpec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
 from ..jobs.strategies import requested_strategy
-from ..jobs.training.constraints import constraint_notices
+from ..jobs.training.constraints import constraint_notices, with_monotone_keys
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
@@ -93,7 +93,7 @@ def resolve_config(
     root: Storage = Folder(planner.folder)
     if writes_in_place(placement) and planner.to:  # else shards are uploaded once the job is sure
         root = open_storage(planner.to, account, planner.cluster.kms_key)
-    data = data_for(spec, account)
+    data = with_monotone_keys(data_for(spec, account), training.params)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
     counts = spec.instance_counts

@@ -56,6 +56,8 @@ def hold_out_option(spec: DataSpec, folds: int | None) -> HoldOutOption | None:
     given: list[HoldOutOption] = [
         n for n in get_args(HoldOutOption) if getattr(spec, n) is not None
     ]
+    if spec.gap and spec.split_by is None:
+        raise Refused("--gap requires --split-by", "--gap", "Name the column of times.")
     amounts = {
         "--validation": spec.validation,
         "--validation-where": spec.validation_where,
@@ -80,7 +82,7 @@ def for_all_rows(options: Mapping[str, Any]) -> dict[str, Any]:
     A target encoding stays cross-fitted by entity, or the model would not be the one validated.
     """
     by_entity = has_target_encoding(options.get("types"))
-    dividing = {"split_by"} if by_entity else {"split_by", "split_group"}
+    dividing = {"split_by", "gap"} if by_entity else {"split_by", "gap", "split_group"}
     return {name: value for name, value in options.items() if name not in dividing}
 
 

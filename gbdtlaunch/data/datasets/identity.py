@@ -20,7 +20,7 @@ from .preparing import Prepared
 # share a Dataset. Every other option, including any new one, enters the id as it was given.
 _BY_OUTCOME = {
     *("source", "to", "shards", "shard_format", "order", "seed", "like"),
-    *("label", "task", "positive", "weight", "group", "offset", "min_count"),
+    *("label", "task", "positive", "weight", "group", "offset", "min_count", "gap"),
     *("validation", "split_by", "split_group", "validation_where", "where", "sample", "dedup"),
     *("header", "delimiter", "skip_lines", "union_columns", "missing", "not_missing"),
 }

@@ -11,6 +11,7 @@ from ...config.options import flag
 from ...config.spec import DataSpec, ShardFormatName, Task
 from ...store import Storage, workspace
 from ...store.released.datasets import with_positive_class
+from ..preprocess.schema import Schema
 from . import counts
 from .dataset import Dataset, is_dataset
 from .sharding import OpenExecutor, build, make_datasets, on_this_machine
@@ -146,6 +147,11 @@ def _check_fits(
         raise refusal(counts.uneven(shards, instances), changes, f"Choose from {divisors}, or run")
 
 
+def plain_dates(schema: Schema) -> list[str]:
+    """The dates that have no calendar features, which a new table's would get by default."""
+    return [each.name for each in schema.inputs if each.kind == "date" and not each.calendar]
+
+
 def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     """The command that makes this Dataset again, with some options changed."""
     manifest = dataset.manifest
@@ -153,6 +159,8 @@ def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     words = ["gbdtlaunch", "shard", *(s.name for s in manifest.sources if s.channel == "train")]
     classes = manifest.label.classes or []
     options = with_positive_class(manifest.command, manifest.version, manifest.task, classes)
+    if not changes.get("like") and (plain := plain_dates(manifest.encoding)):
+        options = options | {"types": (options.get("types") or {}) | dict.fromkeys(plain, "date")}
     for name, value in {**options, "to": root, **changes}.items():
         if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))

@@ -52,6 +52,8 @@ class Shortcut:
         given = [
             spec.as_given(),
             spec.earlier_classes,
+            spec.earlier_calendars,
+            spec.monotone,
             spec.template and spec.template.facts,
             options,
         ]

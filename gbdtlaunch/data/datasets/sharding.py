@@ -141,7 +141,7 @@ def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any
         is_parsed = column.name == roles.split_by and column.kind in ("number", "date")
         if is_parsed and column.name in strings and column.name not in roles.kinds:
             implied["types"] = spec.as_given().get("types") or {}
-            implied["types"][column.name] = column.kind
+            implied["types"][column.name] = "calendar" if column.calendar else column.kind
     return implied
 
 

@@ -12,6 +12,7 @@ from ...common.text import count
 from ..readers import arrays, arrow_types
 from ..readers.arrays import Array
 from ..readers.batch import Batch
+from .cells.calendars import calendar_of
 from .cells.decoder import Decoder
 from .cells.vectors import SparseRows
 from .cells.words import Dictionary
@@ -94,9 +95,12 @@ class Encoder:
             return arrays.floats(read_offsets(decoder, self.schema.offset), np.float32)
 
     def _features(self, decoder: Decoder) -> Iterator[Block | Lookup]:
+        days: dict[str, NDArray[np.floating]] = {}
         for column in self.schema.inputs:
             name, kind = column.name, column.kind
             if name in decoder.batch.floats:
+                if column.calendar:
+                    days[name] = decoder.batch.floats[name][:, 0]
                 yield decoder.batch.floats[name]
             elif kind == "number":
                 yield numbers(decoder, name)
@@ -105,13 +109,18 @@ class Encoder:
             elif kind == "boolean":
                 yield decoder.boolean(name)
             elif kind == "date":
-                yield from arrow_types.days_and_seconds(decoder.moment(name))[: 1 + column.has_time]
+                parts = arrow_types.days_and_seconds(decoder.moment(name))
+                if column.calendar:
+                    days[name] = arrays.floats(parts[0])
+                yield from parts[: 1 + column.has_time]
             elif column.is_id:
                 yield Lookup(name, decoder.id_keys(name))
             elif column.sparse:
                 yield decoder.sparse_vector(name, column.size or 0, self._stored_zeros.get(name))
             else:
                 yield decoder.vector(name, column.size or 0)
+        for each in days.values():
+            yield from calendar_of(each)
 
 
 def unseen_notices(schema: Schema, unseen: Mapping[str, int]) -> list[str]:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal
 
 from ...runtime.shards.layout import RowLayout, in_shard_order
 from ..readers.spellings import Markers, unique_names
+from .cells.calendars import FIELDS
 from .cells.zones import UTC, Clock
 
 Kind = Literal["number", "text", "boolean", "date", "vector", "count", "target"]
@@ -29,6 +31,7 @@ class Column:
     zoned: bool | None = None  # whether training's times had a zone
     timezone: str | None = None  # training's --timezone, whose days and hours the features hold
     stored_zeros: list[int] | None = None  # the elements of a sparse vector that ever stored a 0
+    calendar: bool = False  # whether a date also has calendar features, after all other features
     # The zone of times that have none, if a later --timezone named another than the features' zone.
     # It changes no feature of a given moment, so columns that differ only in it are equal.
     source_timezone: str | None = field(default=None, compare=False)
@@ -75,6 +78,7 @@ class Column:
 
     @property
     def feature_count(self) -> int:
+        """The number of features in the column's own place. Calendar features come later."""
         return 1 + self.has_time if self.size is None else self.size
 
     @property
@@ -162,13 +166,39 @@ class Schema:
         """The features' names, in a shard's order. A generated name never takes a column's."""
         names = [each.name for each in self.inputs]
         made_up = [name for each in self.inputs for name in each.features if name != each.name]
+        made_up += [f"{each.name}_{part}" for each in self.calendars for part in FIELDS]
         fresh = iter(unique_names(names + made_up)[len(names) :])
-        return [n if n == each.name else next(fresh) for each in self.inputs for n in each.features]
+        own = [n if n == each.name else next(fresh) for each in self.inputs for n in each.features]
+        return [*own, *fresh]
 
     @property
     def feature_count(self) -> int:
         """Count the features without naming them, since a sparse table may have millions."""
+        return self.calendar_start + len(FIELDS) * len(self.calendars)
+
+    @cached_property
+    def calendars(self) -> list[Column]:
+        """The dates that have calendar features."""
+        return [each for each in self.inputs if each.calendar]
+
+    @cached_property
+    def calendar_start(self) -> int:
+        """The number of features before the calendar features."""
         return sum(each.feature_count for each in self.inputs)
+
+    @cached_property
+    def positions(self) -> dict[str, range]:
+        """The positions of each input's features, without its calendar features."""
+        ends = accumulate(each.feature_count for each in self.inputs)
+        pairs = zip(self.inputs, ends, strict=True)
+        return {each.name: range(end - each.feature_count, end) for each, end in pairs}
+
+    @cached_property
+    def calendar_positions(self) -> dict[str, range]:
+        """The positions of the calendar features, by the name of their date."""
+        starts = range(self.calendar_start, self.feature_count, len(FIELDS))
+        pairs = zip(self.calendars, starts, strict=True)
+        return {each.name: range(start, start + len(FIELDS)) for each, start in pairs}
 
     @property
     def is_sparse(self) -> bool:
@@ -183,9 +213,8 @@ class Schema:
     @property
     def category_counts(self) -> list[int]:
         """The number of categories of each feature; 0 for a numeric one."""
-        return [
-            n for each in self.inputs for n in [len(each.categories or [])] * each.feature_count
-        ]
+        own = [n for each in self.inputs for n in [len(each.categories or [])] * each.feature_count]
+        return own + [0] * (self.feature_count - len(own))
 
     @property
     def role_decimals(self) -> dict[str, Literal[".", ","]]:

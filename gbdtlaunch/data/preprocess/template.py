@@ -96,6 +96,12 @@ class Template:
                 raise self.conflict(f"it reads {name!r} as {kinds[name]}", option)
         return {**given, **{name: kind for name, kind in kinds.items() if kind != "vector"}}
 
+    def check_calendars(self, asked: Mapping[str, bool]) -> None:
+        for name, column in self.inputs.items():
+            if column.kind == "date" and asked.get(name, column.calendar) != column.calendar:
+                kind = "calendar" if column.calendar else "date"
+                raise self.conflict(f"it reads {name!r} as {kind}", "types")
+
     def narrowed(self, roles: "Roles", names: Sequence[str]) -> tuple["Roles", list[str]]:
         """The roles, with columns outside the template dropped, and a notice of new ones."""
         if roles.label != self.schema.label:

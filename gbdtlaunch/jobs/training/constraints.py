@@ -6,10 +6,12 @@ not its column's.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from shlex import quote
 from typing import Any, Self
 
 from ...common.errors import Problem, Refused, did_you_mean
 from ...common.text import count
+from ...config.spec import DataSpec
 from ...data.preprocess.schema import Schema
 
 MONOTONE, INTERACTION = "monotone_constraints", "interaction_constraints"
@@ -28,10 +30,19 @@ def resolve_constraints(
     problems: list[Problem] = []
     if MONOTONE in params:
         resolved[MONOTONE] = _monotone(params[MONOTONE], features, problems)
+        problems += _monotone_calendars(resolved[MONOTONE], encoding)
     if INTERACTION in params:
         groups = params[INTERACTION]
         resolved[INTERACTION] = [_group(group, features, problems) for group in groups]
     return resolved, list(dict.fromkeys(problems))
+
+
+def with_monotone_keys(data: DataSpec, params: Mapping[str, Any]) -> DataSpec:
+    """Tell sharding which features are to be monotone, so that such a date gets no calendar."""
+    given = params.get(MONOTONE) or {}
+    pairs = enumerate(given) if isinstance(given, list) else given.items()
+    keys = tuple(key for key, direction in pairs if direction)
+    return data.model_copy(update={"monotone": keys}) if keys else data
 
 
 class _FeatureIndex:
@@ -40,11 +51,12 @@ class _FeatureIndex:
     def __init__(self, encoding: Schema) -> None:
         self.encoding, self.names = encoding, encoding.features
         self._positions = {name: [position] for position, name in enumerate(self.names)}
-        first = 0
-        for column in encoding.inputs:  # a date's or a vector's name stands for all its features
-            end = first + len(column.features)
-            self._positions[column.name] = list(range(first, end))
-            first = end
+        # A date's or a vector's name stands for all its features.
+        self._positions |= {name: list(own) for name, own in encoding.positions.items()}
+        self.calendars = {  # by the position of their date
+            encoding.positions[name].start: positions
+            for name, positions in encoding.calendar_positions.items()
+        }
 
     def find(self, key: str | int, place: str) -> list[int]:
         """The positions of the features that `key` names. '3' is a name if a column has it."""
@@ -91,7 +103,8 @@ def _monotone(
 ) -> list[int]:
     place, width = f"-p {MONOTONE}", len(features.names)
     if isinstance(given, list):
-        if len(given) > width:
+        # A list that ends among the calendar features has more likely counted the label.
+        if len(given) > features.encoding.calendar_start and len(given) != width:
             cause = f"there are {len(given)} constraints for {width} features"
             remedy = "Give one for each feature, or give names, as in age:-1,price:1."
             problems.append(Problem(cause, place, remedy))
@@ -115,6 +128,16 @@ def _monotone(
     return [directions.get(position, 0) for position in range(width)]
 
 
+def _monotone_calendars(directions: list[int], encoding: Schema) -> Iterator[Problem]:
+    """Refuse a monotone date that has calendar features, through which predictions could turn."""
+    for column in encoding.calendars:
+        position = encoding.positions[column.name].start
+        if any(directions[position : position + 1]):
+            cause = f"{column.name!r} has calendar features, so it cannot be monotone"
+            remedy = f"Shard the table with --type {quote(f'{column.name}=date')}, and train anew."
+            yield Problem(cause, f"-p {MONOTONE}", remedy)
+
+
 def _group(keys: list[str | int], features: _FeatureIndex, problems: list[Problem]) -> list[int]:
     positions = []
     for key in keys:
@@ -122,6 +145,7 @@ def _group(keys: list[str | int], features: _FeatureIndex, problems: list[Proble
             positions += features.find(key, f"-p {INTERACTION}")
         except Refused as refusal:
             problems.append(Problem(refusal.cause, refusal.place, refusal.remedy))
+    positions += [each for date in positions for each in features.calendars.get(date, ())]
     return list(dict.fromkeys(positions))
 
 

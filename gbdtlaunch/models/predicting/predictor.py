@@ -177,13 +177,21 @@ class Predictor:
             used = self.booster.get_score() if inputs[0].sparse else set(self.feature_names)
             firsts = [n for n, name in enumerate(self.feature_names) if name in used]
             return [features[n] for n in firsts], np.array(firsts, np.intp)
-        widths = [column.feature_count for column in inputs]
-        return [column.name for column in inputs], np.cumsum([0, *widths[:-1]])
+        positions = self.about.encoding.positions
+        return list(positions), np.array([each.start for each in positions.values()], np.intp)
+
+    def _by_column(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Sum the last axis, which has the features, into the columns of `_columns`."""
+        (names, firsts), schema = self._columns, self.about.encoding
+        sums = np.add.reduceat(values[..., : schema.calendar_start], firsts, axis=-1)
+        for name, positions in schema.calendar_positions.items():
+            sums[..., names.index(name)] += values[..., positions].sum(axis=-1)
+        return sums
 
     def importance(self) -> list[dict[str, Any]]:
         """Each column's total gain, over all the features made from it, from the largest down."""
-        gains, (names, firsts) = self.booster.get_score(importance_type="total_gain"), self._columns
-        totals = np.add.reduceat(np.array([gains.get(n, 0.0) for n in self.feature_names]), firsts)
+        gains, names = self.booster.get_score(importance_type="total_gain"), self._columns[0]
+        totals = self._by_column(np.array([gains.get(n, 0.0) for n in self.feature_names]))
         found = sorted(zip(names, totals.tolist(), strict=True), key=lambda each: -each[1])
         return [{"feature": name, "gain": gain} for name, gain in found]
 
@@ -197,12 +205,12 @@ class Predictor:
 
     def contributions(self, matrix: Matrix, offsets: Floats | None = None) -> Any:
         """An Arrow batch of SHAP values: for each margin, those of the columns, then the bias."""
-        (names, firsts), about = self._columns, self.about
+        names, about = self._columns[0], self.about
         values = self._shap_values(matrix)
         if len(self.quantiles) > 1 and len(values):  # each follows its margin, which `scores` sorts
             order = np.argsort(self.margins(matrix, offsets), axis=1, kind="stable")
             values = np.take_along_axis(values, order[:, :, None], axis=1)
-        values = np.add.reduceat(values, np.append(firsts, len(about.features)), axis=2)
+        values = np.concatenate([self._by_column(values), values[..., -1:]], axis=2)
         if about.encoding.offset is not None:
             assert offsets is not None
             names = [*names, about.encoding.offset]

@@ -11,6 +11,6 @@ def with_saved_mode(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"cluster": {"mode": "builtin"} | cluster}
 
 
-def with_class_order(recipe: dict[str, Any]) -> dict[str, Any]:
-    """Before a recipe listed its two classes they were in sorted order, which `()` asks for."""
-    return {"earlier_classes": ()} | recipe
+def with_released_defaults(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Before a recipe listed them, two classes were in sorted order, and no date had a calendar."""
+    return {"earlier_classes": (), "earlier_calendars": ()} | recipe

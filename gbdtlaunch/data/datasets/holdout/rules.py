@@ -93,6 +93,18 @@ class ByKey:
 
 
 @dataclass(frozen=True)
+class WithGap:
+    """Leaves out another rule's training rows from a key on."""
+
+    rule: Rule
+    start: np.uint64
+
+    def sides(self, strata: Integers, keys: Keys, before: Integers) -> Sides:
+        sides = self.rule.sides(strata, keys, before)
+        return np.where((sides == TRAIN) & (keys >= self.start), np.int8(UNUSED), sides)
+
+
+@dataclass(frozen=True)
 class ByGroup:
     of_groups: Sides
 

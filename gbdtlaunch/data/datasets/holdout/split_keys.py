@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ....common.errors import Refused
 from ....config.spec import DataSpec
+from ....config.values import seconds_in
 from ....runtime.util.hashing import Stream, hash64
 from ...preprocess import ids
 from ...preprocess.cells.decoder import Decoder
@@ -39,18 +43,42 @@ class TimeKey:
             values = arrays.floats(days) * _DAY + np.rint(arrays.floats(seconds) * 1e6)
         else:
             values = arrays.floats(decoder.number(self.column.name)) + 0.0  # -0.0 becomes 0.0
-        bits = values.view(np.uint64)
-        return np.where(np.isnan(values), MISSING, np.where(values < 0, ~bits, bits | _SIGN))
+        return _keys_of(values)
+
+    def check_gap(self, gap: str | float) -> None:
+        name, is_date = self.column.name, self.column.kind == "date"
+        if is_date and not isinstance(gap, str):
+            cause = f"{name!r} holds dates, so the gap needs a unit"
+            raise Refused(cause, "--gap", f"Give a duration, such as {gap:g}d or {gap:g}h.")
+        if not is_date and isinstance(gap, str):
+            cause = f"{name!r} holds numbers, so the gap cannot be a duration"
+            raise Refused(cause, "--gap", "Give a number, in the column's own unit.")
+
+    def before(self, key: np.uint64, gap: str | float) -> np.uint64:
+        """The key that lies `gap` below this one."""
+        distance = round(seconds_in(gap) * 1e6) if isinstance(gap, str) else gap
+        # In binary, 0.4 - 0.1 is above 0.3, and a row at 0.3 would escape the gap.
+        value = Decimal(repr(_value_of(key))) - Decimal(repr(distance))
+        return np.uint64(_keys_of(np.array([float(value)]))[0])
 
     def spelled(self, key: np.uint64) -> str:
         """The value that has this key."""
-        value = float((key ^ _SIGN if key & _SIGN else ~key).view(np.float64))
+        value = _value_of(key)
         if self.column.kind != "date":
             return np.format_float_positional(value, trim="-")
         moment = str(np.datetime64(int(value), "us")).removesuffix(".000000")
         if not self.column.has_time:
             return moment.partition("T")[0]
         return moment.replace("T", " ") + (" UTC" if self.column.timezone else "")
+
+
+def _keys_of(values: NDArray[np.floating]) -> Keys:
+    bits = values.view(np.uint64)
+    return np.where(np.isnan(values), MISSING, np.where(values < 0, ~bits, bits | _SIGN))
+
+
+def _value_of(key: np.uint64) -> float:
+    return float((key ^ _SIGN if key & _SIGN else ~key).view(np.float64))
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ from .rules import (
     RandomFold,
     RandomRows,
     Rule,
+    WithGap,
 )
 from .split_keys import MISSING, TimeKey, split_key
 from .summary import HoldOut, Side
@@ -112,6 +113,8 @@ class Splitter:
         self._executor, self._folds = executor, folds
         self._key = split_key(prepared.fitted, spec)
         self._option = counts.hold_out_option(spec, folds)
+        if spec.gap and isinstance(self._key, TimeKey):
+            self._key.check_gap(spec.gap)
         self._place = flag(self._option or "folds")
         self._fraction = spec.validation if isinstance(spec.validation, float) else None
 
@@ -213,14 +216,21 @@ class Splitter:
         on_several_sides = int((np.count_nonzero(strata, 0) > 1).sum())
         if self._prepared.group_rows and on_several_sides:
             notices.append(self._divided_groups(on_several_sides, fold))
-            rule = ByGroup(((strata > 0).T * np.array(SIDES)).max(axis=1).astype(np.int8))
-            portions, tally, strata = self._count(rule)
+            portions, tally, strata = self._count(rule := _by_latest_row(strata))
         self._check_sides(tally.classes, fold)
 
-        train, validation, unused = tally.classes.sum(axis=1).tolist()
-        used = train + validation
+        earlier, validation, unused = tally.classes.sum(axis=1).tolist()
+        if (gap := self._spec.gap) and isinstance(self._key, TimeKey):
+            rule = WithGap(rule, self._key.before(tally.low[VALIDATION], gap))
+            portions, tally, strata = self._count(rule)
+            if self._prepared.group_rows and (np.count_nonzero(strata, 0) > 1).any():
+                portions, tally, strata = self._count(rule := _by_latest_row(strata))
+            self._check_sides(tally.classes, fold, f"--gap {gap}")
+
+        train, used = int(tally.classes[TRAIN].sum()), earlier + validation
         steps = [Step("later rows", "train", used + unused, used)] if unused else []
-        steps.append(Step("hold out", "train", used, train))
+        steps += [Step("gap", "train", used, train + validation)] if train < earlier else []
+        steps.append(Step("hold out", "train", train + validation, train))
         hold_out = HoldOut(
             option=self._option,
             subject=self._subject,
@@ -229,6 +239,8 @@ class Splitter:
             train=self._side(tally, TRAIN),
             validation=self._side(tally, VALIDATION),
             unused_rows=unused,
+            gap=gap or None,
+            gap_rows=earlier - train,
         )
         notices = [hold_out.sentence(), *self._missing_notices(tally.missing), *notices]
         channels: dict[Channel, Integers] = {
@@ -270,8 +282,13 @@ class Splitter:
             f"The cut{_in_fold(fold)} would divide {count(groups, 'ranking group')}; each {fate}."
         )
 
-    def _check_sides(self, classes: Integers, fold: int | None) -> None:
+    def _check_sides(self, classes: Integers, fold: int | None, gap: str | None = None) -> None:
+        """`gap` is that option, if the sides were in order before it was applied."""
         remedy = "Use fewer folds." if self._folds else "Hold out other rows."
+        if gap:
+            remedy = "Use a smaller gap."
+            if not classes[TRAIN].any():
+                raise Refused(f"the gap leaves no training row{_in_fold(fold)}", gap, remedy)
         for side, cause in ((VALIDATION, "no row is held out"), (TRAIN, "every row is held out")):
             if not classes[side].any():
                 place = f"{self._place} {self._subject}" if self._subject else self._place
@@ -281,7 +298,8 @@ class Splitter:
         is_untrained = (classes[TRAIN] == 0) & classes.any(axis=0)
         if absent := list(compress(names, is_untrained)):
             cause = f"no training row{_in_fold(fold)} is of class {describe_classes(absent)}"
-            raise Refused(cause, self._place, f"{remedy} Or leave the class out with --where.")
+            remedy += " Or leave the class out with --where."
+            raise Refused(cause, gap or self._place, remedy)
 
     def _side(self, tally: _Tally, side: int) -> Side:
         rows, key = int(tally.classes[side].sum()), self._key
@@ -303,6 +321,11 @@ class Splitter:
         is_fold_of_entities = self._folds and self._option == "split_group"
         fate = "held out together, in fold 1" if is_fold_of_entities else "kept for training"
         return [f"{count(rows, 'row')} with no {self._subject!r} {fate}; --where can remove them."]
+
+
+def _by_latest_row(strata: Integers) -> Rule:
+    """Put each ranking group on the last side that has any of its rows."""
+    return ByGroup(((strata > 0).T * np.array(SIDES)).max(axis=1).astype(np.int8))
 
 
 def _in_fold(fold: int | None) -> str:

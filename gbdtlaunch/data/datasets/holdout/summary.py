@@ -28,6 +28,8 @@ class HoldOut(Frozen):
     train: Side
     validation: Side
     unused_rows: int  # later than a fold's validation rows
+    gap: str | float | None = None  # as --gap gave it
+    gap_rows: int = 0  # the rows in the gap, which neither side has
 
     @property
     def cut(self) -> str:
@@ -35,6 +37,9 @@ class HoldOut(Frozen):
         if self.option == "split_by":
             end = f"; training ends at {self.train.last}" if self.train.last else ""
             unused = f"; {count(self.unused_rows, 'later row')} unused" if self.unused_rows else ""
+            if self.gap:
+                size = self.gap if isinstance(self.gap, str) else f"{self.gap:.15g}"
+                end += f"; {count(self.gap_rows, 'row')} left out by the gap of {size}"
             return f"{rows} with {self.subject!r} from {side.first} to {side.last}{end}{unused}"
         if self.option == "split_group":
             return f"{rows}, which share no {self.subject!r} with training"

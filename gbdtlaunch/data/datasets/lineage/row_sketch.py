@@ -35,6 +35,7 @@ def row_hashes(
     """
     sizes = [each.feature_count for each in schema.inputs]
     is_hashed = np.repeat([each.kind != "target" for each in schema.inputs], sizes)
+    is_hashed.resize(schema.feature_count, refcheck=False)  # calendar features repeat their date
     if isinstance(matrix, np.ndarray):
         cells = hash64(np.arange(matrix.shape[1]), _bits(matrix))
         sums = np.where(is_hashed & ~np.isnan(matrix), cells, np.uint64(0)).sum(axis=1)

@@ -21,6 +21,7 @@ from ..rejects import Rejects
 from ..schema import ID_KINDS, RULES, Column, Format, Kind, PythonSteps, Schema
 from ..template import Template
 from . import notices
+from .calendars import with_calendars
 from .inference import guess_kind, has_strays, settle_formats
 from .profile import MAX_CATEGORIES, Profile
 from .roles import MAX_GROUPS, Roles, read_roles, row_numbers, why_left_out, why_unusable
@@ -103,7 +104,8 @@ def fit(
     columns |= features
     split = [_split_column(name, profiles[name], roles, spec) for name in roles.split]
     split = list(map(template.with_formats, split)) if template else split
-    read = [*columns.values(), *(each for each in split if each not in columns.values())]
+    read = [replace(each, calendar=False) if each.calendar else each for each in columns.values()]
+    read += [each for each in split if each not in read]
     formats = settle_formats(table, profiles, read, spec, rules)
     inputs = [
         with_spelling(column, profiles[name], formats[0], name in pointed)
@@ -140,6 +142,8 @@ def fit(
         steps=(inherited and inherited.steps) or (template.schema.steps if template else None),
     )
     said += notices.of_kinds(inputs, profiles, {n for p in table.parts for n in p.reader.index})
+    schema, of_calendars = with_calendars(schema, roles.calendars, spec)
+    said += of_calendars
     said += notices.of_spellings(read, formats, profiles, spec)
 
     is_text = kinds[roles.label] == "text"

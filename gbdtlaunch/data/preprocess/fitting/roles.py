@@ -38,6 +38,7 @@ class Roles:
     split_by: str | None = None
     offset: str | None = None
     ids: Mapping[str, Kind] = field(default_factory=dict)  # the columns encoded by count or target
+    calendars: Mapping[str, bool] = field(default_factory=dict)  # where --type says yes or no
 
     @property
     def special(self) -> list[str]:
@@ -95,12 +96,15 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
 
     weight, group = one("--weight", spec.weight), one("--group", spec.group)
     offset = one("--offset", spec.offset)
-    kinds: dict[str, Kind] = {
+    typed = {
         name: kind
         for column, kind in (spec.types or {}).items()
         for name in named("--type", [column])
     }
+    calendars = {n: kind == "calendar" for n, kind in typed.items() if kind in ("date", "calendar")}
+    kinds: dict[str, Kind] = {n: "date" if k == "calendar" else k for n, k in typed.items()}
     if template:
+        template.check_calendars(calendars)
         kinds = template.kinds(kinds, named("--categorical", spec.categorical))
     ids = {name: kinds.pop(name) for name in list(kinds) if kinds[name] in ID_KINDS}
     kinds |= dict.fromkeys(named("--categorical", spec.categorical), "text")
@@ -143,6 +147,7 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         split_by=split_by,
         offset=offset,
         ids=ids,
+        calendars=calendars,
     )
 
 
