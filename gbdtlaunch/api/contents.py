@@ -1,9 +1,12 @@
 """Summarises the jobs and studies in stores. In a bucket, ended jobs come from its index."""
 
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from contextlib import suppress
 
 from pydantic import ValidationError
 
+from ..common.aws import AwsError
 from ..common.errors import Error, as_error, as_notice
 from ..jobs.status import ENDED
 from ..runs.run import open_job
@@ -30,26 +33,43 @@ class Contents:
         if isinstance(store, S3RunStore):
             self._add_bucket(store)
             return
-        for files in store.list("runs"):
-            if files.store.location not in self._listed_buckets:
-                self._add_job(files)
-            elif files.id in self.jobs and not files.needs_network:
-                self._add_job(files)  # the cache gives what the index leaves out
-        for files in store.list("studies"):
-            if files.store.location not in self._listed_buckets:
+        runs, studies = store.list("runs"), store.list("studies")
+        cached = defaultdict(list)
+        for files in (*runs, *studies):
+            if files.needs_network and files.store.location not in self._listed_buckets:
+                cached[files.store.location].append(files)
+        for group in cached.values():
+            self._add_cached(group, {files.id for files in runs})
+        for files in runs:
+            is_deleted = files.store.location in self._listed_buckets and files.id not in self.jobs
+            if not (files.needs_network or is_deleted):
+                self._add_job(files)  # a completed run's cache has what the index leaves out
+        for files in studies:
+            if not files.is_remote:
                 self._add_study(files)
 
-    def _add_bucket(self, store: S3RunStore) -> None:
+    def _add_cached(self, group: Sequence[RunFiles], run_ids: Set[str]) -> None:
+        """Add what the workspace knows of a bucket that the command did not name."""
+        bucket, ids = group[0].store, {files.id for files in group}
+        assert isinstance(bucket, S3RunStore)
+        try:
+            bucket.storage.account.renewing(lambda: self._add_bucket(bucket, only=ids))
+        except AwsError as failure:
+            self.unreadable |= dict.fromkeys(sorted(ids & run_ids), self._reported(failure))
+            self.studies |= ids - run_ids
+
+    def _add_bucket(self, store: S3RunStore, only: Set[str] | None = None) -> None:
         """Open only the jobs that the index lacks, and add those that have ended to it."""
         index = RunIndex(store.storage)
-        stamps = index.stamps()
+        stamps = {id: each for id, each in index.stamps().items() if only is None or id in only}
         for id, summary in index.summaries(stamps).items():
             with suppress(ValidationError):
                 self.jobs[id] = Summary.model_validate(summary)
         ended = {}
         for id in sorted(stamps.keys() - self.jobs.keys()):
             self._add_job(store.files("runs", id), is_shared=True)
-            if (job := self.jobs.get(id)) and job.document["state"] in ENDED:
+            job = self.jobs.get(id)
+            if job and job.document["state"] in ENDED and not job.is_provisional:
                 ended[id] = job.model_dump()
         if ended:
             now = index.stamps()  # collecting a job has changed them
@@ -59,8 +79,9 @@ class Contents:
                 if now.get(id, {}).get(RUN_RECORD) == stamps[id][RUN_RECORD]  # not resumed since
             }
             index.add(entries, now.keys())
-        self.studies |= {files.id for files in store.list("studies")}
-        self._listed_buckets.add(store.location)
+        self.studies |= {f.id for f in store.list("studies") if only is None or f.id in only}
+        if only is None:
+            self._listed_buckets.add(store.location)
 
     def _add_job(self, files: RunFiles, is_shared: bool = False) -> None:
         try:

@@ -190,6 +190,9 @@ class TrainingPlanner(ABC):
         """Where an accepted Dataset, or one of its folds, is once the job has been submitted."""
         return dataset.location
 
+    def upload(self, dataset: Dataset) -> None:  # noqa: B027
+        """Send an accepted Dataset, or a fold, to `location_of`, unless it is there already."""
+
     def create_root(self) -> None:  # noqa: B027
         """Create the root's bucket, if it is a default one that does not exist yet."""
 
@@ -225,6 +228,10 @@ class TrainingReader:
     def stored_status(self) -> Status | None:
         """The status, if it is known without the network."""
         return None if self._scheduler.files.needs_network else self.status()
+
+    def is_provisional(self) -> bool:
+        """Whether an ended run's status lacks something that a later look may find."""
+        return False
 
 
 @dataclass(frozen=True)

@@ -68,13 +68,10 @@ class SupervisedPlanner(TrainingPlanner):
             return self.bucket.uri(f"datasets/{dataset.id}")
         return dataset.location
 
-    def upload(self, dataset: Dataset) -> bool:
-        """Upload a Dataset unless it is where the workers look. Returns whether it was sent."""
-        if not (self.bucket and dataset.storage.local_path) or dataset.id in self._uploaded:
-            return False
-        transfer.upload(dataset, self.bucket.within(f"datasets/{dataset.id}"))
-        self._uploaded.add(dataset.id)
-        return True
+    def upload(self, dataset: Dataset) -> None:
+        if self.bucket and dataset.storage.local_path and dataset.id not in self._uploaded:
+            transfer.upload(dataset, self.bucket.within(f"datasets/{dataset.id}"))
+            self._uploaded.add(dataset.id)
 
 
 class SupervisedScheduler(Scheduler):

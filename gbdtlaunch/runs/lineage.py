@@ -16,7 +16,7 @@ from ..data.datasets.inputs import shard_command
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import RunRecord
 from ..jobs.training.parent import Parent, sha256_of
-from ..runtime.run_directory import PARENT
+from ..runtime.run_directory import MODEL, PARENT
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
 from ..store.s3 import is_s3
@@ -38,7 +38,9 @@ def with_parent(spec: Spec, *, store: RunStore) -> tuple[Spec, Parent | None]:
     from ..models.parent import read_parent  # loads XGBoost
 
     location = pin_model(name, store)
-    parent = read_parent(find_model(location, store), f"--from {name}", store)
+    parent = read_parent(path := find_model(location, store), f"--from {name}", store)
+    if path.name == MODEL and not is_s3(location) and (run := store.at(path.parent)).is_remote:
+        location = run.uri(MODEL)
     if is_s3(location):  # the record must not name this machine's copy
         parent = replace(parent, record=parent.record.model_copy(update={"model": location}))
     return parent.as_defaults(spec), parent

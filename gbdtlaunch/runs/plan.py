@@ -8,7 +8,7 @@ from typing import Any
 
 from ..backends import candidate_resources
 from ..common import text
-from ..common.aws import aws_errors_as_refused
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.errors import Refused, refuse
 from ..config.layers import Layer, merged
 from ..config.objectives import reported_name
@@ -159,7 +159,11 @@ class Plan(JobPlan[Run]):
 
     def _start(self) -> None:
         with aws_errors_as_refused():
-            if id_tables := self.dataset.id_tables():  # the Dataset may be gone when the run ends
+            dataset, cluster = self.dataset, self.record.cluster
+            if dataset.manifest.id_tables and self.record.dataset != dataset.location:
+                # A sweep's later points start long after the workspace's copy was uploaded.
+                dataset = Dataset.at(self.record.dataset, Account(cluster.profile, cluster.region))
+            if id_tables := dataset.id_tables():  # the Dataset may be gone when the run ends
                 self.files.write(ID_TABLES, id_tables)
         super()._start()
 

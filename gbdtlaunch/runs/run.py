@@ -101,7 +101,7 @@ class Run(Job[Status]):
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch train --json` prints."""
-        return self._document(self.status())
+        return self._document(self.status()) | {"config": str(self.files.local_file(CONFIG))}
 
     def shared_summary(self) -> Summary:
         status = self._read_status()
@@ -112,9 +112,8 @@ class Run(Job[Status]):
         """A summary that is small and the same on every machine: no history, and no local path."""
         paths = {"model": status.model, "artifact": status.artifact}
         uris = {key: path and self.files.uri(Path(path).name) for key, path in paths.items()}
-        return Summary.of(
-            self.record, self._document(status) | uris | {"history": None, "reused": False}
-        )
+        document = self._document(status) | uris | {"history": None, "reused": False}
+        return Summary.of(self.record, document, self._reader.is_provisional())
 
     def _document(self, status: Status) -> dict[str, Any]:
         record = self.record
@@ -139,9 +138,13 @@ class Run(Job[Status]):
         }
 
     def status(self) -> Status:
+        return self.scheduler.with_credentials(self._collect)
+
+    def _collect(self) -> Status:
         status = self._read_status()
         fetch_model(self.files, status)
-        if record_if_ended(self.files, self.record, status) and self.files.is_remote:
+        is_first = record_if_ended(self.files, self.record, status)
+        if is_first and self.files.is_remote and not self._reader.is_provisional():
             self.files.index(self.stamp, self._brief(status).model_dump())
         return status
 

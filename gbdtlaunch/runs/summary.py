@@ -13,9 +13,10 @@ class Summary(Frozen):
     instances: str  # in words
     factor: int
     loss: str | None  # None for a job that trains nothing
+    is_provisional: bool = False  # a later look may find more, so it is not indexed
 
     @classmethod
-    def of(cls, record: JobRecord, document: dict[str, Any]) -> Self:
+    def of(cls, record: JobRecord, document: dict[str, Any], is_provisional: bool = False) -> Self:
         return cls(
             document=document,
             submitted=record.submitted,
@@ -23,4 +24,5 @@ class Summary(Frozen):
             instances=record.instances_in_words,
             factor=record.cluster.factor,
             loss=record.loss if isinstance(record, RunRecord) else None,
+            is_provisional=is_provisional,
         )

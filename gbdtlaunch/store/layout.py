@@ -33,13 +33,13 @@ _RUN_FILES = (
     r"|(model(-corrected)?|parent)\.ubj|xgboost-model"
     r"|report\.html|(checkpoints/)?checkpoint(-\d+)?\.zip|code/sourcedir\.tar\.gz|launch\.lock"
     r"|end\.(json|lock)|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
-    rf"|gbdtlaunch-run-{_STAMP}(-\d+)?/output/(model|output)\.tar\.gz"
+    rf"|gbdtlaunch-run-{_STAMP}(-\d+)?(\.log|/output/(model|output)\.tar\.gz)"
     r"|checkpoints/xgboost-checkpoint[\w.]*"
 )
 _TABLE_JOB_FILES = (
     r"table-(job|result)\.json|code/(sourcedir\.tar\.gz|entry\.py)|launch\.lock|stop"
     r"|(run|end)\.json|end\.lock"
-    rf"|gbdtlaunch-(shard|predict)-{_STAMP}/output/(model|output)\.tar\.gz"
+    rf"|gbdtlaunch-(shard|predict)-{_STAMP}(\.log|/output/(model|output)\.tar\.gz)"
 )
 _STUDY_FILES = (
     r"study\.json|stop|launch\.lock|config\.yaml|report\.html|results\.csv"

@@ -123,6 +123,17 @@ def is_live(prefix: "S3Prefix", name: str) -> bool:
     return False
 
 
+def is_renewed(prefix: "S3Prefix", name: str) -> bool:
+    """Watch the lease until its holder writes it again, or it is released or lapses."""
+    if first := _look(prefix, name):
+        log.info("Waiting to see whether %s is still held.", prefix.uri(name))
+    while first and is_live(prefix, name):
+        if (now := _look(prefix, name)) and now[0] != first[0]:
+            return True
+        time.sleep(RENEW_SECONDS / 5)
+    return False
+
+
 def _look(prefix: "S3Prefix", name: str) -> tuple[str, float] | None:
     """The lease's ETag, and its age in seconds by S3's own clock."""
     key = prefix.key(name)

@@ -141,6 +141,10 @@ class RunFiles(ABC):
     def is_leased(self, name: str | None = None) -> bool:
         """Whether a live process holds this lease or, with no name, any lease of the run."""
 
+    def is_surely_leased(self, name: str) -> bool:
+        """Like `is_leased`, but it waits to see whether a holder has been killed just now."""
+        return self.is_leased(name)
+
     @abstractmethod
     def discard(self) -> None:
         """Delete every file, as when a launch was refused."""

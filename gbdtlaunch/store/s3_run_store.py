@@ -169,6 +169,9 @@ class RunPrefix(RunFiles):
         names = [name] if name else [each for each in self._etags("") if each.endswith(".lock")]
         return any(leases.is_live(self._storage, each) for each in names)
 
+    def is_surely_leased(self, name: str) -> bool:
+        return leases.is_renewed(self._storage, name)
+
     def settle(self) -> None:
         if (stored := self._cache.record) and stored.final is None:
             self._cache.update(final=self._etags(""))

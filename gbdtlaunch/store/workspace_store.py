@@ -11,7 +11,7 @@ from ..common.aws import Account
 from ..common.errors import Refused
 from . import workspace
 from .folder_run_store import FolderRunStore
-from .layout import CACHE_RECORD
+from .layout import CACHE_RECORD, RECORDS, Collection
 from .run_cache import CacheRecord
 from .run_store import EndHook, RunFiles, RunStore
 from .s3 import S3Prefix, is_s3
@@ -55,6 +55,14 @@ class WorkspaceStore(FolderRunStore):
             return self.under(parts[0], account, cached.kms_key).files(*parts[1:])
         return super().at(location)
 
+    def list(self, collection: Collection) -> list[RunFiles]:
+        """A cache whose marker is damaged is left out, as it no longer says whose it is."""
+        found = []
+        for folder in filter(Path.is_dir, sorted(self._root.glob(f"{collection}/*"))):
+            with suppress(_DamagedCache):
+                found.append(self.at(folder))
+        return found
+
     def under(
         self,
         root: str | os.PathLike[str],
@@ -75,8 +83,19 @@ class WorkspaceStore(FolderRunStore):
             super().register(run)
 
 
+class _DamagedCache(Refused):
+    """Taken for a run of the workspace's own, the cache would seem to have failed."""
+
+
 def _cache_record(folder: Path) -> CacheRecord | None:
-    """A damaged marker counts as none, and the bucket's run is found again with --to."""
-    with suppress(OSError, Refused):
+    try:
         return CacheRecord.load(folder / CACHE_RECORD)
-    return None
+    except OSError:
+        return None
+    except Refused as fault:
+        if folder.parent.name not in RECORDS.values():  # some other program's file
+            return None
+        remedy = (
+            f"Delete {folder}, which is only a cache, and name the bucket with --to or --stack."
+        )
+        raise _DamagedCache(fault.cause, fault.place, remedy) from None

@@ -129,9 +129,9 @@ class DaskPlanner(supervised.SupervisedPlanner):
         )
 
     def _stage(self, job_spec: JobSpec) -> None:
-        for fold in job_spec.folds:
-            self.upload(fold)
-        if self.upload(job_spec.dataset):
+        for dataset in (job_spec.dataset, *job_spec.folds):
+            self.upload(dataset)
+        if self._location != job_spec.dataset.location:  # `accept` could not check it yet
             self._check_readable(job_spec.dataset)
 
 

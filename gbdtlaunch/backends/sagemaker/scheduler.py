@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ...common.aws import Account, AwsError
@@ -22,6 +23,7 @@ from .account.instances import InstanceType
 from .api import TrainingJob
 from .monitoring.cloudwatch import Logs
 from .monitoring.status import WAITING, ended_at
+from .monitoring.stored_log import StoredLog
 from .tables.planning import plan_task
 from .training.modes import MODES
 
@@ -41,6 +43,7 @@ class SageMakerScheduler(Scheduler):
         self.account = Account(record.cluster.profile, record.cluster.region)
         self.job = TrainingJob(self.account, record.request["TrainingJobName"])
         self.cloudwatch = Logs(self.account, self.job.name)
+        self.stored_log = StoredLog(files, self.job.name)
         if record.cluster.spot:
             self.queue_seconds = None  # MaxWaitTimeInSeconds limits the wait
 
@@ -68,15 +71,23 @@ class SageMakerScheduler(Scheduler):
             self.submit()
 
     def logs(self) -> list[str]:
-        lines = self.with_credentials(self.cloudwatch.read)
+        lines = self.with_credentials(self.stored_log.read)
+        try:
+            lines = max(self.with_credentials(self.cloudwatch.read), lines, key=len)
+        except AwsError:
+            if not lines:
+                raise
         return [f"[{rank}] {text}" for rank, text, _ in lines if not text.startswith(STATUS_PREFIX)]
 
     def cancel(self, reason: str) -> None:
         """Nothing is collected first, as a failure in that must not keep a job running."""
+        self.with_credentials(lambda: self._cancel(reason))
+
+    def _cancel(self, reason: str) -> None:
         if self.files.exists(OUTCOME) or self._final_status():
             return
         with self.files.lease(LAUNCH_LOCK):  # waits for a job that is being created
-            if not self.with_credentials(self.job.stop):
+            if not self.job.stop():
                 self._check_account()
         if not self.files.exists(STOP):
             self.files.write(STOP, reason.encode())
@@ -98,6 +109,8 @@ class SageMakerScheduler(Scheduler):
         times = {"seconds": seconds, "billable_seconds": job.get("BillableTimeInSeconds")}
         status = (self._ended(job) if ended else _unfinished(job)).model_copy(update=times)
         if ended:
+            with suppress(AwsError):  # a log that cannot be read must not hide the result
+                self.stored_log.merge(self.cloudwatch.read())
             self.files.save(JOB_STATUS, status)
         return status
 
@@ -143,7 +156,7 @@ class SageMakerScheduler(Scheduler):
         try:
             return self.account.renewing(action)
         except AwsError as error:
-            if not error.needs_sign_in:
+            if not error.needs_sign_in or error.place == self.record.id:  # explained already
                 raise
             name, profile = self.record.id, self.record.cluster.profile
             login = shlex.join(

@@ -145,7 +145,7 @@ class Search:
             "best": self.run.to_dict() if state == "completed" else None,
             "cost_usd": status.cost_usd,
             "report": self.report,
-            "config": self.files.uri(CONFIG),
+            "config": str(self.files.local_file(CONFIG)),
             "notices": results.notices,
         }
 

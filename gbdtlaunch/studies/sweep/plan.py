@@ -144,6 +144,10 @@ class NewSweep(SweepPlan):
         first = self.plans[0].record
         losses = {plan.record.loss for plan in self.plans}
         predictions = _predictions(self.plans, self.plans[0].config.store)
+        with aws_errors_as_refused():  # so that any workspace can run the points that wait
+            for plan in self.plans:
+                plan.config.planner.create_root()
+                plan.config.planner.upload(plan.dataset)
         store_config(self._files, self._spec)
         record = StudyRecord(
             id=self._files.id,
@@ -221,7 +225,7 @@ def _describe_hardware(cluster: ClusterSpec) -> str:
 
 def plan_remaining(study: Study, changes: dict[str, Any], store: RunStore) -> SweepPlan:
     """Completed points stay, running ones are adopted, and the others start or resume."""
-    if study.files.is_leased(LAUNCH_LOCK):
+    if study.files.is_surely_leased(LAUNCH_LOCK):
         remedy = f"Wait for it, or end it with `gbdtlaunch stop {study.id}`."
         raise Refused("another command is running this study", study.id, remedy)
     if changes.get("instances"):

@@ -110,7 +110,7 @@ class Study:
             ],
             "summary": [point.as_row() for point in self.points()],
             "report": self.report,
-            "config": self.files.uri(CONFIG),
+            "config": str(self.files.local_file(CONFIG)),
             "recommendation": self.recommendation,
             "notices": self.record.notices + self._damage_notices,
         }

@@ -29,6 +29,9 @@ class SageMakerReader(TrainingReader):
             result.status, seconds=Seconds(result.status.seconds.total, None, None, None)
         )
 
+    def is_provisional(self) -> bool:
+        return bool((result := self._results.stored()) and result.is_provisional)
+
     def status(self) -> Status:
         return self._scheduler.with_credentials(self._status)
 

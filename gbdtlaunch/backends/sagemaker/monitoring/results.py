@@ -18,6 +18,7 @@ from .artifact import FetchedModel, NoModel, corrected_copy, fetch_model, fetch_
 from .cloudwatch import Logs, host_samples
 from .log_parser import parse_logs
 from .status import JobContext, ended_at, status_of
+from .stored_log import StoredLog
 
 RESULT = "result.json"
 
@@ -59,6 +60,14 @@ class Result(Record):
         is_recent = time.time() < self.collected + RECOLLECT_SECONDS
         return not self.is_unfetched and (self.final or is_recent)
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether it lacks the model, or a part of the logs that may yet arrive."""
+        status = self.status
+        rounds = max(map(len, status.history.values()), default=0)
+        is_whole = status.state != "completed" or (status.rows_verified and rounds >= status.rounds)
+        return self.is_unfetched or not (self.final or is_whole)
+
 
 def check_nothing_to_fetch(files: RunFiles, launch: int) -> None:
     """Refuse to pay for a second job while the model of the last one waits on S3."""
@@ -79,6 +88,7 @@ class ResultCollector:
     def __init__(self, files: RunFiles, record: RunRecord, account: Account, logs: Logs) -> None:
         self._files, self._record, self._account, self._logs = files, record, account, logs
         self._folder = files.local_folder()
+        self._stored_log = StoredLog(files, record.request["TrainingJobName"])
 
     def stored(self) -> Result | None:
         return Result.of_launch(self._files, self._record.launches)
@@ -104,7 +114,8 @@ class ResultCollector:
         except AwsError as error:
             notices.append(_unreadable("The logs", error))
         reason = stop.decode() if (stop := self._files.read(STOP)) else None
-        parsed, model_uri = parse_logs(self._logs.lines), _model_uri(job)
+        lines = self._stored_log.merge(self._logs.lines) if ended_at(job) else self._logs.lines
+        parsed, model_uri = parse_logs(lines), _model_uri(job)
         if model_uri and self._record.cluster.mode == "script" and ended_at(job):
             try:
                 with self._files.checkout() as folder:

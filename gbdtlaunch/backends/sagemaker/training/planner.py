@@ -83,7 +83,7 @@ class SageMakerPlanner(TrainingPlanner):
 
         asked = budget.uncapped_runtime(given)
         self._notices = list(self._launch_notices(asked, why_unpriced, spec.tune is not None))
-        self._is_uploaded = False
+        self._uploaded: set[str] = set()
         self._quotas = Quotas({}, self._kind.name, bool(given.spot))
         try:
             self._quotas = read_quotas(account, self._kind.name, bool(given.spot))
@@ -147,6 +147,11 @@ class SageMakerPlanner(TrainingPlanner):
 
     def location_of(self, dataset: Dataset) -> str:
         return self._fold_prefix(dataset).location
+
+    def upload(self, dataset: Dataset) -> None:
+        if dataset.storage.local_path and dataset.id not in self._uploaded:
+            transfer.upload(dataset, self._fold_prefix(dataset))
+            self._uploaded.add(dataset.id)
 
     def create_root(self) -> None:
         self._defaults.create_bucket()
@@ -227,14 +232,9 @@ class SageMakerPlanner(TrainingPlanner):
 
     def _stage(self, job_spec: JobSpec) -> None:
         self.create_root()
-        if not self._is_uploaded and job_spec.dataset.storage.local_path:
-            transfer.upload(job_spec.dataset, self._data)
-        self._is_uploaded = True
-        Dataset.at(self._data.location, self._account).verify()
-        for fold in job_spec.folds:
-            if fold.storage.local_path:
-                transfer.upload(fold, self._fold_prefix(fold))
-            Dataset.at(self._fold_prefix(fold).location, self._account).verify()
+        for dataset in (job_spec.dataset, *job_spec.folds):
+            self.upload(dataset)
+            Dataset.at(self.location_of(dataset), self._account).verify()
         self._mode.stage(job_spec, self._data, self._root)
 
     def sdk_objects(self, record: RunRecord) -> Any:
