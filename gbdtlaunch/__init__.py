@@ -12,6 +12,7 @@ from .common.version import __version__ as __version__
 
 __all__ = [
     "Advice",
+    "CheckFailed",
     "Dataset",
     "Endpoint",
     "Error",
@@ -64,7 +65,7 @@ if TYPE_CHECKING:
         tune,
     )
     from .backends.sagemaker.serving.endpoint import Endpoint
-    from .common.errors import Error, Refused
+    from .common.errors import CheckFailed, Error, Refused
     from .data.datasets.dataset import Dataset
     from .models.model import Model
     from .models.predicting.predictions import Predictions
@@ -84,6 +85,7 @@ else:
         "Plan": ".runs.plan",
         "Predictions": ".models.predicting.predictions",
         "Refused": ".common.errors",
+        "CheckFailed": ".common.errors",
         "Report": ".reports.report",
         "Run": ".runs.run",
         "RunFailed": ".runs.run",

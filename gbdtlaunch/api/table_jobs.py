@@ -13,6 +13,7 @@ from ..config.spec import DataSpec, Spec
 from ..data.datasets import counts
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..jobs.kinds import table
+from ..models.predicting.drift_report import Drift
 from ..models.predicting.predictions import Predictions
 from ..runs.job import TaskJob
 from ..runs.job_plan import JobPlan, plan_task
@@ -133,6 +134,15 @@ def plan_predict(
     return plan_task("predict", table.job_def("predict", spec, files, options, content), store)
 
 
+def check_has_profile(model: Run | str | os.PathLike[str], store: RunStore) -> None:
+    machine.require_xgboost()
+    from ..models.evaluation.drift import require_profile  # these load XGBoost
+    from ..models.loading import open_model
+
+    with aws_errors_as_refused():
+        require_profile(open_model(find_model(model, store), store=store))
+
+
 def dataset_of(job: TaskJob) -> Dataset:
     return Dataset.at(job.result["dataset"], _account_of(job))
 
@@ -152,4 +162,5 @@ def predictions_of(job: TaskJob, carried: int, has_text_classes: bool = False) -
         result["notices"],
         carried=carried,
         has_text_classes=has_text_classes,
+        drift=Drift.from_dict(result),
     )

@@ -419,6 +419,7 @@ def predict(
     threshold: float | None = None,
     contributions: bool = False,
     expert: int | None = None,
+    fail_on_drift: bool = False,
     yes: bool = False,
     **options: Unpack[PredictOptions],
 ) -> Predictions:
@@ -434,13 +435,15 @@ def predict(
         threshold: Predict the second of two classes where its probability is at least this.
         contributions: Add each column's SHAP values, which with the bias add up to the margin.
         expert: Score every row with this one of the model's experts, counted from 0.
+        fail_on_drift: Raise CheckFailed if a column or the predictions have drifted.
         yes: Allow a job on SageMaker, which costs money, as `max_cost` does.
 
     Returns:
-        The Predictions, with `scores` if the table has labels.
+        The Predictions, with their `drift`, and with `scores` if the table has labels.
 
     Raises:
         Refused: The table does not suit the model, or an option has a fault.
+        CheckFailed: With `fail_on_drift`. The predictions are written, and are its `result`.
 
     Example:
         >>> table = gbdtlaunch.predict(run, "test.csv").to_pandas()
@@ -459,19 +462,23 @@ def predict(
     spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
     store = open_store(options)
     model = pin_model(model, store)
+    if fail_on_drift:
+        table_jobs.check_has_profile(model, store)
     if runs_as_job(spec.cluster):
         asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
         planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
         job = planned.launch(yes)
         _, about = open_booster(find_model(model, store), store=store)
-        return table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
+        result = table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
+        return result.check_drift() if fail_on_drift else result
     check_placement(spec.cluster)
     executor = partial(open_executor, spec.cluster)
     with aws_errors_as_refused():
         path = find_model(model, store)
         results = Results.of(open_model(path, expert, store=store), carry, threshold, contributions)
         spec = with_upload_key(spec, target)
-        return predict_table(path, results, spec, target, overwrite, executor)
+        result = predict_table(path, results, spec, target, overwrite, executor)
+    return result.check_drift() if fail_on_drift else result
 
 
 @with_options

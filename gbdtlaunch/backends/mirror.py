@@ -16,7 +16,16 @@ from functools import partial
 from pathlib import Path
 
 from ..common.aws import Account, AwsError
-from ..runtime.run_directory import CHECKPOINT, ID_TABLES, MODEL, OUTCOME, PARENT, RESTARTS, STOP
+from ..runtime.run_directory import (
+    CHECKPOINT,
+    ID_TABLES,
+    MODEL,
+    OUTCOME,
+    PARENT,
+    RESTARTS,
+    SAMPLE,
+    STOP,
+)
 from ..runtime.util.retrying import retry
 from ..store import leases
 from ..store.folder import Folder
@@ -28,7 +37,8 @@ from ..store.s3 import S3Prefix
 OUTAGE_SECONDS = 900.0  # how long the results of an ended run wait for S3
 
 _SYNC_SECONDS = (0.25, 5.0)  # the shortest and longest wait between uploads
-_INPUTS = (RUN_RECORD, ID_TABLES, PARENT, CHECKPOINT, "workers/")  # the logs go on growing
+# The workers' logs are inputs too, as they go on growing.
+_INPUTS = (RUN_RECORD, ID_TABLES, SAMPLE, PARENT, CHECKPOINT, "workers/")
 _OUTPUTS = (CHECKPOINT, RESTARTS, "workers/", SUPERVISOR_LOG)
 
 
@@ -73,7 +83,7 @@ class _Mirror:
         self.upload(*_OUTPUTS, MODEL)
         self.upload(OUTCOME)
         if self._folder.exists(MODEL) and not self._folder.exists(CHECKPOINT):
-            self._bucket.delete([CHECKPOINT, ID_TABLES])
+            self._bucket.delete([CHECKPOINT, ID_TABLES, SAMPLE])
 
 
 @contextmanager

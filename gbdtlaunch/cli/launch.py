@@ -20,12 +20,13 @@ def launch(
     yes: bool,
     dry_run: bool = False,
     detach: bool = False,
-) -> None:
+) -> Any:
+    """Returns what was launched, or None for a dry run."""
     from .. import RunFailed, Search
 
     if dry_run:
         show_dry_run(planned, as_json)
-        return
+        return None
     confirm_launch(planned, yes)
     try:
         result = planned.launch(yes=True, detach=detach)
@@ -34,6 +35,7 @@ def launch(
         echo(f"error: {failure}", err=True)
         raise typer.Exit(1) from None
     show_result(result, as_json)
+    return result
 
 
 def show_result(result: "Job[Any] | Study | Search", as_json: bool) -> None:

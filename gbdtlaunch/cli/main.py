@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from ..common.console import log
-from ..common.errors import Error, Refused, as_error
+from ..common.errors import CheckFailed, Error, Refused, as_error
 from ..common.version import __version__
 from ..runtime.util.startup import skip_scikit_learn
 from .arguments import Debug
@@ -40,9 +40,9 @@ from .commands.sweep import sweep
 from .commands.train import train
 from .commands.tune import tune
 from .commands.undeploy import undeploy
-from .output import echo, print_json
+from .output import echo, print_json, show
 
-FAILED, REFUSED, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+FAILED, REFUSED, CHECK_FAILED, INTERRUPTED, TERMINATED = 1, 2, 3, 130, 143
 _EPILOG = "Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances 1,2,4"
 
 # A command with `**options` receives the options that the spec declares for its name.
@@ -161,6 +161,11 @@ def run(arguments: list[str]) -> int:
     app = build_app(next((word for word in arguments if not word.startswith("-")), None))
     try:
         return app(arguments or ["--help"], prog_name="gbdtlaunch", standalone_mode=False) or 0
+    except CheckFailed as failure:
+        if failure.result is not None:
+            show(failure.result, "--json" in arguments)
+        echo(f"error: {failure}", err=True)
+        return CHECK_FAILED
     except Exception as exception:
         if "--debug" in arguments:
             traceback.print_exc()

@@ -41,6 +41,14 @@ class Refused(Error):
     """The request cannot work. Nothing was started."""
 
 
+class CheckFailed(Error):
+    """The work is done, and `result` has it, but a check that was asked for has failed."""
+
+    def __init__(self, cause: str, place: str, remedy: str, result: Any = None) -> None:
+        super().__init__(cause, place, remedy)
+        self.result = result
+
+
 def refuse(problems: Sequence[Problem], headline: str | None = None, hint: str = "") -> None:
     """Raise all the problems as one error, if there are any."""
     if not problems:

@@ -9,6 +9,7 @@ from ..common.errors import Error, Refused
 from ..jobs.record import RunRecord
 from ..runtime.model_file.grafting import Mixture, extract_expert
 from ..runtime.model_file.stored_answers import MisreadModel, check_answers
+from ..runtime.profile.stored import drop_outputs
 from ..store.layout import RUN_RECORD
 from ..store.records import damaged
 from ..store.run_store import RunFiles, RunStore
@@ -71,7 +72,9 @@ def _one_expert(model: xgboost.Booster, expert: int, path: Path) -> xgboost.Boos
     if expert not in mixture.experts:
         remedy = f"Choose from {', '.join(map(str, mixture.experts))}."
         raise Refused("the model has no such expert", place, remedy)
-    return extract_expert(model, expert)
+    alone = extract_expert(model, expert)
+    drop_outputs(alone)  # the profile has the predictions of all experts together
+    return alone
 
 
 def find_run(

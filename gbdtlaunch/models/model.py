@@ -29,7 +29,9 @@ from ..data.sources.resolver import SourceResolver
 from ..store.run_store import RunStore
 from .categories import saved_with_categories
 from .description import ID_TABLES_ATTRIBUTE
+from .evaluation.drift import TableSample, measure_drift
 from .loading import open_model
+from .predicting.drift_report import Drift
 from .predicting.predictions import Predictions
 from .predicting.predictor import Encoded, Predictor
 from .predicting.results import Results
@@ -117,20 +119,25 @@ class Model(text.ShownAsFacts):
         is_small = rows is not None and len(rows) <= _ROWS_OF_ONE_THREAD
         predictor = self._on_one_thread if is_small else self._predictor
         results = Results.of(predictor, carry, threshold, contributions)
-        scorer = results.new_scorer()
+        scorer, sample = results.new_scorer(), TableSample()
         if rows is None:
             with self._reading(table, results, steps, prepared) as (reader, notices):
-                batches = chain(results.batches(reader, scorer), results.header(reader.encoder))
+                batches = chain(
+                    results.batches(reader, scorer, sample), results.header(reader.encoder)
+                )
                 kept = pa.Table.from_batches(batches)
         else:
             ready = self._prepared(rows, steps, prepared)
             encoded = self._predictor.encode(ready)
             notices = self._notices(encoded)
             kept = pa.Table.from_batches([results.of_rows(rows, ready, encoded, scorer)])
-        notices = notices + scorer.notices()
+        drift = measure_drift(predictor, sample) if rows is None else Drift()
+        notices = notices + scorer.notices() + drift.notices()
         announce(notices)
         index = index_of(table if isinstance(table, list | tuple) else [table])
-        return Predictions(kept, len(kept), scorer.scores(), notices, index, len(results.carry))
+        return Predictions(
+            kept, len(kept), scorer.scores(), notices, index, len(results.carry), drift=drift
+        )
 
     def transform(self, table: Any, *, steps: Steps | None = None, prepared: bool = False) -> Any:
         """The numbers that the trees see: a pandas frame, or a CSR matrix if the model is sparse.

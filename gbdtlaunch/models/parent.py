@@ -13,6 +13,7 @@ from ..jobs.training.parent import Parent, ParentRecord, sha256_of
 from ..runtime.model_file import stored_answers
 from ..runtime.model_file.categories import forest_of
 from ..runtime.model_file.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
+from ..runtime.profile.stored import ATTRIBUTE as PROFILE_ATTRIBUTE
 from ..runtime.run_directory import MODEL, PARENT
 from ..runtime.util import ubjson
 from ..store.run_store import RunStore
@@ -53,7 +54,10 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
     booster.set_attr(**{stored_answers.ATTRIBUTE: stored_answers.answers_of(booster)})
     content = bytes(booster.save_raw("ubj"))
     sketches = about.training_rows or []
-    return Parent(record, content, template, params, len(intercepts) > 1, notices, sketches)
+    profile = booster.attr(PROFILE_ATTRIBUTE)
+    return Parent(
+        record, content, template, params, len(intercepts) > 1, notices, sketches, profile
+    )
 
 
 def _template(

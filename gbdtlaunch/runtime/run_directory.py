@@ -13,6 +13,7 @@ from .util.files import write_atomically
 REPORT_VERSION = 1
 # The files that the launcher also reads or writes, through its RunStore.
 MODEL, ID_TABLES, PARENT = "model.ubj", "id-tables.json", "parent.ubj"
+SAMPLE = "sample.npz"  # the rows that the model's profile is made from
 STOP, OUTCOME, RESTARTS, CHECKPOINT = "stop", "outcome.json", "restarts.json", "checkpoint.zip"
 TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
 _ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # also in `models.description`, which is not shipped
@@ -75,6 +76,7 @@ class RunDirectory:
         self.model = self.folder / MODEL
         self.id_tables = self.folder / ID_TABLES
         self.parent = self.folder / PARENT
+        self.sample = self.folder / SAMPLE
         self.stop_request = self.folder / STOP
         self.outcome = self.folder / OUTCOME
 

@@ -34,6 +34,10 @@ def predict(
     expert: Annotated[
         int | None, typer.Option(metavar="K", help="Score with this one of the experts, from 0.")
     ] = None,
+    fail_on_drift: Annotated[
+        bool,
+        typer.Option("--fail-on-drift", help="Exit with 3 if the table has drifted from training."),
+    ] = False,
     detach: Detach = False,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -43,17 +47,25 @@ def predict(
     """Predict from a raw table, in its own labels. With labels present, print the score."""
     from ...api import table_jobs, verbs
     from ...backends.executors import runs_as_job
+    from ...common.errors import Refused
+    from ...models.predicting.drift_report import Drift
     from ...runs.ending import open_store
 
     asked: dict[str, Any] = {"carry": ",".join(carry) if carry else None}
     asked |= {"threshold": threshold, "contributions": contributions}
     spec = table_jobs.predict_spec(data, options)
     if runs_as_job(spec.cluster):
-        plan = table_jobs.plan_predict(
-            model, spec, out, expert, overwrite, asked, open_store(options)
-        )
-        launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
+        store = open_store(options)
+        if fail_on_drift:
+            if detach:
+                cause = "--fail-on-drift must wait for the job's result"
+                raise Refused(cause, "--detach", "Leave out one of the two.")
+            table_jobs.check_has_profile(model, store)
+        plan = table_jobs.plan_predict(model, spec, out, expert, overwrite, asked, store)
+        job = launch(plan, as_json=as_json, yes=yes, dry_run=dry_run, detach=detach)
+        if fail_on_drift and job:
+            Drift.from_dict(job.result).check()
         return
     table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))
     options |= asked | {"out": out, "overwrite": overwrite, "expert": expert}
-    show(verbs.predict(model, data, **options), as_json)
+    show(verbs.predict(model, data, fail_on_drift=fail_on_drift, **options), as_json)

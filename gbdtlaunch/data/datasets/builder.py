@@ -25,8 +25,18 @@ from .fitting.target import Target, describe_classes
 from .holdout.splitter import TrainValidationSplit
 from .identity import dataset_id
 from .lineage.sketching import SMALL_SIZE, sketch_shards
-from .manifest import REJECTED, IdTablesFile, Label, Manifest, Options, Shard, StoredFormatName
+from .manifest import (
+    REJECTED,
+    IdTablesFile,
+    Label,
+    Manifest,
+    Options,
+    SampleFile,
+    Shard,
+    StoredFormatName,
+)
 from .preparing import Prepared
+from .profile_sample import RowSampler, SampledRows, assemble_sample
 from .shards.formats import FORMATS
 from .shards.grouping import GroupPartitioner, regroup
 from .shards.joining import Joiner, store_pieces
@@ -74,6 +84,10 @@ class DatasetBuilder:
         self._format = FORMATS[format](self._schema.layout)
         self._large: set[str] = set()
         self._scale = ScaleTally()
+        self._sampler = RowSampler(
+            self._schema, [int(each.sum()) for each in self._strata.values()]
+        )
+        self._sampled: list[SampledRows] = []
 
     def _units(self, channel: Channel) -> int:
         """Count what is to be partitioned: rows, or groups for ranking."""
@@ -124,6 +138,7 @@ class DatasetBuilder:
             train=train,
             validation=validation,
             id_tables=self._write_id_tables(stage),
+            sample=self._write_sample(stage),
             training_rows=self._sketch(written, train),
         )
 
@@ -144,6 +159,19 @@ class DatasetBuilder:
         size = (stage.folder / IdTablesFile.path).write_bytes(self._id_tables)
         return IdTablesFile(bytes=size, crc32=zlib.crc32(self._id_tables))
 
+    def _write_sample(self, stage: Stage) -> SampleFile:
+        content = assemble_sample(
+            self._sampler,
+            self._sampled,
+            self._format,
+            self._encodings.fitted.id_tables or {},
+            self._division.reader.key,
+            has_classes=bool(self._target.classes),
+            group_rows=self._strata["train"] if self._grouped else None,
+        ).pack()
+        size = (stage.folder / SampleFile.path).write_bytes(content)
+        return SampleFile(bytes=size, crc32=zlib.crc32(content))
+
     def _write_shards(self, stage: Stage) -> list[Shard]:
         partitioners = {channel: self._partitioner(channel) for channel in self._strata}
         names = [
@@ -157,6 +185,7 @@ class DatasetBuilder:
             list(partitioners.values()),
             self._format,
             self._encodings.ids.cross_fit,
+            self._sampler,
         )
         write = self._append if self._executor.is_local else self._store_and_join
         return write(task, self._encodings.ids.portions, names, stage, "Writing shards")
@@ -180,6 +209,7 @@ class DatasetBuilder:
                 rejects.add(piece.faults)
                 self._large |= piece.large
                 self._scale.merge(piece.scale)
+                self._sampled += piece.sampled
                 writer.add(piece)
         shards = writer.flush()
         if self._grouped:
@@ -202,6 +232,7 @@ class DatasetBuilder:
             rejects.add(stored.faults)
             self._large |= stored.large
             self._scale.merge(stored.scale)
+            self._sampled += stored.sampled
             spills += stored.spills
             rows += stored.rows
         rejects.close()

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from ...common import text
 from ...common.aws import Account
 from ...common.errors import Refused
 from ...store import Storage, is_supported, open_storage
-from .manifest import MANIFEST, IdTablesFile, Manifest, Shard
+from .manifest import MANIFEST, Manifest, Shard, SideFile
 from .shards.verifying import verify
 
 if TYPE_CHECKING:
@@ -107,12 +107,24 @@ class Dataset(text.ShownAsFacts):
     def verify(self) -> None:
         """Refuse any shard that is missing or changed and, on S3, any object that is no shard."""
         expected = {file.path: file for file in self.manifest.files}
-        tables = [IdTablesFile.path] if self.manifest.id_tables else []
-        verify(self.storage, expected, ["train/", "validation/", *tables])
+        others = [file.path for file in self.manifest.side_files]
+        verify(self.storage, expected, ["train/", "validation/", *others])
 
     def id_tables(self) -> bytes | None:
         """Read the packed tables of count and target encodings, or None if there are none."""
-        if (file := self.manifest.id_tables) is None:
+        return self._read(self.manifest.id_tables)
+
+    def sample(self, parent_profile: str | None = None) -> bytes | None:
+        """Read the packed sample for a model's profile. Earlier releases stored none."""
+        content = self._read(self.manifest.sample)
+        if not (content and parent_profile):
+            return content
+        from ...runtime.profile.sample import Sample  # loads numpy
+
+        return replace(Sample.unpack(content), parent_profile=parent_profile).pack()
+
+    def _read(self, file: SideFile | None) -> bytes | None:
+        if file is None:
             return None
         content = self.storage.read(file.path)
         if content is None or zlib.crc32(content) != file.crc32:

@@ -32,12 +32,27 @@ class Shard(Frozen):
     missing: int  # the number of cells that are stored as missing
 
 
-class IdTablesFile(Frozen):
+class SideFile(Frozen):
+    """A file beside the shards, which a run copies for its model."""
+
+    path: ClassVar[str]
+    bytes: int
+    crc32: int
+
+
+class IdTablesFile(SideFile):
     """The packed tables of the columns that are encoded by count or by target."""
 
     path: ClassVar[str] = "id-tables.json"
-    bytes: int
-    crc32: int
+
+
+class SampleFile(SideFile):
+    """The rows that a model's profile is made from."""
+
+    path: ClassVar[str] = "sample.npz"
+
+
+SIDE_FILES = (IdTablesFile.path, SampleFile.path)
 
 
 class SourceFile(Frozen):
@@ -110,6 +125,7 @@ class Manifest(Record):
     train: list[Shard]
     validation: list[Shard]
     id_tables: IdTablesFile | None = None
+    sample: SampleFile | None = None
     # A packed `RowSketch`. None if these rows fitted target encodings, whose tables then have it.
     training_rows: str | None = None
 
@@ -135,9 +151,13 @@ class Manifest(Record):
         return self.train + self.validation
 
     @property
-    def files(self) -> list[Shard | IdTablesFile]:
+    def files(self) -> list[Shard | SideFile]:
         """The files that training needs."""
-        return [*self.shards, *filter(None, [self.id_tables])]
+        return [*self.shards, *self.side_files]
+
+    @property
+    def side_files(self) -> list[SideFile]:
+        return [each for each in (self.id_tables, self.sample) if each]
 
     def with_notices(self, early: list[str]) -> Self:
         """Replace the notices about the sources: different commands can make one Dataset."""

@@ -17,7 +17,7 @@ from ...store import Storage, open_storage, workspace
 from ...store.records import Record
 from ..sources.files import Channel, File
 from .dataset import Dataset
-from .manifest import MANIFEST, RECIPE_VERSION, IdTablesFile
+from .manifest import MANIFEST, RECIPE_VERSION, SIDE_FILES
 
 # A file that is written again within one tick of its file system's clock keeps its stamp.
 _TICK_NS, _COARSE_TICK_NS = 50 * 10**6, 2 * 10**9
@@ -103,7 +103,7 @@ def _is_settled(file: File, listed_at: int) -> bool:
 
 
 def _stamps(storage: Storage) -> str:
-    prefixes = ("manifest", IdTablesFile.path, "train/", "validation/")
+    prefixes = ("manifest", *SIDE_FILES, "train/", "validation/")
     files = (pair for prefix in prefixes for pair in storage.listing(prefix).items())
     return _digest(sorted((name, (file.size, file.stamp)) for name, file in files))
 

@@ -27,7 +27,7 @@ from .encoder import Encoder, unseen_notices
 from .fitting import notices
 from .fitting.inference import settle_formats
 from .fitting.scan import ScanRequest, scan_table
-from .ids import IdTables, Keys
+from .ids import MISSING_KEY, IdTables, Keys
 from .labels import Labels, read_labels
 from .rejects import Rejects
 from .schema import Column, Format, Kind, Schema
@@ -82,6 +82,7 @@ class Features:
     unseen: Counter[str]
     respelled: Counter[str]
     id_keys: dict[str, Keys] = field(default_factory=dict)  # of the columns encoded by target
+    missing_ids: Counter[str] = field(default_factory=Counter)  # which the matrix does not show
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,10 @@ class FeatureEncoder:
         carried = {each.name: each.read(batch) for each in self.carried}
         inputs = self.encoder.schema.inputs
         ids = {each.name: decoder.id_keys(each.name) for each in inputs if each.kind == "target"}
-        return Features(
-            matrix, offsets, truth, carried, decoder.faults, decoder.unseen, decoder.respelled, ids
-        )
+        keys = ((each.name, decoder.id_keys(each.name)) for each in inputs if each.is_id)
+        missing_ids = Counter({name: int((each == MISSING_KEY).sum()) for name, each in keys})
+        noted = decoder.faults, decoder.unseen, decoder.respelled
+        return Features(matrix, offsets, truth, carried, *noted, ids, missing_ids)
 
 
 class FeatureReader:

@@ -23,6 +23,7 @@ from .cells import words
 
 Keys: TypeAlias = NDArray[np.uint64]
 
+MISSING_KEY = np.uint64(0)  # the hash of no text
 FOLD_BITS = 3  # the lowest bits of a key are 0, which leaves room for the number of a fold
 _ASCII_SPACES = "".join(filter(str.isascii, spellings.SPACES))
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)

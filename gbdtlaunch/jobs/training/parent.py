@@ -48,6 +48,7 @@ class Parent:
     has_several_intercepts: bool  # which XGBoost 3.0 cannot hold
     notices: list[str]
     training_rows: list[str]  # identifies the rows that it trained on; see the model's Description
+    profile: str | None = field(default=None, repr=False)  # as its model stores it
 
     def as_defaults(self, spec: Spec) -> Spec:
         """The spec, with the parent's hyperparameters wherever it sets none."""

@@ -21,6 +21,7 @@ from ...store import Storage
 from ...store.locks import Busy
 from ...store.overwriting import check_output
 from ...store.s3 import is_s3
+from ..evaluation.drift import TableSample
 from ..evaluation.metrics import Scorer
 from .output import check_suffix, is_parquet, read_csv, unwritable, writer_for
 
@@ -49,6 +50,7 @@ class Tally:
     """What a task sends back in place of its rows."""
 
     scorer: Scorer
+    sample: TableSample = field(default_factory=TableSample)
     rows: int = 0
     parts: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -59,6 +61,7 @@ class Tally:
     def add(self, later: "Tally") -> None:
         """Merge a later task's results. Its faults and cell counts go to the table's reader."""
         self.scorer.merge(later.scorer)
+        self.sample.merge(later.sample)
         self.rows += later.rows
         self.parts += later.parts
         self.notices += later.notices

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...common import text
 from ...store import Storage
+from .drift_report import Drift
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +27,7 @@ class Predictions(text.ShownAsFacts):
         index: Any = None,
         carried: int = 0,  # the number of carried columns
         has_text_classes: bool = False,
+        drift: Drift | None = None,
     ) -> None:
         self._kept, self._index, self._carried = kept, index, carried
         self._text_columns = carried + has_text_classes  # in CSV; `prediction` comes next
@@ -33,6 +35,16 @@ class Predictions(text.ShownAsFacts):
         if isinstance(kept, Storage):
             self.path = f"{kept.location}/"
         self.rows, self.scores, self.notices = rows, scores, notices
+        self._drift = drift or Drift()
+        document = self._drift.to_dict()
+        self.drift: list[dict[str, Any]] | None = document["drift"]
+        self.prediction_drift: dict[str, Any] | None = document["prediction_drift"]
+        self.drifted = self._drift.drifted
+
+    def check_drift(self) -> "Predictions":
+        """Return these predictions, or raise CheckFailed if the table has drifted."""
+        self._drift.check(self)
+        return self
 
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
@@ -67,12 +79,17 @@ class Predictions(text.ShownAsFacts):
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch predict --json` prints."""
         scores = self.scores or None
-        return {"out": self.path, "rows": self.rows, "scores": scores, "notices": self.notices}
+        counted = {"out": self.path, "rows": self.rows, "scores": scores}
+        return counted | self._drift.to_dict() | {"notices": self.notices}
 
     def facts(self) -> dict[str, str]:
         where = f" in {self.path}" if self.path else ""
         scores = {name: text.score(value) for name, value in self.scores.items()}
-        return {"Predictions": text.count(self.rows, "row") + where, **scores}
+        return {
+            "Predictions": text.count(self.rows, "row") + where,
+            **scores,
+            **self._drift.facts(),
+        }
 
     def __repr__(self) -> str:
         return f"<Predictions of {text.count(self.rows, 'row')}>"

@@ -18,6 +18,7 @@ from ...data.preprocess.steps.prepared import check_has_made_columns, check_prep
 from ...data.readers.arrays import Array
 from ...data.sources.files import File
 from ..description import Description
+from ..evaluation.drift import TableSample
 from ..evaluation.metrics import Scorer
 from . import rows as python_rows
 from .predictor import Encoded, Floats, Matrix, Predictor
@@ -77,12 +78,15 @@ class Results:
     def new_scorer(self) -> Scorer:
         return Scorer(self.predictor.about, self.threshold, params=self.predictor.params)
 
-    def batches(self, table: Iterable[Features], scorer: Scorer) -> Iterator[Any]:
+    def batches(
+        self, table: Iterable[Features], scorer: Scorer, sample: TableSample
+    ) -> Iterator[Any]:
         """Arrow batches with one row for each row of the table, in order."""
         about = self.predictor.about
         width = self.predictor.width * (1 + self.contributions * len(about.features))
         step = max(1, _SCORES_OF_A_BATCH // width)
         for features in table:
+            sample.add(features)
             truth = features.truth
             known = (_coded(truth.labels, about), truth.weights, truth.groups) if truth else ()
             for start in range(0, features.matrix.shape[0], step):

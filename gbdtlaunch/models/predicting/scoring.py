@@ -21,6 +21,7 @@ from ...data.readers.table import Split
 from ...data.sources.resolver import SourceResolver
 from ...store import open_storage, workspace
 from ...store.overwriting import check_output
+from ..evaluation.drift import measure_drift
 from .output import output_path, write_predictions
 from .parts import PartFolder, Tally, names_folder, runs_of
 from .predictions import Predictions
@@ -55,18 +56,21 @@ def predict_table(
             if target:
                 check_output(target, [model_file, *resolver.inputs], "Give --out another file.")
             table = results.open(files, spec.data, Threads(scratch))
-            batches = chain(results.batches(table, whole.scorer), results.header(table.encoder))
+            batches = chain(
+                results.batches(table, whole.scorer, whole.sample), results.header(table.encoder)
+            )
             if target:
                 whole.rows, whole.notices = write_predictions(batches, target)
             else:
                 kept = pa.Table.from_batches(batches)
                 whole.rows = len(kept)
     notices = resolver.notices + table.notices() + whole.scorer.notices()
-    notices += dict.fromkeys(whole.notices)
+    drift = measure_drift(results.predictor, whole.sample)
+    notices += [*dict.fromkeys(whole.notices), *drift.notices()]
     announce(notices)
     index, carried = index_of(spec.data.sources), len(table.encoder.carried)
     scores, has_text_classes = whole.scorer.scores(), results.predictor.about.has_text_classes
-    return Predictions(kept, whole.rows, scores, notices, index, carried, has_text_classes)
+    return Predictions(kept, whole.rows, scores, notices, index, carried, has_text_classes, drift)
 
 
 def _target(
@@ -105,7 +109,7 @@ class _ScoreSplits:
 
     def __call__(self, run: tuple[int, Sequence[Split]]) -> Tally:
         (number, splits), tally = run, Tally(self.results.new_scorer())
-        batches = self.results.batches(self._features(splits, tally), tally.scorer)
+        batches = self.results.batches(self._features(splits, tally), tally.scorer, tally.sample)
         self.folder.write(number, batches, tally)
         return tally
 

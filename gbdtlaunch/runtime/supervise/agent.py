@@ -28,13 +28,14 @@ def start_message(job: Job, rank: int, directory: RunDirectory) -> Message:
     files = {
         name: base64.b64encode(path.read_bytes()).decode()
         for name, path in _starting_files(directory).items()
-        if path.exists()
+        if path.exists() and (rank == 0 or path != directory.sample)
     }
     return {"job": job.to_dict(), "rank": rank, **files}
 
 
 def _starting_files(directory: RunDirectory) -> dict[str, Path]:
-    return {name: getattr(directory, name) for name in ("checkpoint", "parent", "restarts")}
+    names = ("checkpoint", "parent", "restarts", "sample")
+    return {name: getattr(directory, name) for name in names}
 
 
 def run(key: str, start: Message, scratch: str | None = None) -> None:

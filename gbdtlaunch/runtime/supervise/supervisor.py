@@ -170,6 +170,7 @@ def serve(job_file: str, start: Starter) -> None:
     if outcome.state == "completed":
         directory.checkpoint.unlink(missing_ok=True)
         directory.id_tables.unlink(missing_ok=True)
+        directory.sample.unlink(missing_ok=True)
 
 
 def _start_locally(job: Job, directory: RunDirectory) -> Iterator[WorkerHandle]:

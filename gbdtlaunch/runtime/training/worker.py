@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..job import Job
 from ..model_file.stored_answers import with_answers
 from ..objectives.defaults import with_defaults
+from ..profile.fitting import with_profile
 from ..run_directory import RunDirectory
 from ..supervise.reporter import Reporter
 from ..util import usage
@@ -54,7 +55,8 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         content = trainer.final_model()
     if rank == 0:
         require_splits(content, trainer.best_round or trainer.rounds, trainer.labels, job)
-        write_atomically(directory.model, with_answers(content), durable=True)
+        profiled = with_profile(content, directory.sample)
+        write_atomically(directory.model, with_answers(profiled), durable=True)
 
 
 def _train(

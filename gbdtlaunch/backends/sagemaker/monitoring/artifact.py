@@ -81,7 +81,7 @@ def fetch_model(
 def _with_metadata(
     content: bytes, uri: str, directory: RunDirectory, context: JobContext, is_builtin: bool
 ) -> bytes:
-    """The model with its names and encodings, still in the format of the image's XGBoost.
+    """The model with its names, encodings and profile, still in the format of the image's XGBoost.
 
     The installed XGBoost would save it in its own, which the image may be too old to serve.
     """
@@ -89,6 +89,7 @@ def _with_metadata(
     from ....models.description import ATTRIBUTE, ID_TABLES_ATTRIBUTE, Description
     from ....models.thresholds import correct_document
     from ....runtime.model_file.categories import add_categories, forest_of
+    from ....runtime.profile.fitting import with_profile
     from ....runtime.util import ubjson
 
     document = ubjson.loads(content)
@@ -105,7 +106,7 @@ def _with_metadata(
         learner["attributes"][ID_TABLES_ATTRIBUTE] = directory.id_tables.read_text()
     schema = Description.of(learner["attributes"].get(ATTRIBUTE), uri).encoding
     add_categories(document, schema.category_counts, category_names(schema))
-    return ubjson.dumps(document)
+    return bytes(with_profile(ubjson.dumps(document), directory.sample))
 
 
 def corrected_copy(model: Path) -> Path:

@@ -61,6 +61,11 @@ class TimeKey:
         value = Decimal(repr(_value_of(key))) - Decimal(repr(distance))
         return np.uint64(_keys_of(np.array([float(value)]))[0])
 
+    def values(self, keys: Keys) -> NDArray[np.float64]:
+        """The numbers, or the days since 1970, that have these keys. A missing one is NaN."""
+        values = np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+        return values / _DAY if self.column.kind == "date" else values
+
     def spelled(self, key: np.uint64) -> str:
         """The value that has this key."""
         value = _value_of(key)

@@ -12,7 +12,7 @@ from ....store import Stage
 from ...readers import arrays
 from ...sources.files import RemoteContent
 from ..dataset import Dataset
-from ..manifest import REJECTED, IdTablesFile, Manifest, Shard
+from ..manifest import REJECTED, SIDE_FILES, Manifest, Shard
 from .formats import Csv, Libsvm, TextFormat
 from .pieces import Piece
 from .writing import ShardWriter
@@ -37,7 +37,7 @@ class Conversion:
             for shard in on_all_cores(lambda each: self._convert(each, folder), manifest.shards):
                 shards.append(shard)
                 bar(len(shards))
-        for name in filter(self._storage.exists, (REJECTED, IdTablesFile.path)):
+        for name in filter(self._storage.exists, (REJECTED, *SIDE_FILES)):
             self._storage.download(name, folder / name)
         changes = {
             "id": self.id,

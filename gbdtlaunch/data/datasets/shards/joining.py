@@ -16,6 +16,7 @@ from ...readers.batch import MAX_FAULTS, RowFault
 from ...sources.files import temporary_path
 from ..fitting.label_scale import ScaleTally
 from ..manifest import Shard
+from ..profile_sample import SampledRows
 from .formats import ShardFormat
 from .pieces import Piece
 
@@ -29,6 +30,7 @@ class StoredPieces:
     faults: list[RowFault] = field(default_factory=list)
     large: set[str] = field(default_factory=set)
     scale: ScaleTally = field(default_factory=ScaleTally)
+    sampled: list[SampledRows] = field(default_factory=list)
 
 
 def store_pieces(
@@ -41,6 +43,7 @@ def store_pieces(
             return stored
         stored.large |= piece.large
         stored.scale.merge(piece.scale)
+        stored.sampled += piece.sampled
         stored.rows[: len(piece.rows)] += np.array(piece.rows, np.int64)
         writer.add(piece.data, piece.cuts)
     stored.spills = writer.flush()

@@ -12,6 +12,7 @@ from ..decoding import DecodedRows, HoldOutReader, SplitWithOffsets
 from ..fitting.cross_fitting import CrossFit
 from ..fitting.label_scale import ScaleTally
 from ..holdout.rules import TRAIN, UNUSED
+from ..profile_sample import RowSampler, SampledRows
 from .formats import ShardFormat
 from .partitioning import Partitioner
 
@@ -26,6 +27,7 @@ class Piece:
     faults: list[RowFault]
     large: set[str]  # columns with integers that a float32 cannot tell apart
     scale: ScaleTally = field(default_factory=ScaleTally)
+    sampled: list[SampledRows] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class PieceEncoder:
     partitioners: Sequence[Partitioner]  # training's, and then any for validation
     format: ShardFormat
     cross_fit: CrossFit | None
+    sampler: RowSampler
 
     def __call__(self, split: SplitWithOffsets) -> Iterator[Piece]:
         skips_faults, is_refused = self.reader.row_decoder.fault_limit is None, False
@@ -51,11 +54,12 @@ class PieceEncoder:
         order = kept[np.argsort(shards.astype(np.int16), kind="stable")]
         decoded = self.cross_fit.blocks(rows) if self.cross_fit else rows.blocks
         blocks = self.reader.row_decoder.features.looked_up(decoded)
-        grouped = arrays.pick(self.format.encode(blocks, rows.decoder.batch), order)
+        encoded = self.format.encode(blocks, rows.decoder.batch)
+        grouped, sampled = arrays.pick(encoded, order), self.sampler.sample(rows, encoded)
         sizes = np.bincount(shards)
         cuts = arrays.offsets(grouped)[np.append(0, np.cumsum(sizes))].tolist()
         data, large = arrays.content(grouped), rows.decoder.large
-        return Piece(data, cuts, sizes.tolist(), [], large, _training_scale(rows))
+        return Piece(data, cuts, sizes.tolist(), [], large, _training_scale(rows), sampled)
 
     def _shards(self, rows: DecodedRows) -> Integers:
         """Find each row's shard. Validation's shards are numbered after training's."""

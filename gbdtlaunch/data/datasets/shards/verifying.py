@@ -6,14 +6,14 @@ from ....common.console import progress
 from ....common.errors import Problem, refuse
 from ....runtime.util.parallel import ordered_map
 from ....store import Storage
-from ..manifest import IdTablesFile, Shard
+from ..manifest import Shard, SideFile
 
 _REMAKE = "Run the `gbdtlaunch shard` command that made this Dataset again; it mends the shards."
 _MAX_LISTED = 20
 
 
 def verify(
-    storage: Storage, expected: Mapping[str, Shard | IdTablesFile], prefixes: Sequence[str]
+    storage: Storage, expected: Mapping[str, Shard | SideFile], prefixes: Sequence[str]
 ) -> None:
     sizes = {name: file.size for each in prefixes for name, file in storage.listing(each).items()}
 

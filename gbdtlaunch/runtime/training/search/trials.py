@@ -14,6 +14,7 @@ from xgboost.core import XGBoostError
 from ...job import Job, is_maximised, watched_metric
 from ...model_file.stored_answers import with_answers
 from ...objectives.defaults import with_defaults
+from ...profile.fitting import with_profile
 from ...run_directory import RunDirectory
 from ...supervise.link import Message
 from ...supervise.reporter import Reporter, describe_error
@@ -53,7 +54,8 @@ def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
             report.history, report.rounds = history, max(map(len, history.values()))
             if job.early_stopping_rounds:
                 report.best_round = best["rounds"]
-        write_atomically(directory.model, with_answers(model), durable=True)
+        profiled = with_profile(model, directory.sample)
+        write_atomically(directory.model, with_answers(profiled), durable=True)
     reporter.event("trained")
 
 

@@ -1,0 +1,75 @@
+"""The profile as a model file stores it."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .references import Histogram, Mean, Share
+
+ATTRIBUTE = "gbdtlaunch_profile"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class FeatureProfile:
+    column: str
+    position: int  # among the model's features
+    missing: Share
+    values: Histogram | None = None  # None for an id
+    unseen: Share | None = None  # of the ids that are not missing
+
+
+@dataclass(frozen=True)
+class OutputProfile:
+    mean: Mean
+    trained: Histogram
+    held_out: Histogram | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    features: list[FeatureProfile]  # a vector has several, from the largest gain down
+    outputs: list[OutputProfile]
+    training_rows: int
+    group_size: float
+    time_span: float  # of the rows whose periods gave the usual shifts
+
+    def to_json(self) -> str:
+        stored = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
+        return json.dumps({"version": VERSION} | stored, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Profile | None":
+        """None for a later version. Raises ValueError, KeyError or TypeError if it is damaged."""
+        stored = json.loads(text)
+        if stored.pop("version") > VERSION:
+            return None
+        features = [
+            FeatureProfile(
+                each["column"],
+                each["position"],
+                Share(**each["missing"]),
+                _optional(Histogram, each.get("values")),
+                _optional(Share, each.get("unseen")),
+            )
+            for each in stored["features"]
+        ]
+        outputs = [
+            OutputProfile(
+                Mean(**each["mean"]),
+                Histogram(**each["trained"]),
+                _optional(Histogram, each.get("held_out")),
+            )
+            for each in stored["outputs"]
+        ]
+        return cls(**stored | {"features": features, "outputs": outputs})
+
+
+def _optional(kind: type, fields: dict[str, Any] | None) -> Any:
+    return None if fields is None else kind(**fields)
+
+
+def drop_outputs(model: Any) -> None:
+    """Keep only the inputs in a Booster's profile, as its predictions are no longer those."""
+    if attribute := model.attr(ATTRIBUTE):
+        model.set_attr(**{ATTRIBUTE: json.dumps(json.loads(attribute) | {"outputs": []})})
