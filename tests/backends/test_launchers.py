@@ -12,6 +12,7 @@ import pytest
 from gbdtlaunch import Plan, Run, Study, plan, resume, sweep
 from gbdtlaunch.api.launching import plan_resumption
 from gbdtlaunch.backends.sagemaker.api import TrainingJob
+from gbdtlaunch.store import leases
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fake.pacing import start_jobs_when
 from tests.backends.sagemaker.fixtures import STACK
@@ -83,7 +84,10 @@ def test_a_resumed_study_adopts_the_cloud_jobs_that_still_run(aws, workspace, mo
     launcher.kill()
     launcher.communicate()
     [folder] = workspace.glob("studies/*")
-    assert "costs money" in refusal(resume, folder.name).cause
+    with monkeypatch.context() as patch:  # `resume` waits for the dead launcher's lease to lapse
+        patch.setattr(leases, "LAPSE_SECONDS", 1)
+        patch.setattr(leases, "RENEW_SECONDS", 0.2)
+        assert "costs money" in refusal(resume, folder.name).cause
     aws.fake.calls.clear()
     is_resumed.set()
     study = resume(folder.name, yes=True)

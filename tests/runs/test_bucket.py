@@ -14,8 +14,11 @@ from botocore.client import BaseClient
 
 import gbdtlaunch
 from gbdtlaunch.api.inventory import Overview
+from gbdtlaunch.backends.sagemaker.monitoring import results
 from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.store import leases
+from gbdtlaunch.store.layout import owner_of
+from tests.backends.sagemaker.fake.job import Faults
 from tests.support import cli, cli_json, eventually, is_alive, pids_once_training, refusal, write
 
 ENDLESS = 1_000_000
@@ -71,7 +74,10 @@ def test_a_local_run_is_whole_in_its_bucket(minio, table, move, requests):
 
     assert "--to or --stack" in refusal(gbdtlaunch.Run, run.id).remedy
     found = gbdtlaunch.Run(run.id, to=minio.root)
-    assert found.to_dict() == before | {"model": found.model}
+    assert found.to_dict() == before | {
+        "model": found.model,
+        "config": str(found.folder / "config.yaml"),
+    }
     assert (found.params["max_depth"], found.logs()) == (3, logs)
     for model in (run.id, f"{minio.root}/runs/{run.id}/model.ubj"):
         move()
@@ -138,6 +144,24 @@ def test_a_sagemaker_job_is_collected_by_whoever_asks_first(aws, table, move, mo
         assert "the run's id" in refusal(predictions, "model.tar.gz", table).remedy
 
 
+def test_a_sagemaker_result_and_its_log_outlast_cloudwatch(aws, table, move, monkeypatch):
+    monkeypatch.setattr(results, "RECOLLECT_SECONDS", 0)
+    aws.fake.faults = Faults(late_logs=True)
+    run = gbdtlaunch.train(table, backend="sagemaker", stack="gbdt", yes=True, rounds=3)
+    assert not listing(stack="gbdt")["runs"][0]["rows_verified"]
+    aws.job.release_logs()
+    move()
+    assert listing(stack="gbdt")["runs"][0]["rows_verified"]  # the index kept no partial result
+    logs = run.logs()
+    assert logs.count("train-logloss") == 3
+    assert all(owner_of(key) for key in aws.keys(f"runs/{run.id}/"))
+
+    aws.clients["logs"].delete_log_group(logGroupName="/aws/sagemaker/TrainingJobs")
+    move()
+    found = gbdtlaunch.Run(run.id, stack="gbdt")
+    assert (found.logs(), len(found.status().history["train-logloss"])) == (logs, 3)
+
+
 def test_a_model_or_its_export_is_read_from_any_place_in_s3(minio, table):
     run = gbdtlaunch.train(table, rounds=2)
     minio.s3.upload_file(run.model, minio.name, "kept/best.ubj")
@@ -199,6 +223,34 @@ def test_a_listing_takes_a_few_requests_however_many_runs_there_are(
     assert requests.total() <= 6
     assert len({each["run"] for each in runs}) == count
     assert {each["state"] for each in runs} == {"completed"}
+
+
+def test_runs_that_the_workspace_launched_are_listed_from_the_index_too(minio, table, requests):
+    run = gbdtlaunch.train(table, to=minio.root, rounds=2)
+    copy_run(minio, run.id, 30)
+    store = open_store()
+    for number in range(20):  # as launches with --detach leave them
+        store.register(run.files.store.files("runs", f"copy-{number}"))
+    requests.clear()
+    assert [each["state"] for each in listing()["runs"]] == ["completed"] * 21
+    assert requests.total() <= 6
+
+    marker = write("{", f".gbdtlaunch/runs/{run.id}/bucket.json")
+    assert "only a cache" in refusal(gbdtlaunch.Run, run.id).remedy
+    assert len(listing()["runs"]) == 20
+    shutil.rmtree(Path(marker).parent)
+    assert gbdtlaunch.Run(run.id, to=minio.root).state == "completed"
+
+
+def test_a_lease_is_surely_held_only_while_it_is_renewed(minio, monkeypatch):
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.05)
+    files = open_store().under(minio.root).files("studies", "one")
+    with files.lease("launch.lock"):
+        assert files.is_surely_leased("launch.lock")
+    files.write("launch.lock", b"of a launcher that was killed")
+    assert files.is_leased("launch.lock")
+    monkeypatch.setattr(leases, "LAPSE_SECONDS", 1)
+    assert not files.is_surely_leased("launch.lock")
 
 
 def test_a_damaged_index_is_made_again_and_a_damaged_run_hides_no_other(

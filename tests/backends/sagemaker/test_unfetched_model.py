@@ -27,6 +27,7 @@ def test_the_run_fails_and_is_collected_later_without_a_second_job(aws, capsys):
     assert "was not fetched" in refusal(gbdtlaunch.resume, name, yes=True).cause
 
     stored = gbdtlaunch.Run(name).folder / "result.json"
+    stored.with_name("bucket.json").unlink()  # a released run is in the workspace alone
     as_released = json.loads(stored.read_text())
     del as_released["is_unfetched"]
     as_released["status"] |= {"state": "completed", "reason": None}
