@@ -10,7 +10,7 @@ from ....common.aws import Account, AwsError
 from ....common.errors import Error, Refused
 from ....jobs.record import RunRecord
 from ....jobs.status import Status, WorkerUse, metrics_at
-from ....runtime.run_directory import ID_TABLES, STOP
+from ....runtime.run_directory import ID_TABLES, SAMPLE, STOP
 from ....store.records import Record
 from ....store.run_store import RunFiles
 from ..account.instances import InstanceType
@@ -172,7 +172,7 @@ class ResultCollector:
         if not (uri := _model_uri(job)):
             raise NoModel("it left no model")
         context, is_builtin = JobContext(**self._record.context), self._record.resources.is_builtin
-        with self._files.checkout(ID_TABLES) as folder:
+        with self._files.checkout(ID_TABLES, SAMPLE) as folder:
             return fetch_model(self._account, uri, folder, context, is_builtin)
 
     def _with_model(self, status: Status, fetched: FetchedModel) -> Status:
