@@ -21,7 +21,14 @@ from ..jobs.status import ENDED
 from ..runs.job import Job, TaskJob
 from ..runs.run import Run, open_job
 from ..store import FileInfo, owners
-from ..store.layout import LAUNCH_LOCK, RECORDS, SEARCH_RECORD, STUDY_RECORD, Collection
+from ..store.layout import (
+    LAUNCH_LOCK,
+    MLFLOW_LOCK,
+    RECORDS,
+    SEARCH_RECORD,
+    STUDY_RECORD,
+    Collection,
+)
 from ..store.locks import is_held
 from ..store.promotions import model_names
 from ..store.run_store import RunFiles, RunStore
@@ -134,7 +141,7 @@ class Retention:
             self._add_job(item, subject)
         else:
             self._add_study(item, files, subject)
-        if files.is_leased(LAUNCH_LOCK):
+        if files.is_leased(LAUNCH_LOCK) or files.is_leased(MLFLOW_LOCK):
             self.protect("in use", item)
 
     def _is_at(self, item: str, location: str) -> bool:

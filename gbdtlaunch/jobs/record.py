@@ -60,6 +60,7 @@ class RunRecord(JobRecord):
     parent: ParentRecord | None = None  # the model that `rounds` are added to
     name: str | None = None  # from --name
     study: str | None = None  # the id of the search whose trials this job runs
+    sweep: str | None = None  # from `RunFiles.reference_to`, if the run is a point of a sweep
     trials: int | None = None  # asked for
     fold_ids: tuple[str, ...] = ()  # of the Datasets that its trials are scored on
 

@@ -83,6 +83,9 @@ class Job(text.ShownAsFacts, Generic[S]):
         """What `gbdtlaunch status` warns of."""
         return []
 
+    def log_to_mlflow(self) -> None:
+        """Make up any logging that is due. Only a job that trains has any."""
+
     def stop(self) -> None:
         """End the job, and return once nothing of it is left running."""
         self.request_stop()

@@ -22,6 +22,7 @@ LAUNCH_LOCK = "launch.lock"  # held from before the record is written until the 
 SUPERVISOR_LOCK = "supervisor.lock"  # held by a local or Dask run's supervisor while it lives
 SUPERVISOR_LOG = "supervisor.log"
 END_RECORD, END_LOCK = "end.json", "end.lock"
+MLFLOW_RECORD, MLFLOW_LOCK = "mlflow.json", "mlflow.lock"
 CACHE_RECORD = "bucket.json"  # marks a workspace's folder as the cache of a run in a bucket
 RUN_INDEX = "runs/index.json.gz"  # under a root in a bucket
 DOWNLOADS = "downloads"  # in the workspace: models that were given as s3:// or as an archive
@@ -32,7 +33,7 @@ _RUN_FILES = (
     r"(run|job|tracker|outcome|result|restarts|id-tables)\.json|config\.yaml"
     r"|(model(-corrected)?|parent)\.ubj|xgboost-model"
     r"|report\.html|(checkpoints/)?checkpoint(-\d+)?\.zip|code/sourcedir\.tar\.gz|launch\.lock"
-    r"|end\.(json|lock)|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
+    r"|(end|mlflow)\.(json|lock)|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
     rf"|gbdtlaunch-run-{_STAMP}(-\d+)?(\.log|/output/(model|output)\.tar\.gz)"
     r"|checkpoints/xgboost-checkpoint[\w.]*"
 )
@@ -43,7 +44,7 @@ _TABLE_JOB_FILES = (
 )
 _STUDY_FILES = (
     r"study\.json|stop|launch\.lock|config\.yaml|report\.html|results\.csv"
-    r"|search\.json|trials\.csv"
+    r"|mlflow\.(json|lock)|search\.json|trials\.csv"
     r"|(time|speedup|loss|memory|cost|phases|curves|variants)\.png"
 )
 _OURS = [

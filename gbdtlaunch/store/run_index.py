@@ -14,12 +14,12 @@ from typing import Any
 from ..common.aws import AwsError
 from ..common.errors import Refused
 from . import conditional
-from .layout import END_RECORD, RUN_INDEX, RUN_RECORD
+from .layout import END_RECORD, MLFLOW_RECORD, RUN_INDEX, RUN_RECORD
 from .records import Frozen, Record
 from .s3 import S3Prefix
 
-# One of these changes whenever a job is launched again, or is seen to have ended another way.
-DECIDING_FILES = (RUN_RECORD, END_RECORD, "table-result.json")
+# One of these changes whenever a job is launched again, is seen to have ended, or is logged.
+DECIDING_FILES = (RUN_RECORD, END_RECORD, MLFLOW_RECORD, "table-result.json")
 _ATTEMPTS = 3
 
 Stamps = dict[str, str]  # ETags, by the name of a deciding file

@@ -67,7 +67,7 @@ class _Watched(Predictor):
 def _served(content_type, as_body, model, rows):
     predictor = _Watched(xgboost.Booster(model_file=model.path))
     request = payloads.read(as_body(rows).encode(), content_type, predictor.about.encoding)
-    handler._answers(predictor, request)
+    handler.answer(predictor, request)
     return predictor.seen
 
 

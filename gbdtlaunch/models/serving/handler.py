@@ -36,12 +36,13 @@ def transform_fn(
     try:
         kind = payloads.negotiate(accept)
         request = payloads.read(body, content_type, predictor.about.encoding)
-        return payloads.write(_answers(predictor, request), kind, request), kind.name
+        return payloads.write(answer(predictor, request), kind, request), kind.name
     except Refused as error:
         return _error_response(error)
 
 
-def _answers(predictor: Predictor, request: payloads.Request) -> Any:
+def answer(predictor: Predictor, request: payloads.Request) -> Any:
+    """An Arrow batch of predictions. A model in MLflow's format answers with this too."""
     columns = respelled(predictor.about.encoding, request.rows, request.delimiter)
     encoded = predictor.encode(request.rows, request.absent_is_missing, columns)
     request.notices += unseen_notices(predictor.about.encoding, encoded.unseen)
