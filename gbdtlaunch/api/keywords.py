@@ -178,6 +178,8 @@ class ShardOptions(PredictOptions, total=False):
     """Read a column as number, text, boolean, calendar (a date with its weekday and days of the
     month and year) or date (without them); or encode an id by count (its number of rows) or target
     (its mean label)."""
+    derive: Mapping[str, str] | None
+    """Compute a column from the row, as in 'rate=a / b'. The model keeps it."""
     min_count: int | None
     """Merge categories with fewer than N training rows into one."""
     split_by: str | int | None

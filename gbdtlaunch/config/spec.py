@@ -210,6 +210,14 @@ class DataSpec(Section):
             flag="--type",
         ),
     ] = None
+    derive: Annotated[
+        dict[str, str] | None,
+        Option(
+            COLUMNS,
+            "NAME=SQL",
+            "Compute a column from the row, as in 'rate=a / b'. The model keeps it.",
+        ),
+    ] = None
     min_count: Annotated[
         Annotated[int, Field(ge=1)] | None,
         Option(COLUMNS, "N", "Merge categories with fewer than N training rows into one."),

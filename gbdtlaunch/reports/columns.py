@@ -24,6 +24,11 @@ def column_facts(schema: Schema) -> dict[str, str]:
     for column in schema.inputs:
         by_kind[_KINDS[column.kind]].append(_described(column))
     used = {*schema.leading, *(column.name for column in schema.inputs)}
+    derived = schema.derivation.columns if schema.derivation else []
+    by_kind["Derived"] = [f"{each.name} = {each.sql}" for each in derived]
+    operands = {name for each in derived for name in each.reads} - used
+    by_kind["Only to derive others"] = [name for name in schema.columns if name in operands]
+    used |= operands
     by_kind["Left out"] = [name for name in schema.columns if name not in used]
     facts = {role: name for role, name in roles.items() if name is not None}
     return facts | {kind: some_of(names) for kind, names in by_kind.items() if names}

@@ -1,7 +1,7 @@
 """The passes that write nothing: open a table, apply its steps, fit its schema, count its rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from ...common.errors import Refused
 from ...common.executor import Executor
 from ...common.text import count
 from ...config.spec import DataSpec
+from ..preprocess.derive.planning import derive_columns
 from ..preprocess.fitting import notices
 from ..preprocess.fitting.fit import Fitted, fit
 from ..preprocess.labels import LabelTally
@@ -57,7 +58,11 @@ def prepare(
             source, new_path(executor.scratch) if spec.bad_rows == "skip" else None, SKIP
         )
         facts: list[object] = [(p.reader.facts(), dict(p.file.partition)) for p in source.parts]
-        staging = None
+        deriver = staging = None
+        stored = source.names
+        if spec.derive or (earlier and earlier.derivation):
+            deriver = derive_columns(source, spec, executor, rejects)
+            facts.append(list(deriver.formats.values()))
         if spec.where or spec.sample or spec.dedup or spec.steps:
             from ..preprocess.steps.staging import run_steps  # loads polars
 
@@ -69,6 +74,9 @@ def prepare(
             facts.append(staged.sha256(staging.chunks, executor) if spec.steps else None)
         _check_has_rows(table, files, {split.channel for split in table.splits}, faulty=False)
         fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)
+        if deriver:
+            schema = replace(fitted.schema, columns=stored, derivation=deriver.derivation)
+            fitted = replace(fitted, schema=schema)
         fitted = with_merged_groups(table, fitted, executor)
         row_decoder = RowDecoder(fitted, rejects.limit)
         split_labels, weighted, group_rows = _counted(table, fitted, row_decoder, executor, rejects)

@@ -23,6 +23,7 @@ from ..readers.table import Split
 from ..sources.files import File
 from .cells.decoder import Decoder
 from .cells.words import without_point_zero
+from .derive.deriver import Deriver
 from .encoder import Encoder, unseen_notices
 from .fitting import notices
 from .fitting.inference import settle_formats
@@ -96,7 +97,7 @@ class FeatureEncoder:
     carried: Sequence[Carried]
 
     def batches(self, split: Split) -> Iterator[Batch]:
-        names = [each.name for each in (*self.encoder.schema.required, *self.known)]
+        names = [each.name for each in (*self.encoder.schema.encoded, *self.known)]
         carried = [each.name for each in self.carried]
         names = list(dict.fromkeys(names + carried))
         return split.batches(names, apart=self.formats.__getitem__, verbatim=set(carried))
@@ -143,8 +144,12 @@ class FeatureReader:
             schema = replace(schema, inputs=[*schema.inputs, *found])
         carried = find_carried(table, carry, bool(spec.union_columns))
 
-        known = GroundTruth.columns(schema, label_is_text, table.names)
-        spelled = [each for each in (*schema.required, *known) if each.kind in ("number", "date")]
+        derivation = schema.derivation
+        present = derivation.columns_after(table.names) if derivation else table.names
+        known = GroundTruth.columns(schema, label_is_text, present)
+        targets = derivation.as_stored(known) if derivation else known
+        targets = [each for each in targets if each.name not in features]
+        spelled = [each for each in (*schema.required, *targets) if each.kind in ("number", "date")]
         names = [each.name for each in spelled]
         dates = {each.name for each in spelled if each.kind == "date"}
         # After training on decimal commas, a plain 45.500 may mean 45500.
@@ -154,10 +159,12 @@ class FeatureReader:
         )
         self._rejects = Rejects(table, None)
         scan = scan_table(table, request, executor, self._rejects)
-        formats = settle_formats(table, scan.profiles, schema.required, spec, schema.rules, known)
+        formats = settle_formats(table, scan.profiles, schema.required, spec, schema.rules, targets)
+        if derivation:
+            table.add_computed(Deriver(derivation, dict(enumerate(formats)), markers))
         self.encoder = FeatureEncoder(Encoder(schema, id_tables), formats, markers, known, carried)
         self._notices = [*dict.fromkeys(assembly.notices), *notices.of_lines(scan)]
-        if known and schema.weight is not None and schema.weight not in table.names:
+        if known and schema.weight is not None and schema.weight not in present:
             self._notices.append(f"There is no column {schema.weight!r}, so scores are unweighted.")
         self._notices += _of_narrow_matrices(spec, schema)
         self._unseen, self._respelled = Counter[str](), Counter[str]()

@@ -1,9 +1,10 @@
 """How a table's columns become features. A manifest and a model both keep it."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
-from typing import Literal
+from itertools import accumulate, takewhile
+from typing import Any, Literal
 
 from ...runtime.shards.layout import RowLayout, in_shard_order
 from ..readers.spellings import Markers, unique_names
@@ -13,6 +14,9 @@ from .cells.zones import UTC, Clock
 Kind = Literal["number", "text", "boolean", "date", "vector", "count", "target"]
 ID_KINDS = ("count", "target")  # an id becomes its frequency, or its mean label
 RULES = 3
+SourceType = Literal["boolean", "integer", "real", "double", "text", "date", "timestamp"]
+# A column and its name, a constant's type and its value, or a function and its count of operands.
+Instruction = tuple[str, Any]
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,69 @@ class PythonSteps:
     types: dict[str, str]  # polars' name for the type of each, as the steps were given it
 
 
+@dataclass(frozen=True)
+class Derived:
+    """A column of `--derive`."""
+
+    name: str
+    sql: str  # as it was given; only shown
+    program: list[Instruction]  # in postfix order
+
+    @cached_property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys(name for kind, name in self.program if kind == "column"))
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a column of the table is read for the expressions that name it."""
+
+    column: Column
+    type: SourceType
+    is_untyped: bool  # whether training's cells came from a text file
+
+
+@dataclass(frozen=True)
+class Derivation:
+    columns: list[Derived]  # in order: each may read, or take the name of, an earlier column
+    sources: dict[str, Source]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [each.name for each in self.columns]
+
+    def needed_for(self, names: Iterable[str]) -> list[Derived]:
+        """The columns to compute, in order, so as to have these."""
+        return self._traced(names)[0]
+
+    def stored_columns(self, names: Iterable[str]) -> list[str]:
+        """The table's own columns to read, so as to have these."""
+        return self._traced(names)[1]
+
+    def _traced(self, names: Iterable[str]) -> tuple[list[Derived], list[str]]:
+        wanted, needed = dict.fromkeys(names), []
+        for derived in reversed(self.columns):
+            if derived.name in wanted:
+                del wanted[derived.name]
+                wanted |= dict.fromkeys(derived.reads)
+                needed.append(derived)
+        return needed[::-1], list(wanted)
+
+    def as_stored(self, columns: Collection[Column]) -> list[Column]:
+        """The table's own columns behind these, and how each is read."""
+        found = {name: source.column for name, source in self.sources.items()}
+        found |= {each.name: each for each in columns if each.name not in self.names}
+        return [found[name] for name in self.stored_columns(each.name for each in columns)]
+
+    def columns_after(self, stored: Collection[str]) -> list[str]:
+        """The columns that a table of these has, once all that can be derived have been."""
+        return [name for name in stored if name not in self.names] + self.available(stored)
+
+    def available(self, stored: Collection[str]) -> list[str]:
+        """The derived columns that can be computed from these stored ones."""
+        return [n for n in self.names if all(each in stored for each in self.stored_columns([n]))]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     header: bool
@@ -145,6 +212,7 @@ class Schema:
     # The encoding of training's non-Unicode files. None if there were none, or before rules 3.
     text_encoding: str | None = None
     steps: PythonSteps | None = None
+    derivation: Derivation | None = None
 
     @property
     def leading(self) -> list[str]:
@@ -153,10 +221,24 @@ class Schema:
 
     @cached_property
     def required(self) -> list[Column]:
-        """What a row needs in order to be scored: the inputs, and any offset in its place."""
+        """The table's own columns that a row needs in order to be scored."""
+        if not self.derivation:
+            return self.encoded
+        needed = {each.name: each for each in self.derivation.as_stored(self.encoded)}
+        return [needed[name] for name in self.columns if name in needed]
+
+    @property
+    def derived_inputs(self) -> list[Derived]:
+        """The expressions behind the inputs and the offset."""
+        names = (each.name for each in self.encoded)
+        return self.derivation.needed_for(names) if self.derivation else []
+
+    @cached_property
+    def encoded(self) -> list[Column]:
+        """What the encoder reads: the inputs, and any offset in its place."""
         if self.offset is None:
             return self.inputs
-        earlier = set(self.columns[: self.columns.index(self.offset)])
+        earlier = set(takewhile(self.offset.__ne__, self.columns))
         place = sum(each.name in earlier for each in self.inputs)
         offset = Column(self.offset, decimal=self.offset_decimal)
         return [*self.inputs[:place], offset, *self.inputs[place:]]
@@ -225,7 +307,7 @@ class Schema:
 
     @property
     def has_decimal_comma(self) -> bool:
-        return "," in {*self.role_decimals.values(), *(each.decimal for each in self.inputs)}
+        return "," in {*self.role_decimals.values(), *(each.decimal for each in self.required)}
 
     @property
     def code_page(self) -> str | None:

@@ -63,7 +63,8 @@ class Template:
             raise self.conflict(f"its task is {self.task}", "task")
         ours = {role: getattr(self.schema, role) for role in _ROLES if getattr(spec, role) is None}
         changes = {role: name for role, name in ours.items() if name is not None}
-        zones = (each.source_timezone or each.timezone for each in self._source_columns.values())
+        read = {each.name: each for each in self.schema.required} | self._source_columns
+        zones = (each.source_timezone or each.timezone for each in read.values())
         if spec.timezone is None and (zone := next(filter(None, zones), None)):
             changes["timezone"] = zone
         for option in ("missing", "not_missing"):
@@ -115,6 +116,7 @@ class Template:
             cause = f"{added[0]!r} is not one of its features, and no feature can be added"
             raise Refused(cause, self.place, "Do not name it in --keep, --type or --categorical.")
         known = {*self.schema.columns, *roles.drop, *roles.split}
+        known.update(self.schema.derivation.names if self.schema.derivation else ())
         new = [name for name in others if known.isdisjoint((name, name.partition(".")[0]))]
         notices = [f"New columns are left out: {listed(new)}."] if new else []
         return replace(roles, drop=set(others), keep={*roles.keep, *inputs}), notices
@@ -184,6 +186,8 @@ class Template:
             return "only one of the two has an offset"
         if self.schema.steps and self.schema.steps.rewritten and not later.steps:
             return "it was made without the Python steps that rewrote the parent's columns"
+        if _expressions(self.schema) != _expressions(later):
+            return "it derives its columns in another way (see --derive)"
         for old, new in zip(self.schema.inputs, later.inputs, strict=True):
             if not old.shares_clock_with(new):
                 return (
@@ -196,6 +200,15 @@ class Template:
             if replace(self.with_formats(new), categories=first) != old:
                 return f"it encodes {old.name!r} in another way"
         return None
+
+
+def _expressions(schema: Schema) -> list[object]:
+    """What decides the values of the derived inputs: the programs, and their operands' types."""
+    sources = schema.derivation.sources if schema.derivation else {}
+    return [
+        (each.name, each.program, [sources[name].type for name in each.reads if name in sources])
+        for each in schema.derived_inputs
+    ]
 
 
 def _with_formats_of(earlier: Column, column: Column) -> Column:

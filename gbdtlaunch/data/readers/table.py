@@ -41,6 +41,10 @@ class Computation(Protocol):
     @property
     def names(self) -> Collection[str]: ...
 
+    @property
+    def operands(self) -> Collection[str]:
+        """The columns that others are computed from."""
+
     def stored_columns(self, names: Iterable[str]) -> list[str]:
         """The columns to read from the files, in order to have these."""
 

@@ -30,6 +30,8 @@ class CellCache:
             for column, end in zip(schema.inputs, ends, strict=True)
             if column.kind in _KINDS
         }
+        for derived in schema.derived_inputs:  # it may have a cell's name, and depend on others
+            self._places.pop(derived.name, None)
         if schema.is_sparse:
             self._places.clear()
         self._features: dict[Hashable, NDArray[np.float32]] = {}

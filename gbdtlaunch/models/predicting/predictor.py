@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from ...common.errors import RESTORE_IT, Problem, Refused, refuse
 from ...data.preprocess.cells.decoder import FOR_ROWS, Decoder
+from ...data.preprocess.derive.deriver import Deriver
 from ...data.preprocess.encoder import Encoder
 from ...data.preprocess.schema import Column
 from ...data.readers import arrays
@@ -58,6 +59,8 @@ class Predictor:
         # The numeric features that need no check for a missing marker such as -999.
         numbers = [each.name for each in self.about.encoding.inputs if each.kind == "number"]
         self._unmarked = frozenset([] if self._markers.numbers else numbers)
+        derived = self.about.encoding.derived_inputs  # these need their operands' exact values
+        self._unmarked -= {name for each in derived for name in (each.name, *each.reads)}
         self._cache = CellCache(self.about.encoding)
         self.width = len(self.about.classes or self.about.outputs)  # of the scores
         self._compact = CompactModel.of(booster) if self.about.encoding.is_sparse else None
@@ -91,6 +94,9 @@ class Predictor:
         columns = [changed.get(column.name, column) for column in schema.required]
         cells = self._cache.keys(rows, columns)
         for batch, format in batches(rows, columns, absent_is_missing, self._unmarked):
+            if schema.derivation:
+                deriver = Deriver(schema.derivation, {0: format}, self._markers, FOR_ROWS)
+                deriver.add_to(batch, (each.name for each in schema.encoded), MAX_FAULTS)
             batch.floats |= self._cache.recall(cells)
             decoder = Decoder(batch, format, self._markers, MAX_FAULTS, FOR_ROWS)
             matrices.append(self.encoder.matrix(decoder))

@@ -35,7 +35,8 @@ def code() -> Bundle:
 def bundle(content: bytes, predictor: Predictor) -> Bundle:
     """Only the model is at the top, as the image's algorithm mode loads every file found there."""
     files = {handler.MODEL_FILE: content, checks.CHECKS_FILE: checks.record(predictor)}
-    for zone in {column.timezone for column in predictor.about.encoding.inputs if column.timezone}:
+    columns = predictor.about.encoding.required
+    for zone in {column.timezone for column in columns if column.timezone}:
         rules = resources.files("tzdata") / "zoneinfo" / zone
         files[f"{handler.ZONES_FOLDER}/{zone}"] = rules.read_bytes()
     return code().within("code") | files

@@ -3,6 +3,9 @@
 import datetime
 import json
 import random
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,22 +18,34 @@ from ..predicting.predictor import Predictor
 
 CHECKS_FILE = "code/checks.json"
 
-_ROWS, _SPARSE_ELEMENTS = 8, 100
+_ROWS, _ATTEMPTS, _SPARSE_ELEMENTS = 8, 400, 100
 _MISSING_SHARE = 0.15
 
 
 def record(predictor: Predictor) -> bytes:
     """Make up rows from the model alone, with no user data, and return them with their margins."""
-    draw, schema, used = random.Random(0), predictor.about.encoding, _used_elements(predictor)
-    rows: list[dict[str, Any]] = [{} for _ in range(_ROWS)]
-    for row in rows:
-        for column in schema.inputs:
-            is_missing = row is not rows[0] and draw.random() < _MISSING_SHARE
-            row[column.name] = None if is_missing else _cell(column, draw, used)
-        if schema.offset is not None:
-            row[schema.offset] = round(draw.uniform(-1, 1), 3)
+    rows = list(islice(_made_up_rows(predictor), _ROWS))
+    if not rows:
+        cause = "no made-up row could be scored, so a server could not check the model"
+        raise Refused(cause, "--derive", "Train with TRY_CAST in place of CAST.")
     margins = _margins(predictor, rows).tolist()
     return json.dumps({"xgboost": xgboost.__version__, "rows": rows, "margins": margins}).encode()
+
+
+def _made_up_rows(predictor: Predictor) -> Iterator[dict[str, Any]]:
+    """Rows that can be scored. A derived column may refuse some, as when a CAST fails."""
+    draw, schema, used = random.Random(0), predictor.about.encoding, _used_elements(predictor)
+    for attempt in range(_ATTEMPTS):
+        missing_share = max(_MISSING_SHARE, attempt / _ATTEMPTS) if attempt else 0
+        row = {
+            column.name: None if draw.random() < missing_share else _cell(column, draw, used)
+            for column in schema.required
+        }
+        if schema.offset in row:
+            row[schema.offset] = round(draw.uniform(-1, 1), 3)
+        with suppress(Refused) if schema.derivation else nullcontext():
+            predictor.encode([row])
+            yield row
 
 
 def verify(predictor: Predictor, recorded: bytes, place: str) -> None:

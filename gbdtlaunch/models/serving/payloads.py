@@ -137,7 +137,7 @@ def _read_csv(text: str, has_header: bool, schema: Schema, is_cut_from_a_file: b
     else:
         names, has_header = _by_position(first, schema)
     # Where training had the category "", a quoted empty cell is that, and a bare one is missing.
-    with_empty = {each.name.casefold() for each in schema.inputs if "" in (each.categories or ())}
+    with_empty = {each.name.casefold() for each in schema.required if "" in (each.categories or ())}
     may_be_category = [schema.rules >= 3 and name.casefold() in with_empty for name in names]
     rows = []
     for line, cells, written in records:

@@ -19,7 +19,8 @@ _PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{n}_x86_64" for n in range
 
 def requirements() -> list[str]:
     """Pin this machine's versions, so that the job reads a table as this machine would."""
-    return [f"{name}=={version(name)}" for name in ("chardet", "polars", "pydantic", "tzdata")]
+    names = "chardet", "polars", "pydantic", "sqlglot", "tzdata"
+    return [f"{name}=={version(name)}" for name in names]
 
 
 def wheels_name() -> str:

@@ -120,8 +120,9 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         from ..steps.stages import columns_in  # loads polars
 
         split = named("--validation-where", columns_in(spec.validation_where, "--validation-where"))
-    # A dropped column that still chooses the validation rows may be given a --type.
-    keep -= (drop & {*split} & kinds.keys()) - {*named("--keep", spec.keep)}
+    # A dropped column may be given a --type if it chooses the validation rows or feeds --derive.
+    operands = table.source.computed.operands if table.source.computed else ()
+    keep -= (drop & {*split, *operands} & kinds.keys()) - {*named("--keep", spec.keep)}
     special = [name for name in (names[label], weight, offset, group) if name is not None]
     twice = [name for name in special if special.count(name) > 1 or name in drop]
     if twice := twice + sorted(keep & drop | ids.keys() & {*special, *kinds}):
