@@ -104,6 +104,7 @@ class HoldOutReader:
     codes: Mapping[Label, int]  # the code of each class
     rule: Rule
     key: SplitKey | None
+    verbatim: frozenset[str] = frozenset()  # the columns also wanted as they are stored
 
     def batches(
         self, split: SplitWithOffsets, names: Sequence[str] = (), with_features: bool = False
@@ -159,7 +160,8 @@ class RowDecoder:
         is_skipping = self.fault_limit is None  # those rows were listed when they were counted
         with_features |= is_skipping  # as a feature's fault sets its row aside
         split, before, weightless = located.split, located.before, located.weightless
-        for decoder in self._decoders(split, with_features, self.fault_limit or 0, names):
+        limit = self.fault_limit or 0
+        for decoder in self._decoders(split, with_features, limit, names, reader.verbatim):
             leading, blocks = self._leading(decoder), []
             label, classes = self._label(decoder, leading.labels, reader.codes)
             if with_features:
@@ -200,11 +202,18 @@ class RowDecoder:
                 weightless += int(np.count_nonzero((sides == TRAIN) & ~rows.trained))
 
     def _decoders(
-        self, split: Split, features: bool, limit: int | None, others: Sequence[str] = ()
+        self,
+        split: Split,
+        features: bool,
+        limit: int | None,
+        others: Sequence[str] = (),
+        verbatim: frozenset[str] = frozenset(),
     ) -> Iterator[Decoder]:
         names = self._schema.leading + [each.name for each in self._schema.inputs if features]
         names = list(dict.fromkeys([*names, *self._split_names, *others]))
-        for batch in split.batches(names, limit, apart=self._formats.__getitem__):
+        for batch in split.batches(
+            names, limit, apart=self._formats.__getitem__, verbatim=verbatim
+        ):
             yield self._decoder(batch, limit)
 
     def _decoder(self, batch: Batch, limit: int | None) -> Decoder:

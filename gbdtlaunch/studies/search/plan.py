@@ -76,6 +76,7 @@ class SearchPlan(text.ShownAsFacts):
             metric=watched_metric(self.plan.params),
             space=search.space,
             folds=len(search.folds) or None,
+            hold_outs=tuple(filter(None, (fold.manifest.hold_out for fold in search.folds))),
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The record of a search: written before its job starts, and again with the trials."""
 
 from ...config.space import Space
+from ...data.datasets.holdout.summary import HoldOut
 from ...jobs.training.search import Trial
 from ...store.records import Record
 
@@ -12,4 +13,5 @@ class SearchRecord(Record):
     metric: str  # that trials are compared by, as in validation-logloss
     space: Space
     folds: int | None
+    hold_outs: tuple[HoldOut, ...] = ()  # of each fold; earlier releases recorded none
     trials: tuple[Trial, ...] = ()  # a resumed job forgets them until its workers have started

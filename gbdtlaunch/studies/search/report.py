@@ -28,6 +28,9 @@ def write_report(files: RunFiles, results: SearchResults) -> None:
 
     page = Page(record.id, results.headline, results.summary)
     page.columns(partial(_overview, page, results), partial(_best_parameters, page, results))
+    if folds := results.fold_cells():
+        page.heading("The best trial, fold by fold")
+        page.table(folds)
     if plots := figures(results):
         page.heading("History, and the effect of each parameter")
         ranges = {name: f"--space {name}={spelled(d)}" for name, d in record.space.items()}
@@ -55,10 +58,11 @@ def _best_parameters(page: Page, results: SearchResults) -> None:
 
 def _overview(page: Page, results: SearchResults) -> None:
     best, status = results.best, results.status
+    scores = (best and best.folds) or []
     in_trials = sum(trial.seconds for trial in results.trials)
     facts = {
         "Best run": status.state == "completed" and results.job.id,
-        "Folds": best and ", ".join(map(text.score, best.folds or [])),
+        "Folds": not results.record.hold_outs and ", ".join(map(text.score, scores)),
         "Instances": results.job.instances_in_words,
         "Time": f"{text.seconds(status.seconds.total)}; trials add up to {text.seconds(in_trials)}",
         "Cost": status.cost_usd and text.dollars(status.cost_usd),

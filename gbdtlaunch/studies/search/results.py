@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...common import text
+from ...data.datasets.holdout.summary import HoldOut
 from ...jobs.record import RunRecord
 from ...jobs.status import Status
 from ...jobs.training.search import Trial
@@ -87,6 +88,39 @@ class SearchResults:
             scores = [trial.folds and trial.folds[k] for k in folds]
             rows.append([*(getattr(trial, name) for name in fields), *params, *scores])
         return rows
+
+    def fold_scores(self) -> list[dict[str, Any]]:
+        """Each fold's rows and their range in time, with its score in the best trial."""
+        shown = {"rows", "first", "last"}
+        return [
+            {
+                "fold": held.fold,
+                "train": held.train.model_dump(include=shown),
+                "validation": held.validation.model_dump(include=shown),
+                "gap_rows": held.gap_rows,
+                "score": score,
+            }
+            for held, score in self._scored_folds()
+        ]
+
+    def fold_cells(self) -> list[list[str]]:
+        """A header row, and then a row for each fold, as text. Empty if no fold has a score."""
+        rows = []
+        for held, score in self._scored_folds():
+            row = {"Fold": str(held.fold)}
+            if held.option == "split_by":
+                row["Training ends"] = held.train.last or text.UNKNOWN
+                row["Validation from"] = held.validation.first or text.UNKNOWN
+                row["To"] = held.validation.last or text.UNKNOWN
+            row["Trained"] = f"{held.train.rows:,}"
+            row |= {"In gap": f"{held.gap_rows:,}"} if held.gap else {}
+            row["Scored"] = f"{held.validation.rows:,}"
+            rows.append(row | {self.record.metric.removeprefix("validation-"): text.score(score)})
+        return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+
+    def _scored_folds(self) -> list[tuple[HoldOut, float]]:
+        scores = (self.best and self.best.folds) or []
+        return list(zip(self.record.hold_outs, scores, strict=False))
 
     def ranked(self) -> list[Trial]:
         """The trials, best first. Completed ones come before pruned ones."""

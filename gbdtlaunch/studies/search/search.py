@@ -1,13 +1,16 @@
 """A Search: the trials of one `tune`, and the best of them."""
 
 import os
+from collections.abc import Callable, Sequence
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ...common import text
 from ...common.console import announce
+from ...common.errors import Refused
 from ...common.page import PAGE, table_as_html
+from ...config.options import gather, spec_of
 from ...jobs.status import ENDED, Status
 from ...jobs.training.search import Trial, best_of
 from ...runs.access import Where, checked
@@ -20,6 +23,9 @@ from .results import SearchResults
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ...models.predicting.predictions import Predictions
+    from .out_of_fold import Wanted
 
 _SHOWN_TRIALS = 10
 
@@ -36,6 +42,7 @@ class Search:
         self.files, self.record = search, search.load(SEARCH_RECORD, SearchRecord)
         self.run = Run(search.store.find(search.follow(self.record.run).location, RUN_RECORD))
         search.encrypt_with(self.run.record.cluster.kms_key)
+        self.predictions: Predictions | None = None  # those that `tune(out=...)` has just written
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -86,6 +93,41 @@ class Search:
         """The values of the searched parameters in the best trial so far."""
         best = self._results().best
         return dict(best.params) if best else None
+
+    @property
+    def fold_scores(self) -> list[dict[str, Any]]:
+        """Each `fold`'s `train` and `validation` rows, and its `score` in the best trial so far."""
+        return self._results().fold_scores()
+
+    def out_of_fold(
+        self,
+        data: Any = None,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        carry: str | int | Sequence[str | int] | None = None,
+        steps: Sequence[Callable[[Any], Any]] | None = None,
+    ) -> "Predictions":
+        """Predict each held-out row with the best trial's model of the fold that held it out.
+
+        Args:
+            data: The search's table. It is needed only if that was a frame, or has moved.
+            out: A CSV or .parquet file. Without one, the predictions stay in memory.
+            carry: Columns to copy through, such as an id or the label.
+            steps: The search's Python steps.
+        """
+        from .out_of_fold import Wanted  # loads XGBoost
+
+        spec = spec_of(gather({"source": data, "steps": steps, "config": []}))
+        return self.predict_folds(Wanted.of(out, carry, spec.data, spec.cluster))
+
+    def predict_folds(self, wanted: "Wanted") -> "Predictions":
+        from .out_of_fold import predict_out_of_fold
+
+        if not self.record.folds:
+            raise Refused("the search has no folds", self.id, "Search with --folds 5.")
+        if self.state != "completed" or not (best := self._results().best):
+            raise Refused(f"the search is {self.state}", self.id, "Resume it, or wait for it.")
+        return predict_out_of_fold(self.files, self.run, best, wanted)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each trial, and a column for each parameter."""
@@ -140,6 +182,8 @@ class Search:
             "metric": self.record.metric,
             "space": self.record.space,
             "folds": self.record.folds,
+            "fold_scores": results.fold_scores(),
+            "predictions": self.predictions and self.predictions.to_dict(),
             "trials": [trial.model_dump() for trial in results.trials],
             "best_trial": results.best and results.best.number,
             "best": self.run.to_dict() if state == "completed" else None,
@@ -178,6 +222,7 @@ class Search:
             "Next": state == "incomplete" and f"gbdtlaunch resume {self.id}",
             "Best run": state == "completed" and self.run.id,
             "Model": status.model,
+            **(self.predictions.facts() if self.predictions else {}),
             "Cost": status.cost_usd and text.dollars(status.cost_usd),
             "Report": self.report,
         }
@@ -187,13 +232,16 @@ class Search:
         results = self._results()
         table = text.columns(results.cells(_SHOWN_TRIALS)) if results.trials else ""
         facts = text.facts_as_text(self._closing_facts(results))
-        return "\n\n".join(filter(None, [table, f"{results.headline}. {results.summary}", facts]))
+        folds = text.columns(cells) if (cells := results.fold_cells()) else ""
+        verdict = f"{results.headline}. {results.summary}"
+        return "\n\n".join(filter(None, [table, verdict, folds, facts]))
 
     def _repr_html_(self) -> str:
         results = self._results()
         return (
             f"<p><b>{escape(results.headline)}.</b> {escape(results.summary)}</p>"
             + table_as_html(results.cells(_SHOWN_TRIALS))
+            + (table_as_html(cells) if (cells := results.fold_cells()) else "")
             + text.facts_as_html(self._closing_facts(results))
         )
 

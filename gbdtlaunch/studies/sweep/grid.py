@@ -50,13 +50,13 @@ def variants(layer: Layer) -> dict[str, Spec]:
 def check_rereadable(specs: Sequence[Spec]) -> None:
     """Refuse a stream that several variants would each read, as only the first would get rows."""
     tables = (table for spec in specs for table in (*spec.data.sources, spec.data.validation))
-    for name, readings in Counter(filter(None, map(_stream_name, tables))).items():
+    for name, readings in Counter(filter(None, map(stream_name, tables))).items():
         if readings > 1:
             cause = "--vary on a data option requires a table that can be read more than once"
             raise Refused(cause, name, "Save the stream as a file, and sweep that file.")
 
 
-def _stream_name(table: object) -> str | None:
+def stream_name(table: object) -> str | None:
     """The name of a table that can be read only once, such as a pipe. None for any other."""
     if not isinstance(table, str):
         is_stream = hasattr(table, "__arrow_c_stream__") and not isinstance(table, Sized)

@@ -56,6 +56,11 @@ class HoldOut(Frozen):
             measure, trained, validated = f"Share of {name!r}", train.share(name), held.share(name)
         return measure, f"{trained:.4g} in training, {validated:.4g} in validation"
 
+    def has_rows_of(self, other: "HoldOut") -> bool:
+        """Whether the sides agree in all but their means, which vary with the order of a sum."""
+        means = {"train": {"label_mean"}, "validation": {"label_mean"}}
+        return self.model_dump(exclude=means) == other.model_dump(exclude=means)
+
     def facts(self) -> dict[str, str]:
         return dict([("Held out", self.cut), self.balance])
 

@@ -73,6 +73,10 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
         n for n in roles.drop if not spec.steps and n.lower() not in (spec.where or "").lower()
     }
     unused -= {*roles.split}
+    # A column that is only carried keeps the spelling of a text file, such as 007.
+    is_typed = not any(part.reader.delimiter for part in source.parts)
+    as_text = set() if is_typed else unused & {*spec.carried}
+    unused -= {*spec.carried}
     names = [name for name in source.names if name not in unused and name not in roles.unreadable]
     markers = Markers.of(spec.missing, spec.not_missing)
     request = ScanRequest(
@@ -87,6 +91,7 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
             said.append(f"Column {name!r} {unusable}, and is left out.")
         else:  # a fault in a dropped column should cost no row
             is_text = name in roles.drop - {*roles.split} and has_strays(profile, kind)
+            is_text |= name in as_text
             column = column_of(name, "text" if is_text else kind, profile, spec.timezone)
             is_special = name in roles.special
             columns.append(column if is_special else with_empty_string(column, profile, source))
