@@ -58,6 +58,7 @@ from .launching import (
 )
 from .once.launch import plan_launch
 from .opening import open_run_or_study
+from .out_of_fold import plan_tune
 from .signatures import with_options
 
 if TYPE_CHECKING:
@@ -207,6 +208,8 @@ def tune(
     data: Data | None = None,
     *,
     instances: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    carry: str | int | Sequence[str | int] | None = None,
     yes: bool = False,
     detach: bool = False,
     **options: Unpack[TuneOptions],
@@ -220,6 +223,8 @@ def tune(
         data: A Dataset, its location, or a table to shard first. By default the config's, or
             else the Dataset made last.
         instances: How many workers share the trials; 1 by default.
+        out: With `folds`, a CSV or .parquet file for the out-of-fold predictions.
+        carry: Columns to copy to that file, such as an id or the label.
         yes: Allow a search that costs money, as a `max_cost` for all of it does.
         detach: Return as soon as the search has been submitted.
 
@@ -235,8 +240,7 @@ def tune(
         >>> search = gbdtlaunch.tune("data.csv", validation=0.2, trials=3, space=space)
         >>> table = search.to_pandas()
     """
-    planned: Planned[Search] = plan_launch("tune", data, instances, options, lambda _: yes)
-    return planned.launch(yes, detach)
+    return plan_tune(data, instances, options, lambda _: yes, out, carry).launch(yes, detach)
 
 
 @with_options
