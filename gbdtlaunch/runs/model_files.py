@@ -47,7 +47,7 @@ def download(uri: str, store: RunStore) -> Path:
         if not (copy := _copy_of(f"{uri} {found.stamp}".encode())).exists():
             with workspace.temporary() as scratch:
                 source.download(name, path := scratch / "download")
-                content = _model_in(path, uri) if is_archive(path) else path.read_bytes()
+                content = _model_in(path, uri, store) if is_archive(path) else path.read_bytes()
             write_atomically(copy, content)
     return copy
 
@@ -57,8 +57,8 @@ def is_archive(path: Path) -> bool:
         return file.read(len(_GZIP)) == _GZIP
 
 
-def unpack(archive: Path, place: str) -> Path:
-    content = _model_in(archive, place)
+def unpack(archive: Path, place: str, store: RunStore) -> Path:
+    content = _model_in(archive, place, store)
     if not (copy := _copy_of(content)).exists():
         write_atomically(copy, content)
     return copy
@@ -75,7 +75,7 @@ def run_with_id_tables(model: Path, store: RunStore) -> str | None:
     return about.run if needs_tables and not booster.attr(ID_TABLES_ATTRIBUTE) else None
 
 
-def _model_in(archive: Path, place: str) -> bytes:
+def _model_in(archive: Path, place: str, store: RunStore) -> bytes:
     from ..backends.sagemaker.monitoring.artifact import ARTIFACT, NoModel, read_member
 
     try:
@@ -83,14 +83,29 @@ def _model_in(archive: Path, place: str) -> bytes:
     except NoModel as fault:
         remedy = "Name the model.tar.gz of a training job, or one that `export` wrote."
         raise Refused(str(fault), place, remedy) from None
-    if b"gbdtlaunch" not in content:
-        cause = "the model in this archive does not record its columns and encodings"
-        remedy = (
-            "The built-in algorithm's archive never does. Give the run's id, or the archive's own "
-            "location in the run's bucket."
-        )
-        raise Refused(cause, place, remedy)
-    return content
+    if b"gbdtlaunch" in content:
+        return content
+    with aws_errors_as_refused():
+        run = _run_with_archive(archive, store)
+        if whole := run and run.read(MODEL):
+            return whole
+    cause = "the model in this archive does not record its columns and encodings"
+    remedy = "Give the run's id, or name the run's bucket with --to or --stack."
+    if run:
+        remedy = f"Give {run.location}, whose model is then collected."
+    raise Refused(cause, place, f"The built-in algorithm's archive never does. {remedy}")
+
+
+def _run_with_archive(archive: Path, store: RunStore) -> RunFiles | None:
+    """The run in the shared store whose job wrote these very bytes."""
+    if not (shared := store.shared) or shared.storage.local_path:
+        return None
+    size = archive.stat().st_size
+    for name, found in shared.storage.listing("runs/").items():
+        is_alike = found.size == size and name.endswith("/output/model.tar.gz")
+        if is_alike and shared.storage.read(name) == archive.read_bytes():
+            return run_that_stored(shared.storage.uri(name), store)
+    return None
 
 
 def _copy_of(identity: bytes) -> Path:

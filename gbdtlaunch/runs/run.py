@@ -213,7 +213,7 @@ def find_model(model: Run | str | os.PathLike[str], store: RunStore) -> Path:
             files = run_that_stored(name, store)
             return find_model(Run(files), store) if files else _whole(download(name, store), store)
         if (path := workspace.absolute(name)).is_file():
-            return _whole(unpack(path, name), store) if is_archive(path) else path
+            return _whole(unpack(path, name, store), store) if is_archive(path) else path
         if name.endswith((".ubj", ".tar.gz")) and "://" not in name:
             raise Refused("there is no such file", str(path), remedy)
         model = Run(store.find(model, RUN_RECORD))

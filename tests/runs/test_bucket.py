@@ -139,9 +139,9 @@ def test_a_sagemaker_job_is_collected_by_whoever_asks_first(aws, table, move, mo
     aws.s3.download_file(aws.bucket, archive, "model.tar.gz")
     if mode == "script":
         assert "tables that encode its ids" in refusal(predictions, "model.tar.gz", table).cause
-        assert predictions("model.tar.gz", table, stack="gbdt") == expected
     else:
         assert "the run's id" in refusal(predictions, "model.tar.gz", table).remedy
+    assert predictions("model.tar.gz", table, stack="gbdt") == expected
 
 
 def test_a_sagemaker_result_and_its_log_outlast_cloudwatch(aws, table, move, monkeypatch):
@@ -169,6 +169,10 @@ def test_a_model_or_its_export_is_read_from_any_place_in_s3(minio, table):
     minio.s3.upload_file(archive, minio.name, "model.tar.gz")
     for model in (f"{minio.root}/kept/best.ubj", f"{minio.root}/model.tar.gz", archive):
         assert predictions(model, table) == predictions(run, table)
+
+    like = gbdtlaunch.shard(table, like=f"{minio.root}/model.tar.gz")
+    assert like.manifest.encoding.inputs == gbdtlaunch.shard(table).manifest.encoding.inputs
+    assert gbdtlaunch.report(f"{minio.root}/model.tar.gz").to_dict()["run"] == run.id
 
     longer = gbdtlaunch.train(table, from_=f"{minio.root}/kept/best.ubj", rounds=2)
     minio.s3.upload_file(longer.model, minio.name, "kept/best.ubj")
