@@ -32,6 +32,7 @@ from ..store import open_storage, workspace
 from ..store.run_store import RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
+from ..tracking.export import MlflowExport, export_folder
 from . import table_jobs
 from .account import Export, export_model, upload_target, with_upload_key
 from .comparing import Difference, Subject
@@ -514,18 +515,22 @@ def load(model: Run | str | os.PathLike[str], **options: Unpack[Where]) -> "Mode
 def export(
     model: Run | str | os.PathLike[str],
     out: str | os.PathLike[str],
+    *,
+    format: Literal["sagemaker", "mlflow"] = "sagemaker",
     **options: Unpack[ExportOptions],
-) -> Export:
-    """Write an archive that AWS's XGBoost image serves, taking raw rows as `predict` does.
+) -> Export | MlflowExport:
+    """Package a model for AWS's XGBoost image or for MLflow, to take raw rows as `predict` does.
 
     It creates nothing on SageMaker.
 
     Args:
         model: A Run, its id, `@NAME`, or a model file or model.tar.gz, here or in s3://.
         out: A .tar.gz file, here or in s3://. A folder gets model.tar.gz.
+        format: With mlflow, `out` is a new folder, which `mlflow models serve` takes.
 
     Returns:
-        `archive`, its location, and `request`, the arguments of SageMaker's CreateModel.
+        `archive`, its location, and `request`, the arguments of SageMaker's CreateModel. For
+        MLflow, `folder`.
 
     Raises:
         Refused: The image is too old for the model, or an option has a fault.
@@ -535,5 +540,8 @@ def export(
     """
     machine.require_xgboost()
     spec, store = build_spec(options), open_store(options)
+    if format not in ("sagemaker", "mlflow"):
+        raise Refused(f"there is no format {format!r}", "format", "Choose sagemaker or mlflow.")
+    write = export_folder if format == "mlflow" else export_model
     with aws_errors_as_refused():
-        return export_model(find_model(model, store), os.fspath(out), spec, store)
+        return write(find_model(model, store), os.fspath(out), spec, store)

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -9,12 +9,18 @@ from ..output import show
 def export(
     model: Annotated[str, typer.Argument(metavar="RUN|MODEL", help="A run's id or a model file.")],
     out: Annotated[
-        str, typer.Option(metavar="FILE|s3://...", help="The archive, such as model.tar.gz.")
+        str,
+        typer.Option(
+            metavar="FILE|s3://...", help="The archive, such as model.tar.gz, or MLflow's folder."
+        ),
     ],
+    format: Annotated[
+        Literal["sagemaker", "mlflow"], typer.Option(help="What is to serve the model.")
+    ] = "sagemaker",
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Package a model for AWS's XGBoost image, to answer raw rows. No endpoint is created."""
+    """Package a model to answer raw rows in AWS's XGBoost image or MLflow. Nothing is deployed."""
     from ...api import verbs
 
-    show(verbs.export(model, out=out, **options), as_json)
+    show(verbs.export(model, out=out, format=format, **options), as_json)

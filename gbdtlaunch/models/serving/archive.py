@@ -34,9 +34,14 @@ def code() -> Bundle:
 
 def bundle(content: bytes, predictor: Predictor) -> Bundle:
     """Only the model is at the top, as the image's algorithm mode loads every file found there."""
+    return code().within("code") | data_files(content, predictor)
+
+
+def data_files(content: bytes, predictor: Predictor) -> dict[str, bytes]:
+    """What `handler.model_fn` reads."""
     files = {handler.MODEL_FILE: content, checks.CHECKS_FILE: checks.record(predictor)}
     columns = predictor.about.encoding.required
     for zone in {column.timezone for column in columns if column.timezone}:
         rules = resources.files("tzdata") / "zoneinfo" / zone
         files[f"{handler.ZONES_FOLDER}/{zone}"] = rules.read_bytes()
-    return code().within("code") | files
+    return files
