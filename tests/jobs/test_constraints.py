@@ -37,7 +37,7 @@ def orders(rows=600):
 @pytest.fixture
 def dataset():
     orders().to_csv("data.csv", index=False)
-    return shard("data.csv", drop="note", shards=2)
+    return shard("data.csv", drop="note", shards=2, types={"when": "date"})
 
 
 def monotone(dataset, given, **params):

@@ -1,5 +1,6 @@
 """The features that one model makes of the same rows, from each thing that can hold them."""
 
+import datetime
 import json
 from dataclasses import replace
 from functools import partial
@@ -27,7 +28,10 @@ def model_of(table, released=False, **options):
     """
     schema = in_order(table, **options).manifest.encoding
     if released:
-        inputs = [replace(c, zoned=None, timezone=None, stored_zeros=None) for c in schema.inputs]
+        inputs = [
+            replace(c, zoned=None, timezone=None, stored_zeros=None, calendar=False)
+            for c in schema.inputs
+        ]
         schema = replace(schema, rules=2, inputs=inputs, decimals={})
     task = {"task": "regression", "objective": "reg:squarederror", "outputs": ["prediction"]}
     about = Description(
@@ -97,6 +101,21 @@ CONTAINERS = {name: partial(_transformed, as_table) for name, as_table in _TABLE
 CONTAINERS |= {name: partial(_served, *body) for name, body in _BODIES.items()}
 
 
+def with_calendars(model, rows):
+    """Add the calendar features, by Python's calendar, to rows of the model's other features."""
+    schema = Description.of(model.booster.attr(ATTRIBUTE), "").encoding
+
+    def calendar(days):
+        if days is None or np.isnan(days):
+            return [None] * 3
+        day = datetime.date(1970, 1, 1) + datetime.timedelta(int(days))
+        return [day.weekday(), day.day, day.timetuple().tm_yday]
+
+    dates = [schema.positions[each.name].start for each in schema.calendars]
+    return [[*row, *(n for at in dates for n in calendar(row[at]))] for row in rows]
+
+
 def assert_read_everywhere_as(model, rows, expected):
+    expected = with_calendars(model, expected)
     for name, read in CONTAINERS.items():
         np.testing.assert_array_equal(read(model, rows), np.float32(expected), err_msg=name)

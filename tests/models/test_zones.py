@@ -18,7 +18,7 @@ import gbdtlaunch
 from gbdtlaunch.data.preprocess.cells.zones import Clock
 from tests.data.preprocess.support import features, in_order, numbers, replayed, with_column
 from tests.handler import IMAGE
-from tests.models.containers import CONTAINERS, assert_read_everywhere_as, model_of
+from tests.models.containers import CONTAINERS, assert_read_everywhere_as, model_of, with_calendars
 from tests.support import refusal, write
 
 DENVER, HOUR = "America/Denver", 3600
@@ -63,7 +63,7 @@ def test_a_model_with_a_timezone_takes_both_forms_on_its_clock(trained, steps):
     for given in TIMES:
         assert_read_everywhere_as(model, rows(given), LOCAL)
         for frame in (typed(given), typed(given).to_dict("records")):
-            np.testing.assert_array_equal(model.transform(frame), LOCAL)
+            np.testing.assert_array_equal(model.transform(frame), with_calendars(model, LOCAL))
 
 
 @pytest.mark.parametrize("given", TIMES)
@@ -103,7 +103,8 @@ def test_a_child_keeps_the_timezone_that_it_was_given():
     assert "--timezone" in refusal(gbdtlaunch.train, table("zoned"), from_=parent).remedy
     assert "--timezone" in refusal(gbdtlaunch.train, in_order(table("zoned")), from_=parent).cause
     child = gbdtlaunch.train(table("zoned"), from_=parent, timezone=DENVER, rounds=1, threads=1)
-    np.testing.assert_array_equal(gbdtlaunch.load(child).transform(rows("zoned")), LOCAL)
+    model = gbdtlaunch.load(child)
+    np.testing.assert_array_equal(model.transform(rows("zoned")), with_calendars(model, LOCAL))
 
 
 def hour(batch):
@@ -199,7 +200,9 @@ def test_a_step_sees_the_same_hours_in_training_and_in_predict():
         assert features(in_order(table("zoned"), steps=[hour], **options)) == expected
         model = model_of(table("zoned"), steps=[hour], **options)
         for given in (table("zoned"), rows("zoned")):
-            np.testing.assert_array_equal(model.transform(given, steps=[hour]), expected)
+            np.testing.assert_array_equal(
+                model.transform(given, steps=[hour]), with_calendars(model, expected)
+            )
 
 
 WITHOUT_ZONES = """
@@ -218,4 +221,5 @@ def test_an_exported_model_needs_no_database_of_zones():
     with tarfile.open(exported.archive) as archive:
         archive.extractall("served", filter="data")
     command = [sys.executable, "-I", "-c", WITHOUT_ZONES, json.dumps(rows("zoned"))]
-    assert json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout) == LOCAL
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert found == with_calendars(model, LOCAL)

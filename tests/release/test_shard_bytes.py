@@ -61,6 +61,7 @@ def customers(draw):
         ]
 
 
+PLAIN_DATE = {"types": {"joined": "date"}}  # the upgrade step that leaves out calendar features
 CASES = {
     "floats": (floats, {}),
     "floats, held out": (floats, {"shards": 8, "validation": 0.2, "seed": 7}),
@@ -96,11 +97,13 @@ def shard_digests(dataset):
 def test_a_file_gives_the_same_shards(case):
     table, options = CASES[case]
     data = content(table)
-    dataset = gbdtlaunch.shard(write(data), **options)
+    dataset = gbdtlaunch.shard(write(data), **options, **(PLAIN_DATE if table is customers else {}))
     assert_kept("shards", case, {"input": digest(data)} | shard_digests(dataset))
 
 
 def test_a_compressed_file_gives_the_same_shards():
     data = content(customers)
-    dataset = gbdtlaunch.shard(write(gzip.compress(data), "data.csv.gz"), shards=4, validation=0.2)
+    dataset = gbdtlaunch.shard(
+        write(gzip.compress(data), "data.csv.gz"), shards=4, validation=0.2, **PLAIN_DATE
+    )
     assert_kept("shards", "customers, compressed", {"input": digest(data)} | shard_digests(dataset))

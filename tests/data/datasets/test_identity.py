@@ -45,7 +45,9 @@ def test_a_search_of_a_stream_gives_its_final_model_the_features_of_its_folds():
     options = {"split_by": "time", "folds": 2, "min_count": 5, "trials": 1, "rounds": 2}
     search = gbdtlaunch.tune(table.to_arrow().to_reader(), **options)
     features = [gbdtlaunch.Dataset(each).features for each in _datasets()]
-    assert features == [["time", "time_time", "shop"]] * 3
+    assert (
+        features == [["time", "time_time", "shop", "time_weekday", "time_day", "time_yearday"]] * 3
+    )
     assert gbdtlaunch.Dataset(search.best.to_dict()["dataset"]).label == "sales"
 
 

@@ -80,7 +80,7 @@ def test_a_typed_table_follows_one_of_text(first):
         {"kind": ["dog"], "w": 1, "town": "Rome", "zip": 7, "day": "2024-01-25", "price": "2.5"}
     )
     later = shard(frame, like=first.location, shards=1)
-    assert all_lines(later) == ["1,1,2,0,19747,2.5"]
+    assert all_lines(later) == ["1,1,2,0,19747,2.5,3,25,25"]
 
 
 @pytest.mark.parametrize(

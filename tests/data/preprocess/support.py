@@ -27,8 +27,10 @@ def read(content, **options):
 
 
 def numbers(dataset, channel="train"):
-    """Each row's values, with None where one is missing."""
-    rows = (line.split(",") for line in all_lines(dataset, channel))
+    """Each row's values but for calendar features, with None where one is missing."""
+    schema = dataset.manifest.encoding
+    width = len(schema.leading) + schema.calendar_start
+    rows = (line.split(",")[:width] for line in all_lines(dataset, channel))
     return [[None if cell == "nan" else float(cell) for cell in row] for row in rows]
 
 
@@ -49,7 +51,8 @@ def categories(dataset):
 
 
 def content(dataset):
-    return dataset.features, dataset.classes, categories(dataset), numbers(dataset)
+    names = dataset.features[: dataset.manifest.encoding.calendar_start]
+    return names, dataset.classes, categories(dataset), numbers(dataset)
 
 
 def noted(result, words):
@@ -78,9 +81,9 @@ def features(dataset):
 
 
 def replayed(dataset, source, **options):
-    """The features that `predict` makes of a table, with None where one is missing; its notices."""
+    """The features that `predict` makes of a table, as `features` gives them; and its notices."""
     files = SourceResolver(Path(), Account()).resolve([source])
     schema, tables = dataset.manifest.encoding, ids.unpack(dataset.id_tables() or "{}")
     reader = FeatureReader(files, DataSpec(**options), schema, False, Threads(Path()), tables)
-    rows = np.vstack([each.matrix for each in reader]).tolist()
+    rows = np.vstack([each.matrix for each in reader])[:, : schema.calendar_start].tolist()
     return [[None if cell != cell else cell for cell in row] for row in rows], reader.notices()

@@ -49,7 +49,7 @@ def test_the_time_of_day_gets_a_column_of_its_own():
     cells = ["2024-01-01 06:00:01.5", "2024-01-01T01:00:00+02:00", "1/13/2024 12:30 AM", ""]
     assert "--timezone" in refusal(read, with_column(cells)).remedy
     dataset = read(with_column(cells), timezone="UTC")
-    assert dataset.features == ["a", "a_time"]
+    assert dataset.features == ["a", "a_time", "a_weekday", "a_day", "a_yearday"]
     moments = [[19723, 21601.5], [19722, 82800], [19735, 1800], [None, None]]
     assert [row[1:] for row in numbers(dataset)] == moments
 
