@@ -1,7 +1,6 @@
 """What `--name KEY` stands for: `names/KEY.json` under a root, and the lease beside it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -19,7 +18,7 @@ _MAX_LENGTH = 200  # a file's name has at most 255 bytes, and a temporary one is
 class NamedInput(Frozen):
     """What an option such as DATA named, and a fingerprint of each of its files."""
 
-    given: list[str]  # paths, globs or locations. A stream is stored as its kind
+    given: list[str]  # paths, globs or locations. A stream or a frame is stored as its kind
     files: list[tuple[str, str]] | None  # name and fingerprint; None if they were not read
 
 
@@ -37,7 +36,8 @@ class NameRecord(Record):
     location: str | None = None  # of the run, a search's run, or a sweep's study
     dataset: str | None = None
     config: dict[str, Any] | None = None  # resolved, so that another process can start the run
-    state: Literal["planned", "started", "refused"] = "planned"
+    # A sweep has `ended` once its launcher has seen every point end.
+    state: Literal["planned", "started", "ended", "refused"] = "planned"
     revision: int = 0  # keeps an ETag from ever coming back
 
 
@@ -58,19 +58,18 @@ class Name:
     def location(self) -> str:
         return self._storage.uri(self._file)
 
-    @contextmanager
-    def lease(self) -> Iterator[None]:
+    def lease(self) -> AbstractContextManager[object]:
         """Wait for other launchers of this name. A killed one's lease ends by itself."""
-        lock = f"{self._stem}.lock"
-        if isinstance(self._storage, S3Prefix):
-            with leases.wait_for(self._storage, lock):
-                yield
-            return
-        assert self._storage.local_path
-        if is_held(path := self._storage.local_path / lock):
-            log.info("Waiting for another command that is launching %s.", self.key)
-        with file_lock(path):
-            yield
+        lock, storage = f"{self._stem}.lock", self._storage
+        held: AbstractContextManager[object]
+        if isinstance(storage, S3Prefix):
+            is_taken, held = storage.exists(lock), leases.wait_for(storage, lock)
+        else:
+            assert storage.local_path
+            is_taken, held = is_held(path := storage.local_path / lock), file_lock(path)
+        if is_taken:
+            log.info("Waiting for another command that holds the name %s.", self.key)
+        return held
 
     def read(self) -> NameRecord | None:
         if isinstance(self._storage, S3Prefix):

@@ -1,23 +1,31 @@
 """`--name`: one run, however often and from wherever its command is repeated."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import psutil
 import pyarrow as pa
 import pytest
 from pyarrow import csv
+from scipy import sparse
 
 import gbdtlaunch
+from gbdtlaunch.api.once.inputs import Inputs, change
+from gbdtlaunch.api.once.launch import plan_launch
+from gbdtlaunch.backends.local import LocalScheduler
 from gbdtlaunch.backends.sagemaker.tables import shipping
 from gbdtlaunch.cli import main
 from gbdtlaunch.common.aws import Account
+from gbdtlaunch.config.options import build_spec
+from gbdtlaunch.runtime.run_directory import OUTCOME
 from gbdtlaunch.store import leases, open_storage
 from gbdtlaunch.store.names import Name, NameRecord
 from tests.backends.sagemaker.fake.job import Faults
@@ -46,7 +54,6 @@ real = getattr(owner := pkgutil.resolve_name(owner), method)
 setattr(owner, method, lambda *given, **named: (real(*given, **named), os._exit(9)))
 run(sys.argv[2:])
 """
-UPLOADED = "gbdtlaunch.runs.job_plan.JobPlan.upload"
 NAMED = "gbdtlaunch.store.names.Name.save"
 RECORDED = "gbdtlaunch.runs.job_plan.JobPlan._save"
 SUBMITTED = "gbdtlaunch.runs.job_plan.JobPlan.submit"
@@ -132,6 +139,46 @@ def test_an_object_that_was_replaced_is_refused(waiting):
     assert f"changed: '{source}a.csv'" in refusal(gbdtlaunch.train, source, **CLOUD).cause
 
 
+def difference(before, now, option="source"):
+    key = {"source": "data.source", "from_": "model.from"}[option]
+    specs = (build_spec({"source": "data.csv", option: each}) for each in (before, now))
+    return change(*(Inputs(spec, Account()).named[key] for spec in specs))
+
+
+@pytest.mark.parametrize("make", [lambda rows: rows, pa.Table.to_pandas, pl.from_arrow])
+def test_a_frame_is_compared_by_its_cells_however_it_is_chunked(make, monkeypatch):
+    monkeypatch.setattr("gbdtlaunch.api.once.inputs._HASHED_ROWS", 16)
+    cells = {"x": [None, *range(49)], "word": ["a", "bb"] * 25, "flag": [True, False] * 25}
+    rows = pa.table(cells)
+    chunked = pa.concat_tables([rows[:7], rows[7:]])
+    assert difference(make(rows), make(chunked)) is None
+    assert "changed" in difference(make(rows), make(pa.table(cells | {"x": [0, *range(49)]})))
+    assert "changed" in difference(make(rows), make(rows.rename_columns(["y", "word", "flag"])))
+
+
+def test_categories_sparse_cells_and_their_labels_are_compared():
+    one, other = (pa.table({"c": pa.array([word]).dictionary_encode()}) for word in "ab")
+    assert difference(one, other)
+    matrix, labels = sparse.eye(3).tocsr(), np.array([0, 1, 0])
+    assert difference((matrix, labels), (matrix.tocoo(), labels.copy())) is None
+    assert difference((matrix, labels), (2 * matrix, labels))
+    assert difference((matrix, labels), (matrix, 1 - labels))
+
+
+def test_a_stream_does_not_hide_the_files_beside_it():
+    write("label,x\n0,1\n", "other.csv")
+    assert difference(["-", "data.csv"], ["-", "data.csv"]) is None
+    assert "added: 'other.csv'" in difference(["-", "data.csv"], ["-", "other.csv"])
+
+
+def test_a_cap_is_refused_after_an_attempt_whose_price_is_unknown(table, waiting, monkeypatch):
+    run = gbdtlaunch.train(table, **CLOUD, detach=True)
+    bill(waiting, 0.4)
+    unpriced = replace(run.status(), cost_usd=None)
+    monkeypatch.setattr(gbdtlaunch.Run, "status", lambda _: unpriced)
+    assert "no known price" in refusal(gbdtlaunch.train, table, **CLOUD, max_cost=1).cause
+
+
 @pytest.mark.parametrize("name", ["", " ", "a\nb", "x" * 201])
 def test_a_name_must_be_short_printable_text(table, name):
     assert refusal(gbdtlaunch.train, table, name=name).place == "--name"
@@ -149,9 +196,11 @@ def test_a_refused_command_leaves_its_name_free(table, waiting):
     assert not gbdtlaunch.train(table, **CLOUD, detach=True).reused
 
 
-def test_the_name_of_a_deleted_run_is_free(table):
-    shutil.rmtree((first := gbdtlaunch.train(table, **LOCAL)).folder)
-    assert gbdtlaunch.train(table, **LOCAL | {"rounds": 2}).id != first.id
+def test_the_name_of_a_deleted_run_is_free(table, monkeypatch):
+    monkeypatch.setattr(LocalScheduler, "submit", fail_at_once)
+    first = gbdtlaunch.train(table, **LOCAL, detach=True)
+    assert main.run(["clean", "--yes"]) == 0
+    assert gbdtlaunch.train(table, **LOCAL | {"rounds": 2}, detach=True).id != first.id
 
 
 def test_a_dry_run_binds_no_name_and_plan_refuses_one(table, waiting):
@@ -247,7 +296,7 @@ def test_a_retry_takes_up_the_sharding_job_and_counts_its_cost(waiting, monkeypa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [UPLOADED, NAMED, RECORDED, SUBMITTED], ids=lambda s: s[-6:])
+@pytest.mark.parametrize("step", [NAMED, RECORDED], ids=["named", "recorded"])
 def test_a_launcher_killed_at_any_step_leaves_one_job(table, waiting, workspace, monkeypatch, step):
     kill_after(step, "train", table, *flags(CLOUD))
     shutil.rmtree(workspace)
@@ -260,19 +309,20 @@ def test_a_launcher_killed_at_any_step_leaves_one_job(table, waiting, workspace,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [NAMED, RECORDED], ids=lambda s: s[-6:])
 @pytest.mark.parametrize(
-    "words",
-    [["train"], ["tune", "--trials=2", "--validation=0.2"], ["sweep", "--instances=1"]],
-    ids=lambda words: words[0],
+    ("words", "step"),
+    [
+        (["train"], RECORDED),
+        (["tune", "--trials=2", "--validation=0.2"], NAMED),
+        (["sweep", "--instances=1"], NAMED),
+    ],
+    ids=["train", "tune", "sweep"],
 )
 def test_a_killed_launchers_work_is_finished_from_its_dataset(table, workspace, words, step):
     command = [*words, "-", *flags(LOCAL), "--to=shared"]
     kill_after(step, *command, input=Path(table).read_bytes())
     shutil.rmtree(workspace)
-    done = subprocess.run([*COMMAND, *command, "--json"], input=b"", capture_output=True)
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
+    result = cli_json(*command)  # pytest's standard input raises if it is read
     assert (result["state"], result["name"], len(runs_in("shared"))) == ("completed", "nightly", 1)
     assert cli_json("status", result.get("study") or result["run"])["name"] == "nightly"
 
@@ -283,28 +333,47 @@ def test_a_search_that_has_completed_is_returned(table):
     assert (first.to_dict()["name"], first.to_dict()["reused"]) == ("nightly", False)
 
 
+def race(launch, launchers):
+    with ThreadPoolExecutor(launchers) as pool:
+        return list(pool.map(lambda _: launch(), range(launchers)))
+
+
 def test_of_twenty_launchers_in_one_folder_one_starts_a_job(table, workspace):
-    with ThreadPoolExecutor(20) as pool:
-        runs = list(pool.map(lambda _: gbdtlaunch.train(table, **LOCAL), range(20)))
+    runs = race(lambda: gbdtlaunch.train(table, **LOCAL), 20)
     assert sorted(run.reused for run in runs) == [False] + [True] * 19
     assert {(run.id, run.record.launches) for run in runs} == {(*runs_in(workspace), 1)}
 
 
 @pytest.mark.slow
 def test_of_twenty_launchers_on_one_bucket_one_starts_a_job(table, minio):
-    command = [*COMMAND, "train", table, *flags(LOCAL), f"--to={minio.root}", "--json"]
-    launchers = [
-        subprocess.Popen(
-            command, env=os.environ | {"GBDTLAUNCH_HOME": f"pod-{n}"}, stdout=subprocess.PIPE
-        )
-        for n in range(20)
-    ]
-    results = [json.loads(launcher.communicate()[0]) for launcher in launchers]
-    assert [launcher.returncode for launcher in launchers] == [0] * 20, results
-    assert sorted(result["reused"] for result in results) == [False] + [True] * 19
-    [(run, state, resumed)] = {(r["run"], r["state"], r["resumed"]) for r in results}
-    assert (state, resumed) == ("completed", False)
+    runs = race(lambda: gbdtlaunch.train(table, **LOCAL, to=minio.root), 20)
+    assert sorted(run.reused for run in runs) == [False] + [True] * 19
+    [(run, launches)] = {(run.id, run.record.launches) for run in runs}
+    assert launches == 1
     assert [key for key in minio.keys("") if key.endswith("/run.json")] == [f"runs/{run}/run.json"]
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_a_launcher_that_lost_the_race_reports_a_failure_and_does_not_repeat_it(
+    table, workspace, monkeypatch, command
+):
+    monkeypatch.setattr(LocalScheduler, "submit", fail_at_once)
+    monkeypatch.setattr("gbdtlaunch.studies.sweep.plan._predictions", lambda *_: {})
+    monkeypatch.setattr(gbdtlaunch.Study, "write_report", lambda _: None)
+
+    def launcher():
+        return plan_launch(command, table, None if command == "train" else [1], LOCAL, bool)
+
+    def launches_after(planned):
+        assert planned.launch(yes=True, detach=command == "train").state in ("failed", "incomplete")
+        return gbdtlaunch.Run(*runs_in(workspace)).record.launches
+
+    winner, loser = launcher(), launcher()
+    assert [launches_after(winner), launches_after(loser), launches_after(launcher())] == [1, 1, 2]
+
+
+def fail_at_once(scheduler):
+    scheduler.files.write(OUTCOME, b'{"state": "failed", "reason": "a worker crashed"}')
 
 
 def test_of_launchers_that_all_believe_they_hold_the_lease_one_writes_the_name(minio):

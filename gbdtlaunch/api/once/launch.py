@@ -15,16 +15,17 @@ from ...common.aws import Account, aws_errors_as_refused
 from ...common.console import announce, log
 from ...config.layers import Layer, merged
 from ...config.options import spec_of
-from ...config.stored import stored_config
+from ...config.spec import Spec
 from ...data.datasets.dataset import is_dataset
+from ...jobs.status import ENDED
 from ...runs.ending import open_store
 from ...runs.job import TaskJob, stop_on_interrupt
 from ...runs.job_plan import JobPlan, check_consent
 from ...runs.plan import Plan, plan_resume
 from ...runs.run import Run, RunFailed
-from ...store.layout import LAUNCH_LOCK
+from ...store.layout import LAUNCH_LOCK, SUPERVISOR_LOCK
 from ...store.names import Name, NameRecord
-from ...store.run_store import RunStore
+from ...store.run_store import RunFiles, RunStore
 from ...studies.search.plan import SearchPlan
 from ...studies.search.search import Search
 from ...studies.sweep.plan import NewSweep, SweepPlan
@@ -94,14 +95,12 @@ class NamedLaunch:
 
     def launch(self, yes: bool, detach: bool = False) -> Run | Search | Study:
         if self._record.command == "sweep":
-            with (
-                self._ledger.leased()
-            ):  # a sweep needs its launcher to the end, to start the points
+            with self._ledger.leased():  # to the end, as the launcher starts the points
                 return self._sweep()
         with stop_on_interrupt(self._to_stop_or_name):
             while True:
                 with self._ledger.leased():
-                    view = self._run_or_search()
+                    view = self._run_or_search(detach)
                 try:
                     return view if detach else view.wait()
                 except RunFailed as failure:
@@ -117,13 +116,15 @@ class NamedLaunch:
     def _can_start_as_planned(self) -> bool:
         """Whether an earlier launcher stored a plan, whose Dataset is still there."""
         if can_start := is_dataset(self._record.dataset, self._account):
-            self._request.announce_unread()
+            self._request.inputs.announce_unread()
         return can_start
 
     # A run or a search
 
-    def _run_or_search(self) -> Run | Search:
+    def _run_or_search(self, detach: bool) -> Run | Search:
         files = self._ledger.stored()
+        if files and detach:  # nothing will follow the run, to find that its machine is lost
+            files.is_surely_leased(SUPERVISOR_LOCK)
         self._followed = run = self._take_up(Run(files)) if files else self._start()
         if self._record.state != "started":
             self._ledger.save(state="started")
@@ -147,31 +148,28 @@ class NamedLaunch:
         plan = planned.plan if isinstance(planned, SearchPlan) else planned
         self._get_consent(planned)
         plan.upload()  # a retry on another machine needs the Dataset
-        config = {name: part for name, part in plan.spec.to_dict().items() if name != "version"}
-        self._ledger.save(
-            location=self._ledger.reference_to(plan.files),
-            dataset=plan.record.dataset,
-            config=config,
-            state="planned",
-        )
+        self._save_plan(plan.files, plan.record.dataset, plan.spec)
         return self._submit(planned)
 
     def _take_up(self, run: Run) -> Run:
         self._followed = run
-        self._request.announce_unread()
-        if (state := run.state) == "stopping":
-            state = run.follow().state
-        if state not in ("failed", "stopped"):
+        self._request.inputs.announce_unread()
+        _await_launcher(run.files)
+        if (status := run.status()).state == "stopping":
+            status = run.follow()
+        if (state := status.state) not in ("failed", "stopped"):
             doing = "has completed" if state == "completed" else "is going; attaching to it"
             log.info("%s is %s, which %s.", self._name.key, run.record.resume_id, doing)
             run.adopt()
+            return run
+        if self._ledger.was_launched_meanwhile and status.reason != VANISHED:
             return run
         log.info("%s is %s, which %s; resuming it.", self._name.key, run.record.resume_id, state)
         self._followed = None
         with self._ledger.explaining_the_cap():
             planned = plan_resumption(run, self._changes(run))
         self._get_consent(planned)
-        self._ledger.save()  # the cap may have been raised
+        self._ledger.save()  # for the cap, and so that racing commands see this attempt
         return self._submit(planned)
 
     def _submit(self, planned: Planned[Any]) -> Run:
@@ -184,10 +182,12 @@ class NamedLaunch:
 
     def _sweep(self) -> Study:
         if files := self._ledger.stored():
-            self._request.announce_unread()
+            self._request.inputs.announce_unread()
             study = self._continue_sweep(Study(files))
         else:
             study = self._start_sweep()
+        if self._record.state != "ended":
+            self._ledger.save(state="ended")
         study.reused = bool(files)
         return study
 
@@ -201,33 +201,32 @@ class NamedLaunch:
         self._get_consent(planned)
         for plan in {plan.record.dataset: plan for plan in planned.plans}.values():
             plan.upload()
-        study = planned.open()  # its record fixes the id of every point
-        self._workspace.register(study.files)
-        self._ledger.save(
-            location=self._ledger.reference_to(study.files),
-            dataset=study.record.dataset,
-            config=stored_config(study.files),
-            state="started",
-        )
+        self._save_plan(planned.files, planned.plans[0].record.dataset, planned.spec)
+        self._workspace.register(planned.open().files)  # its record fixes the id of every point
+        self._ledger.save(state="started")
         return planned.launch(yes=True)
 
     def _continue_sweep(self, study: Study) -> Study:
-        with study.files.lease(LAUNCH_LOCK):  # waits for `resume`, or for a killed launcher's lease
-            self._workspace.register(study.files)
+        _await_launcher(study.files)
+        self._workspace.register(study.files)
         log.info("%s is %s, which is %s.", self._name.key, study.id, state := study.state)
-        if state == "completed":
+        has_just_ended = self._record.state == "ended" and self._ledger.was_launched_meanwhile
+        if state == "completed" or has_just_ended:
             if not study.report:
                 study.write_report()
             return study
-        for run in study.runs:
-            if self._record.max_cost or not run.billed:  # its cost, or its fate, is not yet known
-                run.adopt()
-                run.follow()
+        for run in (runs := study.runs):
+            _await_launcher(run.files)
+            run.adopt()
+        with stop_on_interrupt(lambda: [r for r in runs if r.billed and r.state not in ENDED]):
+            for run in runs:
+                if self._record.max_cost or not run.billed:  # its cost or fate is not yet known
+                    run.follow()
         with self._ledger.explaining_the_cap():
             planned = plan_resumption(study, self._changes(study))
         assert isinstance(planned, SweepPlan)
         self._get_consent(planned)
-        self._ledger.save()
+        self._ledger.save(state="started")
         return planned.launch(yes=True)
 
     # Planning, for all three
@@ -241,6 +240,11 @@ class NamedLaunch:
             )
             announce([notice])
         return planned
+
+    def _save_plan(self, files: RunFiles, dataset: str, spec: Spec) -> None:
+        config = {name: part for name, part in spec.to_dict().items() if name != "version"}
+        location = self._ledger.reference_to(files)
+        self._ledger.save(location=location, dataset=dataset, config=config, state="planned")
 
     def _sharded_first(self, layer: Layer, store: RunStore) -> Layer:
         """Take up the name's sharding job, or record a new one before it starts."""
@@ -271,3 +275,10 @@ class NamedLaunch:
     def _get_consent(self, planned: Planned[Any]) -> None:
         consent = self._approve(planned) or self._record.max_cost
         check_consent(planned.billed, consent, planned.max_cost_usd)
+
+
+def _await_launcher(files: RunFiles) -> None:
+    """Wait for a launch in progress. A killed launcher's lease makes its job look alive."""
+    if files.is_leased(LAUNCH_LOCK):
+        with files.lease(LAUNCH_LOCK):
+            pass

@@ -23,6 +23,15 @@ class Ledger:
         self._store, self._name, self._request = store, name, request
         self._spent_usd = 0.0
         self.record = self._read()
+        self._first_revision = self.record.revision
+
+    @property
+    def was_launched_meanwhile(self) -> bool:
+        """Whether another command has made an attempt since this one began.
+
+        The two then raced, and this one reports that attempt's end and does not make another.
+        """
+        return self.record.revision != self._first_revision
 
     @contextmanager
     def leased(self) -> Iterator[None]:
@@ -42,7 +51,7 @@ class Ledger:
         if stored is None:
             return asked
         has_run = bool(stored.location and self.open(stored.location).record_name)
-        if stored.state == "started" and not has_run:  # `clean` has deleted it
+        if stored.state in ("started", "ended") and not has_run:  # `clean` has deleted it
             return asked
         if stored.state == "refused" and not has_run and self._request.differences(stored):
             return asked.model_copy(update={"earlier_cost_usd": self._sharding_cost(stored)})
@@ -82,7 +91,13 @@ class Ledger:
         if (cap := self.record.max_cost) is None:
             return None
         runs = subject.runs if isinstance(subject, Study) else [subject] if subject else []
-        training = sum(run.status().cost_usd or 0 for run in runs)
+        statuses = [run.status() for run in runs]
+        if any(each.billable_seconds and each.cost_usd is None for each in statuses):
+            cause = (
+                f"an attempt under {self._name.key!r} had no known price, so no cap can cover it"
+            )
+            raise Refused(cause, "--max-cost", "Limit this attempt with --max-runtime instead.")
+        training = sum(each.cost_usd or 0 for each in statuses)
         self._spent_usd = self._sharding_cost(self.record) + training
         if self._spent_usd >= cap:
             raise Refused("nothing is left", "--max-cost", "Raise it.")

@@ -34,7 +34,7 @@ class SweepPlan:
     """The runs to start, and the running ones to adopt. All are planned before any starts."""
 
     def __init__(self, files: RunFiles, plans: Sequence[Plan], adopted: Sequence[Run] = ()) -> None:
-        self._files, self.plans, self._adopted = files, list(plans), list(adopted)
+        self.files, self.plans, self._adopted = files, list(plans), list(adopted)
         self._notices = list(dict.fromkeys(n for plan in plans for n in plan.record.notices))
         announce(self._notices)
 
@@ -60,13 +60,13 @@ class SweepPlan:
         with aws_errors_as_refused():
             for plan in self.plans:
                 plan.config.planner.create_root()
-        with self._files.lease(LAUNCH_LOCK):
+        with self.files.lease(LAUNCH_LOCK):
             study = self.open()
             log.info("Study %s", study.id)
-            self._files.delete(STOP)
+            self.files.delete(STOP)
             try:
-                names = {self._files.follow(p.run).id: p.variant for p in study.record.points}
-                run_all(self.plans, self._adopted, self._files, names)
+                names = {self.files.follow(p.run).id: p.variant for p in study.record.points}
+                run_all(self.plans, self._adopted, self.files, names)
             except BaseException as interruption:
                 if study.runs:
                     interruption.add_note(
@@ -77,13 +77,13 @@ class SweepPlan:
                         study.write_report()
                         log.warning("The points so far are in %s", study.report)
                 elif isinstance(interruption, Refused):
-                    self._files.discard()
+                    self.files.discard()
                 raise
         study.write_report()
         return study
 
     def open(self) -> Study:
-        return Study(self._files)
+        return Study(self.files)
 
     def to_dict(self) -> dict[str, Any]:
         data_notices = [notice for plan in self.plans for notice in plan.dataset.notices]
@@ -126,7 +126,7 @@ class NewSweep(SweepPlan):
             for factor in specs[name].factors
             for instances in specs[name].instance_counts
         ]
-        self._spec = _study_spec(requested, list(configs.values()))
+        self.spec = _study_spec(requested, list(configs.values()))
         files = next(iter(configs.values())).new_study(workspace.new_id("study"))
         super().__init__(files, [plan for _, plan in self._points])
         scorings = [Scoring.of(plan.record.loss, plan.spec.to_dict()) for plan in self.plans]
@@ -139,8 +139,8 @@ class NewSweep(SweepPlan):
 
     def open(self) -> Study:
         """Write the study's record, unless an earlier call has."""
-        if self._files.exists(STUDY_RECORD):
-            return Study(self._files)
+        if self.files.exists(STUDY_RECORD):
+            return Study(self.files)
         first = self.plans[0].record
         losses = {plan.record.loss for plan in self.plans}
         predictions = _predictions(self.plans, self.plans[0].config.store)
@@ -148,11 +148,11 @@ class NewSweep(SweepPlan):
             for plan in self.plans:
                 plan.config.planner.create_root()
                 plan.config.planner.upload(plan.dataset)
-        store_config(self._files, self._spec)
+        store_config(self.files, self.spec)
         record = StudyRecord(
-            id=self._files.id,
-            owner=owners.caller(self._files.store.storage),
-            name=self._spec.cluster.name,
+            id=self.files.id,
+            owner=owners.caller(self.files.store.storage),
+            name=self.spec.cluster.name,
             dataset=first.dataset,
             loss=first.loss if len(losses) == 1 else "loss",
             setting=" and ".join(
@@ -163,14 +163,14 @@ class NewSweep(SweepPlan):
                 self._planned(name, plan, predictions.get(plan.id)) for name, plan in self._points
             ],
         )
-        self._files.create(STUDY_RECORD, record)
-        return Study(self._files)
+        self.files.create(STUDY_RECORD, record)
+        return Study(self.files)
 
     def _planned(self, variant: str, plan: Plan, expected: Figures | None) -> PlannedPoint:
         return PlannedPoint(
             instances=plan.record.cluster.instances,
             factor=plan.record.cluster.factor,
-            run=self._files.reference_to(plan.files),
+            run=self.files.reference_to(plan.files),
             variant=variant,
             config=plan.spec.to_dict(),
             predicted_seconds=expected["seconds"].value if expected else None,
