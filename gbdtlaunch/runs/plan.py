@@ -29,7 +29,16 @@ from ..jobs.training.spec import JobSpec
 from ..models import metadata
 from ..models.categories import category_names, non_ascii_notices
 from ..runtime.objectives.objective import objective_of
-from ..runtime.run_directory import ID_TABLES, MODEL, OUTCOME, PARENT, RESTARTS, STOP, report_name
+from ..runtime.run_directory import (
+    ID_TABLES,
+    MODEL,
+    OUTCOME,
+    PARENT,
+    RESTARTS,
+    SAMPLE,
+    STOP,
+    report_name,
+)
 from ..store import workspace
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
@@ -165,6 +174,9 @@ class Plan(JobPlan[Run]):
                 dataset = Dataset.at(self.record.dataset, Account(cluster.profile, cluster.region))
             if id_tables := dataset.id_tables():  # the Dataset may be gone when the run ends
                 self.files.write(ID_TABLES, id_tables)
+            parent = self.config.training.parent
+            if sample := self.dataset.sample(parent.profile if parent else None):
+                self.files.write(SAMPLE, sample)
         super()._start()
 
     def _write_inputs(self) -> None:

@@ -29,8 +29,9 @@ DOWNLOADS = "downloads"  # in the workspace: models that were given as s3:// or 
 
 _STAMP = r"\d{8}-\d{6}-[0-9a-f]{6}"
 _SHARDS = r"(train|validation|factor-\d+/train)/(copy-\d+-)?part-\d{5}\.(csv|f32|sparse|libsvm)"
+_DATASET_FILES = rf"(manifest|id-tables|owner)\.json|rejected\.jsonl|sample\.npz|{_SHARDS}"
 _RUN_FILES = (
-    r"(run|job|tracker|outcome|result|restarts|id-tables)\.json|config\.yaml"
+    r"(run|job|tracker|outcome|result|restarts|id-tables)\.json|config\.yaml|sample\.npz"
     r"|(model(-corrected)?|parent)\.ubj|xgboost-model"
     r"|report\.html|(checkpoints/)?checkpoint(-\d+)?\.zip|code/sourcedir\.tar\.gz|launch\.lock"
     r"|(end|mlflow)\.(json|lock)|stop|supervisor\.(lock|log)|workers/\d+\.(json|log)"
@@ -50,7 +51,7 @@ _STUDY_FILES = (
 _OURS = [
     re.compile(rf"({folder})/({files}|{re.escape(CACHE_RECORD)})")
     for folder, files in [
-        (r"datasets/[0-9a-f]{16}", rf"(manifest|id-tables|owner)\.json|rejected\.jsonl|{_SHARDS}"),
+        (r"datasets/[0-9a-f]{16}", _DATASET_FILES),
         (rf"runs/run-{_STAMP}", _RUN_FILES),
         (rf"runs/(?:shard|predict)-{_STAMP}", _TABLE_JOB_FILES),
         (r"runs/wheels-[0-9a-f]{16}", r"wheels\.txt|[\w.+-]+\.whl"),
