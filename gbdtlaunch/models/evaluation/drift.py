@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..predicting.drift_report import ColumnDrift, Drift
 from ..predicting.predictor import Predictor
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 4096, 512, 2**19
+_parsed = lru_cache(2)(Profile.from_json)
 
 
 @dataclass
@@ -103,14 +105,14 @@ def _stacked(first: Any, second: Any) -> Any:
 
 def require_profile(predictor: Predictor) -> None:
     """Refuse `--fail-on-drift` where it could only pass."""
-    if _read_profile(predictor) is None:
+    if read_profile(predictor) is None:
         cause = "the model has no profile of its training rows to compare the table with"
         remedy = "Train it again from its table with this release, or leave the option out."
         raise Refused(cause, "--fail-on-drift", remedy)
 
 
 def measure_drift(predictor: Predictor, table: TableSample) -> Drift:
-    if (profile := _read_profile(predictor)) is None:
+    if (profile := read_profile(predictor)) is None:
         return Drift()
     if not table.rows:
         return Drift([])
@@ -120,10 +122,10 @@ def measure_drift(predictor: Predictor, table: TableSample) -> Drift:
     return Drift(comparison.columns(profile.features), comparison.predictions(profile.outputs))
 
 
-def _read_profile(predictor: Predictor) -> Profile | None:
+def read_profile(predictor: Predictor) -> Profile | None:
     attribute = predictor.booster.attr(ATTRIBUTE)
     try:
-        return Profile.from_json(attribute) if attribute else None
+        return _parsed(attribute) if attribute else None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         cause = "the file is damaged (its profile cannot be read)"
         raise Refused(cause, "the model", RESTORE_IT) from None

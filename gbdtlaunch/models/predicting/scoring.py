@@ -21,7 +21,7 @@ from ...data.readers.table import Split
 from ...data.sources.resolver import SourceResolver
 from ...store import open_storage, workspace
 from ...store.overwriting import check_output
-from ..evaluation.drift import measure_drift
+from ..evaluation.drift import measure_drift, read_profile
 from .output import output_path, write_predictions
 from .parts import PartFolder, Tally, names_folder, runs_of
 from .predictions import Predictions
@@ -38,6 +38,7 @@ def predict_table(
 ) -> Predictions:
     account = Account(spec.cluster.profile, spec.cluster.region)
     target = _target(out, spec.cluster, account, overwrite)
+    read_profile(results.predictor)  # refuses a damaged one before anything is written
     whole = Tally(results.new_scorer())
     kept: Any = target
     with workspace.temporary() as scratch:

@@ -34,12 +34,12 @@ def with_profile(content: bytes | bytearray, sample_file: Path) -> bytes | bytea
 def profile_of(model: xgboost.Booster, sample: Sample) -> Profile:
     """A continued model is profiled on its new rows.
 
-    If those cover less time than its parent's, the parent knows better how days differ.
+    If those are fewer than its parent's, or have no time, the parent knows better how days differ.
     """
     periods = Periods.of(sample.times, sample.times_are_days)
-    span = periods.span if periods else 0.0
+    timed_rows = sample.training_rows if periods else 0
     parent = Profile.from_json(sample.parent_profile) if sample.parent_profile else None
-    if parent and parent.time_span <= span:
+    if parent and parent.timed_rows <= timed_rows:
         parent = None
     earlier = {each.position: each for each in parent.features} if parent else {}
     chosen = [(each, place) for each in sample.inputs for place in _positions(each, model)]
@@ -52,8 +52,8 @@ def profile_of(model: xgboost.Booster, sample: Sample) -> Profile:
         _output(values, sample.trained, periods, parent.outputs[number] if parent else None)
         for number, values in enumerate(_predictions(model, sample).T)
     ]
-    span = parent.time_span if parent else span
-    return Profile(features, outputs, sample.training_rows, sample.group_size, span)
+    timed_rows = parent.timed_rows if parent else timed_rows
+    return Profile(features, outputs, sample.training_rows, sample.group_size, timed_rows)
 
 
 def profiled_outputs(values: NDArray[np.float32], has_classes: bool) -> NDArray[np.float32]:

@@ -19,7 +19,6 @@ _STANDARD_ERRORS = 4  # by which periods must differ, before that is taken for m
 @dataclass(frozen=True)
 class Periods:
     numbers: NDArray[np.intp]  # of each row's period
-    span: float  # from the first time to the last
 
     @classmethod
     def of(cls, times: NDArray[np.float64] | None, are_days: bool) -> "Periods | None":
@@ -29,7 +28,7 @@ class Periods:
         starts = np.unique(np.floor(known))
         if not (are_days and _FEWEST_DAYS <= len(starts) <= len(known) / _FEWEST_ROWS):
             starts = np.unique(known[:: max(len(known) // _STRETCHES, 2 * _FEWEST_ROWS)])
-        return cls(starts.searchsorted(times, side="right"), float(known[-1] - known[0]))
+        return cls(starts.searchsorted(times, side="right"))
 
     def spread_of_shares(self, bins: NDArray[Any], kept: Any = ..., trim: bool = True) -> float:
         """The largest standard deviation between periods of the share of a bin, or up to a bin.
@@ -44,9 +43,8 @@ class Periods:
 
     def spread_of_mean(self, values: NDArray[np.float64]) -> float:
         """The standard deviation between periods of the mean."""
-        numbers = self.numbers
-        sums, squares = (np.bincount(numbers, each)[:, None] for each in (values, values**2))
-        return _spread(np.bincount(numbers), sums, squares, trim=True)
+        sums, squares = (np.bincount(self.numbers, each)[:, None] for each in (values, values**2))
+        return _spread(np.bincount(self.numbers), sums, squares, trim=True)
 
 
 def _spread(rows: NDArray[Any], sums: NDArray[Any], squares: NDArray[Any], trim: bool) -> float:

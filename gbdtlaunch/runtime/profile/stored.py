@@ -32,7 +32,7 @@ class Profile:
     outputs: list[OutputProfile]
     training_rows: int
     group_size: float
-    time_span: float  # of the rows whose periods gave the usual shifts
+    timed_rows: int  # of the Dataset whose periods gave the usual shifts; 0 if none had a time
 
     def to_json(self) -> str:
         stored = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
