@@ -71,6 +71,7 @@ test-image: $(READY) .venv-image/ready
 
 test-faults: $(READY) $(MINIO)
 	$(BIN)/python -m experiments.faults.campaign --loopback --trials 9
+	$(BIN)/python -m experiments.faults.retries --trials 1 --racers 0 --seed 3
 
 # The tests of races in a bucket need a real S3 server. They use one on the PATH, if there is one.
 $(MINIO):

@@ -307,7 +307,8 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
     if case["objective"] == "cox" and not divides_trials:
         assert "survival:cox" in str(refusal(fit, options, instances=2))
         return
-    on_two = fit(options, instances=2)
+    on_two, retried = (fit(options | {"name": "nightly"}, instances=2) for _ in range(2))
+    assert retried.id == on_two.id
     assert_same_answers(gbdtlaunch.predict(on_two, table, steps=steps).to_dicts(), answers)
     assert on_two.metrics == pytest.approx(run.metrics, rel=1e-4)
 

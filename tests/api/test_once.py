@@ -71,6 +71,13 @@ def waiting(aws):
     return aws
 
 
+@pytest.fixture
+def failing(monkeypatch):
+    """The local backend, where a run fails before it starts any process."""
+    outcome = b'{"state": "failed", "reason": "a worker crashed"}'
+    monkeypatch.setattr(LocalScheduler, "submit", lambda self: self.files.write(OUTCOME, outcome))
+
+
 def flags(options):
     return [f"--{key}" if v is True else f"--{key}={v}" for key, v in options.items()]
 
@@ -112,37 +119,41 @@ def test_a_completed_run_is_returned_however_its_settings_are_spelt(table, works
     assert gbdtlaunch.replay(first).to_dict()["name"] is None
 
 
-def test_other_settings_and_other_files_are_refused_by_name(waiting):
+def test_other_settings_and_other_files_are_refused_by_name(failing):
     for part in "ab":
         write("label,x\n0,1\n1,2\n", f"parts/{part}.csv")
-    gbdtlaunch.train("parts", **CLOUD, detach=True)
+    gbdtlaunch.train("parts", **LOCAL, detach=True)
 
-    error = refusal(gbdtlaunch.train, "parts", **CLOUD | {"rounds": 4})
+    error = refusal(gbdtlaunch.train, "parts", **LOCAL | {"rounds": 4})
     assert error.place == "model.rounds"
     assert error.cause == "it is 4, and was 3 under the name 'nightly'"
-    assert "was used with train" in refusal(gbdtlaunch.sweep, "parts", **CLOUD).cause
+    assert "was used with train" in refusal(gbdtlaunch.sweep, "parts", **LOCAL).cause
 
     write("label,x\n0,1\n1,3\n", "parts/b.csv")
     write("label,x\n0,1\n1,2\n", "parts/c.csv")
-    error = refusal(gbdtlaunch.train, "parts", **CLOUD, params={"max_depth": 2}, seed=1)
+    error = refusal(gbdtlaunch.train, "parts", **LOCAL, params={"max_depth": 2}, seed=1)
     found = {problem.place: problem.cause for problem in error.problems}
     assert found.keys() == {"data.seed", "model.params.max_depth", "DATA"}
     assert "changed: 'parts/b.csv'; added: 'parts/c.csv'" in found["DATA"]
-    assert len(waiting.fake.jobs) == 1
+    assert len(runs_in(".gbdtlaunch")) == 1
 
 
-def test_an_object_that_was_replaced_is_refused(waiting):
-    waiting.beyond_the_stack = True
-    waiting.put("tables/a.csv", b"label,x\n0,1\n1,2\n")
-    gbdtlaunch.train(source := f"{waiting.root}/tables/", **CLOUD, detach=True)
-    waiting.put("tables/a.csv", b"label,x\n0,1\n1,3\n")
-    assert f"changed: '{source}a.csv'" in refusal(gbdtlaunch.train, source, **CLOUD).cause
+def test_an_object_is_compared_by_its_etag(minio):
+    def named(content):
+        minio.s3.put_object(Bucket=minio.name, Key="tables/a.csv", Body=content)
+        minio.s3.put_object(Bucket=minio.name, Key="model.ubj", Body=content)
+        spec = build_spec({"source": f"{minio.root}/tables/", "from_": f"{minio.root}/model.ubj"})
+        return Inputs(spec, Account()).named
+
+    first, same, other = map(named, [b"0,1\n", b"0,1\n", b"0,2\n"])
+    for key, name in {"data.source": "tables/a.csv", "model.from": "model.ubj"}.items():
+        assert change(first[key], same[key]) is None
+        assert f"changed: '{minio.root}/{name}'" in change(first[key], other[key])
 
 
-def difference(before, now, option="source"):
-    key = {"source": "data.source", "from_": "model.from"}[option]
-    specs = (build_spec({"source": "data.csv", option: each}) for each in (before, now))
-    return change(*(Inputs(spec, Account()).named[key] for spec in specs))
+def difference(*sources):
+    specs = (build_spec({"source": each}) for each in sources)
+    return change(*(Inputs(spec, Account()).named["data.source"] for spec in specs))
 
 
 @pytest.mark.parametrize("make", [lambda rows: rows, pa.Table.to_pandas, pl.from_arrow])
@@ -171,14 +182,6 @@ def test_a_stream_does_not_hide_the_files_beside_it():
     assert "added: 'other.csv'" in difference(["-", "data.csv"], ["-", "other.csv"])
 
 
-def test_a_cap_is_refused_after_an_attempt_whose_price_is_unknown(table, waiting, monkeypatch):
-    run = gbdtlaunch.train(table, **CLOUD, detach=True)
-    bill(waiting, 0.4)
-    unpriced = replace(run.status(), cost_usd=None)
-    monkeypatch.setattr(gbdtlaunch.Run, "status", lambda _: unpriced)
-    assert "no known price" in refusal(gbdtlaunch.train, table, **CLOUD, max_cost=1).cause
-
-
 @pytest.mark.parametrize("name", ["", " ", "a\nb", "x" * 201])
 def test_a_name_must_be_short_printable_text(table, name):
     assert refusal(gbdtlaunch.train, table, name=name).place == "--name"
@@ -189,6 +192,7 @@ def test_a_name_cannot_lead_out_of_its_folder(tmp_path):
     assert Path(name.location).parent == tmp_path / "root/names"
 
 
+@pytest.mark.slow
 def test_a_refused_command_leaves_its_name_free(table, waiting):
     refusal(gbdtlaunch.train, table, **CLOUD, label="nothing")
     waiting.fake.refused_counts = {2}
@@ -196,8 +200,7 @@ def test_a_refused_command_leaves_its_name_free(table, waiting):
     assert not gbdtlaunch.train(table, **CLOUD, detach=True).reused
 
 
-def test_the_name_of_a_deleted_run_is_free(table, monkeypatch):
-    monkeypatch.setattr(LocalScheduler, "submit", fail_at_once)
+def test_the_name_of_a_deleted_run_is_free(table, failing):
     first = gbdtlaunch.train(table, **LOCAL, detach=True)
     assert main.run(["clean", "--yes"]) == 0
     assert gbdtlaunch.train(table, **LOCAL | {"rounds": 2}, detach=True).id != first.id
@@ -223,16 +226,17 @@ def test_a_retry_from_another_workspace_reads_no_stream(table, waiting, workspac
     assert one == two
 
 
-def test_a_retry_does_without_a_file_that_is_gone_but_not_with_another(table, waiting):
-    first = gbdtlaunch.train(table, **CLOUD, detach=True)
+def test_a_retry_does_without_a_file_that_is_gone_but_not_with_another(table, failing):
+    first = gbdtlaunch.train(table, **LOCAL, detach=True)
     Path(table).unlink()
-    assert gbdtlaunch.train(table, **CLOUD, detach=True).id == first.id
+    assert gbdtlaunch.train(table, **LOCAL, detach=True).id == first.id
     assert (
         "it is 'typo.csv', and was 'data.csv'"
-        in refusal(gbdtlaunch.train, "typo.csv", **CLOUD).cause
+        in refusal(gbdtlaunch.train, "typo.csv", **LOCAL).cause
     )
 
 
+@pytest.mark.slow
 def test_the_cap_covers_all_attempts(table, waiting):
     def attempt(**cap):
         gbdtlaunch.train(table, **CLOUD, detach=True, **cap)
@@ -250,9 +254,13 @@ def test_the_cap_covers_all_attempts(table, waiting):
     assert 0.5 < attempt(max_cost=1.5) <= 0.51
 
 
-def test_resuming_a_billed_run_needs_consent(table, waiting):
-    gbdtlaunch.train(table, **CLOUD, detach=True).stop()
+def test_paying_again_needs_consent_or_a_cap_that_can_be_kept(table, waiting, monkeypatch):
+    run = gbdtlaunch.train(table, **CLOUD, detach=True)
+    bill(waiting, 0.4)
     assert refusal(gbdtlaunch.train, table, **CLOUD | {"yes": False}).place == "yes"
+    unpriced = replace(run.status(), cost_usd=None)
+    monkeypatch.setattr(gbdtlaunch.Run, "status", lambda _: unpriced)
+    assert "no known price" in refusal(gbdtlaunch.train, table, **CLOUD, max_cost=1).cause
     assert len(waiting.fake.jobs) == 1
 
 
@@ -327,6 +335,7 @@ def test_a_killed_launchers_work_is_finished_from_its_dataset(table, workspace, 
     assert cli_json("status", result.get("study") or result["run"])["name"] == "nightly"
 
 
+@pytest.mark.slow
 def test_a_search_that_has_completed_is_returned(table):
     first, again = (gbdtlaunch.tune(table, **LOCAL, trials=2, validation=0.2) for _ in range(2))
     assert (again.id, again.to_dict()["reused"]) == (first.id, True)
@@ -355,9 +364,8 @@ def test_of_twenty_launchers_on_one_bucket_one_starts_a_job(table, minio):
 
 @pytest.mark.parametrize("command", ["train", "sweep"])
 def test_a_launcher_that_lost_the_race_reports_a_failure_and_does_not_repeat_it(
-    table, workspace, monkeypatch, command
+    table, workspace, failing, monkeypatch, command
 ):
-    monkeypatch.setattr(LocalScheduler, "submit", fail_at_once)
     monkeypatch.setattr("gbdtlaunch.studies.sweep.plan._predictions", lambda *_: {})
     monkeypatch.setattr(gbdtlaunch.Study, "write_report", lambda _: None)
 
@@ -370,10 +378,6 @@ def test_a_launcher_that_lost_the_race_reports_a_failure_and_does_not_repeat_it(
 
     winner, loser = launcher(), launcher()
     assert [launches_after(winner), launches_after(loser), launches_after(launcher())] == [1, 1, 2]
-
-
-def fail_at_once(scheduler):
-    scheduler.files.write(OUTCOME, b'{"state": "failed", "reason": "a worker crashed"}')
 
 
 def test_of_launchers_that_all_believe_they_hold_the_lease_one_writes_the_name(minio):
