@@ -100,10 +100,10 @@ def test_a_search_is_stopped_resumed_and_reported(launch, hand_over, held_after)
     gbdtlaunch.resume(id, yes=True, detach=True, **TEAM)
     hand_over()
     search = Search(id, **TEAM).wait()
-    best, params = search.best.id, search.best_params
+    best, params = search.best.id, search.best.params
     assert (len(search.trials), search.to_dict()["owner"]) == (2, "ana")
     hand_over()
-    assert params.items() <= listing()["runs"][0]["params"].items()
+    assert listing()["runs"][0]["params"] == params
     assert Path(gbdtlaunch.report(id, **TEAM).report).with_name("trials.csv").is_file()
     assert len(predictions(best)["prediction"]) == 400
 
