@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from ...common.aws import Account
 from ...common.console import announce, log
 from ...common.errors import Refused
+from ...common.text import listed
 from ...config.options import flag
 from ...config.spec import DataSpec, ShardFormatName, Task
 from ...store import Storage, workspace
 from ...store.released.datasets import with_positive_class
+from ..preprocess.fitting.calendars import is_monotone
 from ..preprocess.schema import Schema
 from . import counts
 from .dataset import Dataset, is_dataset
@@ -118,7 +120,20 @@ def _obtain(
         log.info("Using the Dataset made last: %s", dataset.location)
     _check_fits(dataset, spec, instances, implied)
     dataset.verify()
-    return dataset
+    return _without_monotone_calendars(dataset, spec, root)
+
+
+def _without_monotone_calendars(dataset: Dataset, spec: DataSpec, root: Storage) -> Dataset:
+    """The Dataset, or a copy of it if a date that is to be monotone has calendar features."""
+    schema = dataset.manifest.encoding
+    dates = [each.name for each in schema.calendars if is_monotone(each.name, schema, spec)]
+    if not dates or dataset.shard_format.name == "libsvm":  # its rows may end in a constant
+        return dataset
+    from .shards.calendar_removal import CalendarRemoval
+
+    reason = f"The calendar features of {listed(dates)} would not be monotone"
+    announce([f"{reason}, so {dataset.id} is copied without them."])
+    return build(CalendarRemoval(dataset, dates), root)
 
 
 def _check_fits(

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -109,8 +110,38 @@ def test_a_saved_config_keeps_its_features_and_a_released_one_has_no_calendar():
 def test_a_monotone_date_gets_no_calendar(given):
     params = {"monotone_constraints": given}
     assert gbdtlaunch.plan(sales(), params=params).dataset.features == PLAIN + WHEN
-    refused = refusal(gbdtlaunch.plan, gbdtlaunch.shard("sales.csv"), params=params)
+    dataset = gbdtlaunch.shard("sales.csv", shards=1)
+    assert gbdtlaunch.plan(dataset, params=params).dataset.features == PLAIN + WHEN
+    refused = refusal(gbdtlaunch.plan, "sales.csv", like=dataset, params=params)
     assert "--type due=date" in refused.remedy
+
+
+@pytest.mark.parametrize("format", ["csv", "binary", "sparse"])
+def test_a_dataset_is_copied_without_the_calendar_of_a_monotone_date(format):
+    frame = pd.read_csv(sales(), parse_dates=["when", "due"]).assign(w=2.0)
+    frame.loc[::7, "when"] = None
+    options = {"label": "y", "weight": "w", "validation": 0.2, "shards": 2}
+    if format == "sparse":
+        frame["v"] = [{"type": 0, "size": 3, "indices": [1], "values": [0.0]}] * len(frame)
+        frame = pa.Table.from_pandas(frame.drop(columns="v")).append_column("v", pa.array(frame.v))
+    else:
+        options["shard_format"] = format
+    whole = gbdtlaunch.shard(frame, **options)
+    copy = gbdtlaunch.plan(whole, params={"monotone_constraints": "when:1"}).dataset
+    direct = gbdtlaunch.shard(frame, types={"when": "date"}, **options)
+    assert copy.shard_format.name == format
+    for field in ("encoding", "distinct", "sparsity", "command", "missing_cells"):
+        assert getattr(copy.manifest, field) == getattr(direct.manifest, field), field
+    for ours, theirs in zip(parsed(copy), parsed(direct), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def parsed(dataset):
+    for shard in dataset.manifest.shards:
+        rows = dataset.shard_format.parse(Path(dataset.location, shard.path).read_bytes())
+        yield rows.table
+        if dataset.shard_format.is_sparse:
+            yield from (rows.features.indptr, rows.features.indices, rows.features.data)
 
 
 def test_a_list_of_directions_that_counts_the_label_is_still_refused():

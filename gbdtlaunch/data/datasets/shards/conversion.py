@@ -1,6 +1,7 @@
 """Copy a Dataset into a text format, for a job that reads nothing else."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,16 +21,14 @@ from .writing import ShardWriter
 _BLOCK_BYTES = 8 * 2**20
 
 
-class Conversion:
-    """Builds a Dataset of the same rows as another, in a text format."""
+class Copy(ABC):
+    """Builds a Dataset of the same rows as another, shard by shard."""
 
-    title: str  # the new format, as messages spell it
-    format: type[TextFormat]
+    id: str
 
     def __init__(self, dataset: Dataset) -> None:
         self._storage, self._manifest = dataset.storage, dataset.manifest
         self._source = dataset.shard_format
-        self.id = hashlib.sha256(f"{dataset.id} as {self.format.name}".encode()).hexdigest()[:16]
 
     def write(self, stage: Stage) -> Manifest:
         manifest, folder, shards = self._manifest, stage.folder, []
@@ -41,10 +40,35 @@ class Conversion:
             self._storage.download(name, folder / name)
         changes = {
             "id": self.id,
-            "options": manifest.options.model_copy(update={"format": self.format.name}),
-            "command": {k: v for k, v in manifest.command.items() if k != "shard_format"},
             "train": shards[: len(manifest.train)],
             "validation": shards[len(manifest.train) :],
+        }
+        return manifest.model_copy(update=changes)
+
+    @abstractmethod
+    def _convert(self, shard: Shard, folder: Path) -> Shard:
+        """Write the copy of one shard into the folder."""
+
+    def _read(self, shard: Shard) -> Iterator[Rows]:
+        with RemoteContent(self._storage, shard.path, shard.path, shard.bytes).open() as file:
+            yield from map(self._source.parse, self._source.blocks(file, _BLOCK_BYTES))
+
+
+class Conversion(Copy):
+    """A copy in a text format."""
+
+    title: str  # the new format, as messages spell it
+    format: type[TextFormat]
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self.id = hashlib.sha256(f"{dataset.id} as {self.format.name}".encode()).hexdigest()[:16]
+
+    def write(self, stage: Stage) -> Manifest:
+        manifest = super().write(stage)
+        changes = {
+            "options": manifest.options.model_copy(update={"format": self.format.name}),
+            "command": {k: v for k, v in manifest.command.items() if k != "shard_format"},
         }
         return manifest.model_copy(update=changes)
 
@@ -57,10 +81,6 @@ class Conversion:
             text = arrays.content(target.print_rows(rows))
             writer.add(Piece(text, [0, len(text)], [len(rows)], [], set()))
         return writer.flush()[0]
-
-    def _read(self, shard: Shard) -> Iterator[Rows]:
-        with RemoteContent(self._storage, shard.path, shard.path, shard.bytes).open() as file:
-            yield from map(self._source.parse, self._source.blocks(file, _BLOCK_BYTES))
 
     def _target(self) -> TextFormat:
         return self.format(self._source.layout)

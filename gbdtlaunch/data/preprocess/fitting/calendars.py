@@ -20,7 +20,7 @@ def with_calendars(
         dates = [each.name for each in schema.inputs if each.kind == "date"]
         earlier = dates if spec.earlier_calendars is None else spec.earlier_calendars
         by_default = [name for name in dates if name in earlier and name not in asked]
-        if monotone := [name for name in by_default if _is_monotone(name, schema, spec)]:
+        if monotone := [name for name in by_default if is_monotone(name, schema, spec)]:
             said.append(f"No calendar features, as they would not be monotone: {listed(monotone)}.")
         chosen = {name for name in dates if asked.get(name, name in by_default)} - {*monotone}
         inputs = [replace(c, calendar=True) if c.name in chosen else c for c in schema.inputs]
@@ -33,7 +33,7 @@ def with_calendars(
     return schema, said
 
 
-def _is_monotone(name: str, schema: Schema, spec: DataSpec) -> bool:
+def is_monotone(name: str, schema: Schema, spec: DataSpec) -> bool:
     """Whether a constraint names the date, in any case of letters, or gives its position."""
     position = schema.positions[name].start
     spellings = {name.casefold(), str(position)} - {
