@@ -66,7 +66,7 @@ FACTORS = {
     "sparse": {"dense": {}, "sparse": {}},
     "split": {
         "random": {"validation": 0.25},
-        "by time": {"validation": 0.25, "split_by": "time"},
+        "by time": {"validation": 0.25, "split_by": "time", "gap": "2d"},
         "by entity": {"validation": 0.25, "split_group": "entity"},
         "by condition": {"validation_where": "entity < 4"},
         "second file": {"validation": "validation.parquet"},
@@ -165,7 +165,7 @@ def make_table(seed):
             "offset": offset,
             "query": query + 100 * seed,
             "entity": query // 4,
-            "time": [datetime(2024, 1, 1) + timedelta(hours=int(each)) for each in query],
+            "time": [datetime(1990, 1, 1) + timedelta(days=int(each)) for each in query],
             "serial": FIRST_SERIAL + ROWS * seed + draw.permutation(ROWS),
             "size": size,
             "gaps": pa.array(cells[:, 1], from_pandas=True),
@@ -192,7 +192,7 @@ def options_of(case):
         options["positive"] = "churned"  # an offset is refused unless the rare class is named
     if options["label"] == "events":
         options["task"] = "regression"
-    used = {"serial", "size", "gaps", "colour"}
+    used = {"serial", "size", "gaps", "colour", "time"}
     used |= {options.get(role) for role in ("label", "weight", "offset", "group")}
     used |= {"user"} if case["ids"] != "no ids" else set()
     used |= {"cells"} if case["sparse"] == "sparse" else set()

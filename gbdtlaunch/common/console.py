@@ -31,6 +31,20 @@ def announce(notices: Iterable[str]) -> None:
 
 
 @contextmanager
+def only_warnings() -> Iterator[None]:
+    """Within the block, only notices and errors are logged."""
+
+    def is_warning(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
+
+    log.addFilter(is_warning)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_warning)
+
+
+@contextmanager
 def without_repeats() -> Iterator[None]:
     """Within the block, a message that has been logged is not logged again."""
     seen: set[str] = set()

@@ -17,7 +17,7 @@ import pyarrow as pa
 from ...backends.executors import open_executor
 from ...common import text
 from ...common.aws import Account, aws_errors_as_refused
-from ...common.console import announce, log, without_repeats
+from ...common.console import announce, log, only_warnings, without_repeats
 from ...common.errors import Refused
 from ...config.options import spec_of
 from ...config.spec import ClusterSpec, DataSpec, ModelSpec, Spec
@@ -162,7 +162,8 @@ def _fold_models(spec: Spec, folds: Sequence[Dataset], store: RunStore) -> list[
         data = DataSpec(source=fold.location)
         with aws_errors_as_refused():
             config = resolve_config(spec.model_copy(update={"data": data}), store)
-        run = Plan(config, config.planner.cluster).launch(yes=False)
+        with only_warnings():  # the run is temporary, so its id would lead nowhere
+            run = Plan(config, config.planner.cluster).launch(yes=False)
         models.append(open_model(run.files.local_file(MODEL), store=store))
         models[-1].use_one_thread()  # the executor fills the cores
     return models

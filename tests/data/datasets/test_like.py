@@ -53,7 +53,7 @@ def test_old_codes_stay_and_all_that_one_day_leaves_open_is_settled_as_before(fi
         first.features,
     )
     rows = [list(map(float, line.split(","))) for line in all_lines(later)]
-    assert rows[0] == [2, 3, 2, 0, 19784, 1.25]
+    assert rows[0] == [2, 3, 2, 0, 19784, 1.25, 5, 2, 62]
     assert rows[1][:5] == [2, 1, 3, 2, 19784]
     assert "New columns are left out: 'extra'." in later.notices
     assert "Column 'town' gets 1 new code, for 'Athens'." in later.notices

@@ -26,10 +26,8 @@ def with_calendars(
         inputs = [replace(c, calendar=True) if c.name in chosen else c for c in schema.inputs]
         schema = replace(schema, inputs=inputs)
     if names := [each.name for each in schema.calendars]:
-        said.append(
-            f"The weekday, day of the month and day of the year are features too: {listed(names)}. "
-            "--type COL=date leaves them out."
-        )
+        added = f"The weekday and the days of the month and year are features too: {listed(names)}."
+        said.append(added if spec.template else f"{added} --type COL=date leaves them out.")
     return schema, said
 
 
