@@ -16,7 +16,7 @@ from gbdtlaunch.config.spec import SECTIONS, Spec
 REPOSITORY = Path(__file__).parent.parent
 # A verb's keywords extend those of an earlier verb where they can.
 VERBS = (
-    *("undeploy", "export", "deploy", "predict", "resume"),
+    *("undeploy", "export", "deploy", "evaluate", "predict", "resume"),
     *("shard", "train", "sweep", "tune", "advise", "replay"),
 )
 

@@ -49,17 +49,13 @@ class DeployOptions(ExportOptions, total=False):
     """The keywords of `deploy`."""
 
 
-class PredictOptions(TypedDict, total=False):
-    """The keywords of `predict`."""
+class EvaluateOptions(TypedDict, total=False):
+    """The keywords of `evaluate`."""
 
     to: str | PathLike[str] | None
     """The store of Datasets, runs and named models, in place of the workspace."""
     scheduler: str | None
     """A Dask scheduler. Without one, Dask runs on this machine."""
-    max_cost: float | None
-    """Cap the total cost, by limiting each job's runtime."""
-    max_runtime: int | str | None
-    """End a run after this long: 600, 90m, 2h. On SageMaker, 4h by default."""
     steps: Sequence[Callable[[Any], Any]] | None
     """Functions that map each batch, a polars DataFrame."""
     prepared: bool | None
@@ -100,6 +96,15 @@ class PredictOptions(TypedDict, total=False):
     """A stack from `gbdtlaunch setup`, which supplies `to` and `role`."""
     kms_key: str | None
     """Encrypt shards, models and volumes with this KMS key."""
+
+
+class PredictOptions(EvaluateOptions, total=False):
+    """The keywords of `predict`."""
+
+    max_cost: float | None
+    """Cap the total cost, by limiting each job's runtime."""
+    max_runtime: int | str | None
+    """End a run after this long: 600, 90m, 2h. On SageMaker, 4h by default."""
     role: str | None
     """The role that SageMaker assumes."""
     instance_type: str | None

@@ -73,13 +73,14 @@ _AXIS = (
 )
 _UNSTORED = Field(exclude=True)
 _TABLE_JOBS = ("shard", "predict")  # with --on sagemaker
+_SCORING = ("predict", "evaluate")
 _SERVING = ("export", "deploy")
 # The commands that look for a run, a model or an endpoint in a store that is named or configured.
 _LOOKING_UP = (
     *("runs", "status", "logs", "stop", "resume", "report", "diff", "promote", "models"),
     *(*_SERVING, "undeploy"),
 )
-_USING_A_STORE = ("doctor", "clean", "predict", *_LOOKING_UP)
+_USING_A_STORE = ("doctor", "clean", *_SCORING, *_LOOKING_UP)
 _USING_AWS = (*_USING_A_STORE, "setup")
 
 
@@ -279,7 +280,7 @@ class DataSpec(Section):
             ROWS,
             "",
             "Functions that map each batch, a polars DataFrame.",
-            also=("predict", *_SERVING),
+            also=(*_SCORING, *_SERVING),
             sdk_only=True,
         ),
     ] = None
@@ -289,7 +290,7 @@ class DataSpec(Section):
             ROWS,
             "",
             "The rows have already been through the Python steps that the model was trained with.",
-            also=("predict", *_SERVING),
+            also=(*_SCORING, *_SERVING),
         ),
     ] = None
     # The options that came from a config file. They are accepted with a Dataset made with them.
@@ -496,7 +497,7 @@ class ClusterSpec(SageMakerSpec):
             AWS,
             "KEY",
             "Encrypt shards, models and volumes with this KMS key.",
-            also=("predict", "promote", *_SERVING),
+            also=(*_SCORING, "promote", *_SERVING),
         ),
     ] = None
     scheduler: Annotated[
@@ -505,7 +506,7 @@ class ClusterSpec(SageMakerSpec):
             TRAINING,
             "ADDRESS",
             "A Dask scheduler. Without one, Dask runs on this machine.",
-            also=("resume", "shard", "predict"),
+            also=("resume", "shard", *_SCORING),
         ),
     ] = None
     # These two change no result, so a saved config leaves them out.
