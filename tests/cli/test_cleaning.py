@@ -58,7 +58,7 @@ def test_a_job_that_starts_elsewhere_while_clean_asks_keeps_its_dataset(aws, cle
         monkeypatch.setenv("GBDTLAUNCH_HOME", "another")
 
     assert cleaned("--stack", STACK, meanwhile=launch)["items"] == []
-    assert aws.keys() == before
+    assert aws.keys() == before + aws.keys(f"runs/{planned.id}/")
 
 
 def test_a_study_between_two_points_keeps_everything(cleaned, workspace):

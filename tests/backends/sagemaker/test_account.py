@@ -74,7 +74,8 @@ def test_clean_deletes_from_s3_only_what_we_made_and_is_not_in_use(aws, capsys):
     cloud = {"backend": "sagemaker", "stack": STACK, "rounds": 1, "yes": True}
     old = train(dataset_for(), factor=2, **cloud).to_dict()["dataset"]
     aws.fake.faults = Faults(never_starts=True)
-    busy = train(dataset_for(seed=1), detach=True, **cloud).to_dict()["dataset"]
+    going = train(dataset_for(seed=1), detach=True, **cloud)
+    busy = going.to_dict()["dataset"]
     theirs = ["notes.txt", "datasets/mine/train/part-00000.csv", f"{aws.key_of(old)}/README"]
     for key in theirs:
         aws.put(key)
@@ -82,12 +83,14 @@ def test_clean_deletes_from_s3_only_what_we_made_and_is_not_in_use(aws, capsys):
     before = aws.keys()
 
     listed = answer(capsys, "clean", "--stack", STACK, "--dry-run")
-    assert (len(listed["items"]), listed["in_use"], listed["unfinished_uploads"]) == (2, [busy], 1)
+    assert (len(listed["items"]), listed["unfinished_uploads"]) == (2, 1)
+    assert sorted(listed["in_use"]) == [busy, going.files.location]
     assert "--yes" in cli("clean", "--stack", STACK, status=2, input="").stderr
     assert aws.keys() == before
     assert answer(capsys, "clean", "--stack", STACK, "--yes")["deleted"]
-    assert set(aws.keys()) == {*theirs, *aws.keys(aws.key_of(busy))}
-    assert len(aws.keys(aws.key_of(busy))) == 9
+    in_use = [key for key in before if f"{aws.root}/{key}".startswith(tuple(listed["in_use"]))]
+    assert set(aws.keys()) == {*theirs, *in_use, "runs/index.json.gz"}
+    assert len(aws.keys(aws.key_of(busy))) == 10
     assert not aws.s3.list_multipart_uploads(Bucket=aws.bucket).get("Uploads")
 
 
