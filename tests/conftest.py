@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.backends.sagemaker.fixtures", "tests.minio"]
+pytest_plugins = ["tests.backends.sagemaker.fixtures", "tests.minio", "tests.mlflow_server"]
 
 settings.register_profile(
     "seeded",
@@ -16,7 +16,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # Set before any test or library reads them, so that nothing can reach a real account.
-for name in [name for name in os.environ if name.startswith("AWS_")]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_"))]:
     del os.environ[name]
 os.environ.update(
     AWS_ACCESS_KEY_ID="testing",
@@ -29,6 +29,12 @@ os.environ.update(
     SAGEMAKER_USER_CONFIG_OVERRIDE=str(
         Path(__file__).parent / "backends/sagemaker/no_telemetry.yaml"
     ),
+)
+# MLflow would otherwise send telemetry, fetch a catalogue of models, and start a queue of jobs.
+os.environ.update(
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
+    MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
 )
 # Tests share the cores, so idle threads must sleep and not spin.
 os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")

@@ -256,6 +256,10 @@ class TrainOptions(ShardOptions, total=False):
     """Launch despite a memory estimate that does not fit."""
     name: str | None
     """Start it once: the same command again attaches to the run, returns it or resumes it."""
+    mlflow: str | None
+    """Log the run to this server, or to SageMaker's by its ARN."""
+    experiment: str | None
+    """The experiment to log to. By default gbdtlaunch."""
     mode: Literal["auto", "builtin", "script"] | None
     """auto (default) uses AWS's built-in algorithm if it supports the whole job, and otherwise
     script mode."""
@@ -332,3 +336,8 @@ class AdviseOptions(ShardOptions, total=False):
 
 class ReplayOptions(AdviseOptions, total=False):
     """The keywords of `replay`."""
+
+    mlflow: str | None
+    """Log the run to this server, or to SageMaker's by its ARN."""
+    experiment: str | None
+    """The experiment to log to. By default gbdtlaunch."""

@@ -26,6 +26,7 @@ from ..runs.named_models import pin_models
 from ..runs.plan import Plan, plan_resume
 from ..runs.resolved import resolve_config
 from ..runs.run import Run
+from ..runs.tracking import check_tracking
 from ..store.layout import STUDY_RECORD
 from ..store.run_store import RunStore
 from ..store.s3 import is_s3
@@ -169,6 +170,7 @@ def _prepared(layer: Layer, store: RunStore, dry_run: bool, prepare: Prepare | N
     Preparing may start a billed job, so its errors must not be turned into refusals.
     """
     layer = pin_models(layer, store)
+    check_tracking(spec_of(layer).cluster)
     if not dry_run:
         return prepare(layer, store) if prepare else layer
     with aws_errors_as_refused():

@@ -43,6 +43,7 @@ GROUPS = (
     LIMITS := Group("Time and cost", _TRAINING),
     RECOVERY := Group("Failures and memory", (*_TRAINING, "resume")),
     RETRIED_TASKS := Group("Retried tasks", ("train", "sweep", "tune")),
+    MLFLOW := Group("MLflow", ("train", "sweep", "tune", "replay")),
     COLUMNS := Group("Columns", _SHARDING),
     ROWS := Group("Rows", _SHARDING),
     SHARDS := Group("Shards", _SHARDING),

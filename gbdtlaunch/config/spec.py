@@ -16,6 +16,7 @@ from .declaration import (
     COLUMNS,
     CONFIG,
     LIMITS,
+    MLFLOW,
     PLACEMENT,
     READING,
     RECOVERY,
@@ -29,6 +30,7 @@ from .declaration import (
     Accepts,
     Option,
 )
+from .tracking_uri import read_tracking_uri
 from .values import (
     Character,
     Columns,
@@ -532,6 +534,14 @@ class ClusterSpec(SageMakerSpec):
             "KEY",
             "Start it once: the same command again attaches to the run, returns it or resumes it.",
         ),
+    ] = None
+    mlflow: Annotated[
+        Annotated[str, AfterValidator(read_tracking_uri)] | None,
+        Option(MLFLOW, "URI", "Log the run to this server, or to SageMaker's by its ARN."),
+    ] = None
+    experiment: Annotated[
+        Annotated[str, Field(pattern=r"\S", max_length=256)] | None,
+        Option(MLFLOW, "NAME", "The experiment to log to. By default gbdtlaunch."),
     ] = None
     retries: Annotated[
         Annotated[int, Field(ge=0, le=100)] | None,

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..jobs.record import RunRecord
+from ..jobs.record import RunRecord, read_record
 from ..jobs.status import ENDED, Status
 from ..store import workspace
 from ..store.run_store import RunFiles, RunStore
 from ..store.workspace_store import WorkspaceStore
 from .access import access_of
 from .best import save_best_config
+from .tracking import track
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
@@ -30,6 +31,8 @@ def on_end(files: RunFiles, status: Status) -> None:
     fetch_model(files, status)
     if status.state == "completed" and status.trials:
         save_best_config(files, status)
+    if isinstance(record := read_record(files), RunRecord):
+        track(files, record)
 
 
 def fetch_model(files: RunFiles, status: Status) -> None:

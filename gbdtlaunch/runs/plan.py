@@ -46,6 +46,7 @@ from .job_plan import JobPlan
 from .lineage import own_copy_of_parent
 from .resolved import ResolvedConfig, resolve_config
 from .run import Run
+from .tracking import track
 
 
 class Plan(JobPlan[Run]):
@@ -108,6 +109,7 @@ class Plan(JobPlan[Run]):
             earlier_cost_usd=earlier.status().cost_usd if earlier else None,
             name=earlier.record.name if earlier else cluster.name,
             study=search and f"study-{run_id.removeprefix('run-')}",
+            sweep=earlier.record.sweep if earlier else None,
             trials=search and search.trials,
             fold_ids=tuple(fold.id for fold in self._job_spec.folds),
         )
@@ -157,6 +159,9 @@ class Plan(JobPlan[Run]):
     def add_notice(self, notice: str) -> None:
         self.record = self.record.model_copy(update={"notices": [*self.record.notices, notice]})
 
+    def join_sweep(self, sweep: RunFiles) -> None:
+        self.record = self.record.model_copy(update={"sweep": self.files.reference_to(sweep)})
+
     def _check_inputs(self) -> None:
         """Refuse if `clean` has deleted the Dataset since planning. `upload` checks a copy."""
         is_read_in_place = self.record.dataset == self.dataset.location
@@ -178,6 +183,7 @@ class Plan(JobPlan[Run]):
             if sample := self.dataset.sample(parent.profile if parent else None):
                 self.files.write(SAMPLE, sample)
         super()._start()
+        track(self.files, self.record)  # so that it is logged even if nobody waits for it
 
     def _write_inputs(self) -> None:
         if self.record.launches > 1:  # the checkpoint and the logs stay

@@ -24,6 +24,7 @@ from .job import Job, JobFailed, TaskJob
 from .model_files import download, is_archive, run_that_stored, run_with_id_tables, unpack
 from .named_models import pin_model
 from .summary import Summary
+from .tracking import catch_up, is_tracked, mlflow_run
 
 
 class RunFailed(JobFailed):
@@ -85,6 +86,7 @@ class Run(Job[Status]):
         """Block until the run ends, and raise RunFailed unless it completed."""
         status = self.follow()
         announce(status.notices)
+        self.log_to_mlflow()
         if status.state != "completed":
             remedy = (
                 f"`gbdtlaunch logs {self.id}` shows what the instances printed, and "
@@ -94,6 +96,11 @@ class Run(Job[Status]):
             failure.run = self
             raise failure
         return self
+
+    def log_to_mlflow(self) -> None:
+        """If the run was given --mlflow and has ended, log what the server still lacks."""
+        if is_tracked(self.files, self.record) and (status := self.status()).state in ENDED:
+            catch_up(self.files, [(self.record, status)], self.record.resume_id)
 
     def request_stop(self, reason: str = "stopped on request") -> None:
         if not ((stored := self.stored_status()) and stored.state in ENDED):
@@ -134,6 +141,7 @@ class Run(Job[Status]):
             "shared_cores": record.resources.shared_cores,
             **{name: value for name, value in asdict(status).items() if name != "trials"},
             "config": self.files.uri(CONFIG),
+            "mlflow_run": mlflow_run(self.files, record.cluster),
             "notices": record.notices + status.notices,
         }
 
@@ -143,10 +151,14 @@ class Run(Job[Status]):
     def _collect(self) -> Status:
         status = self._read_status()
         fetch_model(self.files, status)
-        is_first = record_if_ended(self.files, self.record, status)
-        if is_first and self.files.is_remote and not self._reader.is_provisional():
-            self.files.index(self.stamp, self._brief(status).model_dump())
+        if record_if_ended(self.files, self.record, status):
+            self.update_index(status)
         return status
+
+    def update_index(self, status: Status) -> None:
+        """Store what a bucket's listing shows of the run, if it has ended."""
+        if self.files.is_remote and status.state in ENDED and not self._reader.is_provisional():
+            self.files.index(self.stamp, self._brief(status).model_dump())
 
     def _read_status(self) -> Status:
         self.scheduler.with_credentials(self._reopen_if_resumed)
@@ -191,6 +203,7 @@ class Run(Job[Status]):
             **{f"Worker {use.rank}": _usage(use) for use in status.workers},
             "Model": status.model,
             "Artifact": status.artifact,
+            "MLflow run": mlflow_run(self.files, record.cluster),
         }
         return {name: value for name, value in facts.items() if value}
 

@@ -28,6 +28,7 @@ pytestmark = pytest.mark.slow
 # These examples are not run: the real CLI parses the commands, and Python compiles the code.
 ONLY_PARSED = {
     r"^gbdtlaunch resume": "needs an interrupted run",
+    r"^gbdtlaunch .*--mlflow": "needs a tracking server, as tests/tracking has",
     r"^gbdtlaunch .*--config": "needs Fashion-MNIST",
     r"sagemaker\.create_transform_job": "the simulated SageMaker has no transform jobs",
     r"\.to_sagemaker\(": "needs the SageMaker SDK, as `make test-sdk` has",

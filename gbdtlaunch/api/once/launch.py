@@ -214,6 +214,7 @@ class NamedLaunch:
         if state == "completed" or has_just_ended:
             if not study.report:
                 study.write_report()
+            study.log_to_mlflow()
             return study
         for run in (runs := study.runs):
             _await_launcher(run.files)

@@ -16,6 +16,7 @@ from ...jobs.training.search import Trial, best_of
 from ...runs.access import Where, checked
 from ...runs.ending import open_store
 from ...runs.run import Run, activity
+from ...runs.tracking import mlflow_run
 from ...store.layout import CONFIG, RUN_RECORD, SEARCH_RECORD
 from ...store.run_store import RunFiles
 from .record import SearchRecord
@@ -162,6 +163,10 @@ class Search:
         self.run.wait()
         return self
 
+    def log_to_mlflow(self) -> None:
+        """If the search was given --mlflow and has ended, log what the server still lacks."""
+        self.run.log_to_mlflow()
+
     def stop(self) -> None:
         """End the search. The trials that have ended are kept."""
         self.run.stop()
@@ -190,6 +195,7 @@ class Search:
             "cost_usd": status.cost_usd,
             "report": self.report,
             "config": str(self.files.local_file(CONFIG)),
+            "mlflow_run": mlflow_run(self.run.files, self.run.record.cluster),
             "notices": results.notices,
         }
 
@@ -225,6 +231,7 @@ class Search:
             **(self.predictions.facts() if self.predictions else {}),
             "Cost": status.cost_usd and text.dollars(status.cost_usd),
             "Report": self.report,
+            "MLflow run": mlflow_run(self.run.files, self.run.record.cluster),
         }
         return {name: str(value) for name, value in facts.items() if value}
 

@@ -26,6 +26,9 @@ def variants(layer: Layer) -> dict[str, Spec]:
         raise Refused("the sweep has nothing to vary", "--instances", remedy)
     axes = {full_key(key): values for key, values in spec.sweep.vary.items()}
     for key in axes:
+        if key in ("cluster.mlflow", "cluster.experiment"):
+            cause = "a sweep must be logged to one experiment on one server"
+            raise Refused(cause, f"--vary {key}", "Leave it out.")
         if key in _OWN_AXES or key.startswith(("sweep.", "provenance.")):
             remedy = f"Use {_OWN_AXES.get(key, 'a key of data, model or cluster')}."
             raise Refused("this key cannot vary here", f"--vary {key}", remedy)

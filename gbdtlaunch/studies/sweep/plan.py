@@ -19,6 +19,7 @@ from ...runs.job_plan import check_consent
 from ...runs.plan import Plan, plan_resume
 from ...runs.resolved import ResolvedConfig, resolve_variants
 from ...runs.run import Run
+from ...runs.tracking import start_logger
 from ...store import owners, workspace
 from ...store.layout import LAUNCH_LOCK, STUDY_RECORD
 from ...store.released.configs import with_saved_mode
@@ -35,6 +36,8 @@ class SweepPlan:
 
     def __init__(self, files: RunFiles, plans: Sequence[Plan], adopted: Sequence[Run] = ()) -> None:
         self.files, self.plans, self._adopted = files, list(plans), list(adopted)
+        for plan in plans:
+            plan.join_sweep(files)
         self._notices = list(dict.fromkeys(n for plan in plans for n in plan.record.notices))
         announce(self._notices)
 
@@ -76,10 +79,13 @@ class SweepPlan:
                     with suppress(Error, OSError):  # the sweep's own error matters more
                         study.write_report()
                         log.warning("The points so far are in %s", study.report)
+                        if study.tracking.mlflow and (ended := study.ended_runs()):
+                            start_logger(study.files, [record for record, _ in ended])
                 elif isinstance(interruption, Refused):
                     self.files.discard()
                 raise
         study.write_report()
+        study.log_to_mlflow()
         return study
 
     def open(self) -> Study:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ...common.console import announce
 from ...common.errors import Error, as_error, as_notice
 from ...common.page import PAGE
+from ...config.spec import ClusterSpec
 from ...jobs.status import ENDED
 from ...runs.access import Where, checked
 from ...runs.ending import open_store
 from ...runs.run import Run
+from ...runs.tracking import Ended, catch_up, mlflow_run
 from ...store.layout import CONFIG, LAUNCH_LOCK, STUDY_RECORD
 from ...store.run_store import RunFiles
 from . import report, table
@@ -39,6 +41,12 @@ class Study:
     @property
     def id(self) -> str:
         return self.record.id
+
+    @property
+    def tracking(self) -> ClusterSpec:
+        """The options `mlflow` and `experiment`, which all the points share."""
+        saved = self.record.points[0].config.get("cluster", {}) if self.record.points else {}
+        return ClusterSpec(mlflow=saved.get("mlflow"), experiment=saved.get("experiment"))
 
     @property
     def runs(self) -> list[Run]:
@@ -94,6 +102,15 @@ class Study:
         for run in runs:
             run.follow()
 
+    def log_to_mlflow(self) -> None:
+        """If the sweep was given --mlflow and is not running, log what the server still lacks."""
+        if self.tracking.mlflow and self.state != "running" and (ended := self.ended_runs()):
+            catch_up(self.files, ended, self.id)
+
+    def ended_runs(self) -> Ended:
+        statuses = [(run.status(), run) for run in self.runs]
+        return [(run.record, status) for status, run in statuses if status.state in ENDED]
+
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch sweep --json` prints."""
         return {
@@ -112,6 +129,7 @@ class Study:
             "report": self.report,
             "config": str(self.files.local_file(CONFIG)),
             "recommendation": self.recommendation,
+            "mlflow_run": mlflow_run(self.files, self.tracking),
             "notices": self.record.notices + self._damage_notices,
         }
 
@@ -165,6 +183,7 @@ class Study:
             if state == "incomplete":
                 parts[-1] += f" `gbdtlaunch resume {self.id}` runs the missing points."
         links = {"Run": self._recommended_run(), "Report": self.report}
+        links["MLflow"] = mlflow_run(self.files, self.tracking)
         parts.append("\n".join(f"{name:<8}{value}" for name, value in links.items() if value))
         return "\n\n".join(filter(None, parts))
 
