@@ -67,10 +67,8 @@ def prepare(
             from ..preprocess.steps.staging import run_steps  # loads polars
 
             staging = run_steps(source, spec, executor, rejects)
-            table, spec = (
-                staging.table,
-                spec.model_copy(update={"decimal": None, "date_order": None}),
-            )
+            table, drop = staging.table, (*(spec.drop or ()), *staging.unusable)
+            spec = spec.model_copy(update={"decimal": None, "date_order": None, "drop": drop})
             facts.append(staged.sha256(staging.chunks, executor) if spec.steps else None)
         _check_has_rows(table, files, {split.channel for split in table.splits}, faulty=False)
         fitted = fit(table, spec, executor, rejects, staging.inherited if staging else None)

@@ -9,9 +9,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from gbdtlaunch import Refused
 from gbdtlaunch.data.preprocess.derive.deriver import Deriver
 from gbdtlaunch.data.preprocess.derive.evaluator import FUNCTIONS
 from gbdtlaunch.data.preprocess.derive.parsing import parse
+from gbdtlaunch.data.preprocess.derive.values import Unsupported
 from gbdtlaunch.data.preprocess.schema import Column, Derivation, Derived, Format, Source
 from gbdtlaunch.data.readers.batch import Batch
 from gbdtlaunch.data.readers.spellings import Markers
@@ -95,7 +97,13 @@ FORMS = {
     "B": [
         *(f"({{{a}}} {{compare}} {{{b}}})" for a, b in ("NN", "NN", "DI", "SS", "AA", "AT", "BB")),
         *["({B} AND {B})", "({B} OR NOT {B} AND {B})", "(NOT {I} > 1)", "({B} IS NOT TRUE)"],
-        *["({N} IS NULL)", "({S} IS NOT NULL)", "({I} IS DISTINCT FROM {I})", "(g > 0.1)"],
+        *[
+            "({N} IS NULL)",
+            "({S} IS NOT NULL)",
+            "({I} IS DISTINCT FROM {I})",
+            "(g > 0.1)",
+            "({F} < {N})",
+        ],
         *["({I} IN (1, 2, NULL))", "({S} NOT IN ('12', ''))", "({N} NOT BETWEEN 0 AND {I})"],
         *["({S} LIKE '_%b%')", "({S} NOT ILIKE 'a%')", "({S} LIKE 'a\\b')", "({S} LIKE 'a_b')"],
         *["starts_with({S}, {S})", "ends_with({S}, 'c')", "CAST({I} AS BOOLEAN)"],
@@ -203,6 +211,22 @@ def test_random_expressions_have_the_values_and_types_of_polars(seed):
     table = make_table(random.Random(seed))
     for kind, sql in expressions(seed):
         check(sql, table, is_inexact=kind == "X")
+
+
+def test_operators_without_parentheses_group_as_in_polars_or_are_refused():
+    draw, chains, compared = random.Random(0), 300, 0
+    table = make_table(draw)
+    operators = [*"+-*%<=", "//", "<>", "||", "AND", "OR", "IS DISTINCT FROM", "BETWEEN 0 AND"]
+    operands = ["i", "j", "b", "b", "- i", "NOT b", "j IS NULL", "b IS NOT TRUE", "i IN (1, 2)"]
+    for _ in range(chains):
+        sql = " ".join(draw.choice(each) for each in [*(operands, operators) * 2, operands])
+        try:
+            ours, theirs = derived(sql, table), by_polars(sql, table)
+        except (Refused, Unsupported, pl.exceptions.PolarsError):
+            continue
+        assert ours.to_list() == theirs.to_list(), sql
+        compared += 1
+    assert compared > chains / 20
 
 
 def test_the_expressions_use_every_function():

@@ -65,16 +65,22 @@ def divide(a: Value, b: Value) -> Value:
     return result("decimal", units, a, b, scale=scale).null_where(b.data == 0)
 
 
+def _dividing(a: Value, b: Value) -> list[Value]:
+    if "boolean" in (a.type, b.type):  # for these alone, polars would round down
+        raise Unsupported("it takes a number, not boolean")
+    return unified(*_operands(a, b))
+
+
 def remainder(a: Value, b: Value) -> Value:
     """The remainder has the sign of the dividend."""
-    a, b = unified(*_operands(a, b))
+    a, b = _dividing(a, b)
     left = result(a.type, np.fmod(a.data, b.data), a, b, scale=a.scale)
     return left if a.type in FLOATS else left.null_where(b.data == 0)
 
 
 def quotient(a: Value, b: Value) -> Value:
     """Integer division, which rounds towards 0."""
-    a, b = unified(*_operands(a, b))
+    a, b = _dividing(a, b)
     if a.type == "integer":
         whole = (a.data - np.fmod(a.data, b.data)) // b.data
         return result("integer", whole, a, b).null_where(b.data == 0)

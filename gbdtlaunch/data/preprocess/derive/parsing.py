@@ -34,7 +34,7 @@ _OPERATOR_WORDS = {"not", "and", "or", "is", "in", "between", "like", "ilike"}
 _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 _TYPES = {"float": "real", "varchar": "text", "char": "text", "datetime": "timestamp"}
 _TYPES_AS_POLARS_HAS_THEM = {"FLOAT": TokenType.DOUBLE, "INT8": TokenType.BIGINT}
-_AS_WRITTEN = "as written "  # before a function's name, keeps sqlglot from rewriting the call
+_AS_WRITTEN = "as written "  # marks the calls and parentheses that sqlglot must leave as they are
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.IntDiv)
 _PREDICATES = (exp.Predicate, exp.Not)
 _ACROSS_ROWS = (exp.Window, exp.AggFunc, exp.Query, exp.Subquery, exp.Star)
@@ -71,6 +71,8 @@ def _tokens(sql: str) -> Iterator[Token]:
             token.token_type, is_second_slash = TokenType.DIV, True
         elif following.token_type == TokenType.L_PAREN and _is_call(token):
             token.token_type, token.text = TokenType.VAR, _AS_WRITTEN + word
+        elif kind == TokenType.L_PAREN:
+            token.comments = [_AS_WRITTEN]  # sqlglot adds parentheses of its own too
         elif kind in (TokenType.FLOAT, TokenType.TINYINT):
             token.token_type = _TYPES_AS_POLARS_HAS_THEM.get(word.upper(), kind)
         yield token
@@ -184,12 +186,14 @@ class _Compiler:
 
     def _check_grouping(self, node: Any) -> None:
         """Refuse the mixes of operators that SQL's dialects group differently."""
-        if isinstance(node, exp.DPipe):
-            unclear: tuple[type, ...] = _ARITHMETIC
-        else:
-            unclear = _PREDICATES if isinstance(node, exp.Predicate) else ()
+        if isinstance(node, exp.Connector | exp.Not):
+            return
+        unclear = (*_PREDICATES, *_ARITHMETIC) if isinstance(node, exp.DPipe) else _PREDICATES
         operands = map(node.args.get, ("this", "expression", "low", "high"))
-        if any(isinstance(each, unclear) for each in operands):
+        is_unclear = any(isinstance(_without_added_parentheses(o), unclear) for o in operands)
+        if isinstance(node, exp.Is):  # as in `a IS TRUE + 1`
+            is_unclear |= not isinstance(node.expression, exp.Null | exp.Boolean)
+        if is_unclear:
             cause = f"the order of the operators in {_written(node)} is unclear"
             raise Refused(cause, self._place, "Add parentheses.")
 
@@ -205,5 +209,10 @@ class _Compiler:
         return Refused(f"{what} is not supported", self._place, remedy)
 
 
+def _without_added_parentheses(node: Any) -> Any:
+    is_added = isinstance(node, exp.Paren) and _AS_WRITTEN not in (node.comments or ())
+    return node.this if is_added else node
+
+
 def _written(node: Any) -> str:
-    return str(re.sub(f"(?i){_AS_WRITTEN}", "", node.sql()))
+    return str(re.sub(f"(?i){_AS_WRITTEN}", "", node.sql(comments=False)))

@@ -13,8 +13,8 @@ from ....common.errors import Refused
 from ....common.executor import Executor, Shared
 from ....config.spec import DataSpec
 from ...readers import arrays
-from ...readers.batch import PLACE_BITS, RowFault
-from ...readers.formats.staged import KEYS, Chunk, StagedReader
+from ...readers.batch import PLACE_BITS, Batch, RowFault
+from ...readers.formats.staged import KEYS, Chunk, PlainText, StagedReader
 from ...readers.spellings import Markers
 from ...readers.table import Part, Split, Table
 from ...sources.files import Channel
@@ -28,6 +28,7 @@ from ..fitting.scan import ScanRequest, ScanResult, scan_table
 from ..rejects import Rejects
 from ..schema import RULES, Column, Format, PythonSteps, Step
 from .duplicates import Hashed, RowHasher, bucket_count, repeats
+from .passing import needless_columns, with_passed_columns
 from .residues import combined, residue_of, residue_of_left_out
 from .stages import Rows, name_of, stages_of
 from .typed_frames import as_arrow, type_name, typed, with_zones
@@ -41,6 +42,7 @@ class Staging:
     scan: ScanResult  # the scan of the source, before the steps
     steps: list[Step]
     notices: list[str]
+    unusable: list[str]  # the columns that can be no features, and only keep their places
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class _Work:
     left_out: Sequence[str]  # the columns that --dedup compares though they can be no features
     fault_limit: int | None
     shared: Shared
+    passed: Sequence[str]  # the columns of numbers that pass through unread
+    order: Sequence[str]  # the source's columns
 
 
 @dataclass
@@ -79,16 +83,22 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
     unused -= {*spec.carried}
     names = [name for name in source.names if name not in unused and name not in roles.unreadable]
     markers = Markers.of(spec.missing, spec.not_missing)
+    skim = needless_columns(names, roles, spec)
     request = ScanRequest(
-        names, markers, parse=roles.parsed, most=dict.fromkeys(names, 0), dates=roles.dates
+        names, markers, skim, roles.parsed, dict.fromkeys(names, 0), dates=roles.dates
     )
     scan = scan_table(source, request, executor, rejects)
-    profiles, columns, said = scan.profiles, [], []
-    for name in (name for name in source.names if name not in unused):
+    passed = {name for name in scan.skimmed if not scan.profiles[name].counts["rows"]}
+    if partly := sorted(scan.skimmed - passed):  # their types must follow from all their rows
+        again = replace(request, names=partly, skim=frozenset())
+        scan.profiles |= scan_table(source, again, executor, rejects).profiles
+    profiles, columns, said, vacant = scan.profiles, [], [], []
+    for name in (name for name in source.names if name not in unused and name not in passed):
         profile = profiles.get(name, Profile(0))
         kind = roles.kind(name, profile)
         if unusable := why_unusable(name, kind, profile, roles):
             said.append(f"Column {name!r} {unusable}, and is left out.")
+            vacant += [] if spec.steps or name in {*roles.special, *roles.keep} else [name]
         else:  # a fault in a dropped column should cost no row
             is_text = name in roles.drop - {*roles.split} and has_strays(profile, kind)
             is_text |= name in as_text
@@ -101,7 +111,9 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
     formats = settle_formats(source, profiles, columns, spec, rules)
     counters = row_numbers(source, profiles) - roles.keep
     categories = {each.name for each in columns if each.kind == "text"}
-    lean = {name: replace(each, evidence={}) for name, each in profiles.items()}
+    lean = {
+        name: replace(each, evidence={}) for name, each in profiles.items() if name not in passed
+    }
     uncompared = roles.drop | counters
     left_out = _left_out(source, columns, uncompared) if spec.dedup else []
     work = _Work(
@@ -114,6 +126,8 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
         left_out,
         rejects.limit,
         executor.shared,
+        sorted(passed),
+        source.names,
     )
 
     chunks: list[list[Chunk]] = [[] for _ in source.parts]
@@ -139,7 +153,8 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
         )
         for part, its in zip(source.parts, chunks, strict=True)
     ]
-    table = Table(parts, [*header, *(name for name in source.names if name in unused)])
+    kept = {*header, *unused, *vacant}  # in their places, which options may name them by
+    table = Table(parts, [*header] if spec.steps else [n for n in source.names if n in kept])
     table.source = source
     spelled = {
         c.name: with_spelling(c, profiles[c.name], formats[0], "." in profiles[c.name].evidence)
@@ -155,7 +170,8 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
             types={column.name: type_name(column, profiles[column.name]) for column in columns},
         )
     inherited = Inherited(counters, spelled, python_steps)
-    return Staging(table, [c for each in chunks for c in each], inherited, scan, steps, said)
+    every = [chunk for each in chunks for chunk in each]
+    return Staging(table, every, inherited, scan, steps, said, vacant)
 
 
 def _without_categories(column: Column) -> Column:
@@ -248,7 +264,7 @@ def _stage_split(work: _Work, hasher: RowHasher, task: tuple[Split, int]) -> _Ou
     compared = [c for c in work.columns if spec.dedup and c.name not in work.uncompared]
     verbatim = {column.name for column in compared if column.kind == "number"}
     for batch in split.batches(
-        [*names, *work.left_out],
+        [*names, *work.left_out, *work.passed],
         work.fault_limit,
         apart=work.formats.__getitem__,
         verbatim=verbatim,
@@ -267,7 +283,7 @@ def _stage_split(work: _Work, hasher: RowHasher, task: tuple[Split, int]) -> _Ou
                 rows = stage.apply(rows)
                 counts[1] += len(rows.keys)
         if len(rows.keys):
-            outcome.chunks.append(_chunk(rows, work, split))
+            outcome.chunks.append(_chunk(rows, work, split, batch))
             outcome.rewritten |= rows.rewritten
             if spec.dedup:
                 cells = [each for each in rows.frame if each.name not in work.uncompared]
@@ -275,12 +291,21 @@ def _stage_split(work: _Work, hasher: RowHasher, task: tuple[Split, int]) -> _Ou
     return outcome
 
 
-def _chunk(rows: Rows, work: _Work, split: Split) -> Chunk:
+def _chunk(rows: Rows, work: _Work, split: Split, batch: Batch) -> Chunk:
     keys = arrays.from_numpy(rows.keys - (split.ranges[0].file << PLACE_BITS))
-    table = as_arrow(with_zones(rows.frame, work.columns), work.categories).append_column(
+    table = as_arrow(with_zones(rows.frame, work.columns), work.categories)
+    if not work.passed:
+        return Chunk.of(table.append_column(KEYS, keys), work.shared, "steps")
+    kept = np.searchsorted(batch.keys, rows.keys)
+    table = with_passed_columns(table, batch, kept, work.passed, work.order).append_column(
         KEYS, keys
     )
-    return Chunk.of(table, work.shared, "steps")
+    if not (cells := batch.cells):
+        return Chunk.of(table, work.shared, "steps")
+    positions = {name: batch.positions[name] for name in work.passed}
+    markers = Markers.of(work.spec.missing, work.spec.not_missing)
+    text = PlainText(positions, cells.width, cells.syntax, markers)
+    return Chunk.with_lines(table, arrays.pick(cells.lines, kept), text, work.shared, "steps")
 
 
 def _without_unknown_columns(spec: DataSpec, names: list[str]) -> DataSpec:

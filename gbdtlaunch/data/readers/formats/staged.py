@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +13,40 @@ import pyarrow as pa
 from ....common.executor import Executor, Shared
 from ...sources.files import Content, stored
 from .. import arrays, base
+from ..arrays import Array
 from ..arrow_types import Leaf
 from ..base import Range, Reader, Request
 from ..batch import PLACE_BITS, Batch, RowFault, row_keys
+from ..spellings import Markers
 from . import typed
+from .delimited.cells import Cells
+from .delimited.records import Syntax
 
 # The column of row keys, stored when rows are not numbered consecutively. In it, and in a chunk's
 # faults, file numbers are relative to the chunk's own file.
 KEYS = "\0keys"
+_LINES = "\0lines"  # the column of each row's text, in a chunk that has `PlainText`
+
+
+@dataclass(frozen=True)
+class PlainText:
+    """Columns of plain numbers that stay in the lines of their text file.
+
+    Parsing them, and printing them again for a shard, would be nearly all of a filter's cost.
+    """
+
+    positions: Mapping[str, int]
+    width: int
+    syntax: Syntax
+    markers: Markers
+
+    def add_to(self, batch: Batch, lines: Array, names: Iterable[str]) -> None:
+        batch.cells = Cells.of(arrays.content(lines).tobytes(), self.width, self.syntax)
+        batch.positions = {name: self.positions[name] for name in names}
+        is_large = batch.cells.plain_columns(self.markers.spellings).large
+        batch.large |= {name for name, position in batch.positions.items() if is_large[position]}
+        batch.untyped |= batch.positions.keys()
+        batch.numeric |= batch.positions.keys()
 
 
 @dataclass
@@ -32,6 +58,7 @@ class Chunk:
     rows: int
     faults: list[RowFault] = field(default_factory=list)
     kept: bytes | None = None  # a bitmap of the rows to keep, if some are dropped
+    text: PlainText | None = None  # its columns are among `columns`, as nulls
 
     @classmethod
     def of(cls, rows: Any, shared: Shared, name: str) -> Self:
@@ -41,10 +68,18 @@ class Chunk:
             with pa.ipc.new_stream(str(path), rows.schema) as writer:
                 writer.write_table(rows)
 
-        own = rows.schema.get_field_index(KEYS)
-        columns = typed.Columns.of(rows.schema if own < 0 else rows.schema.remove(own))
+        schema = rows.schema
+        for own in {KEYS, _LINES}.intersection(schema.names):
+            schema = schema.remove(schema.get_field_index(own))
+        columns = typed.Columns.of(schema)
         columns.check(name)
         return cls(stored(write, shared, name), columns, len(rows))
+
+    @classmethod
+    def with_lines(
+        cls, rows: Any, lines: Array, text: PlainText, shared: Shared, name: str
+    ) -> Self:
+        return replace(cls.of(rows.append_column(_LINES, lines), shared, name), text=text)
 
 
 def chunks_of(stream: Any, shared: Shared, name: str) -> list[Chunk]:
@@ -101,6 +136,8 @@ class StagedReader(Reader):
 
     def read(self, run: Sequence[tuple[Self, Range]], request: Request) -> Iterator[Batch]:
         batches = (b for reader, part in run for b in reader.batches(part, request))
+        if any(chunk.text for reader, _ in run for chunk in reader.chunks):
+            return batches  # lines are not joined: they were a batch of their file already
         return typed.coalesced(batches, base.batch_rows(len(request.columns)))
 
     def head(self, file: int, request: Request) -> Batch | None:
@@ -112,6 +149,9 @@ class StagedReader(Reader):
         chunk, done = self.chunks[number], 0
         paths = {name: self.leaves[position].path for name, position in request.columns.items()}
         wanted = {name: chunk.columns.paths.get(path) for name, path in paths.items()}
+        in_text = [name for name in wanted if chunk.text and name in chunk.text.positions]
+        for name in in_text:
+            del wanted[name]
         if chunk.faults:
             nothing = dict.fromkeys(wanted, pa.nulls(0))
             shown = chunk.faults[: request.fault_limit]
@@ -127,7 +167,10 @@ class StagedReader(Reader):
                 if chunk.kept is not None:
                     kept = np.unpackbits(np.frombuffer(chunk.kept, np.uint8))[first:done] > 0
                     rows, keys = rows.filter(arrays.from_numpy(kept)), keys[kept]
-                yield typed.as_batch(rows[:most], keys[:most], wanted, request)
+                batch = typed.as_batch(rows[:most], keys[:most], wanted, request)
+                if chunk.text and in_text:
+                    chunk.text.add_to(batch, rows[_LINES][:most], in_text)
+                yield batch
 
 
 def sha256(chunks: Sequence[Chunk], executor: Executor) -> str:

@@ -32,7 +32,7 @@ class PlainColumns:
 class Cells:
     def __init__(self, block: Block, width: int, syntax: Syntax) -> None:
         self.data, self.width, self.rows = block.data, width, len(block.ends)
-        self._separators, self._ends, self._syntax = block.separators, block.ends, syntax
+        self._separators, self._ends, self.syntax = block.separators, block.ends, syntax
         self._text = np.frombuffer(block.data, np.uint8)
         self._selected = 0
         self._before: dict[int, Integers] = {}
@@ -66,7 +66,7 @@ class Cells:
 
     def row(self, index: int) -> list[str | None]:
         line = self.data[self._ends[index - 1] if index else 0 : self._ends[index]]
-        [record] = records(line, Syntax(self._syntax.delimiter))
+        [record] = records(line, Syntax(self.syntax.delimiter))
         return [cell.decode() or None for cell in record.cells]
 
     def span(self, first: int, last: int, end: str) -> Array:
@@ -78,8 +78,8 @@ class Cells:
         else:
             ends = cells.before(last + 1) + is_line_end
             text = arrays.spans(cells.data, cells.before(first) + 1, ends)
-        if first < last and self._syntax.delimiter != b",":
-            commas = arrays.content(text).tobytes().replace(self._syntax.delimiter, b",")
+        if first < last and self.syntax.delimiter != b",":
+            commas = arrays.content(text).tobytes().replace(self.syntax.delimiter, b",")
             text = arrays.between(commas, arrays.offsets(text))
         return text if is_line_end or not end else arrays.join([text, arrays.strings([end])[0]])
 
@@ -135,7 +135,7 @@ class Cells:
         starts, ends = self._markers
         kept = arrays.spans(self.data, np.append(0, ends), np.append(starts, len(self.data)))
         joined = arrays.content(arrays.join([kept, arrays.strings(["nan"])[0]]))
-        return Cells.of(joined[: -len("nan")].tobytes(), self.width, self._syntax)
+        return Cells.of(joined[: -len("nan")].tobytes(), self.width, self.syntax)
 
     @cached_property
     def _has_quotes(self) -> bool:
