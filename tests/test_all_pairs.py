@@ -74,6 +74,7 @@ FACTORS = {
     "steps": {
         "no steps": {},
         "filters": {"where": "size > -1.2", "sample": 0.9, "dedup": True},
+        "derived": {"derive": {"size": "size * -3 + coalesce(gaps, 0)", "colour": "upper(colour)"}},
         "python": {"steps": [rewrite_size]},
     },
     "parent": {"no parent": {}, "parent": {}},

@@ -126,6 +126,7 @@ def made_locally(source, **options):
         ("gzip", {"order": "keep", "validation": "table/0.csv.gz"}),
         ("parquet", {"shard_format": "binary", "dedup": True}),
         ("jsonl", {"where": "n > 1", "sample": 0.8}),
+        ("csv", {"derive": {"n": "n // 2", "z": "x * n"}, "where": "n > 1"}),
         ("faulty", {"bad_rows": "skip"}),
         ("csv", {"types": {"shop": "target", "n": "count"}, "min_count": 9, "validation": 0.2}),
         ("parquet", {"types": {"shop": "target"}, "label": "x", "weight": "n"}),
