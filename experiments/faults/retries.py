@@ -63,6 +63,11 @@ class Task:
     workers: set[int] = field(default_factory=set)  # the ids of all that were ever seen
     no_retry: threading.Lock = field(default_factory=threading.Lock)  # held during a fault
 
+    @property
+    def log(self) -> Path:
+        """The standard error of all the attempts."""
+        return self.folder / f"{self.bucket}.log"
+
     def workspace(self, attempt: int) -> Path:
         return self.folder / f"{self.bucket}-{attempt}"
 
@@ -73,12 +78,10 @@ class Task:
         flags += SAGEMAKER if self.backend == "sagemaker" else []
         own = {"GBDTLAUNCH_HOME": str(workspace), "AWS_ENDPOINT_URL_S3": self.proxy.endpoint}
         own |= {MARK: self.bucket, "TMPDIR": str(self.folder)}
-        with workspace.with_suffix(".json").open("w") as out:
+        with workspace.with_suffix(".json").open("w") as out, self.log.open("a") as log:
             command = [*COMMAND, "train", str(self.folder / "data.csv"), *flags]
             self.launchers.append(
-                subprocess.Popen(
-                    command, env=os.environ | own, stdout=out, stderr=subprocess.DEVNULL
-                )
+                subprocess.Popen(command, env=os.environ | own, stdout=out, stderr=log)
             )
 
     def processes(self) -> dict[psutil.Process, bool]:
@@ -213,7 +216,7 @@ class Campaign:
         else:
             jobs = len(task.workers | {worker["pid"] for worker in result["workers"]})
         require(task.runs() == [result["run"]], f"the bucket has the runs {task.runs()}")
-        require(1 <= jobs <= most_jobs, f"{jobs} jobs were started")
+        require(1 <= jobs <= most_jobs, f"{jobs} jobs: {' '.join(task.log.read_text().split())}")
         right = self._undisturbed[task.backend][1]
         require(np.array_equal(task.predictions(result["run"]), right), "the model is wrong")
         waited(lambda: not task.processes(), "a process outlived its run", 60)

@@ -164,7 +164,8 @@ class NamedLaunch:
             return run
         if self._ledger.was_launched_meanwhile and status.reason != VANISHED:
             return run
-        log.info("%s is %s, which %s; resuming it.", self._name.key, run.record.resume_id, state)
+        ending = f"{state} ({status.reason})" if status.reason else state
+        log.info("%s is %s, which %s; resuming it.", self._name.key, run.record.resume_id, ending)
         self._followed = None
         with self._ledger.explaining_the_cap():
             planned = plan_resumption(run, self._changes(run))
