@@ -83,6 +83,9 @@ class Attachment:
     def to_dict(self) -> dict[str, Any]:
         return self._job.to_dict()
 
+    def __str__(self) -> str:
+        return f"{self._view}\n\nNo job would be started."
+
     def launch(self, yes: bool, detach: bool = False) -> Any:
         self._job.adopt()
         if detach:

@@ -105,7 +105,7 @@ def worst_case(job):
     return 0.25 * len(job.hosts) * seconds / 3600
 
 
-def test_a_completed_run_is_returned_however_its_settings_are_spelt(table, workspace):
+def test_a_completed_run_is_returned_however_its_settings_are_spelt(table, workspace, capsys):
     first = gbdtlaunch.train(table, **LOCAL, params={"eta": 0.1})
     moved = shutil.copy(table, "moved.csv")
     again = cli_json("train", moved, *flags(LOCAL), "-p", "learning_rate=.10", "--retries=2")
@@ -116,6 +116,8 @@ def test_a_completed_run_is_returned_however_its_settings_are_spelt(table, works
         False,
         [first.id],
     )
+    assert main.run(["train", table, *flags(LOCAL), "-p", "eta=0.1", "--dry-run"]) == 0
+    assert f"{first.id} (completed)" in capsys.readouterr().out
     assert gbdtlaunch.replay(first).to_dict()["name"] is None
 
 

@@ -6,6 +6,7 @@ and a launch of one id happens once, so even a launcher that outlives its lease 
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from ...backends.supervised import VANISHED
 from ...common.aws import Account, aws_errors_as_refused
 from ...common.console import announce, log
+from ...common.errors import Error
 from ...config.layers import Layer, merged
 from ...config.options import spec_of
 from ...config.spec import Spec
@@ -127,7 +129,8 @@ class NamedLaunch:
             files.is_surely_leased(SUPERVISOR_LOCK)
         self._followed = run = self._take_up(Run(files)) if files else self._start()
         if self._record.state != "started":
-            self._ledger.save(state="started")
+            with suppress(Error):  # the run must go on, and the next attempt saves this
+                self._ledger.save(state="started")
         self._workspace.register(run.files)
         run.reused = bool(files)
         if not run.record.study:
