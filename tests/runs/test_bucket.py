@@ -147,7 +147,8 @@ def test_a_sagemaker_job_is_collected_by_whoever_asks_first(aws, table, move, mo
 def test_a_sagemaker_result_and_its_log_outlast_cloudwatch(aws, table, move, monkeypatch):
     monkeypatch.setattr(results, "RECOLLECT_SECONDS", 0)
     aws.fake.faults = Faults(late_logs=True)
-    run = gbdtlaunch.train(table, backend="sagemaker", stack="gbdt", yes=True, rounds=3)
+    options = {"backend": "sagemaker", "mode": "builtin", "types": {"user": "count"}, "rounds": 3}
+    run = gbdtlaunch.train(table, stack="gbdt", yes=True, **options)
     assert not listing(stack="gbdt")["runs"][0]["rows_verified"]
     aws.job.release_logs()
     move()
