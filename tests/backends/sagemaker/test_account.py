@@ -90,7 +90,7 @@ def test_clean_deletes_from_s3_only_what_we_made_and_is_not_in_use(aws, capsys):
     assert answer(capsys, "clean", "--stack", STACK, "--yes")["deleted"]
     in_use = [key for key in before if f"{aws.root}/{key}".startswith(tuple(listed["in_use"]))]
     assert set(aws.keys()) == {*theirs, *in_use, "runs/index.json.gz"}
-    assert len(aws.keys(aws.key_of(busy))) == 10
+    assert len(aws.keys(aws.key_of(busy))) == 11
     assert not aws.s3.list_multipart_uploads(Bucket=aws.bucket).get("Uploads")
 
 

@@ -148,6 +148,8 @@ def test_a_job_is_listed_kept_from_clean_stopped_and_then_cleaned(aws, shard, co
     assert len(aws.fake.jobs) == 1
     assert command("resume", name, status=1)["error"]["cause"] == "stopped on request"
     command("clean", f"--stack={STACK}", "--yes")
+    assert not aws.keys(f"runs/{name}/")
+    command("clean", f"--stack={STACK}", "--yes", "--all")  # the shard and the wheels have no owner
     assert aws.keys() == ["tables/a.csv"]
 
 

@@ -26,7 +26,7 @@ def test_shards_go_up_with_checksums_and_the_manifest_last(aws):
     assert remote.location == f"{aws.root}/datasets/{remote.id}"
     assert_same_shards(aws, remote, dataset_for(validation=0.2))
     assert len(aws.keys(f"datasets/{remote.id}/train/")) == 8
-    assert len(aws.keys()) == 18  # with the manifest and the owner
+    assert len(aws.keys()) == 19  # with the manifest, the owner and the sample
     assert all(arguments["ChecksumCRC32"] for _, arguments in aws.writes())
     assert aws.writes()[-1][1]["Key"] == f"datasets/{remote.id}/manifest.json"
     assert Dataset(remote.location + "/manifest.json").to_dict() == remote.to_dict()
