@@ -5,6 +5,7 @@ A row's position in its channel decides, so the sample is the same for any shard
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,8 +105,10 @@ def assemble_sample(
         )
     # The size of the average row's group.
     group_size = 1.0 if group_rows is None else float((group_rows**2).sum() / group_rows.sum())
+    dates = [schema.positions[each.name] for each in schema.inputs if each.kind == "date"]
     return Sample(
         inputs,
+        list(chain(*dates, *schema.calendar_positions.values())),
         has_classes,
         sampler.rows[TRAIN],
         group_size,

@@ -14,7 +14,7 @@ from ...data.preprocess.features import Features
 from ...data.preprocess.ids import MISSING_KEY
 from ...runtime.profile.fitting import profiled_outputs
 from ...runtime.profile.references import Chance, Shift
-from ...runtime.profile.sample import feature_columns
+from ...runtime.profile.sample import feature_columns, without_features
 from ...runtime.profile.stored import ATTRIBUTE, FeatureProfile, OutputProfile, Profile
 from ..predicting.drift_report import ColumnDrift, Drift
 from ..predicting.predictor import Predictor
@@ -119,7 +119,7 @@ def measure_drift(predictor: Predictor, table: TableSample) -> Drift:
     tests = 2 * (len(profile.features) + len(profile.outputs))
     clustering = (profile.group_size - 1) * (1 / table.rows + 1 / profile.training_rows)
     comparison = _Comparison(predictor, table, Chance(tests, clustering))
-    return Drift(comparison.columns(profile.features), comparison.predictions(profile.outputs))
+    return Drift(comparison.columns(profile.features), comparison.predictions(profile))
 
 
 def read_profile(predictor: Predictor) -> Profile | None:
@@ -182,13 +182,14 @@ class _Comparison:
             profile.column, round(distance, 6), share, profile.missing.share, drifted
         )
 
-    def predictions(self, outputs: list[OutputProfile]) -> ColumnDrift | None:
-        if not outputs:
+    def predictions(self, profile: Profile) -> ColumnDrift | None:
+        if not profile.outputs:
             return None
         has_classes = bool(self.predictor.about.classes)
         predict = self.predictor.margins if has_classes else self.predictor.scores
-        values = profiled_outputs(predict(self.table.matrix, self.table.offsets), has_classes)
-        drifted, distance = max(map(self._output, outputs, np.sort(values.T, axis=1)))
+        matrix = without_features(self.table.matrix, profile.blanked)
+        values = profiled_outputs(predict(matrix, self.table.offsets), has_classes)
+        drifted, distance = max(map(self._output, profile.outputs, np.sort(values.T, axis=1)))
         return ColumnDrift("prediction", round(distance, 6), 0.0, 0.0, drifted)
 
     def _output(self, profile: OutputProfile, ascending: NDArray[np.float32]) -> Shift:

@@ -12,7 +12,7 @@ from ..util import ubjson
 from .binning import DEVIATIONS, histogram
 from .periods import Periods
 from .references import Mean, Share
-from .sample import Input, Sample, feature_columns
+from .sample import Input, Sample, feature_columns, without_features
 from .stored import ATTRIBUTE, FeatureProfile, OutputProfile, Profile
 
 _MOST_ELEMENTS, _MOST_OUTPUTS = 128, 16
@@ -48,12 +48,14 @@ def profile_of(model: xgboost.Booster, sample: Sample) -> Profile:
         _feature(column, position, values, periods, earlier.get(position))
         for (column, position), values in zip(chosen, columns, strict=True)
     ]
+    timed = (each.position for each in features if each.values and each.values.follows_time)
+    blanked = sorted({*sample.date_features, *timed})
     outputs = [
         _output(values, sample.trained, periods, parent.outputs[number] if parent else None)
-        for number, values in enumerate(_predictions(model, sample).T)
+        for number, values in enumerate(_predictions(model, sample, blanked).T)
     ]
     timed_rows = parent.timed_rows if parent else timed_rows
-    return Profile(features, outputs, sample.training_rows, sample.group_size, timed_rows)
+    return Profile(features, outputs, blanked, sample.training_rows, sample.group_size, timed_rows)
 
 
 def profiled_outputs(values: NDArray[np.float32], has_classes: bool) -> NDArray[np.float32]:
@@ -99,11 +101,11 @@ def _feature(
     return FeatureProfile(column.name, position, missing, found)
 
 
-def _predictions(model: xgboost.Booster, sample: Sample) -> NDArray[np.float32]:
+def _predictions(model: xgboost.Booster, sample: Sample, blanked: list[int]) -> NDArray[np.float32]:
     rows, width = sample.features.shape
     step, parts = max(1, _DENSE_CELLS // width), []
     for start in range(0, rows, step):
-        features = sample.features[start : start + step]
+        features = without_features(sample.features[start : start + step], blanked)
         values = model.inplace_predict(
             features,
             predict_type="margin" if sample.has_classes else "value",

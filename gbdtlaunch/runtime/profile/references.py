@@ -63,7 +63,8 @@ class Share:
         return Shift(2 * angle**2 > chance.log_odds * chance.variance(rows, self.rows), distance)
 
     def rise(self, share: float, rows: int, chance: Chance) -> Shift:
-        if share <= self.share + _SMALLEST_SHIFT:
+        """Ids turn over in any log, so new ones count once they replace half of the known ones."""
+        if share <= self.share + max((1 - self.share) / 2, _SMALLEST_SHIFT):
             return Shift(False, max(share - self.share, 0.0))
         return self.shift(share, rows, chance)
 

@@ -33,6 +33,7 @@ class Input:
 @dataclass(frozen=True)
 class Sample:
     inputs: list[Input]
+    date_features: list[int]  # the positions of all that are made from dates
     has_classes: bool
     training_rows: int  # of the Dataset
     group_size: float  # the rows of a ranking group, which are not independent; otherwise 1
@@ -75,3 +76,15 @@ def feature_columns(matrix: Any, positions: list[int]) -> NDArray[np.float32]:
     columns = np.full((len(positions), matrix.shape[0]), np.nan, np.float32)
     columns[cells.col, cells.row] = cells.data
     return columns
+
+
+def without_features(matrix: Any, positions: list[int]) -> Any:
+    """A dense or CSR matrix in which these features are missing."""
+    if not positions:
+        return matrix
+    copy = matrix.copy()
+    if isinstance(copy, np.ndarray):
+        copy[:, positions] = np.nan
+    else:
+        copy.data[np.isin(copy.indices, positions)] = np.nan
+    return copy

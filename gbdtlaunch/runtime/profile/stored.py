@@ -30,6 +30,9 @@ class OutputProfile:
 class Profile:
     features: list[FeatureProfile]  # a vector has several, from the largest gain down
     outputs: list[OutputProfile]
+    # The features that follow time. The outputs are those of rows that lack them, so that
+    # predictions do not drift as time advances.
+    blanked: list[int]
     training_rows: int
     group_size: float
     timed_rows: int  # of the Dataset whose periods gave the usual shifts; 0 if none had a time
