@@ -13,7 +13,6 @@ from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec, SweepSpec
 from ..data.datasets.dataset import is_dataset
 from ..data.datasets.inputs import with_task
-from ..jobs.training.constraints import with_monotone_keys
 from ..jobs.training.params import TrainParams, resolve_params
 from ..jobs.training.search import with_search_defaults
 from ..runs.job import TaskJob
@@ -43,7 +42,7 @@ def sharded_first(
         planner_for(spec, training, account).check_table(data)  # before anything is billed
         counts = SweepSpec(instances=shard_divisors(spec, data, account))
 
-    data = with_monotone_keys(with_task(data, training.task), training.params)
+    data = with_task(data, training.task)
     plan = plan_shard(Spec(data=data, cluster=_for_sharding(cluster), sweep=counts), store)
     job = plan.launch(approve(plan))
     cost = job.cost_usd(job.status())

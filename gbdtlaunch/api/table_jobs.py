@@ -73,8 +73,6 @@ def plan_shard(spec: Spec, store: RunStore) -> JobPlan[TaskJob]:
         like, model = _like_for_job(data, account, store)
     shards = data.shards or counts.usual_shards(spec.instance_counts)
     options = data.as_given() | like | {"instances": spec.instance_counts, "config": []}
-    if data.monotone:
-        options["set"] = {"data.monotone": data.monotone}
     return plan_task("shard", table.job_def("shard", spec, files, options, model, shards), store)
 
 
