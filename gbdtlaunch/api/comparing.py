@@ -1,15 +1,20 @@
 """What differs between two runs, studies or config files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from html import escape
 from pathlib import Path
 from typing import Any
 
 from ..common import text
+from ..common.aws import Account
+from ..common.errors import Error
 from ..config.hyperparameters import read_params
 from ..config.options import gather, spec_of
+from ..data.datasets.dataset import Dataset
+from ..data.datasets.lineage.same_rows import have_same_rows
+from ..data.sources.files import Channel
 from ..runs.run import Run
 from ..store.layout import CONFIG
 from ..store.run_store import RunStore
@@ -37,7 +42,10 @@ def config_of(found: Run | Study | Search | Path) -> Path:
 
 
 class Difference:
-    """`settings` and `results` map each key that differs to its two values."""
+    """`settings` and `results` map each key that differs to its two values.
+
+    Scores that may be of different rows are left out, and `notices` says so.
+    """
 
     def __init__(self, a: Subject, b: Subject, store: RunStore) -> None:
         pair = [find(a, store), find(b, store)]
@@ -50,14 +58,23 @@ class Difference:
             ]
         self.settings = _differing(*settings)
         self.results = _differing(*results) if all(results) else {}
+        self.notices = []
+        is_same = {each: _have_same_rows(pair, each) for each in _CHANNELS}
+        if apart := [key for key in self.results if not all(map(is_same.get, _channels_of(key)))]:
+            self.results = {key: both for key, both in self.results.items() if key not in apart}
+            self.notices.append(
+                f"Left out, as they are not known to be of the same rows: {text.listed(apart)}. "
+                "Compare the models with `gbdtlaunch evaluate A DATA --against B`."
+            )
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch diff --json` prints."""
         parts = {"settings": self.settings, "results": self.results}
-        return dict(zip("ab", self._names, strict=True)) | {
+        listed = {
             name: [{"key": key, "a": a, "b": b} for key, (a, b) in part.items()]
             for name, part in parts.items()
         }
+        return {"a": self._names[0], "b": self._names[1], **listed, "notices": self.notices}
 
     def __str__(self) -> str:
         rows = [["Settings", *self._names, ""]]
@@ -69,7 +86,7 @@ class Difference:
         for key, (a, b) in self.results.items():
             change = f"{b / a - 1:+.1%}" if a and {type(a), type(b)} <= {int, float} else ""
             rows.append([key, _shown(key, a, measured=True), _shown(key, b, measured=True), change])
-        return text.columns(rows)
+        return "\n\n".join([text.columns(rows), *self.notices])
 
     __repr__ = __str__
 
@@ -77,6 +94,7 @@ class Difference:
         return f"<pre>{escape(str(self))}</pre>"
 
 
+_CHANNELS: tuple[Channel, ...] = ("train", "validation")
 _PROVENANCE_KEYS = ("dataset", "versions.", "machine")
 
 
@@ -114,6 +132,35 @@ def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
     for figure in ("peak_memory_bytes", "sent_bytes"):
         results[figure] = status.worst(figure)
     return dict(_flat(results))
+
+
+def _channels_of(key: str) -> Sequence[Channel]:
+    """The rows that a result is a score of. A study's loss may be of either channel."""
+    if key.endswith(".loss"):
+        return _CHANNELS
+    return [each for each in _CHANNELS if key.startswith(f"metrics.{each}-")]
+
+
+def _have_same_rows(pair: Sequence[Run | Study | Search | Path], channel: Channel) -> bool:
+    records = [
+        (each.run if isinstance(each, Search) else each).record
+        for each in pair
+        if not isinstance(each, Path)
+    ]
+    if len(records) < 2 or len({getattr(each, "fold_ids", ()) for each in records}) > 1:
+        return False
+    if len({getattr(each, "dataset_id", each.dataset) for each in records}) == 1:
+        return True
+    try:
+        a, b = (Dataset.at(each.dataset, _account_of(each)).manifest for each in records)
+    except (Error, OSError):
+        return False
+    return have_same_rows(a, b, channel)
+
+
+def _account_of(record: Any) -> Account:
+    cluster = getattr(record, "cluster", None)  # a study's record has none
+    return Account(cluster.profile, cluster.region) if cluster else Account()
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

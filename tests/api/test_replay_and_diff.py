@@ -58,6 +58,21 @@ def test_diff_shows_settings_and_results():
     assert diff("a.yaml", "b.yaml").settings == {"model.rounds": (100, 5)}
 
 
+@pytest.mark.slow
+def test_diff_shows_scores_only_if_they_are_of_the_same_rows():
+    table = write_table(*learnable(rows=300))
+    options = {"rounds": 2, "shards": 1, "validation": 0.3}
+    first, narrower, reshuffled = (
+        train(table, **options | more) for more in ({}, {"drop": "x1"}, {"seed": 1})
+    )
+    same = diff(first, narrower)
+    assert {"metrics.train-logloss", "metrics.validation-logloss"} <= same.results.keys()
+    assert same.notices == []
+    apart = diff(first, reshuffled)
+    assert not [key for key in apart.results if key.startswith("metrics.")]
+    assert "gbdtlaunch evaluate" in apart.to_dict()["notices"][0] in str(apart)
+
+
 def test_a_replay_on_another_count_divides_the_cores_again_unless_threads_were_given(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 4)
     derived, given = (train(dataset_for(), rounds=1, threads=threads) for threads in (None, 1))
