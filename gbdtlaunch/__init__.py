@@ -16,6 +16,7 @@ __all__ = [
     "Dataset",
     "Endpoint",
     "Error",
+    "Evaluation",
     "Model",
     "NamedModel",
     "Plan",
@@ -29,6 +30,7 @@ __all__ = [
     "advise",
     "deploy",
     "diff",
+    "evaluate",
     "export",
     "load",
     "models",
@@ -48,6 +50,7 @@ __all__ = [
 if TYPE_CHECKING:
     from .advisor.advice import Advice
     from .api.endpoints import deploy, undeploy
+    from .api.evaluating import evaluate
     from .api.promoting import NamedModel, models, promote
     from .api.verbs import (
         advise,
@@ -67,6 +70,7 @@ if TYPE_CHECKING:
     from .backends.sagemaker.serving.endpoint import Endpoint
     from .common.errors import CheckFailed, Error, Refused
     from .data.datasets.dataset import Dataset
+    from .models.comparison.evaluation import Evaluation
     from .models.model import Model
     from .models.predicting.predictions import Predictions
     from .reports.report import Report
@@ -80,6 +84,7 @@ else:
         "Dataset": ".data.datasets.dataset",
         "Endpoint": ".backends.sagemaker.serving.endpoint",
         "Error": ".common.errors",
+        "Evaluation": ".models.comparison.evaluation",
         "Model": ".models.model",
         "NamedModel": ".api.promoting",
         "Plan": ".runs.plan",
@@ -92,6 +97,7 @@ else:
         "Search": ".studies.search.search",
         "Study": ".studies.sweep.study",
         "deploy": ".api.endpoints",
+        "evaluate": ".api.evaluating",
         "models": ".api.promoting",
         "promote": ".api.promoting",
         "undeploy": ".api.endpoints",

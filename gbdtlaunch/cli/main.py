@@ -23,6 +23,7 @@ from .commands.demo import demo
 from .commands.deploy import deploy
 from .commands.diff import diff
 from .commands.doctor import doctor
+from .commands.evaluate import evaluate
 from .commands.export import export
 from .commands.logs import logs
 from .commands.models import models
@@ -47,7 +48,7 @@ _EPILOG = "Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances
 
 # A command with `**options` receives the options that the spec declares for its name.
 COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "From a table to a model": [shard, advise, train, sweep, tune, predict, export],
+    "From a table to a model": [shard, advise, train, sweep, tune, evaluate, predict, export],
     "Runs and studies": [runs, status, logs, stop, resume, report, diff, replay],
     "Models in use": [promote, models, deploy, undeploy],
     "Set-up": [demo, setup, doctor, clean],
