@@ -20,6 +20,7 @@ VERBS = (
     "sweep",
     "tune",
     "predict",
+    "evaluate",
     "load",
     "resume",
     "replay",
