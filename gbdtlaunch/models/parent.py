@@ -22,6 +22,8 @@ from .loading import find_run, open_booster
 
 # The numeric hyperparameters that can be recovered from XGBoost's own part of a model file.
 _SAVED_NUMBERS = ("huber_slope", "scale_pos_weight", "tweedie_variance_power")
+# Of the workers' copy. Id tables are large, and a profile must not pass for the new model's own.
+_LEFT_OUT = (ID_TABLES_ATTRIBUTE, PROFILE_ATTRIBUTE)
 
 
 def read_template(path: Path, place: str, store: RunStore) -> Template:
@@ -30,10 +32,10 @@ def read_template(path: Path, place: str, store: RunStore) -> Template:
 
 def read_parent(path: Path, place: str, store: RunStore) -> Parent:
     booster, about = open_booster(path, store=store)
-    # A run's copy of its parent has no id tables. The run's own model has the same ones.
+    # A run's copy of its parent has no id tables or profile. The run's own model inherited them.
     if path.name == PARENT and (child := store.at(path.parent)).exists(MODEL):
-        id_tables = open_booster(child.local_file(MODEL), store=store)[0].attr(ID_TABLES_ATTRIBUTE)
-        booster.set_attr(**{ID_TABLES_ATTRIBUTE: id_tables})
+        heir, _ = open_booster(child.local_file(MODEL), store=store)
+        booster.set_attr(**{name: heir.attr(name) for name in _LEFT_OUT})
     template, notices = _template(booster, about, path, place, store), []
     learner = json.loads(booster.save_config())["learner"]
     if not (params := _configured_params(path, about, store) or about.params):
@@ -46,7 +48,8 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
         notices.append(
             "The new trees are shared by the parent's experts, so --expert cannot part them."
         )
-    booster.set_attr(**{ID_TABLES_ATTRIBUTE: None})  # they are large, and no worker needs them
+    profile = booster.attr(PROFILE_ATTRIBUTE)
+    booster.set_attr(**dict.fromkeys(_LEFT_OUT))
     record = ParentRecord(
         run=about.run, model=str(path), sha256=sha256_of(path), rounds=booster.num_boosted_rounds()
     )
@@ -54,7 +57,6 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
     booster.set_attr(**{stored_answers.ATTRIBUTE: stored_answers.answers_of(booster)})
     content = bytes(booster.save_raw("ubj"))
     sketches = about.training_rows or []
-    profile = booster.attr(PROFILE_ATTRIBUTE)
     return Parent(
         record, content, template, params, len(intercepts) > 1, notices, sketches, profile
     )

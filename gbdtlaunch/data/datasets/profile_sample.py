@@ -135,7 +135,7 @@ def _is_unseen_id(
     """Whether each row's id would be unseen without that row, or without its fold."""
     if column.kind == "count":
         return values <= 1
-    return np.isclose(values, tables[column.name].values[-1, 0], rtol=1e-6, atol=0)
+    return np.asarray(np.isclose(values, tables[column.name].values[-1, 0], rtol=1e-6, atol=0))
 
 
 def _times(

@@ -45,7 +45,8 @@ class Sample:
     parent_profile: str | None = None  # of the model that a run continues
 
     def pack(self) -> bytes:
-        fields = vars(self) | {"inputs": list(map(asdict, self.inputs)), "version": _VERSION}
+        fields: dict[str, Any] = vars(self) | {"version": _VERSION}
+        fields["inputs"] = list(map(asdict, self.inputs))
         arrays = {name: fields.pop(name) for name in ("features", "offsets", "times")}
         if not isinstance(self.features, np.ndarray):
             fields["shape"] = arrays.pop("features").shape
