@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -69,16 +71,19 @@ def keywords() -> str:
         own = [entry for entry in options_of(verb) if entry.name not in written[base]]
         for entry in own:
             hint = f"{python_type(entry.field.rebuild_annotation())} | None"
-            line = f"    {entry.name}: {hint}"
-            lines.append(
-                line if len(line) <= 100 else f"    {entry.name}: (\n        {hint}\n    )"
-            )
+            lines.append(f"    {entry.name}: {hint}")
             docstring = '"""' + entry.sdk_help.replace("\\", "\\\\") + '"""'
             lines += textwrap.wrap(docstring, 100, initial_indent="    ", subsequent_indent="    ")
         if own:
             lines.append("")
         written[title] = names
-    return "\n".join(lines)
+    return formatted("\n".join(lines))
+
+
+def formatted(source: str) -> str:
+    """The source as `ruff format` leaves it, which wraps the longer annotations."""
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "keywords.py"]
+    return subprocess.check_output(command, input=source, text=True, cwd=REPOSITORY)
 
 
 def json_type(kind: Any) -> dict[str, Any] | None:
