@@ -291,6 +291,9 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
     answers = predicted.to_dicts()
     assert len({tuple(answer.values()) for answer in answers}) > 1, "the model has learned nothing"
 
+    assert predicted.drift, "the model has no profile"
+    assert predicted.prediction_drift
+
     scores = predicted.scores
     # A training row's target encoding leaves out its own fold, so `predict` encodes it otherwise.
     if (channel, case["ids"]) == ("train", "target"):
