@@ -64,10 +64,14 @@ def test_predictions_are_in_the_users_labels_and_are_what_plain_xgboost_gives(mo
     assert found.columns == ["prediction", "probability_no", "probability_yes"]
     assert found["prediction"].to_list() == table["label"].to_list()  # and no step was applied
 
+    since = pl.col("since").str.to_date("%d/%m/%Y").dt
     encoded = table.select(
         AGE,
         pl.col("town").replace_strict({"Bern": 0, "Oslo": 1, "Rome": 2}),
         pl.col("since").replace_strict({"03/04/2024": 19816, "25/12/2020": 18621}),
+        weekday=since.weekday() - 1,
+        day=since.day(),
+        yearday=since.ordinal_day(),
     )
     chances = xgboost.Booster(model_file=model).inplace_predict(encoded.to_numpy())
     np.testing.assert_allclose(found["probability_yes"], chances)
