@@ -10,6 +10,9 @@ from sklearn import metrics
 import gbdtlaunch
 from gbdtlaunch import evaluate, predict
 from gbdtlaunch.cli.main import run as command
+from gbdtlaunch.models.comparison.rules import Rules
+from gbdtlaunch.models.predicting.predictor import Predictor, choose
+from gbdtlaunch.models.predicting.results import Results
 from tests.support import refusal
 
 LABELS = ["outcome", "kind", "amount"]
@@ -89,6 +92,15 @@ def test_two_models_are_scored_on_the_same_rows_weights_and_positive_class(model
     assert gains == sorted(gains)
     assert sum(each.rows for each in found.slices) == found.rows
     assert "<b>" not in Path(found.report).read_text()
+
+
+def test_a_threshold_decides_alike_when_the_positive_class_is_the_other(models):
+    ours, theirs = (Predictor(gbdtlaunch.load(model).booster) for model in models)
+    scores = theirs.scores(theirs.encode(NEW.head(200).to_dicts()).matrix)
+    threshold = float(np.sort(scores[:, 1])[60])  # which some rows are exactly at
+    rules = Rules.of([Results(ours), Results(theirs, threshold=threshold)], "f1")
+    assert list(rules.columns[1]) == [1, 0]
+    assert (choose(scores[:, ::-1], rules.thresholds[1]) == 1 - choose(scores, threshold)).all()
 
 
 def test_the_result_does_not_depend_on_the_files(models, small_splits):
