@@ -300,6 +300,9 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
         scores = scores_of_training_shards(run, workspace)
     [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
     assert scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
+    evaluated = gbdtlaunch.evaluate(run, table, steps=steps)
+    assert evaluated.scores == pytest.approx(predicted.scores)
+    assert channel == "train" or evaluated.overlap == 0
 
     rows = as_dicts(table, steps)
     assert_same_answers(gbdtlaunch.load(run).predict(rows, prepared=True).to_dicts(), answers)
