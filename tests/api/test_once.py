@@ -96,6 +96,7 @@ def bill(aws, usd):
     """Stop the job that is waiting, as if it had cost this much."""
     [job] = [job for job in aws.fake.jobs.values() if job.is_active]
     job.described["BillableTimeInSeconds"] = round(usd / 0.25 * 3600 / len(job.hosts))
+    eventually(job.is_alive)  # the fake lists a job just before it starts its thread
     job.stop()
     job.join()
 
