@@ -54,7 +54,6 @@ class SearchSettings:
     first: dict[str, Any]  # the first trial's values, which are the job's own parameters
     first_rounds: int  # the first trial does not stop early before this round
     seed: int
-    sampler: str  # the module that wraps Optuna, which the launcher provides
     is_distributed: bool  # all workers train each trial together; else each runs its own trials
     seconds: float | None  # the time limit, after which no trial starts and running ones are pruned
     folds: list[Fold]  # without any, trials are scored on the job's validation rows
@@ -67,7 +66,8 @@ class SearchSettings:
             Fold(Channel.from_dict(f["train"]), Channel.from_dict(f["validation"]), f["categories"])
             for f in fields["folds"]
         ]
-        return replace(cls(**fields), folds=folds)
+        # Before version 3, `sampler` named a module to import.
+        return cls(**{k: v for k, v in fields.items() if k != "sampler"} | {"folds": folds})
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,10 @@ IN_THE_IMAGE = {"numpy", "scipy", "pyarrow", "xgboost", *sys.stdlib_module_names
 ALSO_ALLOWED = {
     "worker/shards/s3.py": {"boto3", "botocore"},  # only Dask's workers read S3 themselves
     "gbdtlaunch_serving/models/serving/handler.py": {"sagemaker_containers"},
-    "sampler.py": {"optuna"},  # shipped beside it
+    "worker/training/search/sampler.py": {"optuna"},  # shipped beside it
 }
 BUNDLES = {
     "runtime": lambda: Bundle.of_package("gbdtlaunch.runtime", renamed="worker"),
-    "sampler": lambda: Bundle.of_package("gbdtlaunch.jobs.training.sampler"),
     "export": archive.code,
 }
 

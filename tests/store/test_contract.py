@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from gbdtlaunch.common.aws import Account
+from gbdtlaunch.runtime.util import retrying
 from gbdtlaunch.store import leases, open_storage
 from gbdtlaunch.store.locks import Busy, is_held
 from tests.support import dataset_for, refusal
@@ -122,7 +123,7 @@ def quick_leases(monkeypatch):
 
 def test_a_location_has_one_holder_while_that_one_is_alive(storage, quick_leases, monkeypatch):
     with storage.exclusive("_HELD") as check_hold, monkeypatch.context() as waiting:
-        waiting.setattr(leases, "time", Mock(monotonic=lambda: 0, sleep=lambda _: check_hold()))
+        waiting.setattr(retrying, "time", Mock(monotonic=lambda: 0, sleep=lambda _: check_hold()))
         with pytest.raises(Busy), storage.exclusive("_HELD"):
             pass
         check_hold()

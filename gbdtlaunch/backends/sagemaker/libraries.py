@@ -1,19 +1,16 @@
-"""The code that a search needs and AWS's image lacks: our sampler, and this machine's Optuna.
+"""The code that a search needs and AWS's image lacks: this machine's Optuna.
 
 These packages are pure Python, so the hosts import them from a zip file. Optuna's database
 backends need further packages, but a search never loads them.
 """
 
 from ...common.bundle import Bundle
-from ...jobs.training.search import SAMPLER
-
-SHIPPED_SAMPLER = "gbdtlaunch_sampler"
 
 _PACKAGES = ("optuna", "colorlog", "packaging", "tqdm")
 
 
 def search_libraries() -> bytes:
-    libraries = Bundle.of_package(SAMPLER, renamed=SHIPPED_SAMPLER)
+    libraries = Bundle({})
     for name in _PACKAGES:
         libraries |= Bundle.of_package(name)
     return libraries.zip()

@@ -28,7 +28,6 @@ from ..strategies import DISTRIBUTIONS, requested_strategy
 from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
 from .sizing import workload_of
 
-SAMPLER = f"{__package__}.sampler"
 ROUNDS, PATIENCE, RETRIES = 1000, 20, 2  # unless the user says otherwise
 
 # The share of the runtime limit for trials. The rest covers slow starts and storing the model.
@@ -84,7 +83,6 @@ class SearchSpec:
             first=own_values(self.space, params),
             first_rounds=self.first_rounds,
             seed=params.get("seed", 0),
-            sampler=SAMPLER,
             is_distributed=is_distributed(cluster),
             seconds=cluster.max_runtime and _SEARCHING_SHARE * cluster.max_runtime,
             folds=folds,

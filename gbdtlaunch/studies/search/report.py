@@ -5,8 +5,8 @@ from functools import partial
 from ...common import text
 from ...common.page import Page
 from ...config.space import spelled
-from ...jobs.training.sampler import importances
 from ...runtime.job import is_maximised
+from ...runtime.training.search.sampler import importances
 from ...store.run_store import RunFiles
 from ..sweep.report import write_with_config
 from .plots import figures

@@ -20,7 +20,7 @@ from ....store.s3 import S3Prefix
 from ...base import Capabilities
 from ..account.instances import InstanceType
 from ..images import NEWEST_XGBOOST
-from ..libraries import SHIPPED_SAMPLER, search_libraries
+from ..libraries import search_libraries
 from .resources import STARTUP_SECONDS
 
 _ARCHIVE, _PACKAGE = "sourcedir.tar.gz", "gbdtlaunch_worker"
@@ -123,7 +123,7 @@ def _job(job_spec: JobSpec) -> Job:
     job = job_spec.worker_job(job_spec.training.threads or 0, "", ".", lambda fold: ".")
     # The image and the data are downloaded on billed time, within the runtime limit.
     startup = STARTUP_SECONDS + _slow_download_seconds(job_spec)
-    search = job.search and replace(job.search, sampler=SHIPPED_SAMPLER, startup_seconds=startup)
+    search = job.search and replace(job.search, startup_seconds=startup)
     return replace(job, storage="", max_seconds=None, search=search)
 
 

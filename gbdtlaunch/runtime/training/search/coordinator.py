@@ -9,7 +9,6 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
 from ...job import Job, is_maximised, watched_metric
@@ -28,6 +27,8 @@ class Coordinator:
     """Checkpoints each trial that ends. After a failure, unfinished trials are sampled again."""
 
     def __init__(self, job: Job, directory: RunDirectory, reporter: Reporter) -> None:
+        from .sampler import Sampler  # only rank 0 of a search needs Optuna
+
         assert job.search
         self._job, self._search = job, job.search
         self._directory, self._reporter = directory, reporter
@@ -41,7 +42,7 @@ class Coordinator:
         unused = [number for number in range(job.search.trials) if number not in ended]
         self._waiting = unused[: max(0, job.search.trials - len(ended))]
         self._running: dict[int, Message] = {}
-        self._sampler = import_module(job.search.sampler).Sampler(
+        self._sampler = Sampler(
             job.search.space, job.search.trials, self._seed(), self._sign < 0, self.kept.trials
         )
         for trial in self.kept.trials:

@@ -1,7 +1,7 @@
 """What the search assumes of Optuna."""
 
 from gbdtlaunch.config.space import read_space
-from gbdtlaunch.jobs.training.sampler import Sampler, importances
+from gbdtlaunch.runtime.training.search.sampler import Sampler, importances
 
 SPACE = read_space({"eta": "0.01:1:log", "max_depth": "2:9", "grow_policy": "depthwise,lossguide"})
 OUTSIDE = {"eta": 0.0, "max_depth": None, "grow_policy": "depthwise"}

@@ -1,8 +1,4 @@
-"""Wraps Optuna's sampler and pruner. Rank 0 of a search imports this module by its name.
-
-It is shipped to SageMaker as a module of its own, so it imports nothing of gbdtlaunch, and runs
-on Python 3.10.
-"""
+"""Wraps Optuna's sampler and pruner. Optuna is shipped to SageMaker only with a search."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
