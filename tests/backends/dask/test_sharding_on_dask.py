@@ -204,7 +204,7 @@ def test_only_workers_read_and_write_rows_in_s3(on_dask, aws, kind, monkeypatch)
 def test_an_object_that_changes_between_reads_is_refused(aws):
     aws.put("datasets/a.csv", b"1,2\n")
     store = S3Prefix(f"{aws.root}/datasets", gbdtlaunch.common.aws.Account())
-    content = RemoteContent(store, "a.csv", "a.csv", *store.listing("")["a.csv"])
+    content = RemoteContent(store, "a.csv", "a.csv", *store.listing("")["a.csv"][:2])
     assert content.read(2, 99) == b"2\n"
 
     aws.put("datasets/a.csv", b"3,4\n")

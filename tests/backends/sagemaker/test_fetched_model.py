@@ -26,7 +26,7 @@ def towns():
 def test_it_is_loaded_recodes_frames_and_is_exported_to_an_image_older_than_our_xgboost(
     aws, monkeypatch, mode
 ):
-    unpack = artifact._unpack
+    unpack = artifact.read_member
 
     def from_an_older_image(archive, uri, name):
         content = unpack(archive, uri, name)
@@ -34,7 +34,7 @@ def test_it_is_loaded_recodes_frames_and_is_exported_to_an_image_older_than_our_
             return content
         return ubjson.dumps(ubjson.loads(content) | {"version": [3, 0, 5]})
 
-    monkeypatch.setattr(artifact, "_unpack", from_an_older_image)
+    monkeypatch.setattr(artifact, "read_member", from_an_older_image)
     table, cloud = towns(), {"backend": "sagemaker", "stack": STACK, "mode": mode, "yes": True}
     run = gbdtlaunch.train(table, instances=1, shards=2, rounds=4, **cloud)
 

@@ -78,7 +78,8 @@ def test_parts_go_up_while_rows_are_dealt_and_an_unfinished_upload_is_adopted(aw
         patch.setattr(s3.Upload, "grew", interrupted)
         with pytest.raises(KeyboardInterrupt):
             shard("data.csv", shards=1, to=aws.root)
-    assert [name for name, _ in aws.writes()] == ["CreateMultipartUpload", "UploadPart"]
+    assert aws.writes()[0][1]["Key"].endswith("owner.json")
+    assert [name for name, _ in aws.writes()[1:]] == ["CreateMultipartUpload", "UploadPart"]
     assert sizes[-1] < Path("data.csv").stat().st_size
 
     remote = shard("data.csv", shards=1, to=aws.root)
