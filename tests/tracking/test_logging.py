@@ -2,9 +2,11 @@
 
 import base64
 import json
+import os
 import secrets
 import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -14,7 +16,8 @@ import gbdtlaunch
 from gbdtlaunch.config.tracking_uri import credentials_for, read_tracking_uri
 from gbdtlaunch.runs import tracking
 from gbdtlaunch.store.layout import owner_of
-from gbdtlaunch.tracking.entries import mlflow_name
+from gbdtlaunch.tracking.entries import Entry, Metric, mlflow_name
+from gbdtlaunch.tracking.server import Server
 from tests.support import COMMAND, cli_json, dataset_for, eventually, refusal, write
 
 ARN = "arn:aws:sagemaker:us-east-1:123456789012:mlflow-tracking-server/team"
@@ -156,6 +159,28 @@ def test_the_points_of_a_sweep_are_its_children_even_if_an_answer_is_lost(experi
     }
     parent = experiment.client.get_run(document["mlflow_run"])
     assert experiment.artifacts(parent) == {"report.html", "results.csv", "config.yaml"}
+
+
+@pytest.mark.slow
+def test_a_resumed_run_adds_to_its_mlflow_run_and_a_deleted_one_stays_deleted(experiment):
+    def entry(status, rounds, instances):
+        metrics = [Metric("loss", step, 1 / step) for step in range(1, rounds + 1)]
+        fields = {"key": "run", "name": "run", "started": 0, "ended": 1, "owner": None}
+        params = {"instances": instances}
+        return Entry(**fields, status=status, ending=status, params=params, metrics=metrics)
+
+    with patch.dict(os.environ):
+        server = Server(experiment.client.tracking_uri, experiment.name)
+        server.log(entry("KILLED", 2, "1"))
+        server.log(entry("FINISHED", 4, "2"))
+        [logged] = experiment.runs()
+        assert logged.info.status == "FINISHED"
+        assert [step for step, _ in experiment.history(logged, "loss")] == [1, 2, 3, 4]
+        assert logged.data.tags["gbdtlaunch.resumed.instances"] == "2"
+
+        experiment.client.delete_run(logged.info.run_id)
+        server.log(entry("FAILED", 5, "2"))
+        assert not experiment.runs()
 
 
 def test_the_hook_starts_a_logger_for_a_run_whose_launcher_started_none(monkeypatch):
