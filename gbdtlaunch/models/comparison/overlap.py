@@ -95,10 +95,12 @@ def _compared(training: RowSketch, table: RowFile, has_times: bool) -> tuple[flo
     field = "with_ids" if training.has_ids else "plain"
     if training.timed and has_times:
         training, field = training.timed, "timed"
-    ours = RowSketch(limit=training.limit)
-    for block in table.blocks():
-        hashes = block["hashes"][field]
-        within = RowSketch.of(hashes[hashes <= np.uint64(ours.limit)], _TABLE_HASHES)
-        ours = ours.joined(replace(within, rows=len(hashes)), _TABLE_HASHES)
+    # The limit is set beforehand, since joining large sketches block by block is slow.
+    limit = min(training.limit, 2**64 * _TABLE_HASHES // table.rows)
+    blocks = (block["hashes"][field] for block in table.blocks())
+    kept = [np.unique(each[each <= np.uint64(limit)], return_counts=True) for each in blocks]
+    repeated, counts = map(np.concatenate, zip(*kept, strict=True))
+    hashes, places = np.unique(repeated, return_inverse=True)
+    ours = RowSketch(hashes, np.bincount(places, counts).astype(np.int64), limit, table.rows)
     coverage = replace(training, limit=ours.limit).coverage
     return training.share_of(ours), coverage * min(table.rows, training.table_rows)
