@@ -122,6 +122,12 @@ def test_a_replaced_time_is_moved_to_the_features_zone_once():
     assert replayed(dataset, later, timezone="UTC")[0] == features(dataset)[:1] == [[19723, 36000]]
 
 
+def test_a_hold_out_by_a_derived_time_is_described_as_by_a_stored_one():
+    table = "y,at\n" + "".join(f"{n % 2},2024-01-{n + 1:02} 10:00\n" for n in range(10))
+    options = {"timezone": "Asia/Tokyo", "split_by": "at", "validation": 0.2}
+    assert read(table, derive={"at": "at"}, **options).notices == read(table, **options).notices
+
+
 @pytest.mark.parametrize(
     ("sql", "cause"),
     [

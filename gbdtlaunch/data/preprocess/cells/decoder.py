@@ -160,9 +160,9 @@ class Decoder:
         With `in_utc`, times keep their order in the hour that daylight saving repeats.
         """
         cells, clock = self.batch.column(name), self._format.clock(name)
+        if name in self.batch.computed:  # from times that were on the features' clock already
+            clock = replace(clock, source=clock.target)
         if (stored := arrow_types.stored_as(cells.type)) == "date":
-            if name in self.batch.computed:  # from times that were on that clock already
-                return cells
             moments, is_zoned = cells, np.full(len(cells), arrow_types.has_zone(cells.type))
         elif stored == "text" or (stored == "number" and cells.type != pa.float32()):
             spelled, places = self._distinct_text(name)  # a float32 has too few digits for YYYYMMDD
