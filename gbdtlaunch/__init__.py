@@ -49,7 +49,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from .advisor.advice import Advice
-    from .api.endpoints import deploy, undeploy
+    from .api.endpoints import Endpoint, deploy, undeploy
     from .api.evaluating import evaluate
     from .api.promoting import NamedModel, models, promote
     from .api.verbs import (
@@ -67,7 +67,6 @@ if TYPE_CHECKING:
         train,
         tune,
     )
-    from .backends.sagemaker.serving.endpoint import Endpoint
     from .common.errors import CheckFailed, Error, Refused
     from .data.datasets.dataset import Dataset
     from .models.comparison.evaluation import Evaluation
@@ -82,7 +81,7 @@ else:
     _HOMES = {
         "Advice": ".advisor.advice",
         "Dataset": ".data.datasets.dataset",
-        "Endpoint": ".backends.sagemaker.serving.endpoint",
+        "Endpoint": ".api.endpoints",
         "Error": ".common.errors",
         "Evaluation": ".models.comparison.evaluation",
         "Model": ".models.model",

@@ -16,6 +16,8 @@ from ..runs.run import Run, find_model
 from .keywords import DeployOptions, UndeployOptions
 from .signatures import with_options
 
+__all__ = ["Endpoint", "deploy", "undeploy"]
+
 
 @with_options
 def deploy(

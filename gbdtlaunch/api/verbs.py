@@ -276,7 +276,7 @@ def advise(
     if factors := layer["sweep"].get("factors"):
         cluster.setdefault("factor", max(SweepSpec(factors=factors).factors or [1]))
     with aws_errors_as_refused():
-        advice = advisor.advise(spec_of(layer), open_store())
+        advice = advisor.advise(spec_of(layer), open_store(options))
     announce(advice.notices)
     return advice
 

@@ -50,12 +50,20 @@ def candidate_resources(
     return backend_of(spec.cluster).planner.candidate_resources(spec, training, counts, dataset)
 
 
+def store_root(spec: Spec, account: Account) -> str | None:
+    """`--to`, or else the bucket of `--stack`, which every backend can use."""
+    if not spec.cluster.stack:
+        return spec.data.to
+    from .sagemaker.account.stack import root_of
+
+    return root_of(account, spec.data.to, spec.cluster.stack)
+
+
 def planner_for(spec: Spec, training: TrainParams, account: Account) -> TrainingPlanner:
     if spec.cluster.backend != "sagemaker" and (is_s3(spec.data.to) or spec.cluster.stack):
         from .sagemaker.account.defaults import with_upload_key
-        from .sagemaker.account.stack import root_of
 
-        to = root_of(account, spec.data.to, spec.cluster.stack)
+        to = store_root(spec, account)
         spec = spec.model_copy(update={"data": spec.data.model_copy(update={"to": to})})
         spec = with_upload_key(spec, to)  # in SageMaker Studio, uploads need the SDK's key
     planner = backend_of(spec.cluster).planner(spec, training, account)

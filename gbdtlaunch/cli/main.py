@@ -4,6 +4,7 @@ import inspect
 import logging
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -69,6 +70,9 @@ def _sigterm_as_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a second one ends the process at once
         raise Terminated
 
+    if threading.current_thread() is not threading.main_thread():  # it can set no handler
+        yield
+        return
     earlier = signal.signal(signal.SIGTERM, terminate)
     try:
         yield

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..common import machine
 from ..common.aws import aws_errors_as_refused
 from ..common.errors import Refused
+from ..models.tarball import ARTIFACT, NoModel, read_member
 from ..runtime.run_directory import MODEL
 from ..runtime.util.files import write_atomically
 from ..store import workspace
@@ -76,8 +77,6 @@ def run_with_id_tables(model: Path, store: RunStore) -> str | None:
 
 
 def _model_in(archive: Path, place: str, store: RunStore) -> bytes:
-    from ..backends.sagemaker.monitoring.artifact import ARTIFACT, NoModel, read_member
-
     try:
         content = read_member(archive, "it", ARTIFACT)
     except NoModel as fault:

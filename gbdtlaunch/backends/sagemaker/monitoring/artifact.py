@@ -1,9 +1,7 @@
 """The model that a job leaves in S3."""
 
 import json
-import tarfile
 import tempfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +9,13 @@ from typing import Any
 from ....common import machine
 from ....common.aws import Account
 from ....models.metadata import is_too_new
+from ....models.tarball import ARTIFACT, NoModel, read_member
 from ....runtime.run_directory import RunDirectory
 from ....runtime.supervise.sagemaker import STATUS_FILE
 from ....runtime.util.files import write_atomically
 from ....store.s3 import S3Prefix
 from .status import JobContext
 
-ARTIFACT = "xgboost-model"
 CONVERT = (
     "The model is in XGBoost's old binary format, which 3.1 and later cannot load. To convert it, "
     "install xgboost==3.0.5 in another environment and run "
@@ -28,11 +26,6 @@ UPGRADE = (
     "Load it with XGBoost 3.1 or later."
 )
 _CORRECTED_MODEL = "model-corrected.ubj"
-_MAX_MODEL_BYTES = 8 * 2**30
-
-
-class NoModel(Exception):
-    """SageMaker reports success, but the job left no usable model."""
 
 
 @dataclass(frozen=True)
@@ -140,18 +133,3 @@ def _member(account: Account, uri: str, member: str, folder: Path) -> bytes:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         source.download(name, archive := Path(scratch, "archive"))
         return read_member(archive, uri, member)
-
-
-def read_member(archive: Path, uri: str, name: str) -> bytes:
-    """Read one member of the archive. No path or link in the archive is ever followed."""
-    try:
-        with tarfile.open(archive) as members:
-            for member in members:
-                wanted = member.name.removeprefix("./") == name and member.isfile()
-                if wanted and 0 < member.size <= _MAX_MODEL_BYTES:
-                    file = members.extractfile(member)
-                    assert file
-                    return file.read()
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise NoModel(f"{uri} is not a whole archive ({error})") from error
-    raise NoModel(f"{uri} holds no {name}")

@@ -10,11 +10,12 @@ from ....common.aws import Account, AwsError
 from ....common.errors import Error, Refused
 from ....jobs.record import RunRecord
 from ....jobs.status import Status, WorkerUse, metrics_at
+from ....models.tarball import NoModel
 from ....runtime.run_directory import ID_TABLES, SAMPLE, STOP
 from ....store.records import Record
 from ....store.run_store import RunFiles
 from ..account.instances import InstanceType
-from .artifact import FetchedModel, NoModel, corrected_copy, fetch_model, fetch_reports
+from .artifact import FetchedModel, corrected_copy, fetch_model, fetch_reports
 from .cloudwatch import Logs, host_samples
 from .log_parser import parse_logs
 from .status import JobContext, ended_at, status_of
