@@ -47,6 +47,9 @@ def ranking(name, label):
 FACTORS = {
     "objective": {
         "logistic": objective("binary:logistic", "outcome"),
+        # Neither thinning nor a calibration changes the AUC that a run and `predict` must agree on.
+        "rare events": objective("binary:logistic", "outcome", eval_metric="auc")
+        | {"sample_negatives": 0.6, "calibrate": True, "threshold": "f1"},
         "softprob": objective("multi:softprob", "kind"),
         "squared": objective("reg:squarederror", "amount"),
         "poisson": objective("count:poisson", "events"),

@@ -204,6 +204,8 @@ class ShardOptions(PredictOptions, total=False):
     """Keep the rows that meet this SQL condition."""
     sample: float | None
     """Keep a random share of the training rows, by `seed`."""
+    sample_negatives: float | None
+    """Keep this share of the common class's training rows, and weight them back."""
     dedup: bool | None
     """Remove duplicate rows, across all files."""
     shards: int | None
@@ -231,6 +233,11 @@ class TrainOptions(ShardOptions, total=False):
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None
     """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
+    threshold: float | str | None
+    """Predict the positive class from this probability, or from one chosen on the validation rows
+    for f1, precision=P or recall=P."""
+    calibrate: bool | None
+    """Fit the probabilities to the validation rows, by Platt scaling."""
     experts: int | None
     """Divide the rows among K independent models. This changes the model."""
     gate: Literal["learned", "uniform"] | None
@@ -302,6 +309,11 @@ class AdviseOptions(ShardOptions, total=False):
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None
     """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
+    threshold: float | str | None
+    """Predict the positive class from this probability, or from one chosen on the validation rows
+    for f1, precision=P or recall=P."""
+    calibrate: bool | None
+    """Fit the probabilities to the validation rows, by Platt scaling."""
     experts: int | None
     """Divide the rows among K independent models. This changes the model."""
     gate: Literal["learned", "uniform"] | None

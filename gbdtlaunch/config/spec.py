@@ -30,6 +30,7 @@ from .declaration import (
     Accepts,
     Option,
 )
+from .threshold import Threshold
 from .tracking_uri import read_tracking_uri
 from .values import (
     Character,
@@ -271,6 +272,14 @@ class DataSpec(Section):
         Annotated[float, Field(gt=0, le=1)] | None,
         Option(ROWS, "FRACTION", "Keep a random share of the training rows, by --seed."),
     ] = None
+    sample_negatives: Annotated[
+        Annotated[float, Field(gt=0, le=1)] | None,
+        Option(
+            ROWS,
+            "FRACTION",
+            "Keep this share of the common class's training rows, and weight them back.",
+        ),
+    ] = None
     dedup: Annotated[bool | None, Option(ROWS, "", "Remove duplicate rows, across all files.")] = (
         None
     )
@@ -345,6 +354,24 @@ class ModelSpec(Section):
             TRAINING,
             "RUN|MODEL",
             "Continue this model for --rounds more, with its hyperparameters. Implies --like.",
+        ),
+    ] = None
+    threshold: Annotated[
+        Threshold | None,
+        Option(
+            TRAINING,
+            "P|RULE",
+            "Predict the positive class from this probability, or from one chosen on the "
+            "validation rows for f1, precision=P or recall=P.",
+        ),
+    ] = None
+    calibrate: Annotated[
+        bool | None,
+        Option(
+            TRAINING,
+            "",
+            "Fit the probabilities to the validation rows, by Platt scaling.",
+            flag="--calibrate/--no-calibrate",
         ),
     ] = None
     experts: Annotated[

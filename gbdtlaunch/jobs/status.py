@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ..common.text import size
 from ..runtime.job import Job
+from ..runtime.model_file.decision import Decision
 from ..runtime.run_directory import OUTCOME, Event, Outcome, Report, RunDirectory
 from ..runtime.util.memory import machine_bytes
 from ..store.records import Record
@@ -79,6 +80,7 @@ class Status:
     experts: list[ExpertStatus] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they ended
+    decision: Decision | None = None  # with --threshold or --calibrate, once it has completed
 
     def worst(self, figure: Literal["peak_memory_bytes", "sent_bytes"]) -> int | None:
         """The highest value among the workers that have reported one."""
@@ -122,6 +124,7 @@ def status_from_reports(
         resumed=bool(restarts) or record.launches > 1,
         experts=experts,
         trials=leader.trials,
+        decision=decision_of(reports) if state == "completed" else None,
         notices=restart_notices(restarts)
         + list(expert_notices(experts))
         + [
@@ -133,6 +136,11 @@ def status_from_reports(
             Job.from_dict(record.request), rows
         ),
     )
+
+
+def decision_of(reports: Sequence[Report | None]) -> Decision | None:
+    leader = reports[0] if reports else None
+    return Decision.from_dict(leader.decision) if leader and leader.decision else None
 
 
 def read_outcome(files: RunFiles) -> Outcome | None:

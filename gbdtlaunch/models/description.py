@@ -8,11 +8,15 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ..common.errors import RESTORE_IT, Refused
 from ..data.preprocess import ids
 from ..data.preprocess.schema import Schema
+from ..runtime.model_file.decision import Decision
+
+if TYPE_CHECKING:
+    import xgboost
 
 ATTRIBUTE = "gbdtlaunch"
 ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"
@@ -72,6 +76,14 @@ def read_id_tables(attribute: str | None, schema: Schema, place: str) -> ids.IdT
         if {name: table.values.shape[1] for name, table in tables.items()} == widths:
             return tables
     raise Refused("the file is damaged (its tables of ids cannot be read)", place, RESTORE_IT)
+
+
+def read_decision(booster: "xgboost.Booster", place: str) -> Decision:
+    try:
+        return Decision.of(booster)
+    except ValueError as error:
+        cause = f"its threshold and calibration cannot be read ({error})"
+        raise Refused(cause, place, RESTORE_IT) from None
 
 
 def _built(hint: Any, value: Any) -> Any:

@@ -80,6 +80,7 @@ class Model(text.ShownAsFacts):
         about = self._predictor.about
         self.task: str = about.task
         self.classes = about.classes and list(about.classes)
+        self.threshold = self._predictor.decision.threshold
         self.columns = [column.name for column in about.encoding.required]
 
     def __fspath__(self) -> str:

@@ -9,6 +9,7 @@ import xgboost
 from ..common.errors import Refused
 from ..config.stored import stored_config
 from ..data.preprocess.template import Template
+from ..jobs.training.decision import DecisionOptions
 from ..jobs.training.parent import Parent, ParentRecord, sha256_of
 from ..runtime.model_file import stored_answers
 from ..runtime.model_file.categories import forest_of
@@ -17,7 +18,7 @@ from ..runtime.profile.stored import ATTRIBUTE as PROFILE_ATTRIBUTE
 from ..runtime.run_directory import MODEL, PARENT
 from ..runtime.util import ubjson
 from ..store.run_store import RunStore
-from .description import ID_TABLES_ATTRIBUTE, Description
+from .description import ID_TABLES_ATTRIBUTE, Description, read_decision
 from .loading import find_run, open_booster
 
 # The numeric hyperparameters that can be recovered from XGBoost's own part of a model file.
@@ -57,8 +58,9 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
     booster.set_attr(**{stored_answers.ATTRIBUTE: stored_answers.answers_of(booster)})
     content = bytes(booster.save_raw("ubj"))
     sketches = about.training_rows or []
+    rules = DecisionOptions.that_gave(read_decision(booster, str(path)))
     return Parent(
-        record, content, template, params, len(intercepts) > 1, notices, sketches, profile
+        record, content, template, params, len(intercepts) > 1, notices, sketches, profile, rules
     )
 
 

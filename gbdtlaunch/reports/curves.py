@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..models.predicting.predictor import choose
+
 Floats = NDArray[np.floating[Any]]
 
 
@@ -28,10 +30,10 @@ def at_shares(weights: Floats, shares: Any) -> NDArray[np.intp]:
     return np.asarray(np.searchsorted(running, np.asarray(shares) * running[-1]))
 
 
-def confusion(labels: Floats, scores: Floats, weights: Floats) -> Any:
+def confusion(labels: Floats, scores: Any, weights: Floats, threshold: float | None = None) -> Any:
     """The weighted confusion matrix: a row per actual class, a column per predicted class."""
     classes = scores.shape[1]
-    cells = labels.astype(np.intp) * classes + scores.argmax(axis=1)
+    cells = labels.astype(np.intp) * classes + choose(scores, threshold)
     return np.bincount(cells, weights, classes**2).reshape(classes, classes)
 
 

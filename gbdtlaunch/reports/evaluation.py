@@ -12,9 +12,9 @@ from ..common.text import UNKNOWN, count
 from ..models.evaluation.metrics import Scorer
 from ..models.predicting.predictor import Predictor
 from ..runtime.objectives.auc import ThresholdCurve
-from ..runtime.objectives.objective import Objective
 from ..runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from . import curves, plots
+from .calibration import before_and_after
 from .curves import Floats
 from .validation import ScoredRows
 
@@ -35,11 +35,11 @@ def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:
     if not np.isfinite(rows.scores).all():
         return Evaluation(notes=["Some predictions are not finite numbers, so none is plotted."])
     about, objective = predictor.about, predictor.objective
-    scorer = Scorer(about, params=predictor.params)
+    scorer = Scorer(about, predictor.decision.threshold, params=predictor.params)
     scorer.add(rows.scores, rows.labels, rows.weights, rows.groups)
     scores = scorer.scores()
     if about.classes:
-        found = _classification(rows, list(map(str, about.classes)), objective)
+        found = _classification(rows, list(map(str, about.classes)), predictor)
     elif objective.task == "ranking":
         found = _ranking(rows, predictor.params)
     elif "concordance" in objective.scores:
@@ -50,26 +50,32 @@ def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:
     return found
 
 
-def _classification(rows: ScoredRows, names: Sequence[str], objective: Objective) -> Evaluation:
-    found = _binary(rows, names[1], objective) if len(names) == 2 else _multiclass(rows)
-    matrix = curves.confusion(rows.labels, rows.scores, rows.weights)
+def _classification(rows: ScoredRows, names: Sequence[str], predictor: Predictor) -> Evaluation:
+    found = _binary(rows, names[1], predictor) if len(names) == 2 else _multiclass(rows)
+    matrix = curves.confusion(rows.labels, rows.scores, rows.weights, predictor.decision.threshold)
     found.plots["confusion"] = plots.confusion(matrix, names)
     found.tables["Classes, most missed first"] = _class_table(matrix, names, rows.labels)
     return found
 
 
-def _binary(rows: ScoredRows, positive: str, objective: Objective) -> Evaluation:
+def _binary(rows: ScoredRows, positive: str, predictor: Predictor) -> Evaluation:
     chances, is_positive = rows.scores[:, 1], rows.labels == 1
     curve = ThresholdCurve.of(is_positive, chances, rows.weights)
     if not curve.has_both_classes:
         return Evaluation(notes=["The validation rows are of one class, so there is no ROC curve."])
     found = Evaluation(notes=[f"The positive class is {positive!r}."])
     found.plots = {"roc": plots.roc(curve), "precision_recall": plots.precision_recall(curve)}
-    if objective.estimates_label:
+    if predictor.objective.estimates_label:
         found.plots["calibration"] = plots.calibration(
             chances, rows.labels, rows.weights, "predicted probability", "share that is positive"
         )
         found.tables["Thresholds"] = _threshold_table(curve)
+    if rows.margins is not None:
+        found.plots["calibration"], found.tables["Calibration"] = before_and_after(rows)
+        found.notes.append("The calibration was fitted to them, which flatters it slightly.")
+    if (threshold := predictor.decision.threshold) is not None:
+        chosen = ", which was chosen on them" if predictor.decision.rule else ""
+        found.notes.append(f"Classes are predicted at a threshold of {threshold:.7g}{chosen}.")
     return found
 
 

@@ -21,7 +21,7 @@ CAPTIONS = {
     "curve": "The score after each round.",
     "roc": "Each point is a threshold. The diagonal is what chance would give.",
     "precision_recall": "The level line is the share of positive rows, which chance would give.",
-    "calibration": "Rows in bins of equal size. On the diagonal, a probability means what it says.",
+    "calibration": "Rows binned by probability. On the diagonal, a probability means what it says.",
     "confusion": "Each row shows where the rows of one class went.",
     "predicted": f"At most {MOST_POINTS:,} rows are drawn. One on the diagonal has no error.",
     "residuals": "A mean that stays at zero shows no bias at any size of prediction.",
@@ -83,6 +83,22 @@ def calibration(chances: Floats, happened: Floats, weights: Floats, x: str, y: s
     axes.plot(predicted, observed, "o-", color=_BLUE, ms=4)
     span = min(predicted.min(), observed.min()), max(predicted.max(), observed.max())
     axes.plot(span, span, **_GUIDE)
+    return plot
+
+
+def calibrations(lines: Mapping[str, tuple[Floats, Floats]]) -> Plot:
+    """The predicted and observed shares before and after. The axes keep rare events apart."""
+    plot, axes = new_plot("Calibration", "predicted probability", "share that is positive")
+    for (name, line), colour in zip(lines.items(), (_ORANGE, _BLUE), strict=True):
+        axes.plot(*line, "o-", color=colour, ms=4, label=name, clip_on=False)
+    shares = np.concatenate([each for line in lines.values() for each in line])
+    lowest = 10 ** np.floor(np.log10(max(shares[shares > 0].min(), 1e-6)))
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    for set_scale, axis in ((axes.set_xscale, axes.xaxis), (axes.set_yscale, axes.yaxis)):
+        set_scale("symlog", linthresh=lowest, linscale=0.5)
+        axis.set_major_formatter("{x:g}")
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    axes.legend(frameon=False, fontsize=9)
     return plot
 
 

@@ -21,7 +21,7 @@ _MOST_BYTES = 2**26
 _MOST_SCORES = 2**24
 _WINDOWS = 64
 _PARSED_BYTES = 2**20
-_KNOWN = np.dtype([("label", float), ("weight", float), ("group", float)])
+_KNOWN = np.dtype([("label", float), ("weight", float), ("group", float), ("margin", float)])
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class ScoredRows:
     weights: Floats  # 1 where the table has none
     groups: Floats  # 0 where the table has none
     is_sample: bool
+    margins: Floats | None = None  # of a calibrated model, from before its calibration
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
                 kept &= _in_whole_groups(known["group"], window)
             scored.append((known[kept], scores[kept]))
     known, scores = map(np.concatenate, zip(*scored, strict=True))
-    return ScoredRows(known["label"], scores, known["weight"], known["group"], is_sample=share < 1)
+    margins = known["margin"] if predictor.decision.calibration else None
+    return ScoredRows(known["label"], scores, known["weight"], known["group"], share < 1, margins)
 
 
 def _windows(shards: list[Shard], share: float) -> Iterator[_Window]:
@@ -89,10 +91,12 @@ def _scored(
     format, step = dataset.shard_format, _PARSED_BYTES * shard.rows // shard.bytes + 1
     for start in range(0, len(lines), step):
         rows = format.parse(b"".join(lines[start : start + step]))
-        known = np.empty(len(rows), _KNOWN)
+        known = np.zeros(len(rows), _KNOWN)
         known["label"], known["weight"] = rows.label, rows.weight_or_ones
         known["group"] = 0 if rows.group is None else rows.group
         offsets = None if rows.offset is None else rows.offset.copy()
+        if predictor.decision.calibration:
+            known["margin"] = predictor.margins(rows.features, offsets)[:, 0]
         yield known, predictor.scores(rows.features, offsets)
 
 

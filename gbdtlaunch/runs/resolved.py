@@ -65,6 +65,9 @@ class ResolvedConfig:
                 **{"from": parent.record.model} if parent else {},
                 rounds=self.training.rounds,
                 params=self.params,
+                threshold=self.training.decision.threshold,
+                # False is saved only to overrule a parent.
+                calibrate=self.training.decision.calibrate or (False if parent else None),
                 **self.training.strategy.model_options(),
             ),
             cluster=cluster,
@@ -124,6 +127,8 @@ def resolve_config(
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:
         search, training = None, fit_params(training, dataset.manifest)
+    validated = [each.manifest for each in folds or [dataset]]
+    refuse(list(training.decision.data_problems(validated, has_parent=bool(parent))))
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(dataset, training)
     refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
@@ -132,7 +137,7 @@ def resolve_config(
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
     notices += constraint_notices(training.given_constraints, training.params, encoding)
-    notices += parent.notices if parent else []
+    notices += [*parent.notices, *parent.decision_notices(training.decision)] if parent else []
     derived = [
         name
         for name in ("threads", "max_runtime")

@@ -140,6 +140,7 @@ class Run(Job[Status]):
             "threads": record.cluster.threads,
             "shared_cores": record.resources.shared_cores,
             **{name: value for name, value in asdict(status).items() if name != "trials"},
+            "threshold": status.decision and status.decision.threshold,
             "config": self.files.uri(CONFIG),
             "mlflow_run": mlflow_run(self.files, record.cluster),
             "notices": record.notices + status.notices,
@@ -197,6 +198,7 @@ class Run(Job[Status]):
             "Rounds": f"{status.rounds} of {record.rounds}"
             + (f"; the model is cut to round {status.best_round}" if status.best_round else ""),
             "Metrics": ", ".join(f"{name} {text.score(v)}" for name, v in status.metrics.items()),
+            **(status.decision.facts() if status.decision else {}),
             "Time": "{total} (start-up {startup}, load {load}, training {train})".format(**phases),
             "Cost": status.billable_seconds and f"{text.dollars(status.cost_usd)} for {billed}",
             **{f"Expert {e.expert}": e.summary(record.loss) for e in status.experts},

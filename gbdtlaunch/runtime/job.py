@@ -105,6 +105,12 @@ class Job:
     search: SearchSettings | None = None
     has_offset: bool = False
     keeps_zero_weights: bool = False  # to resume a checkpoint whose bins counted such rows
+    threshold: float | str | None = None  # a probability, or the rule that chooses one, such as f1
+    calibrate: bool = False
+
+    @property
+    def decides_by_validation(self) -> bool:
+        return self.calibrate or isinstance(self.threshold, str)
 
     @property
     def drops_zero_weights(self) -> bool:

@@ -43,6 +43,7 @@ class Report:
     resumed_at: int = 0  # rounds restored from a checkpoint
     experts: list[dict[str, Any]] = field(default_factory=list)  # each one's rows and scores
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they end
+    decision: dict[str, Any] | None = None  # the model's threshold and calibration
     version: int = 2
 
 

@@ -37,6 +37,7 @@ def clean(capsys):
     """Runs `clean`, and gives the ids that it deleted, and the reasons of those that it kept."""
 
     def run(*arguments):
+        capsys.readouterr()
         assert main.run(["clean", *arguments, "--yes", "--json"]) == 0
         document = json.loads(capsys.readouterr().out)
         deleted = {Path(item["uri"]).name for item in document["items"]}
@@ -177,7 +178,8 @@ def test_what_an_endpoint_reads_outlasts_clean_all(aws, clean):
     fleet = {"instance_type": "ml.m5.large", "instances": 1, "usd_per_instance_hour": 1}
     served = Revision(name="a", run=run.id, archive=files.archive_uri("ab"), digest="ab", **fleet)
     aws.put(aws.key_of(served.archive))
-    files.write(EndpointRecord(endpoint="churn", account="1", region="r", revisions=(served,)))
+    record = EndpointRecord(endpoint="churn", account="1", region="r", revisions=(served,))
+    aws.put(aws.key_of(files.record_uri), record.dump())  # a launcher may not write it
     assert clean("--stack", STACK, "--all") == (set(), {run.id: "deployed", dataset.id: "needed"})
     assert len(aws.keys("endpoints/")) == 2
 

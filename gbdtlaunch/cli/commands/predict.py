@@ -26,7 +26,7 @@ def predict(
     ] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="P", help="Predict the second of two classes from this probability."),
+        typer.Option(metavar="P", help="The probability to decide at, in place of the model's."),
     ] = None,
     contributions: Annotated[
         bool, typer.Option("--contributions", help="Add the SHAP values of each column.")

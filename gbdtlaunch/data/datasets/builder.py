@@ -43,6 +43,7 @@ from .shards.joining import Joiner, store_pieces
 from .shards.partitioning import ClassPartitioner, Partitioner
 from .shards.pieces import PieceEncoder
 from .shards.sampling import sampled_facts
+from .shards.thinning import Thinning
 from .shards.writing import ShardWriter, held
 from .staleness import listed_in
 
@@ -70,6 +71,13 @@ class DatasetBuilder:
         self._target, self._division, self._strata = target, division, division.strata
         self.notices = listing_notices + prepared.notices + target.notices + division.notices
         self.notices += self._encodings.notices
+        self._steps = prepared.steps + division.steps
+        self._thinning = thinning = Thinning.of(spec, target, self._strata["train"])
+        if thinning:
+            self._schema = replace(self._schema, is_thinned=True)
+            self._strata = self._strata | {"train": thinning.kept}
+            self._steps.append(thinning.step)
+            self.notices.append(thinning.notice(target))
         self._grouped, place = bool(prepared.group_rows), prepared.table.parts[0].file.name
 
         unit = "group" if self._grouped else "row"
@@ -85,7 +93,7 @@ class DatasetBuilder:
         self._large: set[str] = set()
         self._scale = ScaleTally()
         self._sampler = RowSampler(
-            self._schema, [int(each.sum()) for each in self._strata.values()]
+            self._schema, [int(each.sum()) for each in division.strata.values()]
         )
         self._sampled: list[SampledRows] = []
 
@@ -131,7 +139,7 @@ class DatasetBuilder:
             command=self._command,
             sources=prepared.sources,
             listed=listed_in(self._spec),
-            steps=prepared.steps + self._division.steps,
+            steps=self._steps,
             hold_out=self._division.hold_out,
             notices=self.notices + notices,
             late_notices=len(notices),
@@ -186,6 +194,7 @@ class DatasetBuilder:
             self._format,
             self._encodings.ids.cross_fit,
             self._sampler,
+            self._thinning,
         )
         write = self._append if self._executor.is_local else self._store_and_join
         return write(task, self._encodings.ids.portions, names, stage, "Writing shards")
@@ -279,7 +288,12 @@ class DatasetBuilder:
             from .holdout.overlap import shared_rows  # loads polars
 
             if shared := shared_rows(
-                written, shards["train"], shards["validation"], self._format, self._executor
+                written,
+                shards["train"],
+                shards["validation"],
+                self._format,
+                self._executor,
+                self._schema.is_thinned,
             ):
                 said.append(
                     f"{count(shared, 'validation row')} also in training, flattering its scores."

@@ -212,6 +212,7 @@ class Schema:
     # The encoding of training's non-Unicode files. None if there were none, or before rules 3.
     text_encoding: str | None = None
     steps: PythonSteps | None = None
+    is_thinned: bool = False  # by --sample-negatives, which gives every row of a shard a weight
     derivation: Derivation | None = None
 
     @property
@@ -289,8 +290,8 @@ class Schema:
     @property
     def layout(self) -> RowLayout:
         """The columns of a shard's row."""
-        has_roles = (name is not None for name in (self.weight, self.offset, self.group))
-        return RowLayout(self.feature_count, *has_roles)
+        has_roles = (name is not None for name in (self.offset, self.group))
+        return RowLayout(self.feature_count, self.weight is not None or self.is_thinned, *has_roles)
 
     @property
     def category_counts(self) -> list[int]:

@@ -18,6 +18,7 @@ from ...runtime.objectives.scale import TreeSums
 from ..strategies import Strategy, requested_strategy
 from ..strategies.rows import Rows
 from .constraints import resolve_constraints
+from .decision import DecisionOptions
 from .label_scale import rounding_problems
 from .parent import Parent
 from .positive_class import positive_class_problems
@@ -43,6 +44,7 @@ class TrainParams:
     parent: Parent | None = None
     copies: int = 1  # how many times training counts each row
     divides_rows: bool = False  # at the largest instance count
+    decision: DecisionOptions = field(default_factory=DecisionOptions)
 
     @property
     def task(self) -> Task | None:
@@ -68,6 +70,8 @@ def resolve_params(spec: Spec) -> TrainParams:
     problems += unused_problems(params)
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
+    decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
+    problems += decision.model_problems(params)
     if spec.cluster.external_memory and (params["tree_method"], params.get("device", "cpu")) != (
         "hist",
         "cpu",
@@ -86,6 +90,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         strategy=strategy,
         copies=spec.cluster.factor * strategy.row_copies(instances),
         divides_rows=instances > 1 and not strategy.reads_all_rows,
+        decision=decision,
     )
 
 
@@ -213,6 +218,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
         params.setdefault("ndcg_exp_gain", False)  # XGBoost has 2^grade only for grades to 31
     problems = [*unused_problems(asked), *misfits(params, found)]
     problems += rounding_problems(label)
+    problems += training.decision.model_problems(params)
     if not training.parent:  # a parent has settled which class is positive
         problems += positive_class_problems(params, label)
     if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):

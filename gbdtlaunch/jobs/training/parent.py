@@ -14,6 +14,7 @@ from ...config.relevance import without_unused
 from ...config.spec import Spec
 from ...data.datasets.dataset import Dataset
 from ...store.records import Frozen
+from .decision import DecisionOptions
 
 if TYPE_CHECKING:
     from ...data.preprocess.template import Template
@@ -49,15 +50,26 @@ class Parent:
     notices: list[str]
     training_rows: list[str]  # identifies the rows that it trained on; see the model's Description
     profile: str | None = field(default=None, repr=False)  # as its model stores it
+    decision: DecisionOptions = field(default_factory=DecisionOptions)
 
     def as_defaults(self, spec: Spec) -> Spec:
-        """The spec, with the parent's hyperparameters wherever it sets none."""
+        """The spec, with the parent's hyperparameters and rules wherever it sets none."""
         inherited = without_unused(self.params)
         ours = {name: value for name, value in inherited.items() if name not in _NOT_INHERITED}
         given = spec.model.params
         params = merged({"model": {"params": ours}}, {"model": {"params": given}})["model"]
         refuse(list(self._problems(spec, read_params(params["params"]))))
-        return spec.model_copy(update={"model": spec.model.model_copy(update=params)})
+        rules = {n: v for n, v in vars(self.decision).items() if getattr(spec.model, n) is None}
+        return spec.model_copy(update={"model": spec.model.model_copy(update=params | rules)})
+
+    def decision_notices(self, child: DecisionOptions) -> Iterator[str]:
+        """New trees move the margins, so what was fitted to the parent's is never carried over."""
+        if self.decision.flags:
+            yield (
+                f"The parent had {' '.join(self.decision.flags)}, and this model has "
+                f"{' '.join(child.flags) or 'neither option'}. Nothing that was chosen on the "
+                "parent's validation rows is reused."
+            )
 
     def _problems(self, spec: Spec, params: dict[str, Any]) -> Iterator[Problem]:
         if spec.tune:

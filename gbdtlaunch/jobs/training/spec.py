@@ -96,7 +96,7 @@ class JobSpec:
             tracker_host=tracker_host,
             train=self.training_channel(location),
             validation=validation if manifest.validation else None,
-            weighted=manifest.encoding.weight is not None,
+            weighted=manifest.encoding.layout.has_weight,
             grouped=manifest.encoding.group is not None,
             has_offset=manifest.encoding.offset is not None,
             categories=manifest.encoding.category_counts,
@@ -116,5 +116,7 @@ class JobSpec:
             search=search,
             category_names=self.category_names,
             parent_categories=parent.template.schema.category_counts if parent else None,
+            threshold=self.training.decision.threshold,
+            calibrate=self.training.decision.calibrate,
             **self.training.strategy.model_options(),
         )

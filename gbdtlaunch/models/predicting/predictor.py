@@ -26,7 +26,7 @@ from ...data.readers.spellings import unique_names
 from ...runtime.objectives.metric_params import read_metric_params
 from ...runtime.objectives.objective import objective_of
 from ...runtime.objectives.outputs import class_probabilities
-from ..description import ATTRIBUTE, ID_TABLES_ATTRIBUTE, Description, read_id_tables
+from ..description import ATTRIBUTE, ID_TABLES_ATTRIBUTE, Description, read_decision, read_id_tables
 from .cell_cache import CellCache
 from .compact import CompactModel
 from .row_formats import respelled
@@ -52,6 +52,7 @@ class Predictor:
         self.booster, self.about = booster, Description.of(booster.attr(ATTRIBUTE), place)
         self.params = _params_of(booster, self.about, place)  # the hyperparameters that metrics use
         self.objective = objective_of(self.params)
+        self.decision = read_decision(booster, place)
         self.quantiles = self.objective.quantiles(self.params)
         id_tables = read_id_tables(booster.attr(ID_TABLES_ATTRIBUTE), self.about.encoding, place)
         self.encoder = Encoder(self.about.encoding, id_tables)
@@ -136,6 +137,9 @@ class Predictor:
         """A column of probabilities for each class, or of values for each output."""
         if not matrix.shape[0]:
             return np.empty((0, self.width), np.float32)
+        if calibration := self.decision.calibration:
+            positive = calibration.probabilities(self.margins(matrix, offsets))
+            return class_probabilities(positive, are_margins=False)
         by_margin = not self.objective.applies_inverse_link
         scores = self._predict(matrix, offsets, "margin" if by_margin else "value")
         if self.about.classes:
@@ -153,7 +157,11 @@ class Predictor:
         return np.asarray(raw, np.float32).reshape(matrix.shape[0], -1)
 
     def answers(self, scores: Floats, threshold: float | None = None) -> Any:
-        """An Arrow batch of the predictions, then the probability of each class."""
+        """An Arrow batch of the predictions, then the probability of each class.
+
+        `threshold` overrides the model's own.
+        """
+        threshold = self.decision.threshold if threshold is None else threshold
         columns = list(map(arrays.from_numpy, scores.T))
         if (classes := self.about.classes) is None:
             return pa.record_batch(columns, self.about.outputs)
@@ -221,6 +229,9 @@ class Predictor:
             assert offsets is not None
             names = [*names, about.encoding.offset]
             values = np.insert(values, -1, offsets[:, None], axis=2)
+        if calibration := self.decision.calibration:  # so that they add up to the log-odds
+            values = values * np.float32(calibration.slope)
+            values[:, :, -1] += calibration.intercept
         if about.task == "multiclass":
             endings = [f"_{name}" for name in about.classes or []]
         else:

@@ -53,6 +53,8 @@ class Results:
             if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
                 raise Refused("this is not a probability", place, "Give a number from 0 to 1.")
             threshold = float(threshold)
+        else:
+            threshold = predictor.decision.threshold
         if contributions:
             predictor.check_explainable()
         return cls(predictor, as_columns(carry), threshold, contributions)

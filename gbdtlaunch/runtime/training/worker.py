@@ -13,6 +13,7 @@ from ..util import usage
 from ..util.files import write_atomically
 from . import checkpoint
 from .checkpoint import Checkpoint
+from .deciding import decide, with_decision
 from .devices import require_device
 from .registry import TRAINERS
 from .search.trials import run_search
@@ -53,7 +54,10 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         reporter.event("trained")
         # Saving configures the model, which may be collective, so every rank does it.
         content = trainer.final_model()
+        asked = job, [(job, content)], rank
+        decision = collectively(decide, *asked) if collectively else decide(*asked)
     if rank == 0:
+        content = with_decision(content, decision, reporter)
         require_splits(content, trainer.best_round or trainer.rounds, trainer.labels, job)
         profiled = with_profile(content, directory.sample)
         write_atomically(directory.model, with_answers(profiled), durable=True)

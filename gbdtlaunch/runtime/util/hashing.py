@@ -21,6 +21,7 @@ class Stream(IntEnum):
     FOLD = 6
     ENTITY = 7
     CROSS_FIT = 11
+    NEGATIVES = 21
 
 
 def hash64(*keys: ArrayLike) -> NDArray[np.uint64]:

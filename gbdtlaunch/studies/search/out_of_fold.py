@@ -127,6 +127,9 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
             reader, portions = read_folds(tables, data, manifests, executor)
             spec = _best_settings(saved, best, run, account)
             models = _fold_models(spec, folds, store.under(str(scratch / "folds"), account))
+            if decision := run.status().decision:  # it was chosen on these very predictions
+                for model in models:
+                    model.decision = decision
             task = _ScoreFolds(reader, models)
             header = task.header()
             scored = chain.from_iterable(executor.map(task, portions, "Predicting"))

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 # Data options that leave the validation rows, their labels and their weights as they are.
-_NEUTRAL_OPTIONS = ("drop", "keep", "categorical", "shards", "shard_format", "order")
+_NEUTRAL_OPTIONS = (
+    *("drop", "keep", "categorical", "sample_negatives"),
+    *("shards", "shard_format", "order"),
+)
 _NEUTRAL_WITH_VALIDATION_FILE = ("source", "sample", "seed")
 # Hyperparameters that change what a metric measures, but not its name.
 _METRIC_PARAMS = {"quantile": "quantile_alpha", "mphe": "huber_slope", "ndcg": "ndcg_exp_gain"}

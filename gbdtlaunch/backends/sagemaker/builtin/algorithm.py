@@ -76,6 +76,9 @@ class BuiltIn:
         yield from _hardware_problems(training, self._version, self._kind)
         yield from self.capabilities.problems(cluster)
         yield from self.capabilities.training_problems(training)
+        for option in training.decision.flags:
+            cause = "the built-in algorithm stores no threshold or calibration in its model"
+            yield Problem(cause, option, _USE_SCRIPT)
 
     def table_problems(self, data: DataSpec) -> Iterator[Problem]:
         """Refusals of data options, for a table that a job will shard straight to S3."""
@@ -97,7 +100,7 @@ class BuiltIn:
         if schema.group is not None:
             yield from _ranking_problems(training, schema, factor)
         yield from _unsupported(training, self._version, self._kind)
-        yield from _metric_problems(training, self._version, hosts, schema.weight is not None)
+        yield from _metric_problems(training, self._version, hosts, schema.layout.has_weight)
 
     def shortfalls(self, training: TrainParams, dataset: Dataset, hosts: int) -> Iterator[str]:
         """Reasons why script mode would give a better model, or truer scores, for this job."""
@@ -107,7 +110,7 @@ class BuiltIn:
             yield f"the built-in algorithm would take categories for numbers ({categorical[0]!r})"
         if schema.group is not None:
             yield _TIES
-        if schema.weight is not None:
+        if schema.layout.has_weight:
             yield "the built-in algorithm's model depends on the weights' scale and on weights of 0"
         if objective_of(params).refits_leaves and hosts > 1:
             yield f"the built-in algorithm would average the hosts' leaves of {params['objective']}"
@@ -134,7 +137,7 @@ class BuiltIn:
 
     def request_parts(self, job_spec: JobSpec, storage: str) -> dict[str, Any]:
         schema = job_spec.dataset.manifest.encoding
-        csv_weights = schema.weight is not None and not schema.is_sparse
+        csv_weights = schema.layout.has_weight and not schema.is_sparse
         return {"HyperParameters": _hyperparameters(job_spec.training, self._kind, csv_weights)}
 
     def stage(self, job_spec: JobSpec, data: S3Prefix, root: S3Prefix) -> None:

@@ -10,6 +10,7 @@ from ....jobs.status import (
     State,
     Status,
     WorkerUse,
+    decision_of,
     last_to_reach,
     metrics_at,
     reason_of,
@@ -72,6 +73,7 @@ def status_of(
         resumed=_was_interrupted(job) or parsed.restarted or record.launches > 1,
         experts=experts,
         trials=list(parsed.trials.values()),
+        decision=decision_of(parsed.reports) if state == "completed" else None,
         notices=[*restart_notices(parsed.restarts), *expert_notices(experts)],
     )
 

@@ -1,7 +1,7 @@
 """Encode a split's rows in a shard format, and cut them into a piece for each shard."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..holdout.rules import TRAIN, UNUSED
 from ..profile_sample import RowSampler, SampledRows
 from .formats import ShardFormat
 from .partitioning import Partitioner
+from .thinning import Thinning
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class PieceEncoder:
     format: ShardFormat
     cross_fit: CrossFit | None
     sampler: RowSampler
+    thinning: Thinning | None
 
     def __call__(self, split: SplitWithOffsets) -> Iterator[Piece]:
         skips_faults, is_refused = self.reader.row_decoder.fault_limit is None, False
@@ -46,16 +48,20 @@ class PieceEncoder:
             is_refused |= bool(rows.decoder.faults) and not skips_faults
             if is_refused:  # the counts that partitioning relies on no longer hold
                 yield Piece(memoryview(b""), [], [], rows.decoder.faults, set())
-            elif len(kept := np.flatnonzero(rows.sides != UNUSED)):
-                yield self._piece(rows, kept)
+            elif (rows.sides != UNUSED).any():
+                yield self._piece(rows)
 
-    def _piece(self, rows: DecodedRows, kept: Integers) -> Piece:
+    def _piece(self, decoded: DecodedRows) -> Piece:
+        rows = (
+            replace(decoded, blocks=self.cross_fit.blocks(decoded)) if self.cross_fit else decoded
+        )
+        rows = self.thinning.applied_to(rows) if self.thinning else rows
+        kept = np.flatnonzero(rows.sides != UNUSED)
         shards = self._shards(rows)[kept]
         order = kept[np.argsort(shards.astype(np.int16), kind="stable")]
-        decoded = self.cross_fit.blocks(rows) if self.cross_fit else rows.blocks
-        blocks = self.reader.row_decoder.features.looked_up(decoded)
+        blocks = self.reader.row_decoder.features.looked_up(rows.blocks)
         encoded = self.format.encode(blocks, rows.decoder.batch)
-        grouped, sampled = arrays.pick(encoded, order), self.sampler.sample(rows, encoded)
+        grouped, sampled = arrays.pick(encoded, order), self.sampler.sample(decoded, encoded)
         sizes = np.bincount(shards)
         cuts = arrays.offsets(grouped)[np.append(0, np.cumsum(sizes))].tolist()
         data, large = arrays.content(grouped), rows.decoder.large

@@ -12,6 +12,7 @@ from typing import Any
 from xgboost.core import XGBoostError
 
 from ...job import Job, is_maximised, watched_metric
+from ...model_file.decision import Decision
 from ...model_file.stored_answers import with_answers
 from ...objectives.defaults import with_defaults
 from ...profile.fitting import with_profile
@@ -21,6 +22,7 @@ from ...supervise.reporter import Reporter, describe_error
 from ...util.files import write_atomically
 from .. import collective
 from ..collective import Caller
+from ..deciding import decide, with_decision
 from ..loading.intercept import LabelSummary
 from ..loading.matrices import LoadedData, load
 from ..splitless import require_splits
@@ -39,17 +41,19 @@ def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
         with collective.joined(job, rank, directory):
             worker = _TrialRunner(job, rank, _broadcasting(coordinator))
             worker.take_trials(reporter)
-            refitted = worker.refit()
+            decision, refitted = worker.decide(coordinator), worker.refit()
     else:
         with serving(coordinator, job, directory) if coordinator else connected(directory) as call:
             worker = _TrialRunner(job, rank, call)
             worker.take_trials(reporter)
-        refitted = worker.refit() if coordinator else None
+        if coordinator:
+            decision, refitted = worker.decide(coordinator), worker.refit()
     if coordinator:
         model, history = refitted or (coordinator.kept.model, coordinator.kept.history)
         best = coordinator.call("best")
         chosen = replace(job, params=job.params | (best["params"] if best["number"] else {}))
         require_splits(model, best["rounds"], worker.labels, chosen)
+        model = with_decision(model, decision, reporter)
         with reporter.editing() as report:
             report.history, report.rounds = history, max(map(len, history.values()))
             if job.early_stopping_rounds:
@@ -163,15 +167,34 @@ class _TrialRunner:
                 break
         return {"state": "completed"}
 
-    def refit(self) -> tuple[bytearray, dict[str, list[float]]] | None:
-        """After cross-validation, train the best trial on all rows. Return its model and scores."""
+    def _best_job(self) -> Job:
+        """The job that trains the best trial's model again."""
         if not (best := self._call("best")):
             raise RuntimeError("no trial has completed; `gbdtlaunch logs` gives each one's reason")
+        params = self._job.params | (best["params"] if best["number"] else {})
+        return replace(self._job, params=params, rounds=best["rounds"], early_stopping_rounds=None)
+
+    def decide(self, coordinator: Coordinator | None) -> Decision:
+        """Decide by the best trial's validation rows, or by its out-of-fold predictions."""
+        job, validated = self._best_job(), []
+        if job.decides_by_validation and self._search.folds:
+            self._load(job)
+            for fold, loaded in zip(job.fold_jobs(), self._loaded, strict=True):
+                trainer = Trainer(fold, loaded.for_trial(fold), scores_training=False)
+                while not trainer.is_done:
+                    trainer.step()
+                validated.append((fold, trainer.booster.save_raw("ubj")))
+        elif job.decides_by_validation:
+            kept = bytes(coordinator.kept.model) if coordinator else b""
+            validated.append((job, bytearray(collective.allgather_bytes(kept)[0])))
+        return decide(job, validated, self._share)
+
+    def refit(self) -> tuple[bytearray, dict[str, list[float]]] | None:
+        """After cross-validation, train the best trial on all rows. Return its model and scores."""
         if not self._search.folds:
             return None
         self._loaded.clear()
-        params = self._job.params | (best["params"] if best["number"] else {})
-        job = replace(self._job, params=params, rounds=best["rounds"], early_stopping_rounds=None)
+        job = self._best_job()
         trainer = Trainer(job, load(job, self._share))
         while not trainer.is_done:
             trainer.step()

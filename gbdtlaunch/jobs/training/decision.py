@@ -1,0 +1,57 @@
+"""Checks `--threshold` and `--calibrate` against the model and the Dataset."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...common.errors import Problem
+from ...data.datasets.manifest import Manifest
+from ...runtime.model_file.decision import Decision
+from ...runtime.objectives.objective import objective_of
+
+
+@dataclass(frozen=True)
+class DecisionOptions:
+    """The two options, under the names that the config and the worker's Job give them."""
+
+    threshold: float | str | None = None  # a probability, or the rule that chooses one
+    calibrate: bool = False
+
+    @classmethod
+    def that_gave(cls, decision: Decision) -> "DecisionOptions":
+        return cls(decision.rule or decision.threshold, bool(decision.calibration))
+
+    @property
+    def flags(self) -> list[str]:
+        threshold = [] if self.threshold is None else [f"--threshold {self.threshold}"]
+        return threshold + ["--calibrate"] * self.calibrate
+
+    def model_problems(self, params: dict[str, Any]) -> Iterator[Problem]:
+        if not (self.flags and "objective" in params):
+            return
+        objective, place = objective_of(params), " ".join(self.flags)
+        if objective.task != "binary":
+            cause = f"this is for two classes, and the task is {objective.task}"
+            yield Problem(cause, place, "Leave it out.")
+        elif not objective.estimates_label:
+            cause = f"this needs probabilities, and {params['objective']} gives none"
+            yield Problem(cause, place, "Use binary:logistic.")
+
+    def data_problems(self, validated: Sequence[Manifest], has_parent: bool) -> Iterator[Problem]:
+        """`validated` is the Dataset, or a search's folds, whose validation rows are pooled."""
+        if not (self.calibrate or isinstance(self.threshold, str)):
+            return
+        place = " ".join(self.flags)
+        remedy = "Hold out rows, as with --validation 0.2."
+        if has_parent:
+            remedy += (
+                " --from chooses these again if its parent had them; to do without, pass "
+                "--no-calibrate and a number for --threshold."
+            )
+        lacking = [set(each.label.unvalidated_classes) for each in validated]
+        if not all(each.validation for each in validated):
+            cause = "this is chosen on validation rows, and the Dataset has none"
+            yield Problem(cause, place, remedy)
+        elif absent := set.intersection(*lacking):
+            cause = f"this needs both classes, and no validation row is of class {absent.pop()!r}"
+            yield Problem(cause, place, "Hold out more rows, or other ones.")
