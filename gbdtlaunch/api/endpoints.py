@@ -38,7 +38,7 @@ def deploy(
     by the hour until `undeploy`.
 
     Args:
-        model: A Run, its id, or a model file.
+        model: A Run, its id, `@NAME`, or a model file, here or in s3://.
         endpoint: The endpoint's name.
         instance_type: By default the endpoint's, or ml.m5.large.
         instances: By default the endpoint's, or 1.

@@ -7,7 +7,9 @@ from ..output import confirm, echo, show
 
 
 def deploy(
-    model: Annotated[str, typer.Argument(metavar="RUN|MODEL", help="A run's id or a model file.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A run's id, a file, s3://... or @NAME.")
+    ],
     endpoint: Annotated[
         str, typer.Option(metavar="NAME", help="The endpoint to create, or to give this model.")
     ],
