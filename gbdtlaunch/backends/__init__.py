@@ -5,11 +5,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ..common.aws import Account
-from ..common.errors import refuse
+from ..common.errors import Refused, refuse
 from ..config.spec import BackendName, ClusterSpec, SageMakerSpec, ShardFormatName, Spec
 from ..data.datasets.dataset import Dataset
 from ..jobs.estimates.workload import Resources
 from ..jobs.training.params import TrainParams
+from ..store import is_supported
 from ..store.s3 import is_s3
 from .base import Backend, Capabilities, TrainingPlanner
 
@@ -52,6 +53,9 @@ def candidate_resources(
 
 def store_root(spec: Spec, account: Account) -> str | None:
     """`--to`, or else the bucket of `--stack`, which every backend can use."""
+    if spec.data.to and not is_supported(spec.data.to):
+        remedy = "Give --to a folder, or a prefix such as s3://bucket/prefix."
+        raise Refused("a store must be a folder or an S3 prefix", spec.data.to, remedy)
     if not spec.cluster.stack:
         return spec.data.to
     from .sagemaker.account.stack import root_of
@@ -60,10 +64,9 @@ def store_root(spec: Spec, account: Account) -> str | None:
 
 
 def planner_for(spec: Spec, training: TrainParams, account: Account) -> TrainingPlanner:
-    if spec.cluster.backend != "sagemaker" and (is_s3(spec.data.to) or spec.cluster.stack):
+    if spec.cluster.backend != "sagemaker" and is_s3(to := store_root(spec, account)):
         from .sagemaker.account.defaults import with_upload_key
 
-        to = store_root(spec, account)
         spec = spec.model_copy(update={"data": spec.data.model_copy(update={"to": to})})
         spec = with_upload_key(spec, to)  # in SageMaker Studio, uploads need the SDK's key
     planner = backend_of(spec.cluster).planner(spec, training, account)

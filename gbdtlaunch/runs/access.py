@@ -6,10 +6,8 @@ from typing import Any, TypedDict
 
 from ..backends import store_root
 from ..common.aws import Account, aws_errors_as_refused
-from ..common.errors import Refused
 from ..config.file import LOCAL_CONFIGS
 from ..config.options import check_names, gather, spec_of
-from ..store import is_supported
 from ..store.workspace_store import Access
 
 _CLUSTER_KEYS = ("stack", "profile", "region", "kms_key")
@@ -43,9 +41,6 @@ def access_of(options: Mapping[str, Any]) -> Access:
     to = given["to"] if given["stack"] else layer["data"].get("to")  # a flag outranks the config
     cluster = {name: layer.get("cluster", {}).get(name) for name in _CLUSTER_KEYS}
     spec = spec_of({"data": {"to": to}, "cluster": cluster})
-    if spec.data.to and not is_supported(spec.data.to):
-        remedy = "Give --to a folder, or a prefix such as s3://bucket/prefix."
-        raise Refused("this is neither a folder nor an S3 prefix", spec.data.to, remedy)
 
     def root(account: Account) -> str | None:
         with aws_errors_as_refused():
