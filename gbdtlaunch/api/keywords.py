@@ -64,6 +64,10 @@ class EvaluateOptions(TypedDict, total=False):
     """Whether the first line names the columns."""
     names: Sequence[str] | str | int | None
     """Names for all the columns."""
+    query: str | None
+    """The query that gives the rows of a database, such as postgresql://."""
+    since: Any | None
+    """Read a kafka:// topic from this ISO time, or from where that Dataset or run ended."""
     delimiter: str | None
     """The delimiter: a character, tab, or a code such as \\x01."""
     escape: str | None

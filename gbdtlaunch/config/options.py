@@ -15,6 +15,7 @@ from .catalog import OPTIONS
 from .file import LOCAL_CONFIGS, read_layers
 from .hyperparameters import ALIASES, READERS
 from .layers import Layer, layer_of, merged
+from .source_url import without_secrets
 from .spec import Spec
 from .values import is_sparse
 
@@ -75,6 +76,8 @@ def gather(
     given = merged(flags, layer_of((options.get("set") or {}).items(), "--set"))
 
     layer = merged(merged({"data": {}}, inherited), given)
+    for name in {"source", "validation"} & layer["data"].keys():  # before an error can quote one
+        layer["data"][name] = without_secrets(layer["data"][name])
     layer["data"]["inherited"] = layer["data"].keys() - given.get("data", {}).keys()
     if sweep is None:
         del layer["sweep"]

@@ -44,6 +44,7 @@ from .values import (
     Names,
     Positive,
     Reference,
+    Start,
     Tables,
     TimeZone,
     as_list,
@@ -227,6 +228,20 @@ class DataSpec(Section):
         Option(COLUMNS, "N", "Merge categories with fewer than N training rows into one."),
     ] = None
 
+    query: Annotated[
+        Annotated[str, Field(pattern=r"\S")] | None,
+        Option(
+            READING, "SQL", "The query that gives the rows of a database, such as postgresql://."
+        ),
+    ] = None
+    since: Annotated[
+        Start | None,
+        Option(
+            READING,
+            "TIME|DATASET|RUN",
+            "Read a kafka:// topic from this ISO time, or from where that Dataset or run ended.",
+        ),
+    ] = None
     delimiter: Annotated[
         Character | None,
         Option(READING, "C", "The delimiter: a character, tab, or a code such as \\x01."),

@@ -6,13 +6,14 @@ import re
 import zoneinfo
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from .declaration import Accepts
+from .source_url import without_secrets
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ def _as_table(value: object) -> object:
         )
     if isinstance(value, str) and not value.strip():  # as an unset shell variable is
         raise ValueError("it should name a table, and is empty; the current folder is '.'")
-    return _as_text(value)
+    return _as_text(without_secrets(value))
 
 
 def _as_tables(value: object) -> object:
@@ -63,6 +64,10 @@ def _as_reference(value: object) -> object:
     if not (name and isinstance(name, str)):
         raise ValueError("it should be an id or a path")
     return name
+
+
+def _as_start(value: object) -> object:
+    return value.isoformat() if isinstance(value, date) else _as_reference(value)
 
 
 def _as_character(text: str) -> str:
@@ -155,6 +160,7 @@ def ascending(counts: tuple[int, ...]) -> tuple[int, ...]:
 Tables = Annotated[Any, BeforeValidator(_as_tables)]
 FractionOrTable = Annotated[Any, BeforeValidator(_fraction_or_file)]
 Reference = Annotated[Any, BeforeValidator(_as_reference)]
+Start = Annotated[Any, BeforeValidator(_as_start)]
 Location = Annotated[str, BeforeValidator(_as_text), Accepts(os.PathLike[str])]
 Character = Annotated[str, AfterValidator(_as_character)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]

@@ -14,6 +14,7 @@ from ..config.spec import DataSpec, Provenance, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import plain_dates
 from ..data.datasets.staleness import source_changes
+from ..data.sources.resolver import unused_options
 from ..store import workspace
 from ..store.released.configs import with_released_defaults
 
@@ -30,14 +31,10 @@ def versions() -> dict[str, str]:
 def recipe_of(dataset: Dataset) -> dict[str, Any]:
     """The config's data section that would make this Dataset again."""
     manifest = dataset.manifest
-    tables = {
-        channel: [source.name for source in manifest.sources if source.channel == channel]
-        for channel in ("train", "validation")
-    }
-    recipe = manifest.command | {"source": tables["train"], "task": manifest.task}
+    recipe = manifest.command | {"source": manifest.tables("train"), "task": manifest.task}
     recipe["shards"] = len(manifest.train)
-    if len(tables["validation"]) == 1:
-        recipe["validation"] = tables["validation"][0]
+    if len(validation := manifest.tables("validation")) == 1:
+        recipe["validation"] = validation[0]
     recipe["earlier_classes"] = manifest.label.classes if manifest.task == "binary" else None
     calendars = [each.name for each in manifest.encoding.calendars]
     recipe["earlier_calendars"] = calendars if plain_dates(manifest.encoding) else None
@@ -89,7 +86,10 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
     changes = {name: getattr(data, name) for name in data.model_fields_set}
     if data.source == saved.location:
         del changes["source"]
-    return DataSpec.model_validate(with_released_defaults(saved.recipe) | changes)
+    recipe = dict(with_released_defaults(saved.recipe))
+    for option in unused_options(DataSpec.model_validate(recipe | changes)):
+        recipe.pop(option, None)  # a file that is given in place of a database takes no query
+    return DataSpec.model_validate(recipe | changes)
 
 
 def _known_locations(saved: Provenance) -> list[str]:

@@ -1,7 +1,6 @@
 """Fingerprints of what a named command reads, by which a retry tells that it is the same."""
 
 import hashlib
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +18,8 @@ from ...config.values import SparseMatrix
 from ...data.datasets.dataset import Dataset, is_dataset
 from ...data.readers.formats.frames import as_stream
 from ...data.sources.files import File, content_of
-from ...data.sources.resolver import SourceResolver
+from ...data.sources.frames import is_frame
+from ...data.sources.resolver import SourceResolver, source_of
 from ...runtime.util.parallel import ordered_map
 from ...store import workspace
 from ...store.names import NamedInput
@@ -32,22 +32,12 @@ OPTIONS = {
     "data.like": "--like",
     "model.from": "--from",
 }
-_FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "Table"}
 _HASHED_ROWS = 2**16
 
 
 def unopened_name(source: object) -> str | None:
-    """What a name's record holds for a source that a retry must not open. None for any other.
-
-    Opening such a source again could block, cost money or give other rows. So only this text is
-    compared, and the retry trains on the stored Dataset. The text must hold no secret.
-    """
-    if isinstance(source, str):
-        path = workspace.absolute(source)
-        is_stream = source == "-" or (path.exists() and not (path.is_file() or path.is_dir()))
-    else:
-        is_stream = not (source is None or isinstance(source, SparseMatrix) or _is_frame(source))
-    return "a stream" if is_stream else None
+    """What a name's record holds for a source that a retry must not open. None for any other."""
+    return None if source is None else source_of(source).unopened_name
 
 
 class Inputs:
@@ -121,15 +111,7 @@ def _listed(source: NamedInput | None) -> str:
 
 
 def _name_of(source: object) -> str:
-    if source is None:
-        return "the Dataset made last"
-    return source if isinstance(source, str) else f"the {type(source).__name__}"
-
-
-def _is_frame(table: object) -> bool:
-    """Whether all its rows are in memory. No library is imported to find out."""
-    kinds = (getattr(sys.modules.get(library), kind, None) for library, kind in _FRAMES.items())
-    return isinstance(table, tuple(filter(None, kinds)))
+    return "the Dataset made last" if source is None else source_of(source).name
 
 
 def _fingerprint(file: File) -> tuple[str, str]:
@@ -137,6 +119,8 @@ def _fingerprint(file: File) -> tuple[str, str]:
     if file.table is not None:
         return file.name, f"sha256:{_sha256_in_memory(file)}"
     assert file.stamp
+    if file.fetch:
+        return file.name, "/".join(map(str, file.stamp))
     content = f"etag:{file.stamp[-1]}" if file.remote else f"sha256:{content_of(file).sha256()}"
     return file.name, "/".join([content, *(f"{k}={v}" for k, v in file.partition.items())])
 
@@ -157,7 +141,7 @@ def _blocks(table: Any) -> Iterator[Any]:
         matrix, labels = table.matrix.tocsr(), table.labels
         yield repr((matrix.shape, matrix.dtype.name)).encode()
         yield from map(np.ascontiguousarray, (matrix.indptr, matrix.indices, matrix.data))
-        if _is_frame(labels):
+        if is_frame(labels):
             yield from _blocks(labels)
         elif labels is not None:
             yield from _blocks(pa.table({"label": np.ravel(labels)}))

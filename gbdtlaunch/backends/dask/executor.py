@@ -173,7 +173,8 @@ def open_dask(
         stack.enter_context(client.as_current())
         workers, is_limited = _chosen(_listed(client), spec.workers)
         probe = stored(lambda path: path.write_bytes(b"?"), shared, root.location)
-        sample = [*files[:: max(1, len(files) // _CHECKED_FILES)], files[-1]]
+        held = [file for file in files if not file.fetch]
+        sample = [*held[:: max(1, len(held) // _CHECKED_FILES)], *held[-1:]]
         _check(client, list(workers), [*map(content_of, sample), probe], shared)
         executor = DaskExecutor(client, scratch, shared, workers, is_limited)
         stack.callback(executor.cancel)

@@ -22,7 +22,7 @@ _BY_OUTCOME = {
     *("source", "to", "shards", "shard_format", "order", "seed", "like"),
     *("label", "task", "positive", "weight", "group", "offset", "min_count", "gap"),
     *("validation", "split_by", "split_group", "validation_where", "where", "sample", "dedup"),
-    *("header", "delimiter", "skip_lines", "union_columns", "missing", "not_missing"),
+    *("header", "delimiter", "skip_lines", "union_columns", "missing", "not_missing", "since"),
 }
 # The schema and formats capture the effect of these too, but not their effect on steps.
 _BY_OUTCOME_WITHOUT_STEPS = {"decimal", "date_order", "types", "categorical", "drop", "keep"}
@@ -53,6 +53,7 @@ def dataset_id(
         [hold_out and hold_out.model_dump(exclude={"train", "validation"}), split],
         # None without cross-fitting, as when --like looks the same rows up in the same tables.
         [id_tables and hashlib.sha256(id_tables).hexdigest(), by_entity],
+        *(source.version for source in prepared.sources if source.version),
     ]
     return hashlib.sha256(json.dumps(facts, default=_fields).encode()).hexdigest()[:16]
 

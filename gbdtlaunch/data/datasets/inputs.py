@@ -171,7 +171,7 @@ def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     """The command that makes this Dataset again, with some options changed."""
     manifest = dataset.manifest
     root = dataset.root if dataset.root != str(workspace.home()) else None
-    words = ["gbdtlaunch", "shard", *(s.name for s in manifest.sources if s.channel == "train")]
+    words = ["gbdtlaunch", "shard", *manifest.tables("train")]
     classes = manifest.label.classes or []
     options = with_positive_class(manifest.command, manifest.version, manifest.task, classes)
     if not changes.get("like") and (plain := plain_dates(manifest.encoding)):

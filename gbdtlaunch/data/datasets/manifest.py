@@ -63,6 +63,8 @@ class SourceFile(Frozen):
     rows: int
     # For a libsvm file on disk, the SHA-256 of each of its side files, by suffix.
     side_files: dict[str, str] | None = None
+    source: str | None = None  # the DATA that this is a split of, unless `name` reads it again
+    version: dict[str, Any] | None = None  # such as a snapshot's id, or a range of offsets
 
 
 class Label(Frozen):
@@ -158,6 +160,11 @@ class Manifest(Record):
     @property
     def side_files(self) -> list[SideFile]:
         return [each for each in (self.id_tables, self.sample) if each]
+
+    def tables(self, channel: Channel) -> list[str]:
+        """The DATA that reads a channel's rows again."""
+        its = (each for each in self.sources if each.channel == channel)
+        return list(dict.fromkeys(each.source or each.name for each in its))
 
     def with_notices(self, early: list[str]) -> Self:
         """Replace the notices about the sources: different commands can make one Dataset."""

@@ -90,6 +90,8 @@ def prepare(
                 side_files=side_file_checksums(part.file.origin)
                 if isinstance(part.reader, LibsvmReader) and part.file.path and part.file.origin
                 else None,
+                source=part.file.source,
+                version=part.file.version,
             )
             for number, (part, (size, sha256)) in enumerate(described)
         ]

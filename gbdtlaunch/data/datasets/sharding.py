@@ -65,7 +65,7 @@ def make_datasets(
     counts.check_divides(spec.shards, instances)
     root.within("datasets").check_reachable()
     with workspace.temporary() as scratch:
-        resolver, listed_at = SourceResolver(scratch, account), time.time_ns()
+        resolver, listed_at = SourceResolver(scratch, account, spec), time.time_ns()
         files: dict[Channel, list[File]] = {"train": resolver.resolve(spec.sources)}
         if spec.validation is not None and not isinstance(spec.validation, float):
             files["validation"] = resolver.resolve([spec.validation])

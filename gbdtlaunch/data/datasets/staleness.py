@@ -20,7 +20,7 @@ from .manifest import Manifest, SourceFile
 def listed_in(spec: DataSpec) -> list[str]:
     """The sources that are found by listing: folders, globs and locations in S3."""
     names = [each for each in (*spec.sources, spec.validation) if isinstance(each, str)]
-    paths = [workspace.absolute(name) for name in names if not is_s3(name)]
+    paths = [workspace.absolute(name) for name in names if "://" not in name]
     local = [p for p in paths if p.is_dir() or (glob.has_magic(str(p)) and not p.exists())]
     return [*filter(is_s3, names), *map(str, local)]
 

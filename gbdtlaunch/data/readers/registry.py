@@ -14,6 +14,7 @@ from . import text_encoding, unpacking
 from .base import Expected, Reader
 from .formats import frames, jsonl, libsvm, matrices, parquet
 from .formats.delimited.reader import open_delimited
+from .formats.staged import StagedReader, chunks_of
 
 _HEAD_BYTES = 2**16
 _UNREADABLE = {
@@ -51,9 +52,14 @@ def _open(file: File, spec: DataSpec, shared: Shared, expected: Expected, downlo
         return Opened(file, matrices.open_matrix(file.table, file.name, shared))
     if file.table is not None:
         return Opened(file, frames.open_frame(file.table, file.name, shared))
-    original = content_of(file)
-    if download and file.remote and isinstance(shared, Path):
+    if file.fetch:
+        with file.fetch(shared) as original:
+            if not isinstance(original, Content):
+                return Opened(file, StagedReader(chunks_of(original, shared, file.name)))
+    elif download and file.remote and isinstance(shared, Path):
         original = file.remote.downloaded(shared)
+    else:
+        original = content_of(file)
 
     head = original.read(0, _HEAD_BYTES)
     if (content := unpacking.decompressed(original, head, shared)) is not original:

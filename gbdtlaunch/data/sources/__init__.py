@@ -1,1 +1,1 @@
-"""Resolve what the user gave as DATA to the files of a table, and read their bytes."""
+"""Where a table is: each kind of `Source` gives its splits as files, and reads their bytes."""

@@ -5,7 +5,7 @@ import io
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import gettempdir, mkstemp
@@ -24,12 +24,12 @@ _READ_BYTES = 8 * 2**20
 
 @dataclass(frozen=True)
 class File:
-    """A file of a table. Exactly one of `path`, `remote` and `table` says where the rows are."""
+    """A split of a table. One of `path`, `remote`, `table` and `fetch` says where its rows are."""
 
     name: str  # as the user knows it
     origin: str | None = None  # its absolute path or URI
     size: int = 0
-    stamp: Stamp | None = None
+    stamp: Stamp | None = None  # with one, an unchanged table's Dataset is reused unread
     path: Path | None = None
     remote: "RemoteContent | None" = None
     table: Any = None  # a frame or an Arrow stream
@@ -39,6 +39,12 @@ class File:
     words: Set[str] = frozenset()  # the keys of `partition` that are declared to be strings
     allows_missing_columns: bool = False  # as in a Delta table that has gained a column
     side_files: Mapping[str, "File"] = field(default_factory=dict)  # by suffix, such as `.query`
+    # Gives an Arrow RecordBatchReader or a Content. It runs in a task, perhaps on another machine.
+    fetch: Callable[[Shared], AbstractContextManager[Any]] | None = field(default=None, repr=False)
+    # These two are for the manifest: the DATA that reads the split again, if that is not `origin`,
+    # and which of the source's rows it holds, such as a snapshot's id or a range of offsets.
+    source: str | None = None
+    version: dict[str, Any] | None = None
 
 
 class Content:

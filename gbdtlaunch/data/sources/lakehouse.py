@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from ...common.aws import Account, AwsError
 from ...common.errors import Refused
 from ...store.s3 import S3Prefix, is_s3
+from .base import Context, Source, import_client
 from .files import File
 
 _MARKERS = {"Delta": "_delta_log/*", "Hudi": ".hoodie/*", "Iceberg": "metadata/*.metadata.json*"}
@@ -53,13 +54,22 @@ def refuse_parts(tables: Mapping[str, str], source: str) -> None:
         raise Refused(cause, source, remedy)
 
 
-def delta_files(location: str, account: Account, find: Callable[[str], File]) -> list[File]:
-    """The files of a Delta table's current version. `find` looks one up by relative path."""
-    try:
-        import deltalake
-    except ImportError:
-        remedy = "Install the reader with: pip install deltalake"
-        raise Refused("this is a Delta table, and deltalake is missing", location, remedy) from None
+class FolderTable(Source):
+    """A table whose format is detected in its folder. `find` looks a file up by relative path."""
+
+    def __init__(self, given: str, find: Callable[[str], File]) -> None:
+        super().__init__(given)
+        self.find = find
+
+
+class DeltaSource(FolderTable):
+    def files(self, context: Context) -> list[File]:
+        return _delta_files(self.name, context.account, self.find)
+
+
+def _delta_files(location: str, account: Account, find: Callable[[str], File]) -> list[File]:
+    """The files of a Delta table's current version."""
+    deltalake = import_client("deltalake", "delta", location)
     import pyarrow as pa
 
     try:

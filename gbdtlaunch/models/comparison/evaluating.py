@@ -43,7 +43,8 @@ def evaluate_table(
     """Each model reads the table for itself, with its own encodings. Tasks write to `root`."""
     rules = Rules.of([each.results for each in models], metric)
     with workspace.temporary() as scratch:
-        resolver = SourceResolver(scratch, Account(spec.cluster.profile, spec.cluster.region))
+        account = Account(spec.cluster.profile, spec.cluster.region)
+        resolver = SourceResolver(scratch, account, spec.data)
         files = resolver.resolve(spec.data.sources)
         with open_executor(root, scratch, files) as executor:
             tables = list(_opened(models, files, spec.data, executor, by))

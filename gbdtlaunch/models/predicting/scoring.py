@@ -42,7 +42,7 @@ def predict_table(
     whole = Tally(results.new_scorer())
     kept: Any = target
     with workspace.temporary() as scratch:
-        resolver = SourceResolver(scratch, account)
+        resolver = SourceResolver(scratch, account, spec.data)
         files = resolver.resolve(spec.data.sources)
         if isinstance(target, PartFolder):
             kept = target.storage

@@ -28,7 +28,7 @@ from ...data.datasets.held_out_rows import NO_FOLD, FoldReader, read_folds
 from ...data.readers import arrays
 from ...data.readers.names import find_column
 from ...data.sources.files import File
-from ...data.sources.resolver import SourceResolver
+from ...data.sources.resolver import SourceResolver, source_of
 from ...jobs.training.search import Trial
 from ...models.loading import open_model
 from ...models.predicting.output import output_path, write_predictions
@@ -81,10 +81,15 @@ class Wanted:
         """Refuse, before a search, what would otherwise be found only after it."""
         account = Account(cluster.profile, cluster.region)
         with workspace.temporary() as scratch, aws_errors_as_refused():
-            self.files_of(self.recipe(fold, account), SourceResolver(scratch, account))
+            data = self.recipe(fold, account)
+            listed = [each for each in data.sources if not source_of(each).unopened_name]
+            self.files_of(data, scratch, account, listed)  # a query is not run only for this
 
-    def files_of(self, data: DataSpec, resolver: SourceResolver) -> list[File]:
-        files = resolver.resolve(data.sources)
+    def files_of(
+        self, data: DataSpec, scratch: Path, account: Account, sources: Sequence[Any]
+    ) -> list[File]:
+        resolver = SourceResolver(scratch, account, data)
+        files = resolver.resolve(sources)
         if self.out:
             check_output(self.out, resolver.inputs, "Give --out another file.")
         return files
@@ -120,7 +125,7 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
         with aws_errors_as_refused():
             folds = [Dataset.at(location, account) for location in saved.provenance.folds]
             data = with_template(wanted.recipe(folds[0], account), account, store=store)
-            tables = wanted.files_of(data, SourceResolver(scratch, account))
+            tables = wanted.files_of(data, scratch, account, data.sources)
         shared = open_storage(folds[0].root, account, saved.cluster.kms_key).within("datasets")
         with open_executor(wanted.reading, shared, scratch, tables) as executor:
             manifests = [fold.manifest for fold in folds]
