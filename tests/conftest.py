@@ -1,3 +1,5 @@
+import atexit
+import gc
 import os
 from pathlib import Path
 
@@ -38,6 +40,21 @@ os.environ.update(
 )
 # Tests share the cores, so idle threads must sleep and not spin.
 os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
+# An idle Dask process would otherwise wake a hundred times a second to measure itself.
+os.environ.update(
+    DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL="1s",
+    DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL="5s",
+    DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL="2s",
+    DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED="False",
+)
+# With moto, Dask and MLflow in one process, a full garbage collection takes about a second.
+gc.set_threshold(20_000, 10, 50)
+atexit.register(gc.freeze)
+
+
+def pytest_collection_finish():
+    """The modules and tests live to the end, so the garbage collector need not look at them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ..runtime.util.startup import skip_scikit_learn
+from ..runtime.util.startup import fast_imports
 
 
 def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
@@ -46,8 +46,8 @@ def _histograms(tree: str, max_depth: int) -> int:
 
 def main(jobs_file: Path) -> None:
     began = time.perf_counter()
-    skip_scikit_learn()
-    from ..runtime.training import worker as training  # noqa: F401
+    with fast_imports():
+        from ..runtime.training import worker as training  # noqa: F401
     from ..runtime.util import usage
 
     imports = {

@@ -16,7 +16,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from ..common.console import log
 from ..common.errors import CheckFailed, Error, Refused, as_error
 from ..common.version import __version__
-from ..runtime.util.startup import skip_scikit_learn
+from ..runtime.util.startup import skip_garbage_collection_at_exit, skip_scikit_learn
 from .arguments import Debug
 from .commands.advise import advise
 from .commands.clean import clean
@@ -202,6 +202,7 @@ def _explained(exception: Exception) -> Error:
 
 def main() -> NoReturn:
     skip_scikit_learn()
+    skip_garbage_collection_at_exit()
     log.addHandler(_ToStandardError())
     log.setLevel(logging.INFO)
     sys.exit(run(sys.argv[1:]))

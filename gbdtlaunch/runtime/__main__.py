@@ -12,7 +12,7 @@ from pathlib import Path
 from .job import Job
 from .run_directory import RunDirectory
 from .supervise.reporter import Reporter, describe_error
-from .util.startup import skip_scikit_learn
+from .util.startup import fast_imports
 
 _PR_SET_PDEATHSIG = 1
 
@@ -45,8 +45,8 @@ def main() -> None:
     status = 1
     try:
         reporter.event("started")
-        skip_scikit_learn()
-        from .training.worker import run_worker  # late, so that a broken XGBoost is reported too
+        with fast_imports():  # late, so that a broken XGBoost is reported too
+            from .training.worker import run_worker
 
         run_worker(job, arguments.rank, directory, reporter)
         reporter.event("finished")

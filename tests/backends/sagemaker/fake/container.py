@@ -5,6 +5,8 @@ launcher must steer clear of.
 """
 
 import ast
+import atexit
+import gc
 import json
 import sys
 import time
@@ -13,6 +15,8 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.modules["sklearn"] = None  # XGBoost would spend seconds importing it
+    gc.disable()  # the process is short, and collection would be a third of it
+    atexit.register(gc.freeze)
 
 import numpy as np
 import xgboost
