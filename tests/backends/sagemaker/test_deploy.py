@@ -361,7 +361,7 @@ def test_what_an_endpoint_reads_is_neither_cleaned_nor_overwritten(aws, command)
     assert "endpoints/churn" in refusal(gbdtlaunch.export, OLD, served, stack=STACK).cause
     for run_id in OLD_RUN, NEW_RUN:
         aws.put(f"runs/{run_id}/model.ubj")
-    cleaned = command("clean", "--stack", STACK, "--yes")
+    cleaned = command("clean", "--stack", STACK, "--all", "--yes")
     assert [item["uri"] for item in cleaned["items"]] == [f"{aws.root}/runs/{OLD_RUN}"]
     assert_only(aws, NEW_RUN)
     gbdtlaunch.undeploy("churn")
