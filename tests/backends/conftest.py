@@ -3,14 +3,20 @@ import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from gbdtlaunch import Run
+from gbdtlaunch.config.spec import BackendName
 from gbdtlaunch.runtime.job import Job
 from tests.backends.sagemaker.fake import script_host
 from tests.backends.sagemaker.fixtures import STACK
 from tests.hosts import Host, dask_cluster
+
+SAGEMAKER_MODES = ("builtin", "script")
+# A new backend joins the contract tests by its name alone. SageMaker does so once for each mode.
+BACKENDS = (*(name for name in get_args(BackendName) if name != "sagemaker"), *SAGEMAKER_MODES)
 
 
 @pytest.fixture(scope="session")
@@ -51,21 +57,25 @@ def scheduler(_servers, _gate):
 
 
 def options_of(name, request):
-    if name == "local":
-        return {"backend": "local"}
+    if name in SAGEMAKER_MODES:
+        request.getfixturevalue("aws")
+        return {"backend": "sagemaker", "stack": STACK, "mode": name}
     if name == "dask":
         return {"backend": "dask", "scheduler": request.getfixturevalue("scheduler")}
-    request.getfixturevalue("aws")
-    return {"backend": "sagemaker", "stack": STACK, "mode": name}
+    return {"backend": name}
 
 
-@pytest.fixture(params=["local", "dask", "builtin", "script"])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     return options_of(request.param, request)
 
 
 @pytest.fixture(
-    params=["local", *(pytest.param(n, marks=pytest.mark.slow) for n in ("dask", "script"))]
+    params=[
+        pytest.param(name, marks=() if name == "local" else pytest.mark.slow)
+        for name in BACKENDS
+        if name != "builtin"
+    ]
 )
 def our_worker(request):
     return options_of(request.param, request)
