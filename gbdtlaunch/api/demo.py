@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from ..common import machine
 from ..common.console import log
 from ..common.errors import Refused
 from ..runtime.util.files import write_atomically
@@ -23,7 +24,8 @@ def run_demo() -> Study:
     log.info("Generated %s rows in %s", f"{ROWS:,}", table)
     dataset = verbs.shard(table, shards=8, validation=0.1, task="binary")
     log.info("%s", dataset)
-    return verbs.sweep(dataset, instances=[1, 2, 4], factors=[1, 4], rounds=40)
+    counts = [1, 2, 4] if machine.cores() >= 4 else [1, 2]  # sharing a core spoils the timing
+    return verbs.sweep(dataset, instances=counts, factors=[1, 4], rounds=40)
 
 
 def _generate(path: Path) -> None:
