@@ -11,7 +11,6 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
-import xgboost
 from pyarrow import csv
 
 import gbdtlaunch
@@ -59,6 +58,8 @@ def all_lines(dataset, channel="train"):
 
 
 def predict(run, features, **options):
+    import xgboost  # takes seconds, which a process that a test spawns should not pay
+
     booster = xgboost.Booster(model_file=run.model)
     matrix = xgboost.DMatrix(np.asarray(features, np.float32), feature_names=booster.feature_names)
     return booster.predict(matrix, **options)
@@ -95,10 +96,12 @@ def interruptible(*arguments):
 
 
 def eventually(condition, seconds=300):
-    deadline = time.monotonic() + seconds
+    """A long wait asks less often, and leaves the cores to what it waits for."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never came true"
+        time.sleep(min(0.02 + waited / 20, 0.2))
     return result
 
 

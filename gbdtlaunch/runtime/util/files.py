@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from functools import cache
 from pathlib import Path
 
 # SageMaker uploads every file in a checkpoint folder that lacks this suffix.
@@ -23,9 +24,11 @@ def write_atomically(path: Path, content: bytes | bytearray, durable: bool = Fal
         partial.unlink(missing_ok=True)
 
 
+@cache
 def reuse_freed_memory(size: int = 31 * 2**20) -> None:
     """Allocate and free one large buffer, after which glibc keeps smaller freed ones for reuse.
 
     Otherwise it returns each to the kernel, and page faults double the time to read a table.
+    Once is enough for a process, and each further buffer would have to be zeroed.
     """
     bytes(size)

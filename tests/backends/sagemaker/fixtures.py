@@ -82,7 +82,7 @@ def aws(_servers, monkeypatch, tmp_path):
     urllib.request.urlopen(urllib.request.Request(reset, b"")).close()
     for name, url in endpoints.items():
         monkeypatch.setenv(name, url)
-    monkeypatch.setattr(SageMakerScheduler, "poll_seconds", (0.05, 0.1))
+    monkeypatch.setattr(SageMakerScheduler, "poll_seconds", (0.2, 0.4))
     monkeypatch.setattr(queue, "BUSY_RETRY_SECONDS", 0.2)
     # The tests are outside Studio, wherever they run, unless they write this file.
     monkeypatch.setattr(
