@@ -19,6 +19,13 @@ REPOSITORY = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "gbdtlaunch"]
 
 
+def slow_except(cases, *quick):
+    """A test's parameters. A case is marked `slow` unless its first value is one of `quick`."""
+    rows = [case if isinstance(case, tuple) else (case,) for case in cases]
+    assert all(any(row[0] == name for row in rows) for name in quick)
+    return [pytest.param(*row, marks=[] if row[0] in quick else pytest.mark.slow) for row in rows]
+
+
 def write(content, name="data.csv"):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())

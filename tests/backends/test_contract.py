@@ -8,7 +8,18 @@ import pytest
 import xgboost
 
 from gbdtlaunch import Run, RunFailed, Study, shard, sweep, train
-from tests.support import cli, cli_json, dataset_for, eventually, learnable, predict, write_table
+from tests.support import (
+    cli,
+    cli_json,
+    dataset_for,
+    eventually,
+    learnable,
+    predict,
+    slow_except,
+    write_table,
+)
+
+BACKENDS = ["local", "dask", "builtin", "script"]
 
 
 def flags(backend):
@@ -35,6 +46,7 @@ def test_instances_learn_together_what_no_shard_can_teach(backend):
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])
+@pytest.mark.parametrize("backend", slow_except(BACKENDS, "local"), indirect=True)
 def test_early_stopping_gives_the_best_rounds_model_and_exact_metrics(backend, task):
     labels, x = learnable(task, rows=301, seed=1)
     dataset = dataset_for(task, rows=400, validation=write_table(labels, x, "test.csv"))
@@ -50,6 +62,7 @@ def test_early_stopping_gives_the_best_rounds_model_and_exact_metrics(backend, t
     assert run.metrics[f"validation-{name}"] == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("backend", slow_except(BACKENDS, "local"), indirect=True)
 def test_a_factor_and_replication_multiply_the_rows(backend):
     options = {"factor": 3, "distribution": "replicated", "rounds": 1, "yes": True}
     status = train(dataset_for(shards=2), instances=2, **options, **backend).to_dict()

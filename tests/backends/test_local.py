@@ -16,6 +16,7 @@ from tests.support import (
     is_alive,
     pids_once_training,
     refusal,
+    slow_except,
 )
 
 FOREVER = 10**6
@@ -59,7 +60,7 @@ def test_a_dead_worker_is_named_and_the_rest_are_ended(rank, workspace):
     assert not any(map(is_alive, pids))
 
 
-@pytest.mark.parametrize("replacement", [b"4", b"x"])
+@pytest.mark.parametrize("replacement", slow_except([b"4", b"x"], b"4"))
 def test_a_shard_damaged_after_planning_fails_the_run_by_name(replacement):
     planned = plan(dataset_for(), instances=4)
     shard = Path(planned.dataset.to_dict()["train"][6]["uri"])

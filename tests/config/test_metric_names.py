@@ -7,7 +7,7 @@ import xgboost
 from gbdtlaunch import plan, train
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from tests.backends.sagemaker.fixtures import STACK
-from tests.support import dataset_for, refusal, write
+from tests.support import dataset_for, refusal, slow_except, write
 
 THRESHOLDS = """0.5 .50 0.5000001 0.50000001 .70 0 0.0 -0 -0.25 1.0 007 0.123456789 0.1234565
     0.1000005 0.9999999 0.00001 1e-05 5E-1"""
@@ -83,7 +83,10 @@ def test_two_spellings_are_one_metric_and_the_last_is_still_watched():
     assert plan(dataset_for(rows=100), params=params).params["eval_metric"] == ["logloss", "error"]
 
 
-@pytest.mark.parametrize(("given", "name"), [("error@0.5", "error"), ("error@.70", "error@0.7")])
+@pytest.mark.parametrize(
+    ("given", "name"),
+    slow_except([("error@0.5", "error"), ("error@.70", "error@0.7")], "error@.70"),
+)
 def test_the_built_in_algorithm_stops_early_on_a_renamed_metric(aws, given, name):
     params = {"eval_metric": given, "early_stopping_rounds": 2}
     cloud = {"backend": "sagemaker", "stack": STACK, "yes": True}

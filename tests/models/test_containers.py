@@ -13,7 +13,7 @@ import gbdtlaunch
 from gbdtlaunch.data.preprocess.cells.words import Dictionary
 from tests.data.preprocess.support import categories, features, in_order, parquet
 from tests.models.containers import CONTAINERS, as_text, assert_read_everywhere_as, model_of
-from tests.support import refusal, write
+from tests.support import refusal, slow_except, write
 
 NAN = float("nan")
 EUROPEAN = "y;amount;share;count\n1;45.500;0,5;1\n0;1.200;1,25;20\n"
@@ -41,7 +41,9 @@ def draw_row(draw, mark, order):
     return row | {"note": "x"}, [float(meaning) for _, meaning in cells.values()]
 
 
-@pytest.mark.parametrize(("mark", "order"), [(",", "%d.%m.%Y"), (".", "%m/%d/%Y")])
+@pytest.mark.parametrize(
+    ("mark", "order"), slow_except([(",", "%d.%m.%Y"), (".", "%m/%d/%Y")], ",")
+)
 def test_rows_written_as_training_was_mean_the_same_in_every_container(mark, order):
     day = datetime.date(2024, 1, 31).strftime(order)
     known = [{"y": "1", "amount": f"2{mark}5", "day": day, "paid": "yes", "word": w} for w in WORDS]

@@ -29,7 +29,7 @@ from tests.release.samples_4f1ee39 import (
     table_to_predict,
 )
 from tests.release.support import command
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, slow_except
 
 STORED = json.loads((SAMPLES / "documents.json").read_text())
 # Training these again gives another model than the release's, on purpose.
@@ -53,10 +53,6 @@ TRAINED_OTHERWISE_BY_NEWER_XGBOOST = {
 @pytest.fixture
 def documents(workspace, tmp_path, monkeypatch):
     return restore(SAMPLES, tmp_path, monkeypatch)
-
-
-def slow_except(names, *quick):
-    return [n if n in quick else pytest.param(n, marks=pytest.mark.slow) for n in names]
 
 
 def model_file(name):

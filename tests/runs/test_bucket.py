@@ -19,7 +19,16 @@ from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.store import leases
 from gbdtlaunch.store.layout import owner_of
 from tests.backends.sagemaker.fake.job import Faults
-from tests.support import cli, cli_json, eventually, is_alive, pids_once_training, refusal, write
+from tests.support import (
+    cli,
+    cli_json,
+    eventually,
+    is_alive,
+    pids_once_training,
+    refusal,
+    slow_except,
+    write,
+)
 
 ENDLESS = 1_000_000
 
@@ -124,7 +133,7 @@ def test_a_supervisor_that_has_lost_its_lease_stops_and_writes_no_outcome(minio,
     assert not run.files.exists("outcome.json")
 
 
-@pytest.mark.parametrize("mode", ["builtin", "script"])
+@pytest.mark.parametrize("mode", slow_except(["builtin", "script"], "builtin"))
 def test_a_sagemaker_job_is_collected_by_whoever_asks_first(aws, table, move, mode):
     options = {"backend": "sagemaker", "mode": mode, "types": {"user": "count"}, "rounds": 3}
     run = gbdtlaunch.train(table, stack="gbdt", yes=True, detach=True, **options)

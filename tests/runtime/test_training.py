@@ -8,7 +8,7 @@ import xgboost
 from gbdtlaunch import plan, shard, train
 from gbdtlaunch.common import machine
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
-from tests.support import dataset_for, learnable, predict, write, write_table
+from tests.support import dataset_for, learnable, predict, slow_except, write, write_table
 
 LAMBDARANK = {
     "lambdarank_normalization": True,
@@ -18,7 +18,7 @@ LAMBDARANK = {
 }
 
 
-@pytest.mark.parametrize("tree_method", ["hist", "approx"])
+@pytest.mark.parametrize("tree_method", slow_except(["hist", "approx"], "hist"))
 def test_workers_learn_together_what_no_shard_can_teach(tree_method):
     """Each shard holds one class only, and its own value of the feature."""
     classes = np.repeat(np.arange(4), 100)
@@ -48,7 +48,16 @@ def test_the_model_is_plain_xgboosts_where_bins_are_exact(tree_method):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in OBJECTIVES if not name.startswith("rank:")])
+@pytest.mark.parametrize(
+    "name",
+    slow_except(
+        [name for name in OBJECTIVES if not name.startswith("rank:")],
+        "binary:logistic",
+        "multi:softprob",
+        "reg:squarederror",
+        "reg:quantileerror",
+    ),
+)
 def test_every_objective_learns_and_takes_every_metric_listed_for_it(name):
     objective = OBJECTIVES[name]
     labels, x = learnable(objective.task, rows=600)
@@ -64,7 +73,9 @@ def test_every_objective_learns_and_takes_every_metric_listed_for_it(name):
     assert losses[-1] < losses[0]
 
 
-@pytest.mark.parametrize("name", [name for name in OBJECTIVES if name.startswith("rank:")])
+@pytest.mark.parametrize(
+    "name", slow_except([name for name in OBJECTIVES if name.startswith("rank:")], "rank:ndcg")
+)
 def test_every_ranking_objective_learns_with_its_metrics_and_hyperparameters(name):
     labels, x = learnable(rows=600)
     table = write_table(labels, np.column_stack([np.arange(600) // 20, x]))

@@ -27,7 +27,7 @@ from gbdtlaunch.data.sources.files import RemoteContent
 from gbdtlaunch.store.s3 import S3Prefix
 from tests.hosts import Host, dask_cluster
 from tests.sparse import as_libsvm, learnable
-from tests.support import cli_json, eventually, refusal, write
+from tests.support import cli_json, eventually, refusal, slow_except, write
 
 ROWS = 300
 
@@ -108,31 +108,34 @@ def made_locally(source, **options):
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [
-        ("csv", {"validation": 0.2}),
-        ("libsvm", {"validation": 0.2, "bad_rows": "skip"}),
-        (
-            "faulty",
-            {
-                "validation": 0.2,
-                "split_by": "n",
-                "offset": "x",
-                "task": "regression",
-                "bad_rows": "skip",
-            },
-        ),
-        ("parquet", {"validation": 0.3, "split_group": "shop"}),
-        ("csv", {"validation_where": "n > 6", "drop": "n"}),
-        ("gzip", {"order": "keep", "validation": "table/0.csv.gz"}),
-        ("parquet", {"shard_format": "binary", "dedup": True}),
-        ("jsonl", {"where": "n > 1", "sample": 0.8}),
-        ("csv", {"derive": {"n": "n // 2", "z": "x * n"}, "where": "n > 1"}),
-        ("faulty", {"bad_rows": "skip"}),
-        ("csv", {"types": {"shop": "target", "n": "count"}, "min_count": 9, "validation": 0.2}),
-        ("parquet", {"types": {"shop": "target"}, "label": "x", "weight": "n"}),
-        ("parquet", {"group": "shop", "task": "ranking", "validation": 0.3}),
-        ("parquet", {"steps": [lambda rows: rows.with_columns(z=pl.col("x") * 2)]}),
-    ],
+    slow_except(
+        [
+            ("csv", {"validation": 0.2}),
+            ("libsvm", {"validation": 0.2, "bad_rows": "skip"}),
+            (
+                "faulty",
+                {
+                    "validation": 0.2,
+                    "split_by": "n",
+                    "offset": "x",
+                    "task": "regression",
+                    "bad_rows": "skip",
+                },
+            ),
+            ("parquet", {"validation": 0.3, "split_group": "shop"}),
+            ("csv", {"validation_where": "n > 6", "drop": "n"}),
+            ("gzip", {"order": "keep", "validation": "table/0.csv.gz"}),
+            ("parquet", {"shard_format": "binary", "dedup": True}),
+            ("jsonl", {"where": "n > 1", "sample": 0.8}),
+            ("csv", {"derive": {"n": "n // 2", "z": "x * n"}, "where": "n > 1"}),
+            ("faulty", {"bad_rows": "skip"}),
+            ("csv", {"types": {"shop": "target", "n": "count"}, "min_count": 9, "validation": 0.2}),
+            ("parquet", {"types": {"shop": "target"}, "label": "x", "weight": "n"}),
+            ("parquet", {"group": "shop", "task": "ranking", "validation": 0.3}),
+            ("parquet", {"steps": [lambda rows: rows.with_columns(z=pl.col("x") * 2)]}),
+        ],
+        "csv",
+    ),
 )
 def test_every_file_is_that_of_a_local_run(on_dask, kind, options, monkeypatch):
     monkeypatch.setattr("gbdtlaunch.data.preprocess.shuffle._BUFFER_BYTES", 1000)

@@ -11,7 +11,7 @@ from gbdtlaunch import RunFailed, plan, train
 from gbdtlaunch.backends.sagemaker.training import script
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK
-from tests.support import dataset_for, eventually
+from tests.support import dataset_for, eventually, slow_except
 
 SCRIPT = {"backend": "sagemaker", "stack": STACK, "mode": "script", "rounds": 2}
 PORT = 9099
@@ -60,7 +60,7 @@ def test_connections_that_are_not_peers_are_ignored(aws):
     assert [use["rows"] for use in run.to_dict()["workers"]] == [1000, 1000]
 
 
-@pytest.mark.parametrize("absent", [0, 1])
+@pytest.mark.parametrize("absent", slow_except([0, 1], 1))
 def test_the_wait_for_a_host_ends_and_names_it(aws, monkeypatch, absent):
     monkeypatch.setattr(script, "_peer_wait_seconds", lambda order: 2)
     aws.fake.faults = Faults(absent_host=absent)
