@@ -15,10 +15,12 @@ from ..data.datasets.dataset import Dataset, is_dataset
 from ..jobs.kinds import table
 from ..models.predicting.drift_report import Drift
 from ..models.predicting.predictions import Predictions
+from ..runs.ending import open_store
 from ..runs.job import TaskJob
 from ..runs.job_plan import JobPlan, plan_task
 from ..runs.lineage import with_template
 from ..runs.run import Run, find_model
+from ..runs.since import with_since
 from ..store import open_storage
 from ..store.run_store import RunStore
 from ..store.s3 import is_s3
@@ -39,7 +41,11 @@ def shard_spec(data: Data | None, instances: Counts | None, options: Mapping[str
 def predict_spec(data: Data, options: Mapping[str, Any]) -> Spec:
     spec = spec_of(settings_of(data, {**options, "config": []}))
     _check_has_job(spec, options, _JOB_OPTIONS)
-    return spec
+    if spec.data.since is None:
+        return spec
+    account, store = Account(spec.cluster.profile, spec.cluster.region), open_store(options)
+    with aws_errors_as_refused():
+        return spec.model_copy(update={"data": with_since(spec.data, account, store)})
 
 
 def _check_has_job(spec: Spec, options: Mapping[str, Any], names: Sequence[str]) -> None:

@@ -328,6 +328,8 @@ class DataSpec(Section):
     earlier_classes: Annotated[SkipJsonSchema[tuple[Any, ...] | None], _UNSTORED] = None
     # The dates that had calendar features in that run, unless all of them did.
     earlier_calendars: Annotated[SkipJsonSchema[tuple[str, ...] | None], _UNSTORED] = None
+    # The tables that `since` read, once that Dataset or run has been opened.
+    earlier_tables: Annotated[SkipJsonSchema[tuple[str, ...]], _UNSTORED] = ()
     # The names or positions of the features that the training to follow will keep monotone.
     monotone: Annotated[SkipJsonSchema[tuple[str | int, ...]], _UNSTORED] = ()
     # The columns to be copied to out-of-fold predictions, which steps pass on even if dropped.

@@ -9,7 +9,8 @@ from ..config.spec import DataSpec, Provenance
 from ..data.datasets.dataset import Dataset, is_dataset
 from .provenance import may_exist, recipe_of
 
-_HOLDING_OUT = ("validation", "validation_where")
+# The folds hold out rows of their own, and a topic's URL in a recipe has its offsets.
+_LEFT_OUT = ("validation", "validation_where", "since")
 
 
 def with_folds(
@@ -37,7 +38,7 @@ def with_folds(
         recipe = recipe_of(given) | (searched.recipe if searched else {})
         if given.manifest.validation:
             announce([f"The folds take the place of the validation rows of {given.id}."])
-        data = DataSpec.model_validate({k: v for k, v in recipe.items() if k not in _HOLDING_OUT})
+        data = DataSpec.model_validate({k: v for k, v in recipe.items() if k not in _LEFT_OUT})
     *folds, whole = folds_of(data)
     return whole, folds
 

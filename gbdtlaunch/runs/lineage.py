@@ -22,6 +22,7 @@ from ..store.run_store import RunFiles, RunStore
 from ..store.s3 import is_s3
 from .named_models import pin_model
 from .run import find_model
+from .since import with_since
 
 if TYPE_CHECKING:
     from ..data.datasets.lineage.row_sketch import RowSketch
@@ -49,7 +50,11 @@ def with_parent(spec: Spec, *, store: RunStore) -> tuple[Spec, Parent | None]:
 def with_template(
     data: DataSpec, account: Account, parent: Parent | None = None, *, store: RunStore
 ) -> DataSpec:
-    """A table's options, with the roles and encodings of the parent, or else of `like`."""
+    """A table's options, with the roles and encodings of the parent, or else of `like`.
+
+    It also opens what `since` names.
+    """
+    data = with_since(data, account, store)
     if not (data.like or parent) or data.source is None or is_dataset(data.source, account):
         return data
     if parent:

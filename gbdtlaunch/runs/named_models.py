@@ -6,7 +6,7 @@ from typing import TypeVar
 from ..common.aws import aws_errors_as_refused
 from ..common.console import log
 from ..config.layers import Layer
-from ..store.promotions import ModelName
+from ..store.promotions import ModelName, Version
 from ..store.run_store import RunStore
 
 T = TypeVar("T")
@@ -21,13 +21,23 @@ def pin_model(model: T, store: RunStore) -> T | str:
     """
     if not (isinstance(model, str) and model.startswith("@")) or Path(model).exists():
         return model
+    name, version = _current(model, store)
+    return name.model_uri(version)
+
+
+def run_named(model: str, store: RunStore) -> str:
+    """The id of the run that trained `@NAME`. Any other text is returned as it is."""
+    return _current(model, store)[1].run if model.startswith("@") else model
+
+
+def _current(model: str, store: RunStore) -> tuple[ModelName, Version]:
     names = [ModelName(each.storage, model) for each in (store.shared, store) if each]
     with aws_errors_as_refused():
         for name in names:
             if history := name.read():
                 version, root = history.current, name.root.location
                 log.info("%s in %s is version %d (%s).", model, root, version.number, version.run)
-                return name.model_uri(version)
+                return name, version
         raise names[0].unknown()
 
 

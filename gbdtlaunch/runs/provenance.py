@@ -32,6 +32,7 @@ def recipe_of(dataset: Dataset) -> dict[str, Any]:
     """The config's data section that would make this Dataset again."""
     manifest = dataset.manifest
     recipe = manifest.command | {"source": manifest.tables("train"), "task": manifest.task}
+    recipe.pop("since", None)  # a topic's URL here has its offsets
     recipe["shards"] = len(manifest.train)
     if len(validation := manifest.tables("validation")) == 1:
         recipe["validation"] = validation[0]
@@ -49,10 +50,12 @@ def provenance_of(
     locate: Callable[[Dataset], str] = lambda dataset: dataset.location,
 ) -> Provenance:
     """`locate` gives where a Dataset is kept, which for a run in a bucket is the bucket."""
+    # For a replay that is given the topic itself, and so has no offsets.
+    since = {name: value for name, value in dataset.manifest.command.items() if name == "since"}
     return Provenance(
         dataset=dataset.id,
         location=locate(dataset),
-        recipe=recipe_of(folds[0] if folds else dataset),
+        recipe=recipe_of(folds[0] if folds else dataset) | since,
         instances=list(instances),
         versions=versions(),
         machine=machine.description(),

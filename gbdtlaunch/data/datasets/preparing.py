@@ -1,5 +1,6 @@
 """The passes that write nothing: open a table, apply its steps, fit its schema, count its rows."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -95,6 +96,7 @@ def prepare(
             )
             for number, (part, (size, sha256)) in enumerate(described)
         ]
+    sources += _empty_splits(files, {part.file.origin for part in source.parts})
 
     labels, steps = {channel: LabelTally() for channel in files}, staging.steps if staging else []
     rows = dict.fromkeys(files, 0)
@@ -128,6 +130,19 @@ def prepare(
         steps,
         said,
     )
+
+
+def _empty_splits(
+    files: Mapping[Channel, Sequence[File]], opened: set[str | None]
+) -> list[SourceFile]:
+    """Record a topic that gave no rows too, so that --since can go on from where it ended."""
+    nothing = partial(SourceFile, bytes=0, sha256=hashlib.sha256().hexdigest(), rows=0)
+    return [
+        nothing(channel=channel, name=file.name, source=file.source, version=file.version)
+        for channel, its_files in files.items()
+        for file in its_files
+        if file.version and file.origin not in opened
+    ]
 
 
 def _counted(

@@ -28,6 +28,8 @@ def listed_in(spec: DataSpec) -> list[str]:
 def source_changes(manifest: Manifest, account: Account) -> Iterator[str]:
     """A sentence for each way in which the same command would now read other rows."""
     for source in manifest.sources:
+        if source.version:  # a snapshot's files never change, and the checksum may be of their rows
+            continue
         if (path := workspace.absolute(source.name)).is_file() and _has_changed(path, source):
             yield f"{source.name} has changed."
         for suffix in _changed_side_files(source):

@@ -9,10 +9,10 @@ from ...common.executor import Shared
 from ...common.text import listed
 from ...config.spec import DataSpec
 from ...config.values import SparseMatrix
-from ..sources.files import Content, File, content_of
+from ..sources.files import Content, File, Messages, content_of
 from . import text_encoding, unpacking
 from .base import Expected, Reader
-from .formats import frames, jsonl, libsvm, matrices, parquet
+from .formats import frames, jsonl, libsvm, matrices, messages, parquet
 from .formats.delimited.reader import open_delimited
 from .formats.staged import StagedReader, chunks_of
 
@@ -54,6 +54,9 @@ def _open(file: File, spec: DataSpec, shared: Shared, expected: Expected, downlo
         return Opened(file, frames.open_frame(file.table, file.name, shared))
     if file.fetch:
         with file.fetch(shared) as original:
+            if isinstance(original, Messages):
+                staged, notices = messages.open_messages(original, shared, file.name)
+                return Opened(file, staged, notices=notices)
             if not isinstance(original, Content):
                 return Opened(file, StagedReader(chunks_of(original, shared, file.name)))
     elif download and file.remote and isinstance(shared, Path):

@@ -27,7 +27,7 @@ class Context:
 class Source(ABC):
     """Where a table's rows are. Making one reads nothing and imports no client."""
 
-    options: ClassVar[tuple[str, ...]] = ()  # those of `SOURCE_OPTIONS` that it takes
+    options: tuple[str, ...] = ()  # those of `SOURCE_OPTIONS` that it takes
     is_billed: ClassVar[bool] = False  # whether reading it costs money, and so needs consent
 
     def __init__(self, given: Any) -> None:

@@ -39,12 +39,19 @@ class File:
     words: Set[str] = frozenset()  # the keys of `partition` that are declared to be strings
     allows_missing_columns: bool = False  # as in a Delta table that has gained a column
     side_files: Mapping[str, "File"] = field(default_factory=dict)  # by suffix, such as `.query`
-    # Gives an Arrow RecordBatchReader or a Content. It runs in a task, perhaps on another machine.
+    # Gives a RecordBatchReader, a Content or Messages. It runs in a task, perhaps on Dask.
     fetch: Callable[[Shared], AbstractContextManager[Any]] | None = field(default=None, repr=False)
     # These two are for the manifest: the DATA that reads the split again, if that is not `origin`,
     # and which of the source's rows it holds, such as a snapshot's id or a range of offsets.
     source: str | None = None
     version: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Some messages of a topic, which can be read once."""
+
+    values: Iterator[tuple[int, bytes | None]]  # each after its offset
 
 
 class Content:

@@ -50,7 +50,7 @@ def refuse_parts(tables: Mapping[str, str], source: str) -> None:
     if tables:
         folder, name = next(iter(tables.items()))
         cause = f"{folder} is a table in {name} format, whose files include rows of older versions"
-        remedy = f"Name {folder} alone; --where picks rows." if name == "Delta" else _EXPORT
+        remedy = _EXPORT if name == "Hudi" else f"Name {folder} alone; --where picks rows."
         raise Refused(cause, source, remedy)
 
 

@@ -20,6 +20,7 @@ from ...store.walking import matches, walk
 from . import lakehouse
 from .base import Context, Source
 from .files import File, RemoteContent, new_path, stamp_of
+from .iceberg.source import FolderSource
 from .side_files import side_files_among, side_files_of, without_compression
 
 _COMPRESSED = r"(\.(gz|zst|bz2))?"
@@ -36,7 +37,10 @@ _COMPANION = re.compile(
 _MARKER = re.compile(r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\w+)")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 # The table formats that a folder may be in, by the names that `lakehouse` detects.
-_FORMATS: dict[str, type[lakehouse.FolderTable]] = {"Delta": lakehouse.DeltaSource}
+_FORMATS: dict[str, type[lakehouse.FolderTable]] = {
+    "Delta": lakehouse.DeltaSource,
+    "Iceberg": FolderSource,
+}
 
 
 class PathSource(Source):

@@ -14,10 +14,17 @@ from ...config.spec import DataSpec
 from .base import Context, Source
 from .files import File
 from .frames import FrameSource
+from .iceberg.source import METADATA_SUFFIXES, CatalogSource, MetadataFileSource
+from .kafka.source import KafkaSource
 from .paths import PathSource, is_marker
 
 # A new kind of source is added here. None stands for a path.
-SCHEMES: dict[str | None, type[Source]] = {None: PathSource, "s3": PathSource}
+SCHEMES: dict[str | None, type[Source]] = {
+    None: PathSource,
+    "s3": PathSource,
+    "iceberg": CatalogSource,
+    "kafka": KafkaSource,
+}
 # The options that only some sources take, and the tables that they are for.
 SOURCE_OPTIONS = {"query": "a database, such as postgresql://", "since": "a kafka:// topic"}
 
@@ -30,6 +37,8 @@ def source_of(table: Any) -> Source:
         known = ", ".join(f"{each}://" for each in SCHEMES if each)
         remedy = f"Name a file or a URL in {known}, or download the table first."
         raise Refused(f"{scheme}:// cannot be read", table, remedy)
+    if SCHEMES[scheme] is PathSource and table.endswith(METADATA_SUFFIXES):
+        return MetadataFileSource(table)
     return SCHEMES[scheme](table)
 
 

@@ -44,6 +44,8 @@ def readable_files(sources: Sequence[Any], account: Account, on: str | None) -> 
         files = SourceResolver(scratch, account).resolve(sources)
     if any(file.allows_missing_columns for file in files):
         raise Refused("the job's image cannot read a Delta table", option, "Use --on dask.")
+    if any(file.fetch for file in files):
+        raise Refused("the job's image cannot read an Iceberg table", option, "Use --on dask.")
     return files
 
 

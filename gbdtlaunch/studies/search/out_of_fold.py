@@ -98,7 +98,8 @@ class Wanted:
         """The options that made the folds, with the table and the steps that are given now."""
         recipe, given = DataSpec.model_validate(recipe_of(fold)), self.data
         changes: dict[str, Any] = {"carried": self._carried(fold), "steps": given.steps}
-        if given.source is not None and not is_dataset(given.source, account):
+        is_pinned = any(each.version for each in fold.manifest.sources)  # as a topic grows
+        if not (given.source is None or is_pinned or is_dataset(given.source, account)):
             changes["source"] = given.source
         elif lost := [name for name in recipe.sources if not may_exist(name)]:
             cause = f"out-of-fold predictions need the folds' table, and {lost[0]} is not here"

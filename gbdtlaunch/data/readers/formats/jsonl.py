@@ -30,20 +30,25 @@ def open_jsonl(content: Content, shared: Shared) -> StagedReader:
     while start < content.size:
         end = line_end(content, start + base.SPLIT_BYTES)
         data = content.read(start, end - start).removeprefix(codecs.BOM_UTF8)
-        lines = data.split(b"\n")
-        keys = line + np.flatnonzero([bool(each.strip()) for each in lines])
-        faults: list[RowFault] = []
-        rows = _by_arrow(data, len(keys))
-        if rows is None:
-            rows, keys, faults = _by_python([each for each in lines if each.strip()], keys)
-        columns = [*_flattened(rows), (pa.field(KEYS, pa.int64()), arrays.from_numpy(keys))]
-        fields, values = zip(*columns, strict=True)
-        chunks.append(Chunk.of(pa.table(list(values), pa.schema(fields)), shared, content.name))
-        chunks[-1].faults = faults
-        start, line = end, line + len(lines) - 1
+        chunks.append(chunk_of_lines(data, line, shared, content.name))
+        start, line = end, line + data.count(b"\n")
     if not any(chunk.rows for chunk in chunks):
         raise Refused("no line is a whole JSON object", content.name, _ONE_A_LINE)
     return StagedReader(chunks, allows_missing_columns=True)
+
+
+def chunk_of_lines(data: bytes, first_line: int, shared: Shared, name: str) -> Chunk:
+    lines = data.split(b"\n")
+    keys = first_line + np.flatnonzero([bool(each.strip()) for each in lines])
+    faults: list[RowFault] = []
+    rows = _by_arrow(data, len(keys))
+    if rows is None:
+        rows, keys, faults = _by_python([each for each in lines if each.strip()], keys)
+    columns = [*_flattened(rows), (pa.field(KEYS, pa.int64()), arrays.from_numpy(keys))]
+    fields, values = zip(*columns, strict=True)
+    chunk = Chunk.of(pa.table(list(values), pa.schema(fields)), shared, name)
+    chunk.faults = faults
+    return chunk
 
 
 def _by_arrow(data: bytes, rows: int) -> Any:
