@@ -99,8 +99,13 @@ class S3Prefix(Storage):
     def read(self, name: str) -> bytes | None:
         if not self.exists(name):
             return None
-        with translate_aws_errors(self.uri(name)):
-            return bytes(self.call("get_object", name)["Body"].read())
+        try:
+            with translate_aws_errors(self.uri(name)):
+                return bytes(self.call("get_object", name)["Body"].read())
+        except AwsError as error:  # it may have been deleted since the listing, as leases are
+            if error.code == "NoSuchKey" or (error.is_denial and not self.exists(name)):
+                return None
+            raise
 
     def read_range(self, name: str, start: int, length: int, stamp: str | None = None) -> bytes:
         span, unchanged = f"bytes={start}-{start + length - 1}", {"IfMatch": stamp} if stamp else {}

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from gbdtlaunch.common.aws import Account
 from gbdtlaunch.store import leases
 from gbdtlaunch.store.layout import RUN_RECORD, SEARCH_RECORD, STUDY_RECORD, owner_of
 from gbdtlaunch.store.records import Record
+from gbdtlaunch.store.s3 import S3Prefix
 from gbdtlaunch.store.workspace_store import WorkspaceStore
 from tests.support import eventually, refusal
 
@@ -68,6 +70,19 @@ def test_files_are_written_read_and_deleted_by_name(store):
     assert store.at(files.location).read("a/b") == files.local_file("a/b").read_bytes() == b"two"
     files.delete("a/b", "never-written")
     assert not files.exists("a/b")
+
+
+def test_an_object_that_is_deleted_between_its_listing_and_its_read_is_absent(minio, monkeypatch):
+    prefix, exists = S3Prefix(minio.root, Account()), S3Prefix.exists
+
+    def found_and_then_deleted(self, name):
+        found = exists(self, name)
+        self.delete([name])
+        return found
+
+    prefix.write("end.lock", b"held")
+    monkeypatch.setattr(S3Prefix, "exists", found_and_then_deleted)
+    assert prefix.read("end.lock") is None
 
 
 def test_a_missing_or_damaged_record_is_refused_with_its_place(store):

@@ -24,6 +24,7 @@ import gbdtlaunch
 from gbdtlaunch.api.launching import plan_run, plan_sweep
 from gbdtlaunch.backends.dask import executor, table_tasks
 from gbdtlaunch.data.sources.files import RemoteContent
+from gbdtlaunch.store.owners import OWNER_RECORD
 from gbdtlaunch.store.s3 import S3Prefix
 from tests.hosts import Host, dask_cluster
 from tests.sparse import as_libsvm, learnable
@@ -97,7 +98,8 @@ def table(kind="csv"):
 
 
 def contents(root):
-    files = filter(Path.is_file, Path(root, "datasets").rglob("*"))
+    """Without the record of the owner, which differs between a folder and a bucket."""
+    files = [p for p in Path(root, "datasets").rglob("*") if p.is_file() and p.name != OWNER_RECORD]
     return {str(p.relative_to(root)): p.read_bytes() for p in files if p.suffix != ".lock"}
 
 
@@ -196,10 +198,11 @@ def test_only_workers_read_and_write_rows_in_s3(on_dask, aws, kind, monkeypatch)
 
     gbdtlaunch.shard(source, to=aws.root, **on_dask | options)
 
-    keys = [key for key in aws.keys("") if "/raw/" not in key]
+    keys = [key for key in aws.keys("") if "/raw/" not in key and not key.endswith(OWNER_RECORD)]
     stored = {k: aws.s3.get_object(Bucket=aws.bucket, Key=k)["Body"].read() for k in keys}
     assert stored == expected
-    assert [operation for operation, name in own if name != "manifest.json"] == ["put_object"]
+    others = [operation for operation, name in own if name not in ("manifest.json", OWNER_RECORD)]
+    assert others == ["put_object"]
     puts = [arguments["Key"] for name, arguments in aws.writes() if name == "PutObject"]
     assert puts[-1].endswith("manifest.json")
 
