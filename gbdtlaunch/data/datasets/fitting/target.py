@@ -13,6 +13,7 @@ from ...readers.batch import MAX_FAULTS
 from ...readers.spellings import BOOLEANS, is_number, look_alikes, reads_like_an_id
 from ..manifest import unnamed_positive_class
 from ..preparing import Prepared
+from .variants import has_separate_files
 
 _MAX_GUESSED_CLASSES = 20
 _RARE_SHARE = 0.25  # of two named classes, one with a smaller share of the rows is positive
@@ -50,7 +51,9 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
     everywhere = LabelTally()
     for each in prepared.labels.values():
         everywhere.merge(each)
-    names = _class_names(everywhere.labels or tally.labels or {})
+    names = _class_names(
+        everywhere.labels or tally.labels or {}, has_separate_files(prepared.table)
+    )
     weighted = _labels_to_learn(prepared)
     found = _in_order({names.get(label, label) for label in weighted.labels or {}})
     distinct = len(found) if weighted.labels is not None else MAX_CLASSES + 1
@@ -176,7 +179,7 @@ def _earlier_target(prepared: Prepared, template: Template, positive: Class | No
     return Target(template.task, notices, classes, codes)
 
 
-def _class_names(labels: Mapping[Label, Occurrences]) -> dict[Label, Label]:
+def _class_names(labels: Mapping[Label, Occurrences], has_several: bool) -> dict[Label, Label]:
     """The class of each spelling, named by the first one met.
 
     Spellings are one class if they are the same truth value in a label of nothing else, or if
@@ -196,7 +199,7 @@ def _class_names(labels: Mapping[Label, Occurrences]) -> dict[Label, Label]:
     names: dict[Label, Label] = {}
     for spellings in alike.values():
         files = [file for label in spellings for file in labels[label].files]
-        is_one_class = is_boolean or len(files) == len(set(files))
+        is_one_class = is_boolean or (has_several and len(files) == len(set(files)))
         names |= {label: spellings[0] if is_one_class else label for label in spellings}
     return names
 

@@ -31,10 +31,15 @@ def alike_spellings(spellings: Iterable[str]) -> list[list[str]]:
     return [alike for alike in by_value.values() if len(alike) > 1]
 
 
+def has_separate_files(table: Table) -> bool:
+    """Whether its files were written apart. The splits of a snapshot or a topic are as one file."""
+    return len({part.file.source or id(part) for part in table.source.parts}) > 1
+
+
 def varies_by_file(table: Table, name: str) -> bool:
     """Whether files can spell a column differently. No file has two values of a partition."""
     parts = table.source.parts
-    return len(parts) > 1 and not any(name in part.file.partition for part in parts)
+    return has_separate_files(table) and not any(name in part.file.partition for part in parts)
 
 
 def files_by_word(
