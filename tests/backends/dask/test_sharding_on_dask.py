@@ -184,8 +184,9 @@ def test_only_workers_read_and_write_rows_in_s3(on_dask, aws, kind, monkeypatch)
     own, call = [], S3Prefix.call
 
     def recording(store, operation, name, **arguments):
-        # moto, unlike S3 and MinIO, does not give our checksum back, so verifying reads a shard.
-        verifies = operation == "get_object" and not arguments and "/part-" in name
+        # moto, unlike S3 and MinIO, does not give our checksum back, so verifying reads a file.
+        is_verified = "/part-" in name or name == "sample.npz"
+        verifies = operation == "get_object" and not arguments and is_verified
         is_launcher = threading.current_thread() is threading.main_thread()
         if is_launcher and operation != "head_object" and not verifies:
             own.append((operation, name))
