@@ -4,14 +4,15 @@ The folder is a temporary one, so the run goes on if the workspace is deleted. T
 a lease in the bucket, by which any machine can tell that it is alive.
 """
 
+import json
 import os
 import runpy
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -48,6 +49,16 @@ class _Mirror:
         self._folder, self._bucket, self._renew = folder, bucket, renew
         self._sent: dict[str, str] = {}  # the stamp of each local file when it was last uploaded
 
+    def is_superseded(self, launch: int) -> bool:
+        """Whether the run has been resumed, has ended or is gone since this launch began.
+
+        A supervisor that an outage delays is taken for dead, and gets the lease after another.
+        """
+        record = self._bucket.read(RUN_RECORD)
+        return (
+            not record or json.loads(record)["launches"] != launch or self._bucket.exists(OUTCOME)
+        )
+
     def download_inputs(self) -> None:
         for name in self._bucket.listing(""):
             if name.startswith(_INPUTS) and ".." not in name:
@@ -79,36 +90,24 @@ class _Mirror:
                 self._folder.write(STOP, b"its lease in the bucket lapsed")
                 return
 
+    def run(self, supervise: Callable[[], object]) -> None:
+        done = threading.Event()
+        follower = threading.Thread(target=self.follow, args=(done,))
+        follower.start()
+        try:
+            supervise()
+        finally:
+            done.set()
+            follower.join()
+            results = partial(self._bucket.account.renewing, self.upload_results)
+            retry(results, AwsError, seconds=OUTAGE_SECONDS, pause=1.0)
+
     def upload_results(self) -> None:
         """The outcome goes last, so a run that has completed always has its model."""
         self.upload(*_OUTPUTS, MODEL)
         self.upload(OUTCOME)
         if self._folder.exists(MODEL) and not self._folder.exists(CHECKPOINT):
             self._bucket.delete([CHECKPOINT, ID_TABLES, SAMPLE])
-
-
-@contextmanager
-def mirrored(path: Path, target: CacheRecord) -> Iterator[None]:
-    """Hold the run's lease and mirror the folder during the block, and then delete the folder."""
-    done = threading.Event()
-    bucket = S3Prefix(target.location, Account(target.profile, target.region), target.kms_key)
-    try:
-        with leases.wait_for(bucket, SUPERVISOR_LOCK) as renew:
-            mirror = _Mirror(Folder(path), bucket, renew)
-            mirror.download_inputs()
-            _tell_launcher()
-            follower = threading.Thread(target=mirror.follow, args=(done,))
-            follower.start()
-            try:
-                yield
-            finally:
-                done.set()
-                follower.join()
-                results = partial(bucket.account.renewing, mirror.upload_results)
-                retry(results, AwsError, seconds=OUTAGE_SECONDS, pause=1.0)
-    except Busy:
-        pass  # another launch may own the run now, so nothing more is written
-    shutil.rmtree(path)
 
 
 def _tell_launcher() -> None:
@@ -118,11 +117,20 @@ def _tell_launcher() -> None:
     os.dup2(2, 1)
 
 
-def main(supervisor: str, target: str, job_file: str) -> None:
-    """Do what `python -m SUPERVISOR JOB_FILE` does, for the run in the bucket at `target`."""
-    with mirrored(Path(job_file).parent, CacheRecord.model_validate_json(target)):
-        sys.argv[1:] = [job_file]
-        runpy.run_module(supervisor, run_name="__main__")
+def main(supervisor: str, target: str, launch: str, job_file: str) -> None:
+    """Do what `python -m SUPERVISOR JOB_FILE` does, for a launch of the run at `target`."""
+    access, folder = CacheRecord.model_validate_json(target), Path(job_file).parent
+    bucket = S3Prefix(access.location, Account(access.profile, access.region), access.kms_key)
+    sys.argv[1:] = [job_file]
+    # Once the lease is lost another launch may own the run, so nothing more is written.
+    with suppress(Busy), leases.wait_for(bucket, SUPERVISOR_LOCK) as renew:
+        mirror = _Mirror(Folder(folder), bucket, renew)
+        if is_wanted := not mirror.is_superseded(int(launch)):
+            mirror.download_inputs()
+        _tell_launcher()
+        if is_wanted:
+            mirror.run(lambda: runpy.run_module(supervisor, run_name="__main__"))
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

@@ -103,7 +103,8 @@ class SupervisedScheduler(Scheduler):
         """Return once the supervisor has its lease, so that the run never seems abandoned."""
         folder = Path(tempfile.mkdtemp(prefix=f"gbdtlaunch-{self.record.id}-"))
         request = self.record.request | {"storage": str(folder)}
-        command = [_MIRROR, self.supervisor, files.access.model_dump_json()]
+        target = files.access.model_dump_json()
+        command = [_MIRROR, self.supervisor, target, str(self.record.launches)]
         process = self._start(folder, request, command, stdout=subprocess.PIPE)
         assert process.stdout
         with process.stdout as pipe:
