@@ -174,13 +174,13 @@ class Plan(JobPlan[Run]):
     def _start(self) -> None:
         with aws_errors_as_refused():
             dataset, cluster = self.dataset, self.record.cluster
-            if dataset.manifest.id_tables and self.record.dataset != dataset.location:
+            if self.record.dataset != dataset.location:
                 # A sweep's later points start long after the workspace's copy was uploaded.
                 dataset = Dataset.at(self.record.dataset, Account(cluster.profile, cluster.region))
             if id_tables := dataset.id_tables():  # the Dataset may be gone when the run ends
                 self.files.write(ID_TABLES, id_tables)
             parent = self.config.training.parent
-            if sample := self.dataset.sample(parent.profile if parent else None):
+            if sample := dataset.sample(parent.profile if parent else None):
                 self.files.write(SAMPLE, sample)
         super()._start()
         track(self.files, self.record)  # so that it is logged even if nobody waits for it

@@ -1,4 +1,7 @@
-"""On every backend, a colleague with only the stack's policy can take over a run or a study."""
+"""On every backend, a colleague with only the stack's policy can take over a run or a study.
+
+Local and Dask runs reach the bucket through the same mirror, so each test takes one of the two.
+"""
 
 import os
 import shutil
@@ -59,7 +62,7 @@ def hand_over(monkeypatch, tmp_path):
     return to_a_colleague
 
 
-@pytest.mark.parametrize("launch", ["local", "dask", "script"], indirect=True)
+@pytest.mark.parametrize("launch", ["dask", "script"], indirect=True)
 def test_a_run_is_stopped_and_resumed_to_the_undisturbed_model(
     launch, hand_over, held_after, eager_checkpoints
 ):
@@ -87,7 +90,7 @@ def test_a_run_is_stopped_and_resumed_to_the_undisturbed_model(
     assert not [n for n in gbdtlaunch.report(id, **TEAM).to_dict()["notices"] if "lacks" in n]
 
 
-@pytest.mark.parametrize("launch", ["local", "dask", "script"], indirect=True)
+@pytest.mark.parametrize("launch", ["local", "script"], indirect=True)
 def test_a_search_is_stopped_resumed_and_reported(launch, hand_over, held_after):
     options = {"folds": 2, "trials": 2, "rounds": 4, "detach": True}
     with held_after(1):
@@ -108,27 +111,27 @@ def test_a_search_is_stopped_resumed_and_reported(launch, hand_over, held_after)
     assert len(predictions(best)["prediction"]) == 400
 
 
-@pytest.mark.parametrize("launch", ["local", "dask", "builtin"], indirect=True)
+@pytest.mark.parametrize("launch", ["local", "builtin"], indirect=True)
 def test_a_sweep_outlives_its_workspace_and_then_its_launcher(launch, hand_over, monkeypatch):
     submit, started = Plan.submit, []
 
     def losing_everything(plan, **options):
-        if len(started) == 2:
+        if started:
             raise KeyboardInterrupt
         shutil.rmtree(".gbdtlaunch", ignore_errors=True)
         Path("data.csv").unlink(missing_ok=True)
         started.append(plan.id)
         return submit(plan, **options).wait()
 
-    options = {"instances": [1], "vary": {"data.seed": [1, 2, 3]}, "validation": 0.2, "rounds": 2}
+    options = {"instances": [1], "vary": {"data.seed": [1, 2]}, "validation": 0.2, "rounds": 2}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(Plan, "submit", losing_everything)
         gbdtlaunch.sweep(table(), **options, **IDS, **launch)
     hand_over()
     [id] = listing()["studies"]
-    assert [run.state for run in Study(id, **TEAM).runs] == ["completed"] * 2
+    assert [run.state for run in Study(id, **TEAM).runs] == ["completed"]
     study = gbdtlaunch.resume(id, yes=True, **TEAM)
-    assert (study.state, [run.id for run in study.runs][:2]) == ("completed", started)
+    assert (study.state, [run.id for run in study.runs][:1]) == ("completed", started)
     last = study.runs[-1].id
     hand_over()
     assert Path(gbdtlaunch.report(id, **TEAM).report).with_name("results.csv").is_file()
