@@ -10,7 +10,7 @@ from gbdtlaunch import plan, train
 from gbdtlaunch.cli.main import run
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK
-from tests.backends.sagemaker.policy import grants
+from tests.backends.sagemaker.policy import grants, role_policy
 from tests.support import REPOSITORY, cli, dataset_for, write
 
 
@@ -110,3 +110,15 @@ def test_clean_in_a_folder_keeps_users_files_and_running_work(to, capsys, worksp
         assert [each["run"] for each in answer(capsys, "runs")["runs"]] == [going.id]
     finally:
         going.submit().stop()
+
+
+def test_a_training_job_may_write_its_output_and_checkpoints_but_no_record(aws):
+    def may_put(key):
+        policy = role_policy(aws.clients["iam"], aws.role)
+        return grants(policy, "s3:PutObject", f"arn:aws:s3:::{aws.bucket}/runs/{key}")
+
+    assert may_put("run-1/gbdtlaunch-run-1/output/model.tar.gz")
+    assert may_put("run-1/checkpoints/checkpoint-1.zip")
+    assert may_put("churn/answers/rows.jsonl.out")
+    kept = ["run.json", "result.json", "model.ubj", "launch.lock", "code/sourcedir.tar.gz"]
+    assert not list(filter(may_put, ["index.json.gz", *(f"run-1/{name}" for name in kept)]))

@@ -288,7 +288,8 @@ def test_only_the_table_role_reads_tables_and_it_cannot_change_them_or_models(aw
     role = shard("--dry-run")["request"]["RoleArn"]
     assert may(role, "Get", "tables/a")
     assert not may(aws.role, "Get", "tables/a")
-    for key in ("tables/a", "runs/run-1/model.ubj", f"{shipping.wheels_name()}/a.whl"):
+    records = ("runs/run-1/model.ubj", "runs/shard-1/run.json", "runs/predict-1/code/entry.py")
+    for key in ("tables/a", *records, f"{shipping.wheels_name()}/a.whl"):
         assert not may(role, "Put", key)
         assert not may(role, "Delete", key)
 

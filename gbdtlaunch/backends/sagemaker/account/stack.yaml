@@ -48,9 +48,13 @@ Resources:
                   - !Sub ${Bucket.Arn}/datasets/*
                   - !Sub ${Bucket.Arn}/endpoints/*.tar.gz # for `deploy --role` with this role
                   - !Sub ${Bucket.Arn}/runs/*
+              # Only what SageMaker uploads for a job, and no run's record, code or finished model.
               - Effect: Allow
                 Action: [s3:PutObject, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/runs/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/runs/*/checkpoints/*
+                  - !Sub ${Bucket.Arn}/runs/*output/* # also debug-output/ and profiler-output/
+                  - !Sub ${Bucket.Arn}/runs/*.out # the answers of a transform job
               # SageMaker deletes a checkpoint here when the job deletes its own copy.
               - Effect: Allow
                 Action: s3:DeleteObject
@@ -100,8 +104,10 @@ Resources:
               - Effect: Allow
                 Action: [s3:PutObject, s3:AbortMultipartUpload]
                 Resource:
-                  - !Sub ${Bucket.Arn}/runs/predict-*
-                  - !Sub ${Bucket.Arn}/runs/shard-*
+                  - !Sub ${Bucket.Arn}/runs/predict-*/output/*
+                  - !Sub ${Bucket.Arn}/runs/predict-*/table-result.json
+                  - !Sub ${Bucket.Arn}/runs/shard-*/output/*
+                  - !Sub ${Bucket.Arn}/runs/shard-*/table-result.json
               - Effect: Allow
                 Action:
                   - s3:AbortMultipartUpload

@@ -19,7 +19,7 @@ from pathlib import Path
 from botocore.exceptions import ClientError
 from xgboost.tracker import RabitTracker
 
-from ..policy import role_policy
+from ..policy import grants, role_policy
 from . import entry_point_host, script_host
 from .checkpoint_sync import CheckpointSync
 
@@ -193,11 +193,14 @@ class Job(threading.Thread):
                 processes[number] = script_host.start(*host, hangs)
         return [processes[number] for number in sorted(processes)]
 
+    def _policy(self):
+        with suppress(ClientError, ValueError):  # the role is not a stack's
+            return role_policy(self.clients["iam"], self.request["RoleArn"])
+        return None
+
     def _checkpoint_syncs(self, folder):
         s3, uri = self.clients["s3"], self.request["CheckpointConfig"]["S3Uri"]
-        policy = None
-        with suppress(ClientError, ValueError):  # the role is not a stack's
-            policy = role_policy(self.clients["iam"], self.request["RoleArn"])
+        policy = self._policy()
         folders = [folder / host / "checkpoints" for host in self.hosts]
         return [CheckpointSync(s3, uri, each, policy) for each in folders]
 
@@ -286,6 +289,9 @@ class Job(threading.Thread):
         uri = f"{output}/{self.job_name}/output/model.tar.gz"
         models = [*folder.glob("*/xgboost-model"), *folder.glob("*/model/*")]
         bucket, key = split_uri(uri)
+        policy = self._policy()
+        if policy and not grants(policy, "s3:PutObject", f"arn:aws:s3:::{bucket}/{key}"):
+            return self._end("Failed", FailureReason=f"ClientError: AccessDenied on {uri}")
         put = partial(self.clients["s3"].put_object, Bucket=bucket)
         put(Key=key, Body=self.faults.archive or packed(models))
         if outputs := list(folder.glob("*/output/*")):
