@@ -30,18 +30,24 @@ def announce(notices: Iterable[str]) -> None:
         log.warning("note: %s", notice)
 
 
+def always_show(message: str) -> None:
+    """Log a fact that even a program which has not configured logging must see."""
+    may_be_hidden = log.hasHandlers() or _is_warning in log.filters
+    log.log(logging.INFO if may_be_hidden else logging.WARNING, "%s", message)
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
+
+
 @contextmanager
 def only_warnings() -> Iterator[None]:
     """Within the block, only notices and errors are logged."""
-
-    def is_warning(record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.WARNING
-
-    log.addFilter(is_warning)
+    log.addFilter(_is_warning)
     try:
         yield
     finally:
-        log.removeFilter(is_warning)
+        log.removeFilter(_is_warning)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from ..backends import backend_of
 from ..backends.base import DryRun
 from ..common import text
 from ..common.aws import Account, aws_errors_as_refused
-from ..common.console import announce, log
+from ..common.console import always_show, announce
 from ..common.errors import Refused
 from ..config.spec import ClusterSpec
 from ..jobs.definition import JobDef
@@ -109,7 +109,7 @@ class JobPlan(text.ShownAsFacts, Generic[J]):
 
     def _start(self) -> None:
         self.run = self._save()  # first, so that whatever happens the job can be found
-        log.info("Run %s", self.id)
+        always_show(f"Run {self.id}")
         try:
             self.run.scheduler.submit()
         except Refused as refusal:
