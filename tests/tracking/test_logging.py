@@ -13,8 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gbdtlaunch
+from gbdtlaunch.backends.local import LocalScheduler
 from gbdtlaunch.config.tracking_uri import credentials_for, read_tracking_uri
 from gbdtlaunch.runs import tracking
+from gbdtlaunch.runtime.run_directory import OUTCOME
 from gbdtlaunch.store.layout import owner_of
 from gbdtlaunch.tracking.entries import Entry, Metric, mlflow_name
 from gbdtlaunch.tracking.server import Server
@@ -181,6 +183,27 @@ def test_a_resumed_run_adds_to_its_mlflow_run_and_a_deleted_one_stays_deleted(ex
         experiment.client.delete_run(logged.info.run_id)
         server.log(entry("FAILED", 5, "2"))
         assert not experiment.runs()
+
+
+@pytest.mark.slow
+def test_the_attempts_under_a_name_share_one_mlflow_run_and_store_no_password(
+    experiment, mlflow_proxy, workspace, monkeypatch
+):
+    uri = mlflow_proxy.uri.replace("//", "//nightly:sesame@")
+    options = {"name": "nightly", "rounds": 2, "mlflow": uri, "experiment": experiment.name}
+    dataset, crash = dataset_for(rows=300), b'{"state": "failed", "reason": "a worker crashed"}'
+    with monkeypatch.context() as patched, pytest.raises(gbdtlaunch.RunFailed):  # noqa: PT012
+        patched.setattr(LocalScheduler, "submit", lambda self: self.files.write(OUTCOME, crash))
+        gbdtlaunch.train(dataset, **options)
+    assert [each.info.status for each in experiment.runs()] == ["FAILED"]
+
+    gbdtlaunch.train(dataset, **options)
+    requests, run = len(mlflow_proxy.headers), gbdtlaunch.train(dataset, **options)
+    assert len(mlflow_proxy.headers) == requests
+    [logged] = experiment.runs()
+    assert (logged.info.run_id, logged.info.status) == (run.to_dict()["mlflow_run"], "FINISHED")
+    assert logged.data.tags["gbdtlaunch.name"] == "nightly"
+    assert "sesame" not in (workspace / "names/nightly.json").read_text()
 
 
 def test_the_hook_starts_a_logger_for_a_run_whose_launcher_started_none(monkeypatch):
