@@ -18,9 +18,10 @@ from ..data.datasets.manifest import MANIFEST, Manifest
 from ..data.datasets.reuse import prune_reuse_records
 from ..runs.ending import open_store
 from ..store import FileInfo, Storage, owners, workspace
-from ..store.layout import DOWNLOADS, RECORDS, owner_of
+from ..store.layout import DOWNLOADS, EVALUATIONS, RECORDS, owner_of
 from ..store.run_store import RunStore
 from ..store.s3 import S3Prefix
+from .once.pruning import prune_names
 from .retention import Items, Policy, Reason, Retention
 
 # Items that are kept for these reasons may be many, so they are counted and not listed.
@@ -108,8 +109,10 @@ class Cleaning:
         self.deleted = True
 
     def prune(self) -> None:
-        """Delete stale reuse records. They are only a cache, so the user is not asked."""
+        """Delete the reuse records and names of what is gone. The user need not be asked."""
         prune_reuse_records(self._root, self._account)
+        deleted = set(map(self._root.uri, self._items if self.deleted else ()))
+        prune_names(self._root, self._account, deleted)
 
     def to_dict(self) -> dict[str, Any]:
         sizes = {self._root.uri(item): _sizes(self._items, item) for item in self._items}
@@ -142,10 +145,10 @@ class Cleaning:
 
 
 def _list_items(root: Storage) -> dict[str, dict[str, FileInfo]]:
-    """Our files, for each Dataset, run, study and downloaded model."""
+    """Our files, for each Dataset, run, study, downloaded model and evaluation."""
     items: dict[str, dict[str, FileInfo]] = {}
-    for collection in ("datasets/", "runs/", "studies/", f"{DOWNLOADS}/"):
-        for name, file in sorted(root.listing(collection).items()):
+    for collection in ("datasets", "runs", "studies", DOWNLOADS, EVALUATIONS):
+        for name, file in sorted(root.listing(f"{collection}/").items()):
             if item := owner_of(name):
                 items.setdefault(item, {})[name] = file
     return items

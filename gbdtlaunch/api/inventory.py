@@ -25,6 +25,8 @@ from .contents import Contents
 
 T = TypeVar("T")
 
+_COLUMNS = ["Run", "Name", "State", "Backend", "Instances", "Factor", "Score", "Time", "Cost"]
+
 
 @dataclass(frozen=True)
 class Listing(Generic[T]):
@@ -62,10 +64,10 @@ class Overview:
         self._studies = sorted(found.studies)
         self._documents: list[dict[str, Any]] = []
         self._table_jobs: list[dict[str, Any]] = []
-        self._table = [["Run", "State", "Backend", "Instances", "Factor", "Score", "Time", "Cost"]]
+        self._table = [_COLUMNS]
         for id, fault in found.unreadable.items():
             self._documents.append({"run": id, "state": None, "error": fault.to_dict()})
-            self._table.append([id, "unreadable", *[text.UNKNOWN] * 6])
+            self._table.append([id, "", "unreadable", *[text.UNKNOWN] * 6])
         for job in sorted(found.jobs.values(), key=lambda job: (not job.loss, job.submitted)):
             self._add(job)
         announce(self.notices)
@@ -76,7 +78,8 @@ class Overview:
             score = f"{job.loss} {text.score(document.get('metrics', {}).get(job.loss))}"
             training = [str(job.factor), score if document["state"] else text.UNKNOWN]
         seconds, cost = document.get("seconds", {}).get("total"), document.get("cost_usd")
-        row = [document["run"], document["state"] or "unknown", job.backend, job.instances]
+        name, state = document.get("name") or "", document["state"] or "unknown"
+        row = [document["run"], name, state, job.backend, job.instances]
         self._table.append([*row, *training, text.seconds(seconds), text.dollars(cost)])
         (self._documents if job.loss else self._table_jobs).append(document)
 
@@ -90,11 +93,10 @@ class Overview:
         }
 
     def __str__(self) -> str:
-        lines = [
-            text.columns(self._table)
-            if self._table[1:]
-            else f"There are no runs in {self._location}."
-        ]
+        table = self._table
+        if not any(name for _, name, *_ in table[1:]):
+            table = [[run, *rest] for run, _, *rest in table]
+        lines = [text.columns(table) if table[1:] else f"There are no runs in {self._location}."]
         if self._studies:
             lines += ["", "Studies", *self._studies]
         if self._endpoints.documents:

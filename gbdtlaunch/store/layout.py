@@ -26,6 +26,7 @@ MLFLOW_RECORD, MLFLOW_LOCK = "mlflow.json", "mlflow.lock"
 CACHE_RECORD = "bucket.json"  # marks a workspace's folder as the cache of a run in a bucket
 RUN_INDEX = "runs/index.json.gz"  # under a root in a bucket
 DOWNLOADS = "downloads"  # in the workspace: models that were given as s3:// or as an archive
+EVALUATIONS = "evaluations"  # in the workspace: the reports that `evaluate` was given no path for
 
 _STAMP = r"\d{8}-\d{6}-[0-9a-f]{6}"
 _SHARDS = r"(train|validation|factor-\d+/train)/(copy-\d+-)?part-\d{5}\.(csv|f32|sparse|libsvm)"
@@ -59,9 +60,9 @@ _OURS = [
         (rf"studies/study-{_STAMP}", _STUDY_FILES),
         (r"endpoints/[a-z0-9-]+", r"endpoint\.(json|lock)|[0-9a-f]{16}/model\.tar\.gz"),
     ]
-]
+] + [re.compile(rf"({EVALUATIONS}/evaluation-{_STAMP}\.html)")]
 
 
 def owner_of(name: str) -> str | None:
-    """The Dataset, run, study or endpoint that a file belongs to. None if it is not ours."""
+    """The item, such as a Dataset or a run, that a file belongs to. None if it is not ours."""
     return next((found[1] for pattern in _OURS if (found := pattern.fullmatch(name))), None)

@@ -18,6 +18,19 @@ def file_lock(path: Path) -> Iterator[int]:
         yield lock.fileno()
 
 
+@contextmanager
+def temporary_file_lock(path: Path) -> Iterator[None]:
+    """Like `file_lock`, but the file is deleted on release, unless the process is killed."""
+    while True:
+        with file_lock(path) as lock:
+            if os.fstat(lock).st_nlink:  # or the last holder deleted it while this one waited
+                try:
+                    yield
+                finally:
+                    path.unlink(missing_ok=True)
+                return
+
+
 class Busy(Exception):
     """Another live process holds what was asked for."""
 

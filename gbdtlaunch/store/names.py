@@ -1,17 +1,19 @@
 """What `--name KEY` stands for: `names/KEY.json` under a root, and the lease beside it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from ..common.console import log
 from ..common.errors import Error, Refused
 from . import conditional, leases
 from .base import Storage
-from .locks import file_lock, is_held
+from .locks import Busy, is_held, temporary_file_lock
 from .records import Frozen, Record
 from .s3 import S3Prefix
 
+_FOLDER = "names"
 _MAX_LENGTH = 200  # a file's name has at most 255 bytes, and a temporary one is longer
 
 
@@ -45,12 +47,12 @@ class Name:
     """One name under one root. Only the holder of its lease changes its record."""
 
     def __init__(self, root: Storage, key: str) -> None:
-        self.key, self._storage, self._stem = key, root.within("names"), quote(key, safe="")
+        self.key, self._storage, self._stem = key, root.within(_FOLDER), quote(key, safe="")
         if not (key.strip() and key.isprintable() and len(self._stem) <= _MAX_LENGTH):
             cause = f"a name must be printable text of 1 to {_MAX_LENGTH} characters"
             remedy = "Choose one such as churn-2026-12-30. Symbols other than -_.~ count as three."
             raise Refused(cause, "--name", remedy)
-        self._file = f"{self._stem}.json"
+        self._file, self._lock = f"{self._stem}.json", f"{self._stem}.lock"
         self._etag: str | None = None
         self._revision = 0
 
@@ -60,13 +62,13 @@ class Name:
 
     def lease(self) -> AbstractContextManager[object]:
         """Wait for other launchers of this name. A killed one's lease ends by itself."""
-        lock, storage = f"{self._stem}.lock", self._storage
+        lock, storage = self._lock, self._storage
         held: AbstractContextManager[object]
         if isinstance(storage, S3Prefix):
             is_taken, held = storage.exists(lock), leases.wait_for(storage, lock)
         else:
             assert storage.local_path
-            is_taken, held = is_held(path := storage.local_path / lock), file_lock(path)
+            is_taken, held = is_held(path := storage.local_path / lock), temporary_file_lock(path)
         if is_taken:
             log.info("Waiting for another command that holds the name %s.", self.key)
         return held
@@ -101,3 +103,22 @@ class Name:
                 return
         cause = "this command stalled, and another has taken over the name"
         raise Error(cause, f"--name {self.key}", "Run the command again to attach to its run.")
+
+    def delete_if(self, is_spent: Callable[[NameRecord], bool]) -> None:
+        """Free the name, unless a launcher holds it or has just given it a new run."""
+        if (record := self.read()) and is_spent(record):
+            with suppress(Busy), self._storage.exclusive(self._lock):
+                if self.read() == record and is_spent(record):
+                    self._storage.delete([self._file])
+
+
+def names_in(root: Storage) -> Iterator[Name]:
+    for file in root.within(_FOLDER).listing(""):
+        if file.endswith(".json"):
+            with suppress(Refused):  # some other program's file
+                yield Name(root, unquote(file.removesuffix(".json")))
+
+
+def located(reference: str, root: Storage) -> str:
+    """The location that a name's record under this root refers to."""
+    return reference if reference.startswith("/") or "://" in reference else root.uri(reference)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -205,8 +206,49 @@ def test_a_refused_command_leaves_its_name_free(table, waiting):
 
 def test_the_name_of_a_deleted_run_is_free(table, failing):
     first = gbdtlaunch.train(table, **LOCAL, detach=True)
-    assert main.run(["clean", "--yes"]) == 0
+    shutil.rmtree(first.folder)
     assert gbdtlaunch.train(table, **LOCAL | {"rounds": 2}, detach=True).id != first.id
+
+
+def test_runs_shows_names_and_clean_deletes_those_of_deleted_runs(
+    table, failing, workspace, monkeypatch, capsys
+):
+    gbdtlaunch.train(table, **LOCAL | {"name": "mine/1"}, detach=True)
+    with monkeypatch.context() as patch:
+        patch.setenv("GBDTLAUNCH_OWNER", "ben")
+        theirs = gbdtlaunch.train(table, **LOCAL, detach=True)
+    write("[]", workspace / "names/not-ours.json")
+    assert main.run(["runs"]) == 0
+    assert f"{theirs.id}  nightly  failed" in capsys.readouterr().out
+    assert main.run(["clean", "--yes"]) == 0
+    assert {path.name for path in workspace.glob("names/*")} == {"nightly.json", "not-ours.json"}
+
+
+@pytest.mark.parametrize("why", ["leased", "has a Dataset"])
+def test_clean_keeps_a_name_whose_run_may_yet_start(table, workspace, why):
+    dataset = gbdtlaunch.shard(table, to="elsewhere").location
+    name, fields = (
+        Name(open_storage(str(workspace), Account()), "a"),
+        {"settings": {}, "inputs": {}},
+    )
+    name.save(NameRecord(name="a", command="train", location="runs/a", dataset=dataset, **fields))
+    if why == "leased":
+        shutil.rmtree(dataset)
+    with name.lease() if why == "leased" else nullcontext():
+        assert main.run(["clean", "--yes"]) == 0
+    assert name.read()
+    shutil.rmtree("elsewhere")
+    assert main.run(["clean", "--yes"]) == 0
+    assert not name.read()
+
+
+def test_a_cached_run_is_not_returned_once_a_colleague_has_cleaned_it(table, minio, monkeypatch):
+    first = gbdtlaunch.train(table, **LOCAL, to=minio.root)
+    with monkeypatch.context() as patch:
+        patch.setenv("GBDTLAUNCH_HOME", "colleague")
+        assert main.run(["clean", "--to", minio.root, "--all", "--yes"]) == 0
+    assert not minio.keys("names/")
+    assert gbdtlaunch.train(table, **LOCAL, to=minio.root).id != first.id
 
 
 def test_a_dry_run_binds_no_name_and_plan_refuses_one(table, waiting):

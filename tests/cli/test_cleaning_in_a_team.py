@@ -50,6 +50,16 @@ def small(seed=0, **options):
     return dataset_for(rows=100, shards=1, seed=seed, **options)
 
 
+def test_the_reports_of_evaluate_are_cleaned_by_age(workspace, clean):
+    old, new = (f"evaluation-2026123{day}-000000-abcdef.html" for day in (0, 1))
+    (folder := workspace / "evaluations").mkdir(parents=True)
+    for name in (old, new, "mine.html"):
+        (folder / name).touch()
+    os.utime(folder / old, (0, 0))
+    assert clean("--older-than", "1d") == ({old}, {new: "recent"})
+    assert {path.name for path in folder.iterdir()} == {new, "mine.html"}
+
+
 def test_a_colleagues_run_stays_and_so_does_my_dataset_that_it_uses(log_in, clean):
     used, idle = small(), small(seed=1)
     log_in("bo")

@@ -8,7 +8,7 @@ from ...common.errors import Refused
 from ...common.text import dollars
 from ...runs.job import TaskJob
 from ...runs.run import Run
-from ...store.names import Name, NameRecord
+from ...store.names import Name, NameRecord, located
 from ...store.run_store import RunFiles, RunStore
 from ...studies.sweep.study import Study
 from .request import Request
@@ -66,9 +66,8 @@ class Ledger:
         return files.location.removeprefix(f"{self._store.location}/")
 
     def open(self, reference: str) -> RunFiles:
-        if reference.startswith("/") or "://" in reference:
-            return self._workspace.at(reference)
-        return self._store.at(f"{self._store.location}/{reference}")
+        location = located(reference, self._store.storage)
+        return (self._workspace if location == reference else self._store).at(location)
 
     def stored(self) -> RunFiles | None:
         """The files of the name's run or study, if its own record has been written."""
