@@ -122,5 +122,6 @@ def _entrant(model: Run | str | os.PathLike[str], store: RunStore, account: Acco
     path = find_model(model, store)
     predictor = open_model(path, store=store)
     name = model if isinstance(model, str) else predictor.about.run
-    training_rows = TrainingRows.of(predictor.about, read_template(path, name, store), account)
+    template = read_template(path, name, store)
+    training_rows = TrainingRows.of(predictor.about, template, store, account)
     return Entrant(name, Results.of(predictor), training_rows)

@@ -22,9 +22,10 @@ from .decoding import RowDecoder, SplitWithOffsets
 from .fitting.encodings import fit_encodings
 from .fitting.label_scale import ScaleTally
 from .fitting.target import Target, describe_classes
+from .holdout.rules import TRAIN
 from .holdout.splitter import TrainValidationSplit
 from .identity import dataset_id
-from .lineage.sketching import SMALL_SIZE, sketch_shards
+from .lineage.sketching import size_for_model, sketch_sample
 from .manifest import (
     REJECTED,
     IdTablesFile,
@@ -147,19 +148,18 @@ class DatasetBuilder:
             validation=validation,
             id_tables=self._write_id_tables(stage),
             sample=self._write_sample(stage),
-            training_rows=self._sketch(written, train),
+            training_rows=self._sketch(),
         )
 
-    def _sketch(self, written: Storage, train: list[Shard]) -> str | None:
-        """Sketch the training rows, from a sample of the shards unless a pass has done so."""
+    def _sketch(self) -> str | None:
+        """Sketch the training rows, from the profile's sample unless a pass has done so."""
         if self._encodings.ids.cross_fit:
             return None
+        rows = self._sampler.rows[TRAIN]
         if whole := self._encodings.training_rows:
-            return replace(whole, timed=None, time_column=None).shrunk(SMALL_SIZE).pack()
-        steps = self._prepared.steps
-        task = partial(sketch_shards, written, schema=self._schema, steps=steps, size=SMALL_SIZE)
-        [sketch] = self._executor.map(task, [train], "Sketching rows")
-        return sketch.pack()
+            return replace(whole, timed=None, time_column=None).shrunk(size_for_model(rows)).pack()
+        sample = self._format.parse(b"".join(s.data for s in self._sampled if s.side == TRAIN))
+        return sketch_sample(sample, rows, self._schema, self._prepared.steps).pack()
 
     def _write_id_tables(self, stage: Stage) -> IdTablesFile | None:
         if self._id_tables is None:

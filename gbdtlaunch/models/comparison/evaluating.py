@@ -1,5 +1,6 @@
 """Evaluate one model, or two on the same rows of a table."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -52,7 +53,7 @@ def evaluate_table(
         notices = [*resolver.notices, *_of_reading(models, tables)]
         rows = _paired(scored, _weighing(tables, notices), rules, notices, files[0].name)
         overlaps = [
-            model.training_rows.share_of(its, table.time is not None)
+            _overlap(model, table, its, is_compared=len(models) > 1)
             for model, table, its in zip(models, tables, scored, strict=True)
         ]
         notices += _of_overlaps(models, overlaps)
@@ -139,6 +140,23 @@ def _read_differently(what: str, place: str) -> Refused:
     cause = f"the models must be scored on the same rows, and they read different {what} from it"
     remedy = "Check their steps and missing values, or evaluate each by itself."
     return Refused(cause, place, remedy)
+
+
+def _overlap(
+    model: Entrant, table: LabelledTable, scored: RowFile, is_compared: bool
+) -> float | None:
+    """Only a model of an earlier release is compared without a check, as it can never have one."""
+    found = model.training_rows.overlap_with(scored, table.time is not None)
+    share = found.known_share(scored.rows)
+    if share is None and is_compared and model.training_rows.is_recorded:
+        cause = (
+            "a comparison requires rows that neither model was trained on, and this model's sample "
+            f"of its training rows is too thin to tell that of {count(scored.rows, 'row')}"
+        )
+        more = "more" if math.isinf(found.fewest) else f"at least {found.fewest:,}"
+        store = ", or name the store of its Dataset with --to" * model.training_rows.dataset_helps
+        raise Refused(cause, model.name, f"Give {more} rows{store}.")
+    return share
 
 
 def _of_overlaps(models: Sequence[Entrant], overlaps: Sequence[float | None]) -> Iterator[str]:

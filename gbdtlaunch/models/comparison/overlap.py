@@ -1,5 +1,6 @@
 """Tell whether a table has rows that a model was trained on."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,13 +12,15 @@ from ...common.aws import Account
 from ...common.errors import RESTORE_IT, Error, Refused
 from ...data.datasets.dataset import Dataset
 from ...data.datasets.lineage.event_times import time_keys
-from ...data.datasets.lineage.leaks import fitted_rows, sketch_of
+from ...data.datasets.lineage.leaks import fitted_rows
 from ...data.datasets.lineage.row_sketch import RowSketch, row_hashes
+from ...data.datasets.lineage.sketching import sketch_dataset
 from ...data.preprocess.features import Features
 from ...data.preprocess.schema import Column, Schema
 from ...data.preprocess.template import Template
 from ...data.readers.batch import Batch
 from ...runtime.util.hashing import hash64
+from ...store.run_store import RunStore
 from ..description import Description
 from ..evaluation.losses import Doubles
 from .row_file import RowFile
@@ -26,9 +29,9 @@ from .row_file import RowFile
 HASHES = np.dtype([("plain", "u8"), ("with_ids", "u8"), ("timed", "u8")])
 HARMLESS_SHARE = 0.01
 _TABLE_HASHES = 2**20
-# How many rows a sketch would recognise if the whole table were training rows. With fewer than the
-# first, even that could pass for chance. With the second, a twentieth of the table shows.
-_FEWEST_MATCHES, _AMPLE_MATCHES = 20, 400
+# If a sketch would recognise so many of a table of training rows, a twentieth of the table shows.
+_AMPLE_MATCHES = 400
+_QUICKLY_READ_ROWS = 2**16
 
 
 def hashes_of(
@@ -46,52 +49,78 @@ def hashes_of(
 
 
 @dataclass(frozen=True)
+class Overlap:
+    share: float  # of the table's rows, that were found to be training rows
+    fewest: float  # rows that a table needs, for even a complete overlap to be sure to show
+
+    def known_share(self, rows: int) -> float | None:
+        return self.share if self.share >= HARMLESS_SHARE or rows >= self.fewest else None
+
+
+@dataclass(frozen=True)
 class TrainingRows:
     """What is known of the rows that a model, its parents and its encodings were fitted on."""
 
     sketches: Sequence[RowSketch]
-    datasets: Sequence[str]  # where its Dataset may be
+    datasets: Sequence[str]  # where its Dataset may be, besides the shared store
+    dataset_id: str
+    store: RunStore
     account: Account
+    is_recorded: bool  # False for a model of a release that kept no sketch of its training rows
 
     @classmethod
-    def of(cls, about: Description, template: Template, account: Account) -> Self:
+    def of(cls, about: Description, template: Template, store: RunStore, account: Account) -> Self:
         try:
             sketches = list(map(RowSketch.unpack, about.training_rows or []))
         except ValueError:
             cause = "the file is damaged (its sketch of training rows cannot be read)"
             raise Refused(cause, template.place, RESTORE_IT) from None
-        return cls([*sketches, *filter(None, [fitted_rows(template)])], template.datasets, account)
+        sketches += filter(None, [fitted_rows(template)])
+        is_recorded = about.training_rows is not None
+        return cls(sketches, template.datasets, about.dataset, store, account, is_recorded)
 
     @property
     def time_column(self) -> Column | None:
         """The column that tells a new event from an old one that is otherwise the same."""
         return next((Column(*s.time_column) for s in self.sketches if s.time_column), None)
 
-    def share_of(self, table: RowFile, has_times: bool) -> float | None:
-        """The estimated share of the table's rows that are among these. None if it is unknown."""
-        shares, matches = [0.0], [0.0]
-        for share, expected in (_compared(each, table, has_times) for each in self.sketches):
-            shares.append(share)
-            matches.append(expected)
-        # The Dataset gives a larger sketch, but one without the ids that tell its rows apart.
-        has_ids = any(each.has_ids for each in self.sketches)
-        is_coarse = min(matches[1:], default=0) < min(_AMPLE_MATCHES, table.rows)
-        for sketch in self._from_dataset() if is_coarse and not has_ids else []:
-            share, expected = _compared(sketch, table, has_times)
-            shares.append(share)
-            matches.append(expected)
-        is_known = max(shares) or max(matches) >= min(_FEWEST_MATCHES, table.rows)
-        return max(shares) if is_known else None
+    @property
+    def dataset_helps(self) -> bool:
+        """A Dataset gives a finer sketch, but one without the ids that tell its rows apart."""
+        return not any(each.has_ids for each in self.sketches)
 
-    def _from_dataset(self) -> Iterator[RowSketch]:
-        for location in self.datasets:
+    def overlap_with(self, table: RowFile, has_times: bool) -> Overlap:
+        """Every sketch must be able to show an overlap, or one of them must have shown it."""
+        found = [_compared(each, table, has_times) for each in self.sketches]
+        if self.dataset_helps and self._needs_dataset(found, table):
+            for sketch in self._from_dataset(min(_AMPLE_MATCHES / table.rows, 1)):
+                finer = _compared(sketch, table, has_times)
+                own = found.pop() if found else finer
+                found.append(Overlap(max(own.share, finer.share), min(own.fewest, finer.fewest)))
+        fewest = max((each.fewest for each in found), default=math.inf)
+        return Overlap(max((each.share for each in found), default=0.0), fewest)
+
+    def _needs_dataset(self, found: Sequence[Overlap], table: RowFile) -> bool:
+        """The last sketch is of the model's own Dataset, and the others are of its parents'."""
+        if not found or found[-1].fewest > table.rows:
+            return True
+        own = self.sketches[-1]
+        is_coarse = own.coverage < min(_AMPLE_MATCHES / table.rows, 1)
+        return is_coarse and own.table_rows <= _QUICKLY_READ_ROWS
+
+    def _from_dataset(self, share: float) -> Iterator[RowSketch]:
+        for location in self._locations():
             with suppress(Error, OSError, ValueError):
-                yield sketch_of(Dataset.at(location, self.account))
+                yield sketch_dataset(Dataset.at(location, self.account), share)
                 return
 
+    def _locations(self) -> Iterator[str]:
+        yield from self.datasets
+        if shared := self.store.shared:
+            yield f"{shared.location}/datasets/{self.dataset_id}"
 
-def _compared(training: RowSketch, table: RowFile, has_times: bool) -> tuple[float, float]:
-    """The share of the table in the sketch's rows, and how many would match if that were all."""
+
+def _compared(training: RowSketch, table: RowFile, has_times: bool) -> Overlap:
     field = "with_ids" if training.has_ids else "plain"
     if training.timed and has_times:
         training, field = training.timed, "timed"
@@ -103,4 +132,7 @@ def _compared(training: RowSketch, table: RowFile, has_times: bool) -> tuple[flo
     hashes, places = np.unique(repeated, return_inverse=True)
     ours = RowSketch(hashes, np.bincount(places, counts).astype(np.int64), limit, table.rows)
     coverage = replace(training, limit=ours.limit).coverage
-    return training.share_of(ours), coverage * min(table.rows, training.table_rows)
+    fewest = 1  # for a sketch of every row. A sample needs enough matches to rule out chance.
+    while coverage < 1 and (needed := training.matches_needed(fewest) / coverage) > fewest:
+        fewest = math.ceil(needed)
+    return Overlap(training.share_of(ours), fewest)

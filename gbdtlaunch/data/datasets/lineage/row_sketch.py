@@ -6,6 +6,7 @@ value of any row. Models store sketches, so what `row_hashes` gives for a row mu
 
 import base64
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -123,6 +124,15 @@ class RowSketch:
         by_chance = min(ours[ours > 1].sum() / ours.sum() + 2 * self.deduplicated, 0.99)
         found = theirs[ours > 0].sum() / theirs.sum()
         return float(np.clip((found - by_chance) / (1 - by_chance) / self.sampled, 0, 1))
+
+    def matches_needed(self, rows: int) -> float:
+        """How many of a table's `rows` this must be expected to hold, for `share_of` to find them.
+
+        The smaller the table, the less likely a match is by chance, and so the fewer will do.
+        """
+        theirs = min(rows / (rows + max(self.rows, 1)), 0.5)
+        beyond_chance = math.log(_FALSE_ALARMS, 2 * theirs * (1 - theirs)) + 1
+        return beyond_chance + 2 * math.sqrt(beyond_chance) + 2  # room for a Poisson count's spread
 
     def pack(self) -> str:
         """Serialize as ASCII, since a manifest and a model's attributes must be text."""

@@ -1,5 +1,6 @@
 """Sketch the rows of a table in a pass through it, or those of a Dataset from a sample."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from ....common.executor import Executor
 from ....runtime.shards.readers import reader_for
+from ....runtime.shards.rows import Rows
 from ....runtime.util.hashing import hash64
-from ....store import Storage
+from ....store import Storage, workspace
 from ...preprocess.encoder import Encoder
 from ...preprocess.fitting.fit import Fitted
 from ...preprocess.ids import Keys
 from ...preprocess.schema import Column, Schema, Step
+from ..dataset import Dataset
 from ..decoding import HoldOutReader, SplitWithOffsets
 from ..holdout.rules import TRAIN, VALIDATION
 from ..holdout.split_keys import MISSING
@@ -22,8 +25,13 @@ from ..shards.sampling import sample_lines
 from .event_times import find_time_column, time_keys
 from .row_sketch import RowSketch, row_hashes
 
-SMALL_SIZE = 512  # hashes, in the sketch of training rows that every model carries
 _SAMPLED_ROWS_A_HASH, _SAMPLED_BYTES_A_HASH = 8, 2048
+_MOST_HASHES, _BLOCK_BYTES = 2**20, 2**24
+
+
+def size_for_model(rows: int) -> int:
+    """How many hashes of its training rows every model carries."""
+    return int(np.clip(rows // 16, 2**9, 2**13))
 
 
 def size_for_ids(rows: int) -> int:
@@ -32,6 +40,34 @@ def size_for_ids(rows: int) -> int:
     Even a small later table must have several rows in the sketch, if they are among these.
     """
     return int(np.clip(rows // 64, 2**12, 2**15))
+
+
+def sketch_sample(sample: Rows, rows: int, schema: Schema, steps: Sequence[Step]) -> RowSketch:
+    """Sketch a table of `rows` rows from an even sample, so that no stretch of it is left out."""
+    sketch = RowSketch.of(_hashes(sample, schema), size_for_model(rows))
+    return replace(sketch, sampled=len(sample.label) / rows, deduplicated=_deduplicated(steps))
+
+
+def sketch_dataset(dataset: Dataset, share: float) -> RowSketch:
+    """Sketch at least that share of the training rows, from whole shards. Ids are not hashed."""
+    manifest, format, sketch, read = dataset.manifest, dataset.shard_format, RowSketch(), 0
+    size = min(math.ceil(share * dataset.rows), _MOST_HASHES)
+    with workspace.temporary() as scratch:
+        for shard in manifest.train:
+            dataset.storage.download(shard.path, scratch / "shard")
+            with (scratch / "shard").open("rb") as file:
+                for block in format.blocks(file, _BLOCK_BYTES):
+                    hashes = _hashes(format.parse(block), manifest.encoding)
+                    sketch = sketch.joined(RowSketch.of(hashes, size), size)
+            read += shard.rows
+            # Only a mixed shard is an even sample of the table.
+            if read >= size and manifest.options.order == "mixed":
+                break
+    return replace(sketch, sampled=read / dataset.rows, deduplicated=_deduplicated(manifest.steps))
+
+
+def _hashes(rows: Rows, schema: Schema) -> Keys:
+    return row_hashes(schema, rows.label, rows.features)[rows.weight_or_ones > 0]
 
 
 def sketch_shards(
@@ -45,8 +81,7 @@ def sketch_shards(
     if not lines:
         return RowSketch()
     sample = reader_for(shards[0].path, schema.layout).parse(b"".join(lines))
-    hashes = row_hashes(schema, sample.label, sample.features)
-    sketch = RowSketch.of(hashes[sample.weight_or_ones > 0], size)
+    sketch = RowSketch.of(_hashes(sample, schema), size)
     return replace(sketch, sampled=len(lines) / rows, deduplicated=_deduplicated(steps))
 
 
