@@ -197,7 +197,7 @@ def test_studies_are_in_the_bucket_too(minio, table, move):
     options = {"to": minio.root, "validation": 0.2, "rounds": 3}
     study = gbdtlaunch.sweep(table, instances=[1, 2], **options)
     search = gbdtlaunch.tune(table, trials=2, **options)
-    best, rows = search.best_params, study.to_dict()["summary"]
+    best, params, rows = search.best_params, search.best.params, study.to_dict()["summary"]
     move()
     assert listing(to=minio.root)["studies"] == sorted([study.id, search.id])
     found = gbdtlaunch.resume(study.id, to=minio.root)
@@ -205,7 +205,7 @@ def test_studies_are_in_the_bucket_too(minio, table, move):
     assert Path(found.report).with_name("results.csv").is_file()
     found = gbdtlaunch.report(search.id, to=minio.root)
     assert (found.best_params, Path(found.report).is_file()) == (best, True)
-    assert best.items() <= found.best.params.items()
+    assert found.best.params == params
 
 
 def copy_run(minio, id, count):
