@@ -15,6 +15,7 @@ from ..runs.ending import open_store
 from ..runs.run import Run, find_model
 from ..runtime.util.files import write_atomically
 from ..store import open_storage, workspace
+from ..store.layout import EVALUATIONS
 from ..store.overwriting import check_output
 from ..store.run_store import RunStore
 from . import table_jobs
@@ -104,7 +105,7 @@ def evaluate(
 
 def _report_path(report: str | os.PathLike[str] | None) -> Path:
     if report is None:
-        return workspace.home() / "evaluations" / f"{workspace.new_id('evaluation')}.html"
+        return workspace.home() / EVALUATIONS / f"{workspace.new_id('evaluation')}.html"
     path, remedy = workspace.absolute(os.fspath(report)), "Give --report a file such as day.html."
     if "://" in os.fspath(report) or path.suffix != ".html" or path.is_dir():
         raise Refused("the report must be an .html file on this machine", str(report), remedy)
