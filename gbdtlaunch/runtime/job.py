@@ -165,3 +165,17 @@ def is_sampled(params: dict[str, Any]) -> bool:
     """Whether a tree sees only some of the rows or columns."""
     names = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
     return any(params.get(name, 1) < 1 for name in names)
+
+
+def is_hist_on_cpu(params: dict[str, Any]) -> bool:
+    """Whether the trees grow in the one way that gives the same model at any instance count."""
+    return (params["tree_method"], params.get("device", "cpu")) == ("hist", "cpu")
+
+
+def samples_by_identity(params: dict[str, Any]) -> bool:
+    """Whether we sample the rows, by their place in the Dataset, instead of XGBoost.
+
+    A forest's trees then grow in separate boosters, which could not drop trees as dart does.
+    """
+    is_dart_forest = params.get("booster") == "dart" and params.get("num_parallel_tree", 1) > 1
+    return params.get("subsample", 1) < 1 and is_hist_on_cpu(params) and not is_dart_forest

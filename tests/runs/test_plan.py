@@ -100,11 +100,13 @@ def test_a_metric_that_the_labels_leave_undefined_is_refused():
 
 
 def test_a_model_that_will_vary_with_the_count_gets_a_notice():
-    def notices(instances):
-        return " ".join(plan(dataset_for(), instances=instances, params={"subsample": 0.5}).notices)
+    def notices(instances, **params):
+        params["subsample"] = 0.5
+        return " ".join(plan(dataset_for(), instances=instances, params=params).notices)
 
-    assert "With subsample below 1" in notices(2)
-    assert "subsample" not in notices(1)
+    dart_forest = {"booster": "dart", "num_parallel_tree": 2}
+    assert "vary with the number of instances" in notices(2, **dart_forest)
+    assert "subsample" not in notices(1, **dart_forest) + notices(2)
 
 
 def test_all_bad_hyperparameters_are_listed_before_the_table_is_read():

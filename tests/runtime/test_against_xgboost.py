@@ -1,6 +1,7 @@
 """Every hyperparameter and objective that we accept gives the loss of plain XGBoost.
 
-The features have few values, so that our bins are XGBoost's. Only the intercept is our own.
+The features have few values, so that our bins are XGBoost's. Only the intercept and the samples
+are our own.
 """
 
 import json
@@ -16,11 +17,19 @@ from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.common import machine
 from gbdtlaunch.config.hyperparameters import ALIASES, READERS
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
+from gbdtlaunch.runtime.training.row_sample import RowSample, ShardSpan
 from tests.runtime.in_process import run_in_process
 from tests.support import refusal
 
 ROWS, TRAINING_ROWS, ROUNDS, GROUP_ROWS = 900, 600, 8, 15
 DART = {"booster": "dart", "rate_drop": 0.5}
+# XGBoost 3.5 has other defaults for the last two, and we keep the earlier ones.
+KEPT_DEFAULTS = {
+    "nthread": 1,
+    "seed_per_iteration": True,
+    "max_cat_to_onehot": 4,
+    "max_delta_step": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -108,6 +117,14 @@ def make_table(task):
     return table
 
 
+class ResumeEachRound(xgboost.callback.TrainingCallback):
+    """Before 3.3, XGBoost draws a round's columns from its seed only in a booster's first round."""
+
+    def after_iteration(self, model, epoch, evals_log):
+        model.reset()
+        return False
+
+
 class Comparison:
     """One table, as a Dataset and as XGBoost's matrices. Both have the rows in the same order."""
 
@@ -136,21 +153,37 @@ class Comparison:
         names = plan.params.keys() & {"objective", "eval_metric", "num_class"}
         return model, losses[model.num_boosted_rounds() - 1], {n: plan.params[n] for n in names}
 
-    def plain(self, params):
-        # XGBoost 3.5 has other defaults for these two, and we keep the earlier ones.
+    def plain(self, params, callbacks=None):
         step = 0.7 if params["objective"] == "count:poisson" else 0
-        kept = {"max_cat_to_onehot": 4, "max_delta_step": step}
-        params = {"nthread": 1, "seed_per_iteration": True} | kept | params
+        params = KEPT_DEFAULTS | {"max_delta_step": step} | params
         rounds, patience = params.pop("num_round", ROUNDS), params.pop("early_stopping_rounds", 0)
         if "interaction_constraints" in params:
             params["interaction_constraints"] = json.dumps(params["interaction_constraints"])
         history, evals = {}, [(self.validation, "validation")]
         options = {"evals": evals, "evals_result": history, "verbose_eval": False}
+        options["callbacks"] = callbacks
         model = xgboost.train(
             params, self.train, rounds, early_stopping_rounds=patience or None, **options
         )
         model = model[: model.best_iteration + 1] if patience else model
         return model, list(history["validation"].values())[-1][model.num_boosted_rounds() - 1]
+
+    def plain_on_our_samples(self, params):
+        """The training margins and validation RMSE of XGBoost's trees, grown on our rows."""
+        sample = RowSample(params, [ShardSpan(0, 0, TRAINING_ROWS)])
+        trees = params.get("num_parallel_tree", 1)
+        one_tree = {"subsample": 1, "num_parallel_tree": 1, "eta": 0.3 / trees, "base_score": 0}
+        [start] = np.ravel(json.loads(params["base_score"]))
+        train, validation = np.full(TRAINING_ROWS, start), np.full(ROWS - TRAINING_ROWS, start)
+        for number in range(ROUNDS):
+            errors = train - self.train.get_label()
+            for tree in range(trees):
+                kept = sample.kept(number, tree).astype(float)
+                model = xgboost.Booster(KEPT_DEFAULTS | params | one_tree, [self.train])
+                model.boost(self.train, 0, grad=errors * kept, hess=kept)
+                train += model.predict(self.train)
+                validation += model.predict(self.validation)
+        return train, np.mean((validation - self.validation.get_label()) ** 2) ** 0.5
 
     def margins(self, model):
         return model.predict(self.train, output_margin=True, validate_features=False)
@@ -172,12 +205,18 @@ def intercept_of(model):
 def check_equal(comparison, params, tolerance=1e-5):
     """Returns plain XGBoost's margins, from our intercept."""
     model, loss, implied = comparison.ours(params)
-    plain, plain_loss = comparison.plain({"base_score": intercept_of(model)} | implied | params)
+    params = {"base_score": intercept_of(model)} | implied | params
+    if "subsample" in params:
+        margins, plain_loss = comparison.plain_on_our_samples(params)
+    else:
+        samples_columns = any(name.startswith("colsample") for name in params)
+        plain, plain_loss = comparison.plain(params, [ResumeEachRound()] if samples_columns else [])
+        margins = comparison.margins(plain)
     if comparison.task == "ranking":  # XGBoost's metrics break ties by the order of the rows
         tolerance = 0.01
     assert loss == pytest.approx(plain_loss, rel=tolerance)
     if "max_bin" not in params:
-        np.testing.assert_allclose(comparison.margins(model), comparison.margins(plain), atol=1e-4)
+        np.testing.assert_allclose(comparison.margins(model), margins, atol=1e-4)
     return loss, implied, comparison.margins(model)
 
 
@@ -195,6 +234,27 @@ def test_a_hyperparameter_gives_plain_xgboosts_loss(comparisons, name):
     assert loss == pytest.approx(with_own_intercept, rel=0.1)
     if case.changes_model:  # or else the comparison would pass if we ignored the parameter
         assert np.abs(margins - comparison.margins(comparison.ours(beside)[0])).max() > 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("table", "params"),
+    [
+        ("regression", {"objective": "reg:absoluteerror"}),
+        ("regression", {"num_parallel_tree": 3}),
+        ("multiclass", {}),  # whose classes share a sample, unlike XGBoost's
+        ("ranking", {}),  # of which we sample queries, and XGBoost rows
+    ],
+    ids=str,
+)
+def test_over_many_seeds_our_samples_are_as_good_as_xgboosts(comparisons, table, params):
+    params = params | {"subsample": 0.6, "colsample_bynode": 0.7, "max_depth": 4}
+    ours, plain = [], []
+    for seed in range(12):
+        _, loss, implied = comparisons[table].ours(params | {"seed": seed})
+        ours.append(loss)
+        plain.append(comparisons[table].plain(implied | params | {"seed": seed})[1])
+    assert np.mean(ours) == pytest.approx(np.mean(plain), rel=0.03)
 
 
 @pytest.mark.parametrize("alias", ALIASES)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...config.spec import ClusterSpec
-from ...runtime.job import Job
+from ...runtime.job import Job, samples_by_identity
 from ..strategies import DISTRIBUTIONS
 
 COPIES = (
@@ -34,8 +34,9 @@ def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) ->
 def varying_model(job: Job) -> Iterator[str]:
     """Warn of hyperparameters that make the model depend on the instance count."""
     params = job.params
+    samples_by_worker = params.get("subsample", 1) < 1 and not samples_by_identity(params)
     reasons = {
-        "subsample below 1": params.get("subsample", 1) < 1,
+        "subsample on a GPU, with approx or in a dart forest": samples_by_worker,
         "lambdarank_pair_method=mean": params.get("lambdarank_pair_method") == "mean",
         "tree_method=approx": params["tree_method"] == "approx",
     }

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ..job import Job
+from ..job import Job, is_hist_on_cpu, samples_by_identity
 from ..model_file.categories import Document, forest_of
 from ..model_file.forest import Forest
 from ..objectives.cox import PartialLikelihood
@@ -33,7 +33,7 @@ class Boosting(Protocol):
     scored: Matrices
 
     def update(self, iteration: int) -> None:
-        """Add a round. This is a collective call."""
+        """Add a round, from the rows whose weight is now above 0. This is a collective call."""
 
     def save_raw(self) -> bytearray:
         """Return the model in UBJSON. One worker can call this without the others."""
@@ -64,8 +64,8 @@ def _leaves_would_vary(job: Job) -> bool:
     # On one worker, XGBoost adds up weights in 32 bits, with a rounding that several workers could
     # not repeat. Version 3.0 also fails on several trees for each round.
     is_unrepeatable = job.weighted or params.get("num_parallel_tree", 1) > 1
-    method = params["tree_method"], params.get("device", "cpu"), params.get("subsample", 1)
-    return is_unrepeatable and method == ("hist", "cpu", 1)
+    # A sample enters as weights, too.
+    return (is_unrepeatable and is_hist_on_cpu(params)) or samples_by_identity(params)
 
 
 class PlainBoosting:
@@ -98,6 +98,8 @@ class CoxBoosting(PlainBoosting):
         train = self.scored["train"]
         margins = self.scorer.predict(train, output_margin=True, training=True)
         gradient, hessian = self._likelihood.gradients(margins)
+        if len(weights := train.get_weight()):  # rows outside the sample stay in the risk sets
+            gradient, hessian = gradient * (weights > 0), hessian * (weights > 0)
         self.scorer.boost(train, iteration, grad=gradient, hess=hessian)
 
 
@@ -119,7 +121,6 @@ class QuantileBoosting:
         self._rate = eta / np.float32(self._trees_per_output)
         self._resources = {"nthread": params["nthread"], "device": params.get("device", "cpu")}
         self._labels = train.get_label()[:, None]
-        self._weights = train.get_weight()[:, None] if weighted else np.ones_like(self._labels)
         self._integer_weights = integer_weights(train.get_weight()) if weighted else None
 
         self._forest = Forest(model.reset(), self._outputs, self._trees_per_output)
@@ -132,15 +133,18 @@ class QuantileBoosting:
 
     def update(self, iteration: int) -> None:
         residuals = self._labels - self._margins["train"]
-        hessian = np.repeat(self._weights, self._outputs, axis=1)
+        weights = self._matrices["train"].get_weight()
+        weights = weights if len(weights) else np.ones(len(residuals), np.float32)
+        sampled = slice(None) if weights.all() else weights > 0
+        hessian = np.repeat(weights[:, None], self._outputs, axis=1)
         gradient = self._slopes(residuals) * hessian
         self._grower.boost(self._matrices["train"], iteration, grad=gradient, hess=hessian)
-        del gradient, hessian
+        del gradient, hessian, weights
         last_round = self._grower[self._grower.num_boosted_rounds() - 1]
         document = ubjson.loads(last_round.save_raw("ubj"))
         trees = forest_of(document)["trees"]
         for first in range(self._trees_per_output):
-            self._refit(document, trees[first :: self._trees_per_output], residuals)
+            self._refit(document, trees[first :: self._trees_per_output], residuals, sampled)
         self._forest.add_round(self._forest.numbered(trees))
         for channel, matrix in self.scored.items():
             matrix.set_base_margin(self._margins[channel])
@@ -158,8 +162,15 @@ class QuantileBoosting:
         alphas = np.array(self._alphas, np.float32)
         return np.where(residuals > 0, -alphas, 1 - alphas)
 
-    def _refit(self, document: Document, trees: list[Document], residuals: Margins) -> None:
+    def _refit(
+        self,
+        document: Document,
+        trees: list[Document],
+        residuals: Margins,
+        sampled: slice | NDArray[np.bool_],
+    ) -> None:
         """Set the leaves of one tree for each output, and add those trees to the margins."""
+        weights = None if self._integer_weights is None else self._integer_weights[sampled]
         numbering = xgboost.Booster(self._resources, [], _with_numbered_leaves(document, trees))
         leaves = {
             channel: np.rint(self._predict(numbering, matrix) / _LEAF_NUMBER_SCALE).astype(np.int32)
@@ -167,8 +178,8 @@ class QuantileBoosting:
         }
         for output, (tree, alpha) in enumerate(zip(trees, self._alphas or [0.5], strict=True)):
             nodes, values = _leaf_nodes(tree), tree["split_conditions"].copy()
-            own = leaves["train"][:, output], len(nodes), residuals[:, output]
-            quantiles = leaf_quantiles(*own, self._integer_weights, alpha)
+            own = leaves["train"][sampled, output], len(nodes), residuals[sampled, output]
+            quantiles = leaf_quantiles(*own, weights, alpha)
             steps = np.where(np.isnan(quantiles), values[nodes], quantiles) * self._rate
             values[nodes] = steps
             tree["split_conditions"] = values

@@ -7,7 +7,7 @@ from typing import Any
 
 import xgboost
 
-from ..job import Job, is_maximised
+from ..job import Job, is_maximised, is_sampled
 from ..model_file.categories import save_with_categories
 from ..objectives.metric_params import store_metric_params
 from .boosting import boosting_for
@@ -16,6 +16,7 @@ from .evaluation import Evaluator, for_booster
 from .loading.intercept import LabelSummary
 from .loading.matrices import LoadedData
 from .parent import ParentModel
+from .sampled_boosting import sampled_boosting_for
 from .seeds import seed_from_round
 
 # Workers exchange their probabilities every round to compute train-auc, so at most this many
@@ -121,7 +122,10 @@ class Trainer(BaseTrainer):
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
         model, params = new_booster(job, loaded, resumed), _training_params(job, loaded)
-        self._boosting = boosting_for(job, model, params, loaded.matrices)
+        if is_sampled(params):
+            self._boosting = sampled_boosting_for(job, model, params, loaded.matrices, loaded.spans)
+        else:
+            self._boosting = boosting_for(job, model, params, loaded.matrices)
         scored, self._evaluators = self._boosting.scored, {}
         if scores_training:
             self._evaluators["train"] = Evaluator(

@@ -18,6 +18,7 @@ from ...util import ubjson
 from ...util.hashing import derived_seed
 from .. import collective
 from ..evaluation import without_features
+from ..row_sample import RowSample
 from ..seeds import seed_from_round
 
 Margins = NDArray[np.float32]  # rows by classes
@@ -43,8 +44,11 @@ class ClassParallelBooster:
         params: dict[str, Any],
         matrices: Matrices,
         collectively: collective.Caller,
+        sample: RowSample | None = None,
     ) -> None:
-        self._params, self._matrices, self._collectively = params, matrices, collectively
+        """`sample` takes the place of XGBoost's own `subsample`."""
+        self._params = params | {"subsample": 1} if sample else params
+        self._matrices, self._collectively, self._sample = matrices, collectively, sample
         self._rank = collectively(xgboost.collective.get_rank)
         workers = collectively(xgboost.collective.get_world_size)
         bounds = [params["num_class"] * rank // workers for rank in range(workers + 1)]
@@ -60,6 +64,9 @@ class ClassParallelBooster:
 
     def update(self, iteration: int) -> None:
         gradient, hessian = self._softmax.gradients(self._margins["train"], self._classes)
+        if self._sample:
+            left_out = ~self._sample.kept(iteration)
+            gradient[left_out], hessian[left_out] = 0, _MIN_HESSIAN  # as for a weight of 0
         trees: list[bytes] = []
         margins = {channel: np.zeros_like(known) for channel, known in self._margins.items()}
         for grower in self._growers(iteration):
@@ -79,7 +86,7 @@ class ClassParallelBooster:
 
         One booster for all its classes is fastest, as it keeps its buffers between trees.
         But its trees draw from one random stream, so a class's samples would depend on which
-        classes share its worker. With sampling, each class gets a new booster every round.
+        classes share its worker. If XGBoost samples, each class gets a new booster every round.
         """
         seed = seed_from_round(self._params.get("seed", 0), iteration)
         given = self._params | {"seed": seed}, self._matrices, self._margins

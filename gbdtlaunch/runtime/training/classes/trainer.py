@@ -1,9 +1,10 @@
 """The trainer that divides the classes among the workers."""
 
-from ...job import Job
+from ...job import Job, samples_by_identity
 from ..checkpoint import Checkpoint
 from ..collective import Caller
 from ..loading.matrices import load
+from ..row_sample import RowSample
 from ..trainers import BaseTrainer, booster_params, new_booster
 from .boosters import ClassParallelBooster
 
@@ -18,9 +19,11 @@ class ClassParallelTrainer(BaseTrainer):
         super().__init__(job, resumed, loaded.parent)
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
-        self._parallel = ClassParallelBooster(
-            new_booster(job, loaded, resumed), booster_params(job), loaded.matrices, collectively
-        )
+        model, params = new_booster(job, loaded, resumed), booster_params(job)
+        # Parallel trees need a sample each. XGBoost can draw those, as every worker has all rows.
+        has_one_sample = samples_by_identity(params) and params.get("num_parallel_tree", 1) == 1
+        sample = RowSample(params, loaded.spans) if has_one_sample else None
+        self._parallel = ClassParallelBooster(model, params, loaded.matrices, collectively, sample)
 
     def _boost(self) -> dict[str, float]:
         self._parallel.update(self._iteration)

@@ -14,6 +14,7 @@ from ...model_file.grafting import extract_expert, graft
 from ...util.hashing import derived_seed
 from ..collective import Caller, allgather_bytes, merge_disjoint, sum_over_workers
 from ..evaluation import Evaluator, for_booster
+from ..seeds import restart_sampler
 from .loading import AllRows, ExpertData, RoutedChannel
 
 _ROOT_MEAN_SQUARES = ("rmse", "rmsle")
@@ -53,6 +54,7 @@ class ExpertBoosters:
 
     def update(self, iteration: int) -> None:
         for expert, booster in self._boosters.items():
+            restart_sampler(booster, self._params)
             booster.update(self._data.channels["train"].matrices[expert], iteration)
 
     def evaluate(self) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Build XGBoost's matrices from this worker's shards."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import pyarrow as pa
 import xgboost
@@ -11,6 +12,7 @@ from ...shards.reading import read_shard
 from ...shards.rows import Rows
 from ..checkpoint import Checkpoint
 from ..parent import ParentModel
+from ..row_sample import ShardSpan
 from .intercept import LabelSummary, base_score
 from .sparse_spool import SparseSpool
 from .spool import DenseSpool, Spool, max_bin
@@ -23,6 +25,7 @@ class LoadedData:
     base_score: float | str
     labels: LabelSummary
     rows: int  # the training rows that this worker has read
+    spans: list[ShardSpan]  # where the rows of the training matrix came from
     weighted_bins: bool
     parent: ParentModel | None = None  # whose margins the matrices start from
     filler_rows: int = 0  # that end the training matrix; see `group_weights`
@@ -41,7 +44,7 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
     margins = {}
     with spool_class.open(job) as spool:
         summary = new_summary(job, spool.summarised_layout, weighted_bins)
-        _fill(spool, job, job.train, rank, summary)
+        spans = _fill(spool, job, job.train, rank, summary)
         filler_rows = spool.balance_groups()
         if parent:  # before choosing the bins, after which a spool may round its values to them
             margins["train"] = parent.margins(spool)
@@ -59,7 +62,7 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
     for channel, start in margins.items():
         matrices[channel].set_base_margin(start)
     intercept, rows = base_score(labels, job), job.train.rows_of(rank)
-    return LoadedData(matrices, intercept, labels, rows, weighted_bins, parent, filler_rows)
+    return LoadedData(matrices, intercept, labels, rows, spans, weighted_bins, parent, filler_rows)
 
 
 def new_summary(job: Job, layout: RowLayout, weighted_bins: bool) -> Summary:
@@ -77,11 +80,13 @@ def counted_rows(job: Job, rows: Rows) -> Rows:
 
 def _fill(
     spool: Spool, job: Job, channel: Channel, rank: int, summary: Summary | None = None
-) -> None:
+) -> list[ShardSpan]:
     """Read this rank's shards into the spool. Each shard enters one rank's summary, once."""
     to_summarise = channel.summarised_by(rank) if summary else set()
-    for number in channel.assignment[rank] * channel.copies:
+    spans = []
+    for copy, number in product(range(channel.copies), channel.assignment[rank]):
         spool.start_shard()
+        earlier_rows = spool.rows
         with read_shard(job, channel.shards[number]) as blocks:
             for first_row, block in blocks:
                 if not len(rows := counted_rows(job, block)):
@@ -91,4 +96,6 @@ def _fill(
                     summary.add(rows, *place)
                 spool.append(rows, place)
         to_summarise.discard(number)
+        spans.append(ShardSpan(number, copy, spool.rows - earlier_rows))
     pa.default_memory_pool().release_unused()
+    return spans
