@@ -31,4 +31,4 @@ def before_and_after(rows: ScoredRows) -> tuple[Plot, list[list[str]]]:
         figures = -np.log(of_label), (chances - labels) ** 2, chances, labels
         means = (text.score(float(np.average(each, weights=weights))) for each in figures)
         table.append([name.capitalize(), *means])
-    return plots.calibrations(lines), table
+    return plots.calibrations(lines), list(map(list, zip(*table, strict=True)))

@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from ..common import text
 from ..common.page import Page
+from ..data.datasets.manifest import SourceFile
 from ..data.preprocess.schema import Step
-from .columns import column_facts, some_of
+from .columns import column_facts
 from .findings import Findings
 from .plots import CAPTIONS
 from .summary import headline, shares_of_gain, summary
@@ -15,6 +16,7 @@ from .summary import headline, shares_of_gain, summary
 T = TypeVar("T")
 
 _SHOWN_ROWS, _FOLDED_ROWS = 15, 1000
+_NAMED_SOURCES = 4
 
 
 def page_of(found: Findings) -> Page:
@@ -93,14 +95,20 @@ def _data(page: Page, found: Findings) -> None:
         page.facts(column_facts(found.schema))
         return
     manifest = found.dataset.manifest
-    sources = [f"{each.name} ({text.count(each.rows, 'row')})" for each in manifest.sources]
-    facts = {"Source": some_of(sources)} | found.dataset.facts()
+    facts = {"Source": _sources(manifest.sources)} | found.dataset.facts()
     if like := manifest.command.get("like"):
         facts["Prepared like"] = str(like)
     page.facts(facts | column_facts(found.schema))
     if manifest.steps:
         _long_table(page, ["Step", "Rows in", "Rows out"], list(map(_step_row, manifest.steps)))
     _first_and_folded(page, manifest.notices, page.notes)
+
+
+def _sources(files: Sequence[SourceFile]) -> str:
+    named = [f"{each.name} ({text.count(each.rows, 'row')})" for each in files]
+    if len(named) <= _NAMED_SOURCES:
+        return ", ".join(named)
+    return f"{len(named):,} files, from {named[0]} to {named[-1]}"
 
 
 def _step_row(step: Step) -> list[str]:

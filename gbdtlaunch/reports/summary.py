@@ -25,6 +25,8 @@ def headline(found: Findings) -> str:
     if status.state != "completed" or status.metrics.get(loss) is None:
         return f"The run {_ENDINGS.get(status.state, f'is {status.state}')}"
     score = f"{loss.replace('-', ' ', 1)} {text.score(status.metrics[loss])}"
+    if found.predictor and found.predictor.decision.calibration:
+        score += " before calibration"
     return f"{found.schema.label}: {score}" if found.schema else score.capitalize()
 
 

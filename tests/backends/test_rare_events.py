@@ -143,6 +143,7 @@ def test_the_report_shows_calibration_before_and_after_at_the_models_threshold()
     assert errors[1] < errors[0] / 5
     page = Path(report.path).read_text()
     assert "Brier score" in page
+    assert " before calibration</h1>" in page
     assert f"<td>{HELD_OUT['label'].sum()}<td>{decision_in(run).recall:.1%}" in page
 
 

@@ -241,3 +241,10 @@ def test_a_run_of_the_built_in_algorithm_is_read_from_s3(aws, workspace):
     report = gbdtlaunch.report(run)
     assert titles(report)["roc"] == f"ROC: area {run.metrics['validation-auc']:.3f}"
     assert "|Cost|$" in words(report)
+
+
+def test_many_sources_are_given_by_their_first_and_last():
+    for day in range(6):
+        write_table(*learnable(rows=50, seed=day), f"day-{day}.csv")
+    page = words(gbdtlaunch.report(gbdtlaunch.train("day-*.csv", rounds=1, shards=1)))
+    assert re.search(r"6 files, from \S*day-0.csv \(50 rows\) to \S*day-5.csv \(50 rows\)", page)
