@@ -149,6 +149,12 @@ class Evaluation(Comparison):
 
     @property
     def summary(self) -> str:
+        """Drift is said at once, as it can make the verdict meaningless."""
+        drift = f" These rows have drifted from training: {self.drift_report.facts().get('Drift')}."
+        return self._result + drift * self.drifted
+
+    @property
+    def _result(self) -> str:
         direction = f"{'Higher' if self.higher_is_better else 'Lower'} is better."
         if not self.difference:
             return f"{self.names[0]} on {self.size}. {direction}"

@@ -53,8 +53,10 @@ class LabelledTable:
         by: Sequence[str | int],
         time: Column | None,
     ) -> "LabelledTable":
+        derivation = results.predictor.about.encoding.derivation
+        derived = [name for name in (derivation.names if derivation else []) if name in by]
         try:
-            columns = [*by, *([time.name] if time else [])]
+            columns = [each for each in by if each not in derived] + ([time.name] if time else [])
             reader = replace(results, carry=columns).open(files, spec, executor)
         except Refused as error:
             if time:  # which the table may lack. Any other fault comes again.
@@ -76,6 +78,12 @@ class LabelledTable:
         ):
             if name is not None and name not in _names(reader) and not spec.steps:
                 raise _lacks(role, name, files[0].name)
+        if derivation and derived:
+            for name in derivation.stored_columns(derived):
+                if not any(name in {*p.positions, *p.file.partition} for p in reader.table.parts):
+                    raise _lacks("operands of --by", name, files[0].name)
+            carried = [*reader.encoder.carried, *carry.find_carried(reader.table, derived, True)]
+            reader.encoder = replace(reader.encoder, carried=carried)
         slicers: list[Slicer] = []
         for each in carry.find_carried(reader.table, by, may_lack=True):
             if arrow_types.stored_as(each.type) in ("vector", None):

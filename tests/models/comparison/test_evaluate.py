@@ -192,11 +192,22 @@ def test_a_time_tells_new_events_from_old_ones_that_are_otherwise_equal():
     assert evaluate(model, TRAINING).overlap == pytest.approx(1)
 
 
+def test_a_derived_column_gives_slices_even_if_it_is_no_feature():
+    derive = {"place": "upper(town)", "is_noisy": "noise > 0"}
+    model = train("amount", drop=["is_noisy", "noise"], derive=derive)
+    found = evaluate(model, NEW, by=["place", "is_noisy"])
+    rows = {each.name: each.rows for each in found.slices}
+    assert rows["place = ROME"] == len(NEW.filter(town="Rome"))
+    assert rows["is_noisy = true"] == len(NEW.filter(pl.col("noise") > 0))
+    assert "no column 'noise'" in refusal(evaluate, model, NEW.drop("noise"), by="is_noisy").cause
+
+
 def test_drift_is_reported_and_can_fail(models):
     with pytest.raises(gbdtlaunch.CheckFailed) as failure:
         evaluate(models[0], NEW.with_columns(pl.col("size") * 100), fail_on_drift=True)
     found = failure.value.result
     assert [each["column"] for each in found.to_dict()["drift"] if each["drifted"]] == ["size"]
+    assert found.summary.endswith("drifted from training: 'size'; the predictions.")
     assert "<td>size<td>drifted" in Path(found.report).read_text()
 
 
