@@ -3,21 +3,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 MINIO := .venv-minio/ready
+POSTGRES := .venv-postgres/ready
 
 # The tests start thousands of processes. Modules are compiled once, when one first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-slow test-newest test-sdk test-worker test-image test-faults demo generate lint pin
 
-test: $(READY) $(MINIO)
+test: $(READY) $(MINIO) $(POSTGRES)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m 'not slow'
 
-test-slow: $(READY) $(MINIO)
+test-slow: $(READY) $(MINIO) $(POSTGRES)
 	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 # The same tests with what a new user gets: the newest Python, and no pinned version.
 NEWEST_PYTHON := 3.15
-test-newest: .venv-newest/ready $(MINIO)
+test-newest: .venv-newest/ready $(MINIO) $(POSTGRES)
 	.venv-newest/bin/python -m pip install -q --no-compile -U --upgrade-strategy eager -e '.[dev]'
 	.venv-newest/bin/pytest -q -n 3 --dist worksteal -m 'not slow'
 
@@ -76,6 +77,12 @@ test-faults: $(READY) $(MINIO)
 # The tests of races in a bucket need a real S3 server. They use one on the PATH, if there is one.
 $(MINIO):
 	command -v minio || micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge minio-server
+	mkdir -p $(@D)
+	touch $@
+
+# Likewise, the tests of SQL sources start a real PostgreSQL.
+$(POSTGRES):
+	command -v initdb || micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge postgresql
 	mkdir -p $(@D)
 	touch $@
 

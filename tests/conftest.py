@@ -6,7 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.backends.sagemaker.fixtures", "tests.minio", "tests.mlflow_server"]
+pytest_plugins = [
+    "tests.backends.sagemaker.fixtures",
+    "tests.minio",
+    "tests.mlflow_server",
+    "tests.postgres",
+]
 
 settings.register_profile(
     "seeded",

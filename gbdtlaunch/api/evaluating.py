@@ -18,7 +18,7 @@ from ..store import open_storage, workspace
 from ..store.layout import EVALUATIONS
 from ..store.overwriting import check_output
 from ..store.run_store import RunStore
-from . import table_jobs
+from . import table_jobs, unloading
 from .account import upload_target
 from .keywords import EvaluateOptions
 from .launching import Source
@@ -40,6 +40,7 @@ def evaluate(
     fail_if_worse: bool = False,
     fail_on_drift: bool = False,
     report: str | os.PathLike[str] | None = None,
+    yes: bool = False,
     **options: Unpack[EvaluateOptions],
 ) -> "Evaluation":
     """Score a model on a labelled table, or compare two on the same rows, and write a report.
@@ -53,6 +54,7 @@ def evaluate(
         fail_if_worse: Raise CheckFailed if the verdict is "worse".
         fail_on_drift: Raise CheckFailed if the table has drifted from `model`'s training rows.
         report: The .html file to write. By default a new one in the workspace.
+        yes: Allow an Athena query, which costs money.
 
     Returns:
         The Evaluation, with `scores` and `slices`. With `against` it has a `verdict`, and an
@@ -73,6 +75,7 @@ def evaluate(
     from ..models.predicting.results import as_columns
     from ..reports.comparison import page_of
 
+    data, options = unloading.for_scoring([model, against], data, options, lambda _: yes)
     spec, store = table_jobs.predict_spec(data, options), open_store(options)
     if runs_as_job(spec.cluster):
         on = f"--on {spec.cluster.on}"

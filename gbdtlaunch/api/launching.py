@@ -42,11 +42,15 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
+class Cursor(Protocol):
+    def fetchmany(self, size: int, /) -> Any: ...
+
+
 class Sparse(Protocol):
     def tocsr(self) -> Any: ...
 
 
-Source: TypeAlias = str | os.PathLike[str] | ArrowStream | Sparse | tuple[Sparse, Any]
+Source: TypeAlias = str | os.PathLike[str] | ArrowStream | Cursor | Sparse | tuple[Sparse, Any]
 Data: TypeAlias = Source | Sequence[Source] | Dataset
 Command: TypeAlias = Literal["train", "tune", "sweep"]
 Counts: TypeAlias = int | Sequence[int] | str

@@ -33,7 +33,7 @@ from ..store.run_store import RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
 from ..tracking.export import MlflowExport, export_folder
-from . import table_jobs
+from . import table_jobs, unloading
 from .account import Export, export_model, upload_target, with_upload_key
 from .comparing import Difference, Subject
 from .keywords import (
@@ -77,11 +77,11 @@ def shard(
     """Check a table and divide its rows into balanced shards.
 
     Args:
-        data: Files, globs, folders or s3:// locations; a pandas or polars DataFrame; any Arrow
-            stream; a pair of a sparse matrix and its labels; or, with `to`, a Dataset to upload.
-            By default the config's.
+        data: Files, globs, folders or s3:// locations; a database's URL, or a cursor; a pandas or
+            polars DataFrame; any Arrow stream; a pair of a sparse matrix and its labels; or, with
+            `to`, a Dataset to upload. By default the config's.
         instances: Instance counts that the shard count must suit.
-        yes: Allow a job on SageMaker, which costs money, as `max_cost` does.
+        yes: Allow a billed job on SageMaker, as `max_cost` does, or an Athena query.
 
     Returns:
         The Dataset. An equal one that is already stored is reused.
@@ -93,6 +93,7 @@ def shard(
         >>> dataset = gbdtlaunch.shard("data.csv", label="label", validation=0.2)
     """
     spec = table_jobs.shard_spec(data, instances, options)
+    spec = unloading.for_sharding(spec, open_store(options), lambda _: yes)
     if runs_as_job(spec.cluster):
         return table_jobs.dataset_of(table_jobs.plan_shard(spec, open_store(options)).launch(yes))
     return shard_here(spec, open_store(options))
@@ -441,7 +442,7 @@ def predict(
         contributions: Add each column's SHAP values, which with the bias add up to the margin.
         expert: Score every row with this one of the model's experts, counted from 0.
         fail_on_drift: Raise CheckFailed if a column or the predictions have drifted.
-        yes: Allow a job on SageMaker, which costs money, as `max_cost` does.
+        yes: Allow a billed job on SageMaker, as `max_cost` does, or an Athena query.
 
     Returns:
         The Predictions, with their `drift`, and with `scores` if the table has labels.
@@ -464,6 +465,7 @@ def predict(
             "DATA",
             "Call gbdtlaunch.load(model).predict(rows).",
         )
+    data, options = unloading.for_scoring([model], data, options, lambda _: yes)
     spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
     store = open_store(options)
     model = pin_model(model, store)

@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from .text import printable
 
 RESTORE_IT = "Restore it from a copy, or run the command that made it again."
+# A URL that is given in the wrong place, such as for --to, has not had its password taken out.
+_PASSWORD = re.compile(r"(://[^\s/:@]*):[^\s/@]+(?=@)")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Error(Exception):
     """The base of every error that gbdtlaunch raises on purpose."""
 
     def __init__(self, cause: str, place: str, remedy: str) -> None:
+        cause, place, remedy = (_PASSWORD.sub(r"\1", str(each)) for each in (cause, place, remedy))
         super().__init__(cause, place, remedy)
         self.cause, self.place, self.remedy = cause, place, remedy
         self.problems: Sequence[Problem] = [Problem(cause, place, remedy)]

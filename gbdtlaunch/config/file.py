@@ -112,6 +112,8 @@ def _relative_to_config(config: Path, value: Any) -> Any:
     """Resolve a relative path against the config's folder. Other values are unchanged."""
     if isinstance(value, list):
         return [_relative_to_config(config, each) for each in value]
+    if isinstance(value, str) and (file := re.fullmatch("sqlite:///([^~].*)", value)):
+        return f"sqlite:///{os.path.normpath(config.parent / file[1])}"
     if not isinstance(value, str) or re.fullmatch(r"\s*|-|\w+://.*|~.*|\d*\.\d+|[\d.]+%", value):
         return value
     return os.path.normpath(config.parent / value)

@@ -78,6 +78,8 @@ def gather(
     layer = merged(merged({"data": {}}, inherited), given)
     for name in {"source", "validation"} & layer["data"].keys():  # before an error can quote one
         layer["data"][name] = without_secrets(layer["data"][name])
+    if isinstance(axes := layer["sweep"].get("vary"), Mapping):
+        layer["sweep"]["vary"] = {key: without_secrets(values) for key, values in axes.items()}
     layer["data"]["inherited"] = layer["data"].keys() - given.get("data", {}).keys()
     if sweep is None:
         del layer["sweep"]

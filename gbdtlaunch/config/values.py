@@ -28,6 +28,11 @@ def is_sparse(value: object) -> bool:
     return hasattr(type(value), "tocsr")
 
 
+def is_cursor(value: object) -> bool:
+    """Whether it is a DB-API cursor, as ADBC's are too."""
+    return hasattr(type(value), "fetchmany") and hasattr(type(value), "execute")
+
+
 def _is_labelled(value: Any) -> bool:
     is_pair = isinstance(value, tuple) and len(value) == 2
     return is_pair and is_sparse(value[0]) and not is_sparse(value[1])
@@ -41,9 +46,11 @@ def _as_table(value: object) -> object:
     if is_sparse(value) or _is_labelled(value):
         return SparseMatrix(*value) if isinstance(value, tuple) else SparseMatrix(value)
     is_frame = hasattr(value, "__arrow_c_stream__")
-    if not (is_frame or isinstance(value, str | os.PathLike | SparseMatrix | None)):
+    if not (
+        is_frame or is_cursor(value) or isinstance(value, str | os.PathLike | SparseMatrix | None)
+    ):
         raise ValueError(
-            "it should be a path, a DataFrame or an Arrow stream, or (sparse matrix, labels)"
+            "it should be a path, a DataFrame or an Arrow stream, a cursor or (matrix, labels)"
         )
     if isinstance(value, str) and not value.strip():  # as an unset shell variable is
         raise ValueError("it should name a table, and is empty; the current folder is '.'")

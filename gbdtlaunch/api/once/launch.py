@@ -32,6 +32,7 @@ from ...studies.search.plan import SearchPlan
 from ...studies.search.search import Search
 from ...studies.sweep.plan import NewSweep, SweepPlan
 from ...studies.sweep.study import Study
+from .. import unloading
 from ..account import upload_target
 from ..chaining import sharded_first, with_dataset_of
 from ..launching import Command, Data, Planned, launch_settings, plan_resumption, plan_settings
@@ -52,9 +53,13 @@ def plan_launch(
     """The plan of `train`, `tune` or `sweep`. `approve` is asked about jobs that it leads to."""
     layer, workspace = launch_settings(command, data, instances, options), open_store(options)
     if layer.get("cluster", {}).get("name") is None:
-        return plan_settings(layer, workspace, dry_run, partial(sharded_first, approve=approve))
+        return plan_settings(layer, workspace, dry_run, partial(_prepare, approve=approve))
     named = NamedLaunch(layer, workspace, approve)
     return named.preview() if dry_run else named
+
+
+def _prepare(layer: Layer, store: RunStore, approve: Approve) -> Layer:
+    return sharded_first(unloading.for_training(layer, store, approve), store, approve)
 
 
 class NamedLaunch:
@@ -266,6 +271,7 @@ class NamedLaunch:
                 job.follow()
             if is_dataset(job.result.get("dataset"), self._account):
                 layer = with_dataset_of(job, layer)
+        layer = unloading.for_training(layer, store, self._approve)
         left = {"cluster": {"max_cost": self._ledger.cap_left()}}
         return sharded_first(merged(layer, left), store, approve)
 

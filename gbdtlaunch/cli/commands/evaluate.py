@@ -2,7 +2,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..arguments import Json
+from ..arguments import Json, Yes
+from ..launch import asking
 from ..output import show
 
 
@@ -34,12 +35,14 @@ def evaluate(
         str | None,
         typer.Option(metavar="FILE", help="The HTML page to write. By default in the workspace."),
     ] = None,
+    yes: Yes = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Score a model on a labelled table, or tell whether it is better than another."""
-    from ...api import evaluating
+    from ...api import evaluating, unloading
 
+    data, options = unloading.for_scoring([model, against], data, options, asking(yes))
     options |= {"against": against, "metric": metric, "by": ",".join(by) if by else None}
     options |= {"fail_if_worse": fail_if_worse, "fail_on_drift": fail_on_drift, "report": report}
     show(evaluating.evaluate(model, data, **options), as_json)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from ..arguments import Detach, DryRun, Json, Yes
-from ..launch import job_switches, launch
+from ..launch import asking, job_switches, launch
 from ..output import show
 
 
@@ -45,7 +45,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Predict from a raw table, in its own labels. With labels present, print the score."""
-    from ...api import table_jobs, verbs
+    from ...api import table_jobs, unloading, verbs
     from ...backends.executors import runs_as_job
     from ...common.errors import Refused
     from ...models.predicting.drift_report import Drift
@@ -53,6 +53,8 @@ def predict(
 
     asked: dict[str, Any] = {"carry": ",".join(carry) if carry else None}
     asked |= {"threshold": threshold, "contributions": contributions}
+    if not dry_run:
+        data, options = unloading.for_scoring([model], data, options, asking(yes))
     spec = table_jobs.predict_spec(data, options)
     if runs_as_job(spec.cluster):
         store = open_store(options)

@@ -15,7 +15,7 @@ from ...common.executor import Executor, Threads
 from ...config.spec import DataSpec, ShardFormatName
 from ...store import Stage, Storage, workspace
 from ..sources.files import Channel, File
-from ..sources.resolver import SourceResolver
+from ..sources.resolver import SourceResolver, without_unused_options
 from . import counts
 from .dataset import Dataset, intact
 from .manifest import Manifest, StoredFormatName
@@ -61,6 +61,7 @@ def make_datasets(
     Returns one Dataset, or one for each of the `folds`. `with_whole` adds a last one of all the
     rows. `formats` are the shard formats that the job can read.
     """
+    spec = without_unused_options(spec)
     counts.hold_out_option(spec, folds)
     counts.check_divides(spec.shards, instances)
     root.within("datasets").check_reachable()

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from ..sources import files
 from . import arrays
 from .arrays import Array
 
 Stored = Literal["null", "number", "boolean", "date", "text", "vector"]
 
 # Field metadata that we add to staged tables.
-UNTYPED = b"gbdtlaunch:untyped"  # strings that are read like the cells of a text file
+UNTYPED = files.UNTYPED
 UNREADABLE = b"gbdtlaunch:unreadable"  # the name of a type that Arrow could not take
 
 # The `type` field of a vector. SPARSE and DENSE are Spark's. OPEN is ours: a sparse vector whose

@@ -11,17 +11,24 @@ from ...common.errors import Refused
 from ...config.options import flag
 from ...config.source_url import scheme_of
 from ...config.spec import DataSpec
+from ...config.values import is_cursor
+from .athena import Athena
 from .base import Context, Source
 from .files import File
 from .frames import FrameSource
 from .iceberg.source import METADATA_SUFFIXES, CatalogSource, MetadataFileSource
 from .kafka.source import KafkaSource
 from .paths import PathSource, is_marker
+from .sql.sources import Cursor, PostgreSQL, SQLite
 
 # A new kind of source is added here. None stands for a path.
 SCHEMES: dict[str | None, type[Source]] = {
     None: PathSource,
     "s3": PathSource,
+    "postgresql": PostgreSQL,
+    "postgres": PostgreSQL,
+    "sqlite": SQLite,
+    "athena": Athena,
     "iceberg": CatalogSource,
     "kafka": KafkaSource,
 }
@@ -32,7 +39,7 @@ SOURCE_OPTIONS = {"query": "a database, such as postgresql://", "since": "a kafk
 def source_of(table: Any) -> Source:
     """The Source of one table: a path, a URL without its secrets, or an object in memory."""
     if not isinstance(table, str):
-        return FrameSource(table)
+        return Cursor(table) if is_cursor(table) else FrameSource(table)
     if (scheme := scheme_of(table)) not in SCHEMES:
         known = ", ".join(f"{each}://" for each in SCHEMES if each)
         remedy = f"Name a file or a URL in {known}, or download the table first."
@@ -49,12 +56,19 @@ def unused_options(spec: DataSpec) -> set[str]:
     return SOURCE_OPTIONS.keys() - {option for kind in kinds for option in kind.options}
 
 
+def without_unused_options(spec: DataSpec) -> DataSpec:
+    """Drop a config's options that are meant for its own table, and not for the one given now."""
+    unused = unused_options(spec) & spec.inherited
+    spec = spec.model_copy(update=dict.fromkeys(unused))
+    spec.model_fields_set.difference_update(unused)
+    return spec
+
+
 class SourceResolver:
     def __init__(self, scratch: Path, account: Account, spec: DataSpec | None = None) -> None:
         """`spec` has the options that say which rows to read, such as `query`."""
         self._context = Context(scratch, account, spec := spec or DataSpec())
         self.notices, self.inputs = self._context.notices, self._context.inputs
-        # A config's options may be meant for its own table, and not for the one given now.
         for option in sorted(unused_options(spec) - spec.inherited):
             if getattr(spec, option) is not None:
                 cause = f"{flag(option)} requires {SOURCE_OPTIONS[option]}"

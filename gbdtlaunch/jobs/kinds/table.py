@@ -12,7 +12,7 @@ from ...common.bundle import Bundle
 from ...common.errors import Refused
 from ...config.spec import DataSpec, Spec
 from ...data.sources.files import File
-from ...data.sources.resolver import SourceResolver
+from ...data.sources.resolver import SourceResolver, source_of
 from ...store import workspace
 from ...store.s3 import is_s3
 from ..definition import JobDef, Needs, Task
@@ -36,7 +36,8 @@ def readable_files(sources: Sequence[Any], account: Account, on: str | None) -> 
     """List the table's files, and refuse a table that the job's instances cannot read."""
     option = f"--on {on}"
     for source in sources:
-        if not (isinstance(source, str) and is_s3(source)):
+        # A billed source is here only in a dry run, and refuses that itself.
+        if not (isinstance(source, str) and (is_s3(source) or source_of(source).is_billed)):
             place = source if isinstance(source, str) else option
             remedy = f"Name a table in s3://, or leave out {option}."
             raise Refused(f"{option} requires a table in S3", place, remedy)

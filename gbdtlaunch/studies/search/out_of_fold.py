@@ -98,7 +98,9 @@ class Wanted:
         """The options that made the folds, with the table and the steps that are given now."""
         recipe, given = DataSpec.model_validate(recipe_of(fold)), self.data
         changes: dict[str, Any] = {"carried": self._carried(fold), "steps": given.steps}
-        is_pinned = any(each.version for each in fold.manifest.sources)  # as a topic grows
+        # The folds name their own rows of a topic, which grows, and the files of a billed query.
+        is_pinned = any(each.version for each in fold.manifest.sources)
+        is_pinned |= source_of(given.source).is_billed
         if not (given.source is None or is_pinned or is_dataset(given.source, account)):
             changes["source"] = given.source
         elif lost := [name for name in recipe.sources if not may_exist(name)]:

@@ -11,6 +11,7 @@ from ...config.layers import Layer, full_key, layer_of, merged
 from ...config.options import spec_of
 from ...config.relevance import without_unused
 from ...config.spec import Spec
+from ...config.values import is_cursor
 from ...store import workspace
 
 MAX_RUNS = 1000
@@ -63,7 +64,7 @@ def stream_name(table: object) -> str | None:
     """The name of a table that can be read only once, such as a pipe. None for any other."""
     if not isinstance(table, str):
         is_stream = hasattr(table, "__arrow_c_stream__") and not isinstance(table, Sized)
-        return f"the {type(table).__name__}" if is_stream else None
+        return f"the {type(table).__name__}" if is_stream or is_cursor(table) else None
     if table == "-":
         return "standard input"
     path = workspace.absolute(table)

@@ -44,6 +44,9 @@ def needs(service, operation, arguments, stack_id):
             yield "sagemaker:AddTags", resources[0]
         if operation == "CreateModel":
             yield "iam:PassRole", arguments["ExecutionRoleArn"]
+    elif service == "athena":
+        workgroup = arguments.get("WorkGroup", "of-the-query")
+        yield f"athena:{operation}", f"arn:aws:athena:{ACCOUNT}:workgroup/{workgroup}"
     elif operation == "ListTags":
         yield "sagemaker:ListTags", arguments["ResourceArn"]
     elif group := arguments.get("logGroupName"):

@@ -28,10 +28,11 @@ _EARLIER_DESCRIPTION = "A bucket, an execution role and a launcher policy for gb
 _PURPOSES = {
     "Bucket": "private and encrypted, for data and models; it outlives the stack",
     "ExecutionRole": "lets jobs read the bucket, write their outputs and logs, and pull XGBoost",
-    "TableRole": "lets jobs read tables/, and write Datasets and scores/",
+    "TableRole": "lets jobs read tables/ and unloads/, and write Datasets and scores/",
     "EndpointRole": "lets endpoints read their archives, write their logs, and pull XGBoost",
     "LauncherPolicy": "for whoever launches jobs; attached to no one",
     "DeployPolicy": "for whoever may also deploy endpoints; attached to no one",
+    "AthenaPolicy": "for whoever may also run Athena queries; attached to no one",
     "VpcAccess": "for jobs in a VPC; attached to no one",
 }
 

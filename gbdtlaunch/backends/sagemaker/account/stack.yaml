@@ -23,6 +23,10 @@ Resources:
             Status: Enabled
             AbortIncompleteMultipartUpload:
               DaysAfterInitiation: 3
+          - Id: ClearUnloadedQueries
+            Status: Enabled
+            Prefix: unloads/
+            ExpirationInDays: 7
 
   ExecutionRole:
     Type: AWS::IAM::Role
@@ -101,6 +105,7 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/runs/*
                   - !Sub ${Bucket.Arn}/tables/*
+                  - !Sub ${Bucket.Arn}/unloads/*
               - Effect: Allow
                 Action: [s3:PutObject, s3:AbortMultipartUpload]
                 Resource:
@@ -294,6 +299,49 @@ Resources:
               StringEquals:
                 iam:PassedToService: sagemaker.amazonaws.com
 
+  # This is apart too, since --max-cost cannot cap a query. It grants no table's data.
+  AthenaPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Attach this, with the launcher policy, to whoever reads athena:// sources.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - athena:GetQueryExecution
+              - athena:StartQueryExecution
+              - athena:StopQueryExecution
+            Resource: !Sub arn:${AWS::Partition}:athena:${AWS::Region}:${AWS::AccountId}:workgroup/*
+          - Effect: Allow
+            Action: athena:GetDataCatalog
+            Resource: !Sub arn:${AWS::Partition}:athena:${AWS::Region}:${AWS::AccountId}:datacatalog/*
+          - Effect: Allow
+            Action:
+              - glue:BatchGetPartition
+              - glue:GetDatabase
+              - glue:GetDatabases
+              - glue:GetPartition
+              - glue:GetPartitions
+              - glue:GetTable
+              - glue:GetTables
+            Resource:
+              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/*
+              - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/*
+          # Athena writes with the rights of whoever started the query.
+          - Effect: Allow
+            Action: s3:GetBucketLocation
+            Resource: !GetAtt Bucket.Arn
+          - Effect: Allow
+            Action:
+              - s3:AbortMultipartUpload
+              - s3:DeleteObject
+              - s3:GetObject
+              - s3:ListMultipartUploadParts
+              - s3:PutObject
+            Resource: !Sub ${Bucket.Arn}/unloads/*
+
   # Only a job with --subnets uses this.
   VpcAccess:
     Type: AWS::IAM::ManagedPolicy
@@ -328,5 +376,7 @@ Outputs:
     Value: !Ref LauncherPolicy
   DeployPolicyArn:
     Value: !Ref DeployPolicy
+  AthenaPolicyArn:
+    Value: !Ref AthenaPolicy
   VpcAccessPolicyArn:
     Value: !Ref VpcAccess

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ....common.errors import Refused
 from ....common.executor import Shared
 from ...sources.files import Content
+from ...sources.sql.types import with_plain_types
 from ..arrow_types import UNREADABLE, UNTYPED
 from .staged import StagedReader, chunks_of
 
@@ -43,7 +44,7 @@ def as_stream(table: Any) -> Any:
 
 def open_frame(table: Any, name: str, shared: Shared) -> StagedReader:
     try:
-        return StagedReader(chunks_of(as_stream(table), shared, name))
+        return StagedReader(chunks_of(with_plain_types(as_stream(table), name), shared, name))
     except (pa.ArrowException, ValueError, TypeError) as error:
         remedy = "Give each column a name of its own, and values of one type."
         raise Refused(f"the table cannot be read ({error})", name, remedy) from error

@@ -9,7 +9,7 @@ from moto.server import ThreadedMotoServer
 from .service import FakeAws
 
 FAKED = ("SAGEMAKER", "PRICING", "SERVICE_QUOTAS", "CLOUDWATCH", "CLOUDWATCH_LOGS")
-FAKED += ("SAGEMAKER_RUNTIME",)
+FAKED += ("SAGEMAKER_RUNTIME", "ATHENA")
 
 
 @contextmanager

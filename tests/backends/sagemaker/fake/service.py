@@ -1,4 +1,4 @@
-"""SageMaker, Pricing and Service Quotas over HTTP, and a front for moto's Logs and CloudWatch.
+"""SageMaker, Athena, Pricing and Service Quotas over HTTP, in front of moto's Logs and CloudWatch.
 
 Every listing comes in small pages, some of them empty, as the real ones may.
 """
@@ -11,6 +11,7 @@ from collections import Counter
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from .athena import Athena
 from .errors import ApiError
 from .hosting import Containers, Hosting
 from .job import Faults, Job, split_uri
@@ -43,6 +44,7 @@ class FakeAws:
             job.join()
         self.jobs = {}
         self.hosting = Hosting(self._clients, self._containers)
+        self.athena = Athena(self._clients["s3"])
         self.calls = Counter()
         self.faults, self.faults_by_count = Faults(), {}
         self.throttled = Counter()  # how many more calls of an operation are throttled
@@ -75,6 +77,8 @@ class FakeAws:
         if operation in ("DescribeLogStreams", "GetLogEvents", "GetMetricData"):
             return getattr(self, operation)(request, lambda body: self._ask_moto(body, headers))
         with self._lock:
+            if hasattr(Athena, operation):
+                return getattr(self.athena, operation)(request)
             if hasattr(Hosting, operation):
                 return self.hosting.answer(operation, request)
             return getattr(self, operation)(request)
