@@ -66,8 +66,9 @@ class SearchSettings:
             Fold(Channel.from_dict(f["train"]), Channel.from_dict(f["validation"]), f["categories"])
             for f in fields["folds"]
         ]
-        # Before version 3, `sampler` named a module to import.
-        return cls(**{k: v for k, v in fields.items() if k != "sampler"} | {"folds": folds})
+        fields = fields | {"folds": folds}
+        fields.pop("sampler", None)  # before version 3, it named a module to import
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

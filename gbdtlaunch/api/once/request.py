@@ -46,8 +46,8 @@ class Request:
             if asked.settings.get(key) != stored.settings.get(key)
         }
         for key in stored.inputs | asked.inputs:
-            if cause := change(stored.inputs.get(key), asked.inputs.get(key)):
-                causes[OPTIONS[key]] = cause
+            if changed := change(stored.inputs.get(key), asked.inputs.get(key)):
+                causes[OPTIONS[key]] = changed
         return [Problem(cause, place, remedy) for place, cause in causes.items()]
 
     def check_same(self, stored: NameRecord) -> None:

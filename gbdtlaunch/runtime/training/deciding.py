@@ -53,7 +53,7 @@ class ValidationRows:
         def odds(job: Job, booster: xgboost.Booster, rows: Rows) -> Floats:
             """A histogram takes no negative value, and probabilities would round to 1."""
             margins = _predict(booster, rows, "margin")
-            return np.exp(margins.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN))
+            return np.asarray(np.exp(margins.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)))
 
         histogram, class_rows = self._histogram(odds)
         return fit_calibration(histogram.curve(), *class_rows)

@@ -72,10 +72,11 @@ class Wanted:
         if stream := next(filter(None, map(stream_name, data.sources)), None):
             cause = f"out-of-fold predictions read the table twice, and {stream} can be read once"
             raise Refused(cause, "--out", "Save the table as a file.")
-        if out is not None and names_folder(out := os.fspath(out)):
+        path = None if out is None else os.fspath(out)
+        if path is not None and names_folder(path):
             remedy = "End the name in .csv or .parquet."
-            raise Refused("out-of-fold predictions go into one file on this machine", out, remedy)
-        return cls(None if out is None else output_path(out), as_columns(carry), data, reading)
+            raise Refused("out-of-fold predictions go into one file on this machine", path, remedy)
+        return cls(None if path is None else output_path(path), as_columns(carry), data, reading)
 
     def check(self, fold: Dataset, cluster: ClusterSpec) -> None:
         """Refuse, before a search, what would otherwise be found only after it."""
@@ -129,7 +130,8 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
             folds = [Dataset.at(location, account) for location in saved.provenance.folds]
             data = with_template(wanted.recipe(folds[0], account), account, store=store)
             tables = wanted.files_of(data, scratch, account, data.sources)
-        shared = open_storage(folds[0].root, account, saved.cluster.kms_key).within("datasets")
+        root = folds[0].root or str(workspace.home())
+        shared = open_storage(root, account, saved.cluster.kms_key).within("datasets")
         with open_executor(wanted.reading, shared, scratch, tables) as executor:
             manifests = [fold.manifest for fold in folds]
             reader, portions = read_folds(tables, data, manifests, executor)

@@ -9,6 +9,7 @@ from gbdtlaunch.backends.sagemaker.serving.verification import first_difference
 from gbdtlaunch.common.bundle import Bundle
 from gbdtlaunch.models.loading import open_model
 from gbdtlaunch.models.serving import checks, handler
+from gbdtlaunch.runs.ending import open_store
 from tests.support import REPOSITORY
 
 MODELS = sorted(REPOSITORY.glob("tests/formats/4f1ee39/workspace/runs/*/model.ubj"))
@@ -16,7 +17,7 @@ MODELS = sorted(REPOSITORY.glob("tests/formats/4f1ee39/workspace/runs/*/model.ub
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.parent.name)
 def test_the_handlers_answers_pass_with_rounding_and_fail_when_one_percent_off(path):
-    predictor = open_model(path)
+    predictor = open_model(path, store=open_store())
     bundle = Bundle({checks.CHECKS_FILE: checks.record(predictor)})
     package = SimpleNamespace(predictor=predictor, bundle=bundle)
 

@@ -104,7 +104,7 @@ class Coordinator:
     def _finish(self, number: int, result: Message, model: Message | None) -> None:
         """Record an ended trial. Compare it again, as a better one may have ended meanwhile."""
         clock = {"launch": self._search.launch, "elapsed": time.monotonic() - self._began}
-        trial = self._running.pop(number) | result | clock
+        trial: Message = self._running.pop(number) | result | clock
         self._sampler.tell(number, trial["state"], trial["value"])
         content, history = self.kept.model, self.kept.history
         if model and self._is_best(number, trial["value"]):
