@@ -50,6 +50,8 @@ __all__ = [
 if TYPE_CHECKING:
     from .advisor.advice import Advice
     from .api.endpoints import Endpoint, deploy, undeploy
+    from .api.estimators.estimators import Classifier as Classifier
+    from .api.estimators.estimators import Regressor as Regressor
     from .api.evaluating import evaluate
     from .api.promoting import NamedModel, models, promote
     from .api.verbs import (
@@ -103,6 +105,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name in ("Classifier", "Regressor"):  # not in __all__, as `import *` must need no extra
+            return getattr(import_module(".api.estimators.estimators", __name__), name)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_HOMES.get(name, ".api.verbs"), __name__), name)

@@ -50,7 +50,18 @@ class Sparse(Protocol):
     def tocsr(self) -> Any: ...
 
 
-Source: TypeAlias = str | os.PathLike[str] | ArrowStream | Cursor | Sparse | tuple[Sparse, Any]
+class Dense(Protocol):
+    def __array__(self) -> Any: ...
+
+
+class Lazy(Protocol):
+    def collect_schema(self) -> Any: ...
+
+
+Matrix: TypeAlias = Dense | Sparse
+Source: TypeAlias = (
+    str | os.PathLike[str] | ArrowStream | Cursor | Lazy | Matrix | tuple[Matrix, Any]
+)
 Data: TypeAlias = Source | Sequence[Source] | Dataset
 Command: TypeAlias = Literal["train", "tune", "sweep"]
 Counts: TypeAlias = int | Sequence[int] | str

@@ -78,8 +78,8 @@ def shard(
 
     Args:
         data: Files, globs, folders or s3:// locations; a database's URL, or a cursor; a pandas or
-            polars DataFrame; any Arrow stream; a pair of a sparse matrix and its labels; or, with
-            `to`, a Dataset to upload. By default the config's.
+            polars DataFrame; a LazyFrame; any Arrow stream; `(X, y)`, where X is an array, a frame
+            or a sparse matrix; or, with `to`, a Dataset to upload. By default the config's.
         instances: Instance counts that the shard count must suit.
         yes: Allow a billed job on SageMaker, as `max_cost` does, or an Athena query.
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ..common.console import log
 from ..common.errors import Problem, did_you_mean, refuse
+from .arrays import is_array
 from .catalog import OPTIONS
 from .file import LOCAL_CONFIGS, read_layers
 from .hyperparameters import ALIASES, READERS
@@ -67,7 +68,8 @@ def gather(
         if section and value is not None:
             flags.setdefault(section, {})[OPTIONS[name].key if name in OPTIONS else name] = value
     data = flags.get("data", {})
-    if is_sparse(data.get("source")) and not isinstance(data.get("label", 0), str | int):
+    is_matrix = is_sparse(data.get("source")) or is_array(data.get("source"))
+    if is_matrix and not isinstance(data.get("label", 0), str | int):
         data["source"] = data["source"], data.pop("label")  # the labels themselves
     if "factor" in flags.get("cluster", {}):
         inherited.get("sweep", {}).pop("factors", None)

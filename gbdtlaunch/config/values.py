@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from .arrays import Arrays, is_array, is_lazy_frame, is_pair
 from .declaration import Accepts
 from .source_url import without_secrets
 
@@ -34,8 +35,8 @@ def is_cursor(value: object) -> bool:
 
 
 def _is_labelled(value: Any) -> bool:
-    is_pair = isinstance(value, tuple) and len(value) == 2
-    return is_pair and is_sparse(value[0]) and not is_sparse(value[1])
+    has_two = isinstance(value, tuple) and len(value) == 2
+    return is_pair(value) or (has_two and is_sparse(value[0]) and not is_sparse(value[1]))
 
 
 def _as_text(value: object) -> object:
@@ -43,15 +44,17 @@ def _as_text(value: object) -> object:
 
 
 def _as_table(value: object) -> object:
+    if is_array(value) or is_pair(value):
+        return Arrays(*value) if isinstance(value, tuple) else Arrays(value)
     if is_sparse(value) or _is_labelled(value):
         return SparseMatrix(*value) if isinstance(value, tuple) else SparseMatrix(value)
-    is_frame = hasattr(value, "__arrow_c_stream__")
+    is_frame = hasattr(value, "__arrow_c_stream__") or is_lazy_frame(value)
     if not (
-        is_frame or is_cursor(value) or isinstance(value, str | os.PathLike | SparseMatrix | None)
+        is_frame
+        or is_cursor(value)
+        or isinstance(value, str | os.PathLike | Arrays | SparseMatrix | None)
     ):
-        raise ValueError(
-            "it should be a path, a DataFrame or an Arrow stream, a cursor or (matrix, labels)"
-        )
+        raise ValueError("it should be a path, a DataFrame or an Arrow stream, a cursor or (X, y)")
     if isinstance(value, str) and not value.strip():  # as an unset shell variable is
         raise ValueError("it should name a table, and is empty; the current folder is '.'")
     return _as_text(without_secrets(value))

@@ -73,7 +73,9 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
     data, saved = spec.data, spec.provenance
     if saved is None:
         return data
-    if data.source == saved.location:
+    # A frame would compare cell by cell.
+    is_saved = isinstance(data.source, str) and data.source == saved.location
+    if is_saved:
         for location in [] if data.as_given() else _known_locations(saved):
             if is_dataset(location, account):
                 return data.model_copy(update={"source": location})
@@ -87,7 +89,7 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
         remedy = "Pass the same steps=, or --prepared if the rows have been through them."
         raise Refused(cause, saved.location, remedy)
     changes = {name: getattr(data, name) for name in data.model_fields_set}
-    if data.source == saved.location:
+    if is_saved:
         del changes["source"]
     recipe = dict(with_released_defaults(saved.recipe))
     for option in unused_options(DataSpec.model_validate(recipe | changes)):

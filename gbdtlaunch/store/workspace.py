@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from ..common.errors import Refused
@@ -17,13 +18,25 @@ _LAST_DATASET = "last-dataset"
 # Arrow and polars give the system's message for these errors, but not always their errno.
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+_elsewhere = ContextVar[Path | None]("workspace", default=None)
+
 
 def absolute(path: str | Path) -> Path:
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's fails on ~nobody)
 
 
 def home() -> Path:
-    return absolute(os.environ.get("GBDTLAUNCH_HOME") or ".gbdtlaunch")
+    return absolute(_elsewhere.get() or os.environ.get("GBDTLAUNCH_HOME") or ".gbdtlaunch")
+
+
+@contextmanager
+def at(folder: Path) -> Iterator[None]:
+    """Within the block, and only in this thread, the workspace is that folder."""
+    token = _elsewhere.set(folder)
+    try:
+        yield
+    finally:
+        _elsewhere.reset(token)
 
 
 @contextmanager

@@ -13,10 +13,12 @@ from ...common import machine, text
 from ...common.aws import Account
 from ...common.console import announce
 from ...common.errors import Refused
+from ...config.arrays import Arrays
 from ...config.spec import Spec
 from ...config.values import SparseMatrix
 from ...data.datasets.dataset import Dataset, is_dataset
 from ...data.readers.formats.frames import as_stream
+from ...data.readers.formats.pairs import joined
 from ...data.sources.files import File, content_of
 from ...data.sources.frames import is_frame
 from ...data.sources.resolver import SourceResolver, source_of
@@ -146,7 +148,7 @@ def _blocks(table: Any) -> Iterator[Any]:
         elif labels is not None:
             yield from _blocks(pa.table({"label": np.ravel(labels)}))
         return
-    rows = as_stream(table).read_all()
+    rows = (joined(table) if isinstance(table, Arrays) else as_stream(table)).read_all()
     for start in range(0, len(rows), _HASHED_ROWS):
         columns = [
             pa.concat_arrays(each.chunks) for each in rows.slice(start, _HASHED_ROWS).columns

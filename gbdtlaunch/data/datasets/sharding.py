@@ -12,6 +12,7 @@ from ...common.aws import Account
 from ...common.console import announce, log
 from ...common.errors import Refused
 from ...common.executor import Executor, Threads
+from ...config.arrays import Arrays
 from ...config.spec import DataSpec, ShardFormatName
 from ...store import Stage, Storage, workspace
 from ..sources.files import Channel, File
@@ -62,6 +63,10 @@ def make_datasets(
     rows. `formats` are the shard formats that the job can read.
     """
     spec = without_unused_options(spec)
+    if any(isinstance(each, Arrays) for each in spec.sources):
+        from ..readers.formats.pairs import with_label  # loads numpy and Arrow
+
+        spec = with_label(spec)
     counts.hold_out_option(spec, folds)
     counts.check_divides(spec.shards, instances)
     root.within("datasets").check_reachable()

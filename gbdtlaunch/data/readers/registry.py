@@ -7,12 +7,13 @@ from pathlib import Path
 from ...common.errors import Refused
 from ...common.executor import Shared
 from ...common.text import listed
+from ...config.arrays import Arrays, is_lazy_frame
 from ...config.spec import DataSpec
 from ...config.values import SparseMatrix
 from ..sources.files import Content, File, Messages, content_of
 from . import text_encoding, unpacking
 from .base import Expected, Reader
-from .formats import frames, jsonl, libsvm, matrices, messages, parquet
+from .formats import frames, jsonl, libsvm, matrices, messages, pairs, parquet
 from .formats.delimited.reader import open_delimited
 from .formats.staged import StagedReader, chunks_of
 
@@ -50,6 +51,13 @@ def open_file(
 def _open(file: File, spec: DataSpec, shared: Shared, expected: Expected, download: bool) -> Opened:
     if isinstance(file.table, SparseMatrix):
         return Opened(file, matrices.open_matrix(file.table, file.name, shared))
+    if isinstance(file.table, Arrays):
+        stream = pairs.joined(file.table, spec.label)
+        return Opened(file, frames.open_frame(stream, file.name, shared))
+    if is_lazy_frame(file.table):
+        from .formats.lazy_frames import open_lazy_frame  # loads polars
+
+        return Opened(file, open_lazy_frame(file.table, file.name, shared))
     if file.table is not None:
         return Opened(file, frames.open_frame(file.table, file.name, shared))
     if file.fetch:

@@ -16,6 +16,7 @@ from ...data.preprocess.features import FeatureEncoder, FeatureReader, Features,
 from ...data.preprocess.labels import Labels, class_numbers
 from ...data.preprocess.steps.prepared import check_has_made_columns, check_prepared
 from ...data.readers.arrays import Array
+from ...data.readers.formats.pairs import named_as_in_training
 from ...data.sources.files import File
 from ..description import Description
 from ..evaluation.drift import TableSample
@@ -62,6 +63,9 @@ class Results:
     def open(self, files: list[File], spec: DataSpec, executor: Executor) -> FeatureReader:
         about, tables = self.predictor.about, self.predictor.encoder.id_tables
         check_prepared(about.encoding, spec)
+        schema = about.encoding
+        required = [each.name for each in schema.required]
+        files = [named_as_in_training(f, schema.label, schema.columns, required) for f in files]
         open_reader: type[FeatureReader] = FeatureReader
         if spec.steps:
             from ...data.preprocess.steps.predicting import SteppedReader  # loads polars

@@ -1,7 +1,6 @@
 """DataFrames, Arrow streams and Arrow files."""
 
 import json
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from ....common.errors import Refused
 from ....common.executor import Shared
+from ....config.arrays import Arrays, is_instance, is_pair
 from ...sources.files import Content
 from ...sources.sql.types import with_plain_types
 from ..arrow_types import UNREADABLE, UNTYPED
@@ -18,26 +18,23 @@ FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 
 
 def is_pandas(table: object) -> bool:
-    return _is_frame_of("pandas", table)
+    return is_instance(table, "pandas.DataFrame")
 
 
 def index_of(tables: Sequence[Any]) -> Any:
     """The index of the rows, if they all came in pandas frames."""
+    tables = tables[:1] if is_pair(tables) else tables
+    tables = [each.features if isinstance(each, Arrays) else each for each in tables]
     if not (tables and all(map(is_pandas, tables))):
         return None
     first, *others = (frame.index for frame in tables)
     return first.append(others) if others else first.copy()
 
 
-def _is_frame_of(library: str, table: object) -> bool:
-    module = sys.modules.get(library)  # without importing it
-    return module is not None and isinstance(table, module.DataFrame)
-
-
 def as_stream(table: Any) -> Any:
     if is_pandas(table):
         table = _from_pandas(table)
-    elif _is_frame_of("polars", table):
+    elif is_instance(table, "polars.DataFrame"):
         table = _by_column([(each.name, each) for each in table.get_columns()], _from_polars)
     return pa.RecordBatchReader.from_stream(table)
 

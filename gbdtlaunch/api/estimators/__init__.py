@@ -1,0 +1,1 @@
+"""scikit-learn estimators. Only this package imports scikit-learn."""
