@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import math
 import os
 import shutil
 import signal
@@ -232,9 +233,10 @@ def test_a_listing_takes_a_few_requests_however_many_runs_there_are(
     run = gbdtlaunch.train(table, to=minio.root, rounds=2)
     copy_run(minio, run.id, count - 1)
     move()
+    pages = math.ceil(len(minio.keys("runs/")) / 1000)
     requests.clear()
     runs = listing(to=minio.root)["runs"]
-    assert requests.total() <= 6
+    assert requests.total() == pages + 4  # two for the index, and the studies and the endpoints
     assert len({each["run"] for each in runs}) == count
     assert {each["state"] for each in runs} == {"completed"}
 
