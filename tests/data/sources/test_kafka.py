@@ -335,7 +335,7 @@ def test_a_chain_of_runs_learns_each_message_once(broker, topic, workspace):
 
     shutil.rmtree(workspace / "datasets")  # a run knows its offsets without its Dataset
     write(json.dumps({"data": {"source": topic, "since": "@live"}}), "next.yaml")
-    id = cli_json("train", "--config", "next.yaml", "--from", "@live", "--rounds", 2)["id"]
+    id = cli_json("train", "--config", "next.yaml", "--from", "@live", "--rounds", 2)["run"]
     second = gbdtlaunch.Run(id)
     assert sorted(read_by(second)) == list(range(40, 80))
 
