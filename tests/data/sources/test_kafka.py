@@ -322,7 +322,7 @@ def test_a_missing_client_names_its_extra(topic, monkeypatch):
 @pytest.mark.slow
 def test_a_chain_of_runs_learns_each_message_once(broker, topic, workspace):
     def read_by(run):
-        return numbers(gbdtlaunch.Dataset(run.to_dict()["dataset"]))
+        return ranges(gbdtlaunch.Dataset(run.to_dict()["dataset"]))
 
     broker.send(rows(0, 40))
     options = {"label": "y", "rounds": 2, "name": "first"}
@@ -337,14 +337,14 @@ def test_a_chain_of_runs_learns_each_message_once(broker, topic, workspace):
     write(json.dumps({"data": {"source": topic, "since": "@live"}}), "next.yaml")
     id = cli_json("train", "--config", "next.yaml", "--from", "@live", "--rounds", 2)["run"]
     second = gbdtlaunch.Run(id)
-    assert sorted(read_by(second)) == list(range(40, 80))
+    assert read_by(second) == [(1, 0, 40)]
 
     broker.send(rows(80, 100), 2)
     assert gbdtlaunch.predict(second, topic, since=second).rows == 20
     assert gbdtlaunch.evaluate(second, topic, since=second, against=first).rows == 20
     shutil.rmtree(workspace / "datasets")
     assert gbdtlaunch.replay(second).to_dict()["dataset"] == second.to_dict()["dataset"]
-    assert sorted(read_by(gbdtlaunch.replay(second, topic))) == list(range(40, 100))
+    assert read_by(gbdtlaunch.replay(second, topic)) == [(1, 0, 40), (2, 0, 20)]
 
 
 @pytest.mark.slow
