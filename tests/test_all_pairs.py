@@ -3,7 +3,9 @@
 A new feature joins by adding a factor or a level to FACTORS, and any refusals to REFUSALS.
 """
 
+import io
 import random
+from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import product
 from pathlib import Path
@@ -21,7 +23,9 @@ from gbdtlaunch.models.predicting.predictor import Predictor
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.shards.reading import read_shard
+from tests import iceberg_tables
 from tests.handler import IMAGE, handler
+from tests.kafka_broker import Broker
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
 from tests.support import refusal
 
@@ -93,6 +97,7 @@ FACTORS = {
         "uniform experts": {"experts": 2, "gate": "uniform"},
     },
     "format": {"csv": {"shard_format": "csv"}, "binary": {"shard_format": "binary"}},
+    "source": {"parquet": {}, "iceberg": {}, "kafka": {}},
     "tuning": {
         "untuned": {},
         # Both choices are tried whichever worker is quicker, so the search does not depend on time.
@@ -216,10 +221,33 @@ def prepare(case):
     }
 
 
-def fit(options, instances):
+@pytest.fixture
+def source(case, monkeypatch):
+    """The DATA that gives the training table, in two splits unless it is a file."""
+    table = TABLES["train"]
+    halves = table[: ROWS // 2], table[ROWS // 2 :]
+    if case["source"] == "iceberg":
+        with iceberg_tables.new_table(monkeypatch, table.schema) as stored:
+            for half in halves:
+                stored.append(half)
+            stored.update_schema().move_first("colour").commit()  # so its files are projected
+        yield iceberg_tables.URL
+    elif case["source"] == "kafka":
+        with closing(Broker()) as broker:
+            topic = broker.create()
+            for partition, half in enumerate(halves):
+                with pa.ipc.new_stream(sink := io.BytesIO(), half.schema) as writer:
+                    writer.write_table(half, max_chunksize=50)
+                broker.send([sink.getvalue()], partition)
+            yield topic
+    else:
+        yield "train.parquet"
+
+
+def fit(source, options, instances):
     if "trials" in options:
-        return gbdtlaunch.tune("train.parquet", instances=instances, **options).best
-    return gbdtlaunch.train("train.parquet", instances=instances, **options)
+        return gbdtlaunch.tune(source, instances=instances, **options).best
+    return gbdtlaunch.train(source, instances=instances, **options)
 
 
 def rows_of(run, channel):
@@ -282,10 +310,12 @@ def exported_handler():
         for n, case in enumerate(RUNNING + REPEATS)
     ],
 )
-def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler, workspace):
+def test_a_case_gives_one_model_and_reports_its_true_loss(
+    case, source, exported_handler, workspace
+):
     options = prepare(case)
     steps = options.get("steps", [])
-    run = fit(options, instances=1)
+    run = fit(source, options, instances=1)
 
     # After folds, the final model has no validation rows.
     channel = "train" if case["tuning"] == "folds" else "validation"
@@ -315,9 +345,9 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
     # Cox's rows cannot be divided, so only a search's trials can go to two workers.
     divides_trials = case["tuning"] != "untuned" and case["division"] == "replicated"
     if case["objective"] == "cox" and not divides_trials:
-        assert "survival:cox" in str(refusal(fit, options, instances=2))
+        assert "survival:cox" in str(refusal(fit, source, options, instances=2))
         return
-    on_two, retried = (fit(options | {"name": "nightly"}, instances=2) for _ in range(2))
+    on_two, retried = (fit(source, options | {"name": "nightly"}, instances=2) for _ in range(2))
     assert retried.id == on_two.id
     assert_same_answers(gbdtlaunch.predict(on_two, table, steps=steps).to_dicts(), answers)
     assert on_two.metrics == pytest.approx(run.metrics, rel=1e-4)
@@ -325,10 +355,10 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(case, exported_handler
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", REFUSING, ids=name_of)
-def test_a_case_that_cannot_work_is_refused_before_a_run_starts(case, workspace):
+def test_a_case_that_cannot_work_is_refused_before_a_run_starts(case, source, workspace):
     options = prepare(case)
     runs = set(workspace.glob("runs/*"))
-    message = str(refusal(fit, options, instances=2))
+    message = str(refusal(fit, source, options, instances=2))
     assert any(REFUSED[pair] in message for pair in pairs_in(case) & REFUSED.keys()), message
     assert set(workspace.glob("runs/*")) == runs
 
