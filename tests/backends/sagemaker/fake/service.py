@@ -247,11 +247,18 @@ def _handler(fake):
             self.end_headers()
             self.wfile.write(content)
 
+        do_GET = do_POST
+
         def _read(self):
-            """InvokeEndpoint is a REST call. The others name their operation in a header."""
-            body = self.rfile.read(int(self.headers["Content-Length"]))
+            """Athena's calls and InvokeEndpoint are REST. The others are named in a header."""
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
             if target := self.headers["X-Amz-Target"]:
                 return target.rpartition(".")[2], json.loads(body)
+            if self.path == "/query-executions":
+                return "StartQueryExecution", json.loads(body)
+            if self.path.startswith("/query-executions/"):
+                verb = "Stop" if self.path.endswith("/stop") else "Get"
+                return f"{verb}QueryExecution", {"QueryExecutionId": self.path.split("/")[2]}
             kinds = {"ContentType": self.headers["Content-Type"], "Accept": self.headers["Accept"]}
             name = self.path.split("/")[2]
             return "InvokeEndpoint", {"EndpointName": name, "Body": body, **kinds}
