@@ -32,6 +32,8 @@ ONLY_PARSED = {
     r"^gbdtlaunch .*--config": "needs Fashion-MNIST",
     r"sagemaker\.create_transform_job": "the simulated SageMaker has no transform jobs",
     r"\.to_sagemaker\(": "needs the SageMaker SDK, as `make test-sdk` has",
+    r"postgresql://|athena://": "needs a database, as tests/data/sources has",
+    r"odps\.get_table": "needs MaxCompute",
     r"shap\.plots": "needs shap",
 }
 # These commands get --dry-run. The README's sweep is then also run, on fewer workers.

@@ -156,7 +156,6 @@ def test_a_numeric_that_is_not_a_number_is_missing(postgres_server):
     assert row["b"] is None
 
 
-@pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")
 def test_a_url_a_cursor_a_stream_and_a_file_give_the_same_shards(shop):
     price = [round(n % 7 + n / 1000, 3) for n in range(1, 401)]
     table = {"label": [int(each >= 4) for each in price], "price": price}

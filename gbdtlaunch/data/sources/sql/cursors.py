@@ -1,5 +1,6 @@
 """The rows of a cursor: as Arrow if its driver has that, and otherwise from Python's values."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +18,9 @@ def result_of(cursor: Any, scratch: Path) -> Any:
     """A RecordBatchReader."""
     for method in ("to_arrow_reader", "fetch_record_batch"):  # DuckDB's name, and ADBC's
         if hasattr(cursor, method):
-            return getattr(cursor, method)()
+            with warnings.catch_warnings():  # DuckDB would rather not be used as a cursor
+                warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+                return getattr(cursor, method)()
     return _from_values(cursor, new_path(scratch))
 
 
