@@ -5,6 +5,7 @@ import pwd
 import secrets
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -53,6 +54,13 @@ def _programs() -> Path:
     return Path(initdb).resolve().parent
 
 
+def _within_reach(programs: Path, folder: str) -> Path:
+    """A copy of an installation that other users cannot enter, as in a checkout under /root."""
+    if all(each.stat().st_mode & stat.S_IXOTH for each in programs.parents):
+        return programs
+    return shutil.copytree(programs.parent, Path(folder, "programs"), symlinks=True) / "bin"
+
+
 @contextmanager
 def serving() -> Iterator[Database]:
     """Run a server until the block ends. It will not run as root, so root lends it `nobody`."""
@@ -61,17 +69,30 @@ def serving() -> Iterator[Database]:
     # Not under pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="gbdtlaunch-postgres-") as folder:
         how: dict[str, Any] = {"cwd": folder, "env": {"LC_ALL": "C"}, "stdout": subprocess.DEVNULL}
+        programs = _programs()
         if os.geteuid() == 0:
+            programs = _within_reach(programs, folder)
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             how |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         Path(folder, "password").write_text(PASSWORD)
         Path(folder, "password").chmod(0o644)
-        create = ["-D", "data", "-U", "owner", "--pwfile=password", "-A", "md5", "-E", "UTF8", "-N"]
-        subprocess.run([_programs() / "initdb", *create], check=True, **how)
+        create = [
+            "-D",
+            "data",
+            "-U",
+            "owner",
+            "--pwfile=password",
+            "-A",
+            "password",
+            "-E",
+            "UTF8",
+            "-N",
+        ]
+        subprocess.run([programs / "initdb", *create], check=True, **how)
         database = Database(free_port("127.0.0.1"))
         listen = ["-D", "data", "-h", "127.0.0.1", "-p", str(database.port), "-k", "", "-F"]
-        server = subprocess.Popen([_programs() / "postgres", *listen], stderr=how["stdout"], **how)
+        server = subprocess.Popen([programs / "postgres", *listen], stderr=how["stdout"], **how)
 
         def is_up() -> bool:
             assert server.poll() is None, "PostgreSQL did not start"

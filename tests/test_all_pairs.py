@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from itertools import product
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -97,7 +98,7 @@ FACTORS = {
         "uniform experts": {"experts": 2, "gate": "uniform"},
     },
     "format": {"csv": {"shard_format": "csv"}, "binary": {"shard_format": "binary"}},
-    "source": {"parquet": {}, "iceberg": {}, "kafka": {}},
+    "source": {"parquet": {}, "iceberg": {}, "kafka": {}, "cursor": {}},
     "tuning": {
         "untuned": {},
         # Both choices are tried whichever worker is quicker, so the search does not depend on time.
@@ -223,7 +224,7 @@ def prepare(case):
 
 @pytest.fixture
 def source(case, monkeypatch):
-    """The DATA that gives the training table, in two splits unless it is a file."""
+    """The DATA that gives the training table, in two splits if its kind has several."""
     table = TABLES["train"]
     halves = table[: ROWS // 2], table[ROWS // 2 :]
     if case["source"] == "iceberg":
@@ -240,11 +241,15 @@ def source(case, monkeypatch):
                     writer.write_table(half, max_chunksize=50)
                 broker.send([sink.getvalue()], partition)
             yield topic
+    elif case["source"] == "cursor":
+        with duckdb.connect() as connection:
+            yield lambda: connection.execute("FROM 'train.parquet'")  # a cursor is read once
     else:
         yield "train.parquet"
 
 
 def fit(source, options, instances):
+    source = source() if callable(source) else source
     if "trials" in options:
         return gbdtlaunch.tune(source, instances=instances, **options).best
     return gbdtlaunch.train(source, instances=instances, **options)

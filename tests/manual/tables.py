@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import scipy.sparse
@@ -76,6 +75,3 @@ def write_tables(folder: Path):
     clicks().to_parquet(folder / "clicks.parquet")
     (folder / "clicks.libsvm").write_text(_libsvm(*sparse_rows()))
     (folder / "tomorrow.libsvm").write_text(_libsvm(*sparse_rows(seed=1)))
-    with duckdb.connect(folder / "shop.duckdb") as shop:
-        orders = unlabelled.assign(year=2022 + data.index % 3, returned=data["label"] == "left")
-        shop.from_df(orders).create("orders")
