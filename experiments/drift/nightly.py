@@ -26,7 +26,7 @@ def between(log: pl.DataFrame, first: date, end: date) -> pl.DataFrame:
 
 
 def models(log: pl.DataFrame, today: date) -> dict[str, gbdtlaunch.Run]:
-    """The last is the recipe of the manual's next-day page."""
+    """The last adds a week's rounds to a model of all the earlier days."""
     history, older = between(log, today - HISTORY, today), between(log, date.min, today - WEEK)
     stopped = {"rounds": 300, "params": {"eta": 0.1, "early_stopping_rounds": 20}}
     base = gbdtlaunch.train(older, drop="scheduled", **IDS, **BY_TIME, **stopped)

@@ -1,9 +1,7 @@
-"""The recipe from an event log to the next day's scores runs, as does the script beside it."""
+"""The manual's nightly loop ships good models, and no others."""
 
-import os
-import runpy
-import subprocess
-import sys
+import shutil
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -11,41 +9,60 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import gbdtlaunch
+from experiments.next_day import nightly
+from experiments.tables.flight_log import write_log
 from tests.support import REPOSITORY
 
-FOLDER = REPOSITORY / "experiments/next_day"
+FLIPPED = (1 - pl.col("late")).alias("late")
+
+
+def flights(rows=9 * 480):
+    random = np.random.default_rng(0)
+    numbers = random.integers(20, size=rows)
+    return pl.DataFrame(
+        {
+            "scheduled": np.datetime64("2013-01-01", "ms") + np.arange(rows) * 180_000,
+            "flight": [f"UA{number}" for number in numbers],
+            "plane": [f"N{number}" for number in random.integers(20, size=rows)],
+            "origin": random.choice(["EWR", "JFK"], rows),
+            "miles": random.integers(1, 4, rows) * 500,
+            "late": (random.random(rows) < np.where(numbers % 2, 0.9, 0.1)).astype(int),
+        }
+    )
+
+
+def rewrite(path, change):
+    pl.read_csv(path).with_columns(change).write_csv(path)
+
+
+def test_the_manual_shows_the_script():
+    assert Path(nightly.__file__).read_text() in (REPOSITORY / "docs/next-day.md").read_text()
 
 
 @pytest.mark.slow
-def test_both_learn_what_only_the_id_tells():
-    random, rows = np.random.default_rng(0), np.arange(3000)
-    flights = random.integers(100, size=3000)
-    log = pl.DataFrame(
-        {
-            "scheduled": np.datetime64("2013-01-01", "ms") + rows * 600_000,
-            "hour": rows // 6 % 24,
-            "flight": [f"UA{number}" for number in flights],
-            "plane": [f"N{number}" for number in random.integers(200, size=3000)],
-            **{name: random.choice(["A", "B"], 3000) for name in ("carrier", "origin", "dest")},
-            "miles": random.integers(100, 3000, 3000),
-            "late": (random.random(3000) < np.where(flights % 2, 0.9, 0.1)).astype(int),
-        }
-    )
-    for name, part in {
-        "history": log[:2400],
-        "last-week": log[2400:2700],
-        "today": log[2700:],
-    }.items():
-        part.write_csv(f"{name}.csv")
+def test_wrong_days_are_not_trained_on_and_a_bad_model_is_not_promoted(monkeypatch, tmp_path):
+    write_log(flights(), Path.cwd(), date(2013, 1, 5))
+    monkeypatch.setattr(nightly, "MARGIN", 0.1)  # for days of few rows
+    store = str(tmp_path / "store")
 
-    def check_scores():
-        scores = pl.read_csv("scores.csv")
-        assert scores["flight"].equals(log["flight"][2700:])
-        assert roc_auc_score(log["late"][2700:], scores["probability_1"]) > 0.8
-        Path("scores.csv").unlink()
+    def night(day):
+        """The exit status, and the version that scored the day."""
+        monkeypatch.setenv("GBDTLAUNCH_HOME", str(tmp_path / "home"))
+        status = nightly.night(date(2013, 1, day), store)
+        shutil.rmtree(tmp_path / "home")
+        truth, scores = (pl.read_csv(f"{each}/2013-01-0{day}.csv") for each in ("landed", "scores"))
+        assert roc_auc_score(truth["late"], scores["probability_1"]) > 0.8
+        return status, gbdtlaunch.models(to=store)[0].version
 
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["sh", FOLDER / "recipe.sh"], check=True, env=os.environ | path)
-    check_scores()
-    runpy.run_path(str(FOLDER / "peer.py"))
-    check_scores()
+    assert night(5) == night(5) == (0, 1)  # the second is a retry
+    rewrite("landed/2013-01-05.csv", pl.col("miles") * 1609)
+    assert night(6) == (3, 1)
+    rewrite("landed/2013-01-06.csv", FLIPPED)
+    assert night(7) == (3, 1)
+    assert night(8) == (0, 2)
+    accepted = sorted(Path("accepted").iterdir())
+    assert [int(day.stem[-2:]) for day in accepted] == [1, 2, 3, 4, 7]
+    for day in accepted:
+        rewrite(day, FLIPPED)
+    assert night(9) == (3, 2)

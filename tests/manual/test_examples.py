@@ -94,7 +94,7 @@ class Reader:
             r"s3://BUCKET/datasets/ID": self._upload,
             r"s3://BUCKET": lambda: self._aws.root,
             r"tcp://\S+": lambda: self._fixture("scheduler"),
-            r"\b(RUN|BASE|FRESH)\b": lambda: self._names["run"].id,
+            r"\bRUN\b": lambda: self._names["run"].id,
         }
         for pattern, value in placeholders.items():
             if re.search(pattern, text):
