@@ -118,7 +118,7 @@ def make_table(task):
 
 
 class ResumeEachRound(xgboost.callback.TrainingCallback):
-    """Before 3.3, XGBoost draws a round's columns from its seed only in a booster's first round."""
+    """Before 3.3, our rounds draw the columns that a new booster would, if all weigh the same."""
 
     def after_iteration(self, model, epoch, evals_log):
         model.reset()
@@ -153,7 +153,7 @@ class Comparison:
         names = plan.params.keys() & {"objective", "eval_metric", "num_class"}
         return model, losses[model.num_boosted_rounds() - 1], {n: plan.params[n] for n in names}
 
-    def plain(self, params, callbacks=None):
+    def plain(self, params, columns_by_round=False):
         step = 0.7 if params["objective"] == "count:poisson" else 0
         params = KEPT_DEFAULTS | {"max_delta_step": step} | params
         rounds, patience = params.pop("num_round", ROUNDS), params.pop("early_stopping_rounds", 0)
@@ -161,7 +161,11 @@ class Comparison:
             params["interaction_constraints"] = json.dumps(params["interaction_constraints"])
         history, evals = {}, [(self.validation, "validation")]
         options = {"evals": evals, "evals_result": history, "verbose_eval": False}
-        options["callbacks"] = callbacks
+        weights = []
+        if columns_by_round and any(name.startswith("colsample") for name in params):
+            options["callbacks"] = [ResumeEachRound()]
+            weights = [1] * self.train.num_col() if machine.xgboost_version() < (3, 3) else []
+        self.train.set_info(feature_weights=np.array(weights, np.float32))
         model = xgboost.train(
             params, self.train, rounds, early_stopping_rounds=patience or None, **options
         )
@@ -209,8 +213,7 @@ def check_equal(comparison, params, tolerance=1e-5):
     if "subsample" in params:
         margins, plain_loss = comparison.plain_on_our_samples(params)
     else:
-        samples_columns = any(name.startswith("colsample") for name in params)
-        plain, plain_loss = comparison.plain(params, [ResumeEachRound()] if samples_columns else [])
+        plain, plain_loss = comparison.plain(params, columns_by_round=True)
         margins = comparison.margins(plain)
     if comparison.task == "ranking":  # XGBoost's metrics break ties by the order of the rows
         tolerance = 0.01

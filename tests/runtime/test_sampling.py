@@ -21,6 +21,7 @@ from gbdtlaunch.runtime.training.registry import TRAINERS
 from gbdtlaunch.runtime.training.row_sample import RowSample, ShardSpan
 from gbdtlaunch.runtime.training.trainers import Trainer
 from tests.sparse import as_csr, as_libsvm
+from tests.support import slow_except
 
 ROWS = 1200
 RANDOM = np.random.default_rng(0)
@@ -52,6 +53,7 @@ CASES = {
     "absolute": ("regression", {"objective": "reg:absoluteerror"}, {}),
     "quantiles": ("regression weighted", QUANTILES, {}),
     "dart": ("binary", DART, {}),
+    "vector leaves": ("multiclass", {"multi_strategy": "multi_output_tree"}, {}),
     "forest": ("multiclass", FOREST, {}),
     "forest of vectors": ("multiclass", FOREST | {"multi_strategy": "multi_output_tree"}, {}),
     "forest of quantiles": ("regression", FOREST | QUANTILES, {}),
@@ -126,7 +128,9 @@ def assert_same(found, expected):
         assert found.history[name] == pytest.approx(scores, rel=1e-5)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", slow_except(CASES, "plain", "ndcg", "absolute", "sparse", "forest", "experts")
+)
 def test_three_workers_that_resume_as_two_give_the_model_of_one(datasets, case):
     table, params, options = CASES[case]
     one, two, three = (
@@ -179,6 +183,21 @@ def test_a_sampled_trial_leaves_the_matrices_as_they_were(datasets, table, param
     first, second = (job_for(datasets(table), each) for each in (SAMPLED | params, {}))
     model_of(first, shared := load(first, 0))
     assert model_of(second, shared) == model_of(second, load(second, 0))
+
+
+@pytest.mark.parametrize(
+    ("table", "params"),
+    [
+        ("ranking weighted", {"ndcg_exp_gain": False, "lambdarank_num_pair_per_sample": 2}),
+        ("ranking", FOREST | {"objective": "rank:pairwise", "lambdarank_normalization": False}),
+        ("regression sparse", {"objective": "reg:pseudohubererror", "huber_slope": 3, "eta": 0.7}),
+    ],
+    ids=["ndcg", "forest", "sparse"],
+)
+def test_a_sample_that_keeps_every_row_gives_the_unsampled_model(datasets, table, params):
+    job = job_for(datasets(table), params)
+    sampled = replace(job, params=job.params | {"subsample": 1 - 1e-9})
+    assert_same(trained(sampled, 4), trained(job, 4))
 
 
 def test_each_seed_round_tree_shard_and_copy_has_an_independent_sample():

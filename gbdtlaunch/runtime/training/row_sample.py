@@ -46,13 +46,14 @@ class RowSample:
         self, model: xgboost.Booster, train: xgboost.DMatrix, iteration: int, tree: int = 0
     ) -> Iterator[None]:
         """Hide the other rows from `model`, and restore them for the metrics afterwards."""
-        kept = self.kept(iteration, tree)
-        if objective_of(self._params).task == "ranking":
+        kept, objective = self.kept(iteration, tree), objective_of(self._params)
+        if objective.task == "ranking":
             field, whole = "label", train.get_label()
             sampled = whole * _by_query(kept, train)
             # The objective keeps each query's ideal DCG from the first labels that it sees.
-            own = self._params["objective"]
-            rebuild(model, "objective", own, "rank:map" if own == "rank:ndcg" else "rank:ndcg")
+            other = "rank:map" if objective.name == "rank:ndcg" else "rank:ndcg"
+            names = self._params.keys() & {"objective", *objective.parameters}
+            rebuild(model, {"objective": other}, {name: self._params[name] for name in names})
         else:
             field, whole = "weight", train.get_weight()
             sampled = whole * kept if len(whole) else kept.astype(np.float32)

@@ -16,7 +16,7 @@ from ..util.hashing import derived_seed
 from .boosting import Boosting, Margins, Matrices, boosting_for
 from .evaluation import without_features
 from .row_sample import RowSample, ShardSpan
-from .seeds import restart_sampler
+from .seeds import RoundSeeder, draw_columns_by_round
 
 # Valid under every link. A base margin takes its place, but XGBoost would estimate a missing one.
 _ANY_INTERCEPT = {"base_score": 0.5}
@@ -31,6 +31,7 @@ def sampled_boosting_for(
 ) -> Boosting:
     """Like `boosting_for`, for a job that samples rows or columns."""
     sample = None
+    draw_columns_by_round(matrices["train"], job)
     if samples_by_identity(job.params):
         sample, params = RowSample(job.params, spans), params | {"subsample": 1}
         model.set_param("subsample", 1)
@@ -39,7 +40,8 @@ def sampled_boosting_for(
         if params.get("num_parallel_tree", 1) > 1:
             return ForestBoosting(job, model, params, matrices, sample)
     whole = boosting_for(job, model, params, matrices)
-    return SampledBoosting(whole, model, params, matrices["train"], sample)
+    seeder = RoundSeeder(model, params, job)
+    return SampledBoosting(whole, model, matrices["train"], sample, seeder)
 
 
 def _bin_all_rows(params: dict[str, Any], train: xgboost.DMatrix) -> None:
@@ -55,19 +57,16 @@ class SampledBoosting:
         self,
         whole: Boosting,
         model: xgboost.Booster,
-        params: dict[str, Any],
         train: xgboost.DMatrix,
         sample: RowSample | None,
+        seeder: RoundSeeder,
     ) -> None:
         self.scorer, self.scored = whole.scorer, whole.scored
-        self._whole, self._model, self._params = whole, model, params
+        self._whole, self._model, self._seeder = whole, model, seeder
         self._train, self._sample = train, sample
 
     def update(self, iteration: int) -> None:
-        restart_sampler(self._model, self._params)
-        if self._params.get("booster") == "dart":
-            # Where we compute the gradients, trees are dropped before XGBoost seeds the round.
-            self._model.set_param("seed", derived_seed(self._params.get("seed", 0), iteration))
+        self._seeder.start(iteration)
         if self._sample:
             with self._sample.applied(self._model, self._train, iteration):
                 self._whole.update(iteration)

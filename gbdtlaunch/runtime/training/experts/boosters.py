@@ -9,12 +9,12 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from ...job import Job
+from ...job import Job, is_sampled
 from ...model_file.grafting import extract_expert, graft
 from ...util.hashing import derived_seed
 from ..collective import Caller, allgather_bytes, merge_disjoint, sum_over_workers
 from ..evaluation import Evaluator, for_booster
-from ..seeds import restart_sampler
+from ..seeds import RoundSeeder, draw_columns_by_round
 from .loading import AllRows, ExpertData, RoutedChannel
 
 _ROOT_MEAN_SQUARES = ("rmse", "rmsle")
@@ -40,12 +40,16 @@ class ExpertBoosters:
         self._params, self._metrics = params, list[str](params["eval_metric"])
         fresh = {"base_score": data.base_score} | params
         self._boosters: dict[int, xgboost.Booster] = {}
-        for expert in data.channels["train"].matrices:
+        self._seeders: dict[int, RoundSeeder] = {}
+        for expert, train in data.channels["train"].matrices.items():
             cached = [c.matrices[expert] for c in data.channels.values() if expert in c.matrices]
             seed = derived_seed(params.get("seed", 0), expert)  # so that each draws its own samples
             own = (params if resumed else fresh) | {"seed": seed}
             start = extract_expert(resumed, expert) if resumed else None
             self._boosters[expert] = xgboost.Booster(for_booster(own), cached, start)
+            if is_sampled(params):
+                draw_columns_by_round(train, job)
+                self._seeders[expert] = RoundSeeder(self._boosters[expert], own, job)
         self._scorers = {
             name: _MarginScorer(fresh, channel.all_rows, data.outputs)
             for name, channel in data.channels.items()
@@ -54,7 +58,8 @@ class ExpertBoosters:
 
     def update(self, iteration: int) -> None:
         for expert, booster in self._boosters.items():
-            restart_sampler(booster, self._params)
+            if seeder := self._seeders.get(expert):
+                seeder.start(iteration)
             booster.update(self._data.channels["train"].matrices[expert], iteration)
 
     def evaluate(self) -> dict[str, float]:
