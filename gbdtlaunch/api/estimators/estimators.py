@@ -63,7 +63,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return found / (found.sum() or 1)
 
     def _check_fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        vars(self).pop("model_", None)  # if this fit fails, the last model must not answer for it
+        self.__dict__.pop("model_", None)  # if this fit fails, the last model must not answer
         X = self._check_features(X, reset=True)
         if y is None:
             cause = "fit requires y to be passed, but the target y is None"
