@@ -40,6 +40,11 @@ def rewrite_size(batch):
     return batch.with_columns(size=pl.col("size") * -3 + 50)
 
 
+def squared_error_leaning_up(margin, label):
+    cost = np.where(margin < label, 3.0, 1.0)
+    return cost * (margin - label), cost
+
+
 def objective(name, label, **params):
     return {"label": label, "params": {"objective": name, **params}}
 
@@ -145,8 +150,18 @@ REPEATS = [
     | {"objective": name}
     for name, (like, _) in OTHER_OBJECTIVES.items()
 ]
+# So does a user's loss, with two cases of squared error that have no experts.
+OWN_LOSS = objective("reg:squarederror", "amount") | {
+    "objective_function": squared_error_leaning_up
+}
+REPEATS += [
+    case | {"objective": "own loss"}
+    for case in RUNNING
+    if case["objective"] == "squared" and case["division"] not in EXPERTS
+][:2]
 OPTIONS_OF_LEVEL = {level: added for levels in FACTORS.values() for level, added in levels.items()}
 OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in OTHER_OBJECTIVES.items()}
+OPTIONS_OF_LEVEL["own loss"] = OWN_LOSS
 
 
 def make_table(seed):

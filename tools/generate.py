@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from gbdtlaunch.config.catalog import OPTIONS, Entry, input_types, options_of
 from gbdtlaunch.config.declaration import GROUPS
 from gbdtlaunch.config.hyperparameters import ALIASES, READERS
-from gbdtlaunch.config.spec import SECTIONS, Spec
+from gbdtlaunch.config.spec import FUNCTION_OPTIONS, SECTIONS, Spec
 
 REPOSITORY = Path(__file__).parent.parent
 # A verb's keywords extend those of an earlier verb where they can.
@@ -125,7 +125,7 @@ def schema() -> dict[str, Any]:
 
 def table_row(entry: Entry) -> str:
     flag = "SDK only" if entry.option.sdk_only else f"`{f'{entry.flag} {entry.metavar}'.strip()}`"
-    in_config = entry.section and not entry.option.sdk_only
+    in_config = entry.section and not (entry.option.sdk_only or entry.name in FUNCTION_OPTIONS)
     key = f"`{entry.section}.{entry.key}`" if in_config else f"`{entry.name}`, not in a config"
     also = f" Also for {listed(entry.option.also)}." if entry.option.also else ""
     cells = [cell.replace("|", "\\|") for cell in (flag, key, entry.help + also)]

@@ -130,6 +130,11 @@ class ResumeOptions(UndeployOptions, total=False):
 
     trials: int | None
     """How many sets of parameters to try. The first is your own. By default 30."""
+    objective_function: str | Callable[..., Any] | None
+    """Your own loss: f(margin, label) gives (gradient, hessian). The link is unchanged."""
+    metric_function: str | Callable[..., Any] | None
+    """Your own metric of the validation rows: f(prediction, label, weight) gives a number. Early
+    stopping and tuning go by it."""
     threads: int | None
     """Threads for each worker. By default the cores divided by the largest instance count."""
     scheduler: str | None
@@ -242,6 +247,13 @@ class TrainOptions(ShardOptions, total=False):
     for f1, precision=P or recall=P."""
     calibrate: bool | None
     """Fit the probabilities to the validation rows, by Platt scaling."""
+    objective_function: str | Callable[..., Any] | None
+    """Your own loss: f(margin, label) gives (gradient, hessian). The link is unchanged."""
+    metric_function: str | Callable[..., Any] | None
+    """Your own metric of the validation rows: f(prediction, label, weight) gives a number. Early
+    stopping and tuning go by it."""
+    maximize: bool | None
+    """A higher value of `metric_function` is better."""
     experts: int | None
     """Divide the rows among K independent models. This changes the model."""
     gate: Literal["learned", "uniform"] | None
@@ -318,6 +330,13 @@ class AdviseOptions(ShardOptions, total=False):
     for f1, precision=P or recall=P."""
     calibrate: bool | None
     """Fit the probabilities to the validation rows, by Platt scaling."""
+    objective_function: str | Callable[..., Any] | None
+    """Your own loss: f(margin, label) gives (gradient, hessian). The link is unchanged."""
+    metric_function: str | Callable[..., Any] | None
+    """Your own metric of the validation rows: f(prediction, label, weight) gives a number. Early
+    stopping and tuning go by it."""
+    maximize: bool | None
+    """A higher value of `metric_function` is better."""
     experts: int | None
     """Divide the rows among K independent models. This changes the model."""
     gate: Literal["learned", "uniform"] | None

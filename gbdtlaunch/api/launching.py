@@ -18,6 +18,7 @@ from ..config.spec import Spec
 from ..config.stored import stored_config
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..jobs.record import TRAINING_KINDS
+from ..jobs.training.functions.reading import check_named_again
 from ..runs.access import STORE_OPTIONS
 from ..runs.ending import open_store
 from ..runs.job import Job, stop_on_interrupt
@@ -228,6 +229,8 @@ def _resume_training(run: Run, options: Mapping[str, Any], store: RunStore) -> P
         if options.get("trials") not in (None, run.record.trials):
             cause = f"only an incomplete search can change its trials, and this is {run.state}"
             raise Refused(cause, "--trials", "Leave it out, or run `gbdtlaunch tune` anew.")
+        if run.record.functions and run.state != "completed":  # adopting it may start its job
+            check_named_again(options, run.record.functions)
         return Attachment(run, search or run)
     planned = plan_resume(stored_config(run.files), run.files, options, store)
     if search:

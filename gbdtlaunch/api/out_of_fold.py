@@ -34,7 +34,7 @@ def plan_tune(
     spec = spec_of(launch_settings("tune", data, instances, options))
     if not (spec.tune and spec.tune.folds):
         raise Refused("out-of-fold predictions require --folds", "--out", "Add --folds 5.")
-    wanted = Wanted.of(out, carry, spec.data, spec.cluster)
+    wanted = Wanted.of(out, carry, spec.data, spec.cluster, spec.model.objective_function)
 
     def checked(planned: Planned[Any]) -> Planned[Any]:
         if isinstance(planned, SearchPlan) and planned.plan.config.search:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..common.errors import Problem, did_you_mean, refuse
 from .hyperparameters import ALIASES, READERS
-from .spec import SECTIONS, SageMakerSpec
+from .spec import FUNCTION_OPTIONS, SECTIONS, SageMakerSpec
 
 Layer = dict[str, dict[str, Any]]
 
@@ -31,7 +31,10 @@ def _unknown_keys(layer: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield f"{section} must be a mapping of options", "Write its options under it, indented."
         else:
             for key in (f"{section}.{name}" for name in options):
-                if key not in _KEYS:
+                if (name := key.partition(".")[2]) in FUNCTION_OPTIONS:
+                    option = f"--{name.replace('_', '-')}"
+                    yield f"a config is data, and cannot name code ({key})", f"Give {option}."
+                elif key not in _KEYS:
                     yield f"there is no key {key}", _suggestion(key)
 
 

@@ -67,6 +67,9 @@ MAX_FACTOR = 1_000
 MAX_EXPERTS = 128
 MAX_TRIALS, MAX_FOLDS = 10_000, 20
 
+# The options that name code. No config holds them, and a run records only their checksums.
+FUNCTION_OPTIONS = ("objective_function", "metric_function")
+
 Count = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
 Factor = Annotated[int, Field(ge=1, le=MAX_FACTOR)]
 _AXIS = (
@@ -391,6 +394,30 @@ class ModelSpec(Section):
             flag="--calibrate/--no-calibrate",
         ),
     ] = None
+    objective_function: Annotated[
+        SkipJsonSchema[str | Callable[..., Any] | None],
+        _UNSTORED,
+        Option(
+            TRAINING,
+            "FILE.py:NAME",
+            "Your own loss: f(margin, label) gives (gradient, hessian). The link is unchanged.",
+            also=("resume",),
+        ),
+    ] = None
+    metric_function: Annotated[
+        SkipJsonSchema[str | Callable[..., Any] | None],
+        _UNSTORED,
+        Option(
+            TRAINING,
+            "FILE.py:NAME",
+            "Your own metric of the validation rows: f(prediction, label, weight) gives a number. "
+            "Early stopping and tuning go by it.",
+            also=("resume",),
+        ),
+    ] = None
+    maximize: Annotated[
+        bool | None, Option(TRAINING, "", "A higher value of --metric-function is better.")
+    ] = None
     experts: Annotated[
         Annotated[int, Field(ge=1, le=MAX_EXPERTS)] | None,
         Option(
@@ -698,6 +725,7 @@ class Provenance(Section):
     derived: list[str]  # the options of the cluster that the plan worked out
     folds: list[str] | None = None  # the locations of a search's folds, which `recipe` makes
     steps: list[str] | None = None  # the names of the Python steps, which `recipe` cannot hold
+    functions: dict[str, str] | None = None  # the name and checksum of each of FUNCTION_OPTIONS
 
 
 class Spec(Section):

@@ -63,11 +63,20 @@ class RunRecord(JobRecord):
     sweep: str | None = None  # from `RunFiles.reference_to`, if the run is a point of a sweep
     trials: int | None = None  # asked for
     fold_ids: tuple[str, ...] = ()  # of the Datasets that its trials are scored on
+    functions: dict[str, str] = Field(default_factory=dict)  # as the config's provenance has them
+    maximize: bool = False  # higher is better for the user's metric
 
     @model_validator(mode="before")
     @classmethod
     def _with_kind(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return {"kind": "search" if fields.get("study") else "train"} | fields
+
+    def function_facts(self) -> dict[str, str]:
+        titles = {"objective_function": "Own loss", "metric_function": "Own metric"}
+        facts = {titles[option]: function for option, function in self.functions.items()}
+        if "metric_function" in self.functions:
+            facts["Own metric"] += f"; {'higher' if self.maximize else 'lower'} is better"
+        return facts
 
     @property
     def resume_id(self) -> str:

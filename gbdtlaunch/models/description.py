@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ATTRIBUTE = "gbdtlaunch"
 ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"
+LOSS_ATTRIBUTE = "gbdtlaunch_loss"  # the name and checksum of --objective-function
 _VERSION = 3
 _field_types = cache(get_type_hints)
 

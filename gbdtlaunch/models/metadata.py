@@ -5,7 +5,7 @@ import re
 from ..common import machine
 from ..data.datasets.manifest import Manifest
 from ..jobs.training.params import TrainParams
-from .description import ATTRIBUTE, Description
+from .description import ATTRIBUTE, LOSS_ATTRIBUTE, Description
 
 # XGBoost refuses the first three in a name; the rest break its dumps or its JSON.
 _UNSAFE = re.compile(r'[\[\]<"\\\x00-\x1f]')
@@ -48,7 +48,8 @@ def attributes(
         params=None if is_search else params,
         training_rows=list(dict.fromkeys(filter(None, sketches))),
     )
-    return {ATTRIBUTE: described.to_json()}
+    loss = training.functions.objective
+    return {ATTRIBUTE: described.to_json()} | ({LOSS_ATTRIBUTE: str(loss)} if loss else {})
 
 
 def is_too_new(content: bytes) -> bool:

@@ -18,7 +18,7 @@ from ..runtime.profile.stored import ATTRIBUTE as PROFILE_ATTRIBUTE
 from ..runtime.run_directory import MODEL, PARENT
 from ..runtime.util import ubjson
 from ..store.run_store import RunStore
-from .description import ID_TABLES_ATTRIBUTE, Description, read_decision
+from .description import ID_TABLES_ATTRIBUTE, LOSS_ATTRIBUTE, Description, read_decision
 from .loading import find_run, open_booster
 
 # The numeric hyperparameters that can be recovered from XGBoost's own part of a model file.
@@ -60,7 +60,16 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
     sketches = about.training_rows or []
     rules = DecisionOptions.that_gave(read_decision(booster, str(path)))
     return Parent(
-        record, content, template, params, len(intercepts) > 1, notices, sketches, profile, rules
+        record,
+        content,
+        template,
+        params,
+        len(intercepts) > 1,
+        notices,
+        sketches,
+        profile,
+        rules,
+        booster.attr(LOSS_ATTRIBUTE),
     )
 
 

@@ -37,10 +37,11 @@ def summary(found: Findings) -> str:
     if status.state != "completed":
         ended = f"It ended after {status.rounds:,} of {text.count(record.rounds, 'round')}"
         return f"{ended}: {status.reason}" if status.reason else f"{ended}."
+    scores = status.history.get(record.loss, [])
     sentences = [
         _origin(found),
         _leading_columns(shares_of_gain(found.importance)),
-        "" if status.best_round else overfitting(record.loss, status.history.get(record.loss, [])),
+        "" if status.best_round else overfitting(record.loss, scores, record.maximize),
     ]
     return " ".join(filter(None, sentences))
 
@@ -51,12 +52,13 @@ def shares_of_gain(importance: Sequence[Mapping[str, Any]]) -> list[tuple[str, f
     return [(each["feature"], each["gain"] / total) for each in importance if each["gain"] > 0]
 
 
-def overfitting(metric: str, scores: Sequence[float | None]) -> str:
+def overfitting(metric: str, scores: Sequence[float | None], maximize: bool = False) -> str:
     """A warning if the last validation score is clearly worse than the best, else empty."""
     known = [(score, number) for number, score in enumerate(scores, 1) if score is not None]
     if not known or not metric.startswith("validation-"):
         return ""
-    best, number = (max if is_maximised(metric) else min)(known, key=lambda each: each[0])
+    better = max if is_maximised(metric, maximize) else min
+    best, number = better(known, key=lambda each: each[0])
     if abs(known[-1][0] - best) <= _WORTH_STOPPING * abs(best):
         return ""
     return (

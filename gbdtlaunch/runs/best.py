@@ -5,6 +5,7 @@ from ..config.stored import store_config, stored_config
 from ..data.datasets.counts import for_all_rows
 from ..jobs.status import Status
 from ..jobs.training.search import Trial, best_of, is_distributed
+from ..runtime.functions.source import name_in
 from ..runtime.job import watched_metric
 from ..store.run_store import RunFiles
 
@@ -15,8 +16,11 @@ def save_best_config(files: RunFiles, status: Status) -> None:
     if "tune" not in layer:  # an earlier call, or an earlier release, has replaced it
         return
     spec = spec_of(layer)
-    best = best_of([Trial(**t) for t in status.trials], watched_metric(spec.model.params))
-    assert best and spec.provenance
+    assert spec.provenance
+    own = name_in((spec.provenance.functions or {}).get("metric_function", ""))
+    metric, maximize = watched_metric(spec.model.params, own), bool(spec.model.maximize)
+    best = best_of([Trial(**t) for t in status.trials], metric, maximize)
+    assert best
     params = spec.model.params | best.changes
     params.pop("early_stopping_rounds", None)
     instances = spec.cluster.instances if is_distributed(spec.cluster) else 1

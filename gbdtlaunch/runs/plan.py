@@ -13,7 +13,7 @@ from ..common.errors import Refused, refuse
 from ..config.layers import Layer, merged
 from ..config.objectives import reported_name
 from ..config.options import spec_of
-from ..config.spec import ClusterSpec, Spec
+from ..config.spec import FUNCTION_OPTIONS, ClusterSpec, Spec
 from ..config.stored import store_config
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import MANIFEST
@@ -23,6 +23,7 @@ from ..jobs.estimates.workload import Resources
 from ..jobs.record import RunRecord
 from ..jobs.strategies import requested_strategy
 from ..jobs.training.constraints import ConstrainedFeatures
+from ..jobs.training.functions.reading import check_named_again
 from ..jobs.training.notices import job_notices
 from ..jobs.training.sizing import workload_of
 from ..jobs.training.spec import JobSpec
@@ -111,6 +112,8 @@ class Plan(JobPlan[Run]):
             study=search and f"study-{run_id.removeprefix('run-')}",
             sweep=earlier.record.sweep if earlier else None,
             trials=search and search.trials,
+            functions=training.functions.checksums,
+            maximize=training.functions.maximize,
             fold_ids=tuple(fold.id for fold in self._job_spec.folds),
         )
         super().__init__(record, dry_run, files, config.store, Run)
@@ -237,6 +240,7 @@ class Plan(JobPlan[Run]):
             **({"Adds to": str(self.record.parent)} if self.record.parent else {}),
             "Rounds": str(self.record.rounds),
             "Params": json.dumps(self.params),
+            **self.record.function_facts(),
             **self._constraints.facts(),
             **self._dry_run.facts,
         }
@@ -252,6 +256,9 @@ def plan_resume(saved: Layer, files: RunFiles, changes: Mapping[str, Any], store
         if "tune" not in saved:
             raise Refused("--trials requires a search", "--trials", "Leave it out.")
         saved = merged(saved, {"tune": {"trials": trials}})
+    check_named_again(given, saved.get("provenance", {}).get("functions", {}))
+    functions = {option: given.pop(option) for option in FUNCTION_OPTIONS if option in given}
+    saved = merged(saved, {"model": functions})
     cluster = saved["cluster"]
     if given.get("instances", cluster["instances"]) != cluster["instances"]:
         refuse(list(requested_strategy(spec_of(saved)).resize_problems()))
@@ -269,6 +276,8 @@ def plan_resume(saved: Layer, files: RunFiles, changes: Mapping[str, Any], store
 
 def _loss(config: ResolvedConfig) -> str:
     params = config.training.params
+    if (name := config.training.functions.metric_name) and config.dataset.manifest.validation:
+        return f"validation-{name}"
     metrics = params["eval_metric"]
     own = reported_name(objective_of(params).loss, params)
     channel = "validation" if config.dataset.manifest.validation else "train"

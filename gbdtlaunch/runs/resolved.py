@@ -15,6 +15,7 @@ from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
 from ..jobs.strategies import requested_strategy
 from ..jobs.training.constraints import constraint_notices, with_monotone_keys
+from ..jobs.training.functions.checking import check_on_data
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
@@ -68,6 +69,7 @@ class ResolvedConfig:
                 threshold=self.training.decision.threshold,
                 # False is saved only to overrule a parent.
                 calibrate=self.training.decision.calibrate or (False if parent else None),
+                maximize=self.training.functions.maximize or None,
                 **self.training.strategy.model_options(),
             ),
             cluster=cluster,
@@ -75,7 +77,7 @@ class ResolvedConfig:
             tune=search and search.saved(),
             provenance=provenance_of(
                 self.dataset, counts, self.derived, search.folds if search else (), locate
-            ),
+            ).model_copy(update={"functions": self.training.functions.checksums or None}),
         )
 
 
@@ -132,6 +134,8 @@ def resolve_config(
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(dataset, training)
     refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
+    is_validated = bool(folds or dataset.manifest.validation)
+    check_on_data(training.functions, training.params, dataset, is_validated, training.divides_rows)
     dataset = readable_as(dataset, readable_formats(planner), root)
     saved = spec.provenance
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []

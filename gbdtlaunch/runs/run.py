@@ -197,6 +197,7 @@ class Run(Job[Status]):
             "Adds to": record.parent and str(record.parent),
             "Rounds": f"{status.rounds} of {record.rounds}"
             + (f"; the model is cut to round {status.best_round}" if status.best_round else ""),
+            **record.function_facts(),
             "Metrics": ", ".join(f"{name} {text.score(v)}" for name, v in status.metrics.items()),
             **(status.decision.facts() if status.decision else {}),
             "Time": "{total} (start-up {startup}, load {load}, training {train})".format(**phases),

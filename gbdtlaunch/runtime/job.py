@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from .functions.source import Functions
 from .shards.layout import RowLayout
 
 JOB_VERSION = 3
@@ -108,6 +109,16 @@ class Job:
     keeps_zero_weights: bool = False  # to resume a checkpoint whose bins counted such rows
     threshold: float | str | None = None  # a probability, or the rule that chooses one, such as f1
     calibrate: bool = False
+    functions: Functions | None = None  # the user's own loss and metric
+
+    @property
+    def watched_metric(self) -> str:
+        return watched_metric(self.params, self.functions.metric_name if self.functions else None)
+
+    @property
+    def maximises(self) -> bool:
+        """Whether higher is better for the watched metric."""
+        return is_maximised(self.watched_metric, bool(self.functions and self.functions.maximize))
 
     @property
     def decides_by_validation(self) -> bool:
@@ -148,18 +159,23 @@ class Job:
                 fields[name] = Channel.from_dict(channel)
         if search := fields.get("search"):
             fields["search"] = SearchSettings.from_dict(search)
+        if functions := fields.get("functions"):
+            fields["functions"] = Functions.from_dict(functions)
         return cls(**fields)
 
 
-def watched_metric(params: dict[str, Any]) -> str:
+def watched_metric(params: dict[str, Any], metric_function: str | None = None) -> str:
     """The score that early stopping follows and trials are compared by, as in validation-auc."""
-    return f"validation-{params['eval_metric'][-1]}"
+    return f"validation-{metric_function or params['eval_metric'][-1]}"
 
 
-def is_maximised(metric: str) -> bool:
-    """Whether higher is better for a metric such as auc, or validation-ndcg@5."""
+def is_maximised(metric: str, maximize: bool = False) -> bool:
+    """Whether higher is better for a metric such as auc, or validation-ndcg@5.
+
+    `maximize` is that option, which says so of a user's metric.
+    """
     name = metric.removeprefix("validation-").removeprefix("train-").partition("@")[0]
-    return name.removesuffix("-") in ("auc", "aucpr", "map", "ndcg", "pre")
+    return maximize or name.removesuffix("-") in ("auc", "aucpr", "map", "ndcg", "pre")
 
 
 def is_sampled(params: dict[str, Any]) -> bool:

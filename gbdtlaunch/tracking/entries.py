@@ -116,7 +116,7 @@ def search_entry(search: Search, status: Status) -> Entry:
     params |= {f"space.{name}": spelled(dimension) for name, dimension in record.space.items()}
     # Until the search completes, its config and curves are not those of the best trial.
     is_final = status.state == "completed" and status.history
-    best = best_of(trials, record.metric) if is_final else None
+    best = best_of(trials, record.metric, record.maximize) if is_final else None
 
     def artifacts() -> Artifacts:
         yield from entry.artifacts()

@@ -107,6 +107,8 @@ class Reader:
         return gbdtlaunch.shard("data.csv", shards=8, to=self._aws.root).location
 
     def execute(self, code):
+        if named := re.match(r"# (\w+\.py)\n", code):  # a file that later commands name
+            Path(named[1]).write_text(code)
         exec(self._filled(code), self._names)
 
     def enter(self, command, *added):

@@ -17,7 +17,7 @@ from ...common.console import announce, log
 from ...common.errors import Error
 from ...config.layers import Layer, merged
 from ...config.options import spec_of
-from ...config.spec import Spec
+from ...config.spec import FUNCTION_OPTIONS, Spec
 from ...data.datasets.dataset import is_dataset
 from ...jobs.status import ENDED
 from ...runs.ending import open_store
@@ -74,6 +74,8 @@ class NamedLaunch:
         self._layer, self._cluster, self._approve = layer, spec.cluster, approve
         self._account = Account(spec.cluster.profile, spec.cluster.region)
         self._workspace = workspace
+        given = {option: getattr(spec.model, option) for option in FUNCTION_OPTIONS}
+        self._functions = {option: each for option, each in given.items() if each is not None}
         with aws_errors_as_refused():
             root, kms_key = upload_target(spec, self._account)
             store = workspace.under(root or workspace.location, self._account, kms_key)
@@ -98,7 +100,8 @@ class NamedLaunch:
         subject = Study(files) if self._record.command == "sweep" else Run(files)
         has_more_to_do = subject.state in ("failed", "stopped", "incomplete")
         with self._ledger.explaining_the_cap():
-            return plan_resumption(subject, self._changes(subject) if has_more_to_do else {})
+            changes = self._changes(subject) if has_more_to_do else {}
+            return plan_resumption(subject, changes | self._functions)
 
     def launch(self, yes: bool, detach: bool = False) -> Run | Search | Study:
         if self._record.command == "sweep":
@@ -148,7 +151,7 @@ class NamedLaunch:
         if self._record.location and self._record.config and self._can_start_as_planned():
             files = self._ledger.open(self._record.location)
             with self._ledger.explaining_the_cap(), aws_errors_as_refused():
-                changes = self._changes() | {"name": self._name.key}
+                changes = self._changes() | self._functions | {"name": self._name.key}
                 plan = plan_resume(self._record.config, files, changes, self._workspace)
             planned = SearchPlan(plan) if plan.record.study else plan
         else:
@@ -176,7 +179,7 @@ class NamedLaunch:
         log.info("%s is %s, which %s; resuming it.", self._name.key, run.record.resume_id, ending)
         self._followed = None
         with self._ledger.explaining_the_cap():
-            planned = plan_resumption(run, self._changes(run))
+            planned = plan_resumption(run, self._changes(run) | self._functions)
         self._get_consent(planned)
         self._ledger.save()  # for the cap, and so that racing commands see this attempt
         return self._submit(planned)
@@ -202,7 +205,8 @@ class NamedLaunch:
 
     def _start_sweep(self) -> Study:
         if self._record.config and self._can_start_as_planned():
-            changes = {"cluster": self._changes() | {"name": self._name.key}}
+            cluster = self._changes() | {"name": self._name.key}
+            changes = {"cluster": cluster, "model": self._functions}
             planned = plan_settings(merged(self._record.config, changes), self._workspace)
         else:
             planned = self._plan_anew()
@@ -233,7 +237,7 @@ class NamedLaunch:
                 if self._record.max_cost or not run.billed:  # its cost or fate is not yet known
                     run.follow()
         with self._ledger.explaining_the_cap():
-            planned = plan_resumption(study, self._changes(study))
+            planned = plan_resumption(study, self._changes(study) | self._functions)
         assert isinstance(planned, SweepPlan)
         self._get_consent(planned)
         self._ledger.save(state="started")

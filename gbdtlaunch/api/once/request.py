@@ -9,6 +9,7 @@ from ...common.aws import Account
 from ...common.errors import Problem, Refused, refuse
 from ...config.hyperparameters import read_params
 from ...config.spec import Spec
+from ...jobs.training.functions.reading import read_functions
 from ...jobs.training.search import with_search_defaults
 from ...store.names import NameRecord
 from .inputs import OPTIONS, Inputs, change
@@ -73,6 +74,7 @@ def _settings(spec: Spec) -> dict[str, Any]:
     }
     settings = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=exclude)
     settings.setdefault("model", {})["params"] = read_params(spec.model.params)
+    settings["model"] |= read_functions(spec.model).checksums
     if spec.cluster.auto_instances:
         settings.setdefault("cluster", {})["instances"] = "auto"
     if steps := spec.data.steps:

@@ -56,6 +56,9 @@ class Experts(Strategy):
         if spec.cluster.distribution != self.distribution:
             other = f"--distribution {spec.cluster.distribution}"
             yield Problem(f"--experts cannot be combined with {other}", other, _LEAVE_OUT)
+        if spec.model.objective_function or spec.model.metric_function:
+            cause = "--experts does not support --objective-function or --metric-function"
+            yield Problem(cause, "--experts", "Leave it out.")
         if spec.model.from_:
             cause = "--experts cannot add rounds to an existing model"
             yield Problem(cause, "--experts", "Leave it out, or use --like in place of --from.")

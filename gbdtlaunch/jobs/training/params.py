@@ -13,12 +13,16 @@ from ...config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ...config.relevance import unused_problems
 from ...config.spec import Spec, Task
 from ...data.datasets.manifest import Manifest
+from ...runtime.functions.source import Functions
 from ...runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
 from ...runtime.objectives.scale import TreeSums
+from ...runtime.objectives.user_loss import objective_for
 from ..strategies import Strategy, requested_strategy
 from ..strategies.rows import Rows
 from .constraints import resolve_constraints
 from .decision import DecisionOptions
+from .functions.checking import function_problems
+from .functions.reading import check_unchanged, read_functions
 from .label_scale import rounding_problems
 from .parent import Parent
 from .positive_class import positive_class_problems
@@ -45,6 +49,7 @@ class TrainParams:
     copies: int = 1  # how many times training counts each row
     divides_rows: bool = False  # at the largest instance count
     decision: DecisionOptions = field(default_factory=DecisionOptions)
+    functions: Functions = field(default_factory=Functions)
 
     @property
     def task(self) -> Task | None:
@@ -72,6 +77,9 @@ def resolve_params(spec: Spec) -> TrainParams:
     problems += strategy.option_problems(spec)
     decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
     problems += decision.model_problems(params)
+    functions = read_functions(spec.model)
+    check_unchanged(functions, (spec.provenance and spec.provenance.functions) or {})
+    problems += function_problems(functions, params)
     if spec.cluster.external_memory and (params["tree_method"], params.get("device", "cpu")) != (
         "hist",
         "cpu",
@@ -91,6 +99,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         copies=spec.cluster.factor * strategy.row_copies(instances),
         divides_rows=instances > 1 and not strategy.reads_all_rows,
         decision=decision,
+        functions=functions,
     )
 
 
@@ -189,8 +198,11 @@ def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
 
 
 def tree_sums(fitted: TrainParams, manifest: Manifest) -> TreeSums | None:
-    """The gradient sums that trees will see, or None if an older Dataset records no scale."""
-    if manifest.label.scale is None:
+    """The gradient sums that trees will see, or None if the scale or the loss is unknown."""
+    if manifest.label.scale is None:  # an older Dataset
+        return None
+    is_known = objective_for(fitted.params, fitted.functions).has_known_hessian
+    if not is_known and manifest.label.scale.rows:  # no loss can learn from weights of 0
         return None
     share = fitted.copies / fitted.strategy.models
     has_start = bool(fitted.parent) or manifest.encoding.offset is not None
@@ -219,6 +231,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
     problems = [*unused_problems(asked), *misfits(params, found)]
     problems += rounding_problems(label)
     problems += training.decision.model_problems(params)
+    problems += function_problems(training.functions, params)
     if not training.parent:  # a parent has settled which class is positive
         problems += positive_class_problems(params, label)
     if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):

@@ -51,6 +51,7 @@ class Parent:
     training_rows: list[str]  # identifies the rows that it trained on; see the model's Description
     profile: str | None = field(default=None, repr=False)  # as its model stores it
     decision: DecisionOptions = field(default_factory=DecisionOptions)
+    loss_function: str | None = None  # the name and checksum of its --objective-function
 
     def as_defaults(self, spec: Spec) -> Spec:
         """The spec, with the parent's hyperparameters and rules wherever it sets none."""
@@ -76,6 +77,10 @@ class Parent:
             cause = "a search does not support --from, as every trial starts a new model"
             remedy = "Use `sweep --vary` with it, or use --like in its place."
             yield Problem(cause, "--from", remedy)
+        if self.loss_function and not spec.model.objective_function:
+            cause = f"the parent minimised the function {self.loss_function}, which no model holds"
+            remedy = "Name it again, or use --like in place of --from."
+            yield Problem(cause, "--objective-function", remedy)
         if "dart" in (self.params.get("booster"), params.get("booster")):
             cause = "--from does not support dart, which would drop and reweight the parent's trees"
             yield Problem(cause, "-p booster=dart", "Use --like in place of --from, to train anew.")

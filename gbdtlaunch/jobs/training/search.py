@@ -57,8 +57,8 @@ class Trial(Frozen):
         return self.params if self.number else {}
 
 
-def best_of(trials: Sequence[Trial], metric: str) -> Trial | None:
-    sign = -1 if is_maximised(metric) else 1
+def best_of(trials: Sequence[Trial], metric: str, maximize: bool = False) -> Trial | None:
+    sign = -1 if is_maximised(metric, maximize) else 1
     completed = [trial for trial in trials if trial.state == "completed"]
     return min(completed, key=lambda t: (sign * (t.value or 0), t.number), default=None)
 
@@ -116,7 +116,7 @@ class SearchSpec:
         return largest
 
     def notices(self, training: TrainParams) -> Iterator[str]:
-        score = watched_metric(training.params)
+        score = watched_metric(training.params, training.functions.metric_name)
         score = f"the mean {score} of the folds" if self.folds else score
         chosen = "the best trial and its rounds" if self.trials > 1 else "the rounds"
         yield (

@@ -31,6 +31,7 @@ def workload_of(
     outputs = params.get("num_class") or (len(quantiles) if isinstance(quantiles, list) else 1)
     missing = manifest.missing_cells
     identity = [manifest.id, params, bool(cluster.external_memory)]
+    identity += training.functions.checksums.values()
     return Workload(
         key=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16],
         rows=rows,
@@ -48,7 +49,7 @@ def workload_of(
         rounds=training.rounds,
         factor=cluster.factor,
         distribution=training.strategy.distribution,
-        has_inexact_metrics=bool(inexact),
+        has_inexact_metrics=bool(inexact or training.functions.metric),
         external_memory=bool(cluster.external_memory),
         growth=_growth_of(training, outputs, _distinct_rows(rows, bins, missing > 0)),
         sparse=manifest.encoding.is_sparse,

@@ -38,7 +38,8 @@ class JobSpec:
     def replicates_validation(self) -> bool:
         """Validation is sharded only if its shards divide evenly and the metrics stay exact."""
         uneven = len(self.dataset.manifest.validation) % self.cluster.instances
-        return bool(self.replicates_training or uneven or self.inexact_metrics)
+        needs_all = self.inexact_metrics or self.training.functions.metric
+        return bool(self.replicates_training or uneven or needs_all)
 
     @property
     def silence_seconds(self) -> float:
@@ -118,5 +119,6 @@ class JobSpec:
             parent_categories=parent.template.schema.category_counts if parent else None,
             threshold=self.training.decision.threshold,
             calibrate=self.training.decision.calibrate,
+            functions=self.training.functions or None,
             **self.training.strategy.model_options(),
         )

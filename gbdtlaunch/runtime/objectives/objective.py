@@ -103,6 +103,7 @@ class Objective:
     has_risk_sets: ClassVar[bool] = False  # an event is compared with the rows that outlast it
     refits_leaves: ClassVar[bool] = False  # each leaf is reset to a quantile of its residuals
     hessian_follows_error: ClassVar[bool] = False  # the hessian depends on the residual's size
+    has_known_hessian: ClassVar[bool] = True  # else `hessian` and `gain` say nothing of this loss
     default_max_delta_step: ClassVar[float] = 0.0
     child_weights: ClassVar[tuple[float, float]] = (1, 100)  # a search's range of min_child_weight
 

@@ -13,6 +13,7 @@ from ..model_file.forest import Forest
 from ..objectives.cox import PartialLikelihood
 from ..objectives.defaults import TREE_DEFAULTS
 from ..objectives.objective import objective_of
+from ..objectives.user_loss import UserLoss, objective_for
 from ..util import ubjson
 from .evaluation import without_features
 from .leaf_quantiles import integer_weights, leaf_quantiles
@@ -46,7 +47,9 @@ def boosting_for(
     job: Job, model: xgboost.Booster, params: dict[str, Any], matrices: Matrices
 ) -> Boosting:
     """`model` is empty or comes from a checkpoint, and `params` are those it was made with."""
-    objective = objective_of(params)
+    objective = objective_for(params, job.functions)
+    if isinstance(objective, UserLoss):
+        return UserLossBoosting(model, matrices, objective)
     if objective.has_risk_sets:
         return CoxBoosting(model, matrices)
     if objective.refits_leaves and _AVERAGES_LEAVES and _leaves_would_vary(job):
@@ -100,6 +103,24 @@ class CoxBoosting(PlainBoosting):
         gradient, hessian = self._likelihood.gradients(margins)
         if len(weights := train.get_weight()):  # rows outside the sample stay in the risk sets
             gradient, hessian = gradient * (weights > 0), hessian * (weights > 0)
+        self.scorer.boost(train, iteration, grad=gradient, hess=hessian)
+
+
+class UserLossBoosting(PlainBoosting):
+    """Gives XGBoost the gradients of a user's loss."""
+
+    def __init__(self, model: xgboost.Booster, matrices: Matrices, loss: UserLoss) -> None:
+        super().__init__(model.reset(), matrices)  # or XGBoost 3.5 cannot predict before round 1
+        self._loss = loss
+
+    def update(self, iteration: int) -> None:
+        train = self.scored["train"]
+        margins = self.scorer.predict(train, output_margin=True, training=True, strict_shape=True)
+        gradient, hessian = self._loss.gradients(
+            margins if self._loss.task == "multiclass" else margins.ravel(),
+            train.get_label(),
+            train.get_weight(),
+        )
         self.scorer.boost(train, iteration, grad=gradient, hess=hessian)
 
 

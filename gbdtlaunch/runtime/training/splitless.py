@@ -4,8 +4,9 @@ import math
 
 from ..job import Job
 from ..model_file.categories import forest_of
-from ..objectives.objective import objective_of
+from ..objectives.defaults import with_defaults
 from ..objectives.scale import TreeSums
+from ..objectives.user_loss import objective_for
 from ..util import ubjson
 from .loading.intercept import LabelSummary
 
@@ -30,9 +31,13 @@ def require_splits(model: bytes | bytearray, rounds: int, labels: LabelSummary, 
         has_split = any(int(tree["tree_param"]["num_nodes"]) > 1 for tree in trees)
     if has_split:
         return
-    has_parent = bool(job.parent_categories)
+    has_parent, objective = bool(job.parent_categories), objective_for(job.params, job.functions)
+    if not objective.has_known_hessian:
+        if not has_parent and labels.scale().standard_deviation:
+            raise NoSplit(_why_of_user_loss(float(trees[0]["sum_hessian"][0]), job))
+        return
     # A parent that fits the rows leaves small hessians, and so do many or rare classes.
-    is_measured = objective_of(job.params).task == "regression" and not (has_parent or job.experts)
+    is_measured = objective.task == "regression" and not (has_parent or job.experts)
     sums = TreeSums(
         labels.scale(),
         job.params,
@@ -42,3 +47,11 @@ def require_splits(model: bytes | bytearray, rounds: int, labels: LabelSummary, 
     )
     for fault in sums.faults(_SLACK):
         raise NoSplit(f"no tree has a split: {fault.cause}. {fault.remedy}")
+
+
+def _why_of_user_loss(hessian: float, job: Job) -> str:
+    limit = with_defaults(job.params)["min_child_weight"]
+    return (
+        f"no tree has a split: the hessians of --objective-function add up to {hessian:.2g}, with "
+        f"min_child_weight={limit:g}. Scale up the gradients and hessians, or lower the penalties."
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import xgboost
 
-from ..job import Job, is_maximised, is_sampled
+from ..job import Job, is_sampled
 from ..model_file.categories import save_with_categories
 from ..objectives.metric_params import store_metric_params
 from .boosting import boosting_for
@@ -18,6 +18,7 @@ from .loading.matrices import LoadedData
 from .parent import ParentModel
 from .sampled_boosting import sampled_boosting_for
 from .seeds import seed_from_round
+from .user_metric import user_scores
 
 # Workers exchange their probabilities every round to compute train-auc, so at most this many
 # distinct ones are kept. The closest then count as tied, which changes about the seventh digit.
@@ -73,8 +74,8 @@ class BaseTrainer(ABC):
     def _update_best_round(self, number: int) -> None:
         """Early stopping watches the last metric, on the validation rows."""
         if self._job.early_stopping_rounds:
-            name, scores = list(self.history.items())[-1]
-            sign = -1 if is_maximised(name) else 1
+            scores = list(self.history.values())[-1]
+            sign = -1 if self._job.maximises else 1
             if (
                 not self.best_round
                 or sign * scores[number - 1] < sign * scores[self.best_round - 1]
@@ -140,11 +141,12 @@ class Trainer(BaseTrainer):
 
     def _boost(self) -> dict[str, float]:
         self._boosting.update(self._iteration)
-        return {
+        scores = {
             f"{channel}-{metric}": value
             for channel, evaluator in self._evaluators.items()
             for metric, value in evaluator.scores(self._boosting.scorer).items()
         }
+        return scores | user_scores(self._job, self._boosting.scorer, self._boosting.scored)
 
     def _model_so_far(self) -> bytearray:
         return self._boosting.save_raw()

@@ -29,6 +29,7 @@ from ...data.readers import arrays
 from ...data.readers.names import find_column
 from ...data.sources.files import File
 from ...data.sources.resolver import SourceResolver, source_of
+from ...jobs.training.functions.reading import check_named_again
 from ...jobs.training.search import Trial
 from ...models.loading import open_model
 from ...models.predicting.output import output_path, write_predictions
@@ -60,6 +61,7 @@ class Wanted:
     carry: Sequence[str | int]
     data: DataSpec  # only its source and steps count; by default those that the folds name
     reading: ClusterSpec  # where the table is read
+    objective_function: Any = None  # the search's, with which the folds are trained again
 
     @classmethod
     def of(
@@ -68,6 +70,7 @@ class Wanted:
         carry: str | int | Sequence[str | int] | None,
         data: DataSpec,
         reading: ClusterSpec,
+        objective_function: Any = None,
     ) -> Self:
         if stream := next(filter(None, map(stream_name, data.sources)), None):
             cause = f"out-of-fold predictions read the table twice, and {stream} can be read once"
@@ -76,7 +79,13 @@ class Wanted:
         if path is not None and names_folder(path):
             remedy = "End the name in .csv or .parquet."
             raise Refused("out-of-fold predictions go into one file on this machine", path, remedy)
-        return cls(None if path is None else output_path(path), as_columns(carry), data, reading)
+        return cls(
+            None if path is None else output_path(path),
+            as_columns(carry),
+            data,
+            reading,
+            objective_function,
+        )
 
     def check(self, fold: Dataset, cluster: ClusterSpec) -> None:
         """Refuse, before a search, what would otherwise be found only after it."""
@@ -124,6 +133,8 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
     """`files` are the search's, and `run` is its job."""
     saved, store = spec_of(stored_config(files)), open_store()
     assert saved.provenance and saved.provenance.folds
+    loss = {"objective_function": wanted.objective_function}
+    check_named_again(loss, {k: v for k, v in run.record.functions.items() if k in loss})
     account = Account(files.profile(saved.cluster.profile), saved.cluster.region)
     with workspace.temporary() as scratch:
         with aws_errors_as_refused():
@@ -135,7 +146,7 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
         with open_executor(wanted.reading, shared, scratch, tables) as executor:
             manifests = [fold.manifest for fold in folds]
             reader, portions = read_folds(tables, data, manifests, executor)
-            spec = _best_settings(saved, best, run, account)
+            spec = _best_settings(saved, best, run, account, loss)
             models = _fold_models(spec, folds, store.under(str(scratch / "folds"), account))
             if decision := run.status().decision:  # it was chosen on these very predictions
                 for model in models:
@@ -156,7 +167,9 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
     return Predictions(kept, rows, {}, notices, None, carried, has_text_classes)
 
 
-def _best_settings(saved: Spec, best: Trial, run: Run, account: Account) -> Spec:
+def _best_settings(
+    saved: Spec, best: Trial, run: Run, account: Account, loss: dict[str, Any]
+) -> Spec:
     """The best trial as a plain training. It runs here if the search's backend costs money."""
     params = saved.model.params | best.changes
     params.pop("early_stopping_rounds", None)
@@ -164,7 +177,8 @@ def _best_settings(saved: Spec, best: Trial, run: Run, account: Account) -> Spec
     if not run.billed:
         cluster = spec_of(stored_config(run.files)).cluster  # has the instances of one trial
         where |= cluster.model_dump(include=_OF_A_TRIAL)
-    return Spec(model=ModelSpec(rounds=best.rounds, params=params), cluster=ClusterSpec(**where))
+    model = ModelSpec(rounds=best.rounds, params=params, **loss)
+    return Spec(model=model, cluster=ClusterSpec(**where))
 
 
 @without_repeats()

@@ -67,13 +67,14 @@ class SearchPlan(text.ShownAsFacts):
         return Search(self._files)
 
     def _new_record(self) -> SearchRecord:
-        search = self.plan.config.search
+        search, functions = self.plan.config.search, self.plan.config.training.functions
         assert search
         return SearchRecord(
             id=self.id,
             owner=owners.caller(self._files.store.storage),
             run=self._files.reference_to(self.plan.files),
-            metric=watched_metric(self.plan.params),
+            metric=watched_metric(self.plan.params, functions.metric_name),
+            maximize=functions.maximize,
             space=search.space,
             folds=len(search.folds) or None,
             hold_outs=tuple(filter(None, (fold.manifest.hold_out for fold in search.folds))),

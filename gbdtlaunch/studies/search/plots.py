@@ -27,7 +27,7 @@ def figures(results: SearchResults) -> dict[str, Plot]:
 def _history(results: SearchResults) -> Plot:
     plot, axes = new_plot("History", "trial", results.record.metric)
     completed = [trial for trial in results.scored if trial.state == "completed"]
-    better = max if is_maximised(results.record.metric) else min
+    better = max if is_maximised(results.record.metric, results.record.maximize) else min
     so_far = list(accumulate((trial.value or 0 for trial in completed), better))
     numbers = [trial.number for trial in completed]
     if completed:  # the line goes on to the last trial

@@ -15,3 +15,4 @@ class SearchRecord(Record):
     folds: int | None
     hold_outs: tuple[HoldOut, ...] = ()  # of each fold; earlier releases recorded none
     trials: tuple[Trial, ...] = ()  # a resumed job forgets them until its workers have started
+    maximize: bool = False  # higher is better for `metric`, which is the user's own

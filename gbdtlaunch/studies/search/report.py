@@ -37,7 +37,7 @@ def write_report(files: RunFiles, results: SearchResults) -> None:
         page.plots(plots, {"history": _HISTORY, **ranges})
     if len(record.space) > 1 and len(results.scored) >= _TRIALS_FOR_IMPORTANCE:
         trials = [trial.model_dump() for trial in results.scored]
-        shares = importances(record.space, trials, is_maximised(record.metric))
+        shares = importances(record.space, trials, is_maximised(record.metric, record.maximize))
         page.heading("What mattered most")
         page.bars(list(shares.items()), max(shares.values()))
         page.notes([_IMPORTANCE])

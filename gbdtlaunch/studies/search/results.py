@@ -124,7 +124,7 @@ class SearchResults:
 
     def ranked(self) -> list[Trial]:
         """The trials, best first. Completed ones come before pruned ones."""
-        sign = -1 if is_maximised(self.record.metric) else 1
+        sign = -1 if is_maximised(self.record.metric, self.record.maximize) else 1
         order = ["completed", "pruned", "failed"]
         return sorted(self.trials, key=lambda t: (order.index(t.state), sign * (t.value or 0)))
 

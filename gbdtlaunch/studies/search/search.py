@@ -107,6 +107,7 @@ class Search:
         out: str | os.PathLike[str] | None = None,
         carry: str | int | Sequence[str | int] | None = None,
         steps: Sequence[Callable[[Any], Any]] | None = None,
+        objective_function: str | Callable[..., Any] | None = None,
     ) -> "Predictions":
         """Predict each held-out row with the best trial's model of the fold that held it out.
 
@@ -115,11 +116,14 @@ class Search:
             out: A CSV or .parquet file. Without one, the predictions stay in memory.
             carry: Columns to copy through, such as an id or the label.
             steps: The search's Python steps.
+            objective_function: The search's own loss, as the folds' models are trained again.
         """
         from .out_of_fold import Wanted  # loads XGBoost
 
         spec = spec_of(gather({"source": data, "steps": steps, "config": []}))
-        return self.predict_folds(Wanted.of(out, carry, spec.data, spec.cluster))
+        return self.predict_folds(
+            Wanted.of(out, carry, spec.data, spec.cluster, objective_function)
+        )
 
     def predict_folds(self, wanted: "Wanted") -> "Predictions":
         from .out_of_fold import predict_out_of_fold
@@ -206,7 +210,7 @@ class Search:
             by_number.clear()
         by_number |= {fields["number"]: Trial(**fields) for fields in status.trials}
         trials = [by_number[number] for number in sorted(by_number)]
-        best = best_of(trials, self.record.metric)
+        best = best_of(trials, self.record.metric, self.record.maximize)
         return SearchResults(self.record, self.run.record, status, trials, best)
 
     def save_trials(self) -> None:

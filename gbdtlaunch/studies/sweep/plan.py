@@ -15,6 +15,7 @@ from ...config.options import spec_of
 from ...config.spec import ClusterSpec, Spec
 from ...config.stored import store_config
 from ...jobs.status import ENDED
+from ...jobs.training.functions.reading import check_named_again
 from ...runs.job_plan import check_consent
 from ...runs.plan import Plan, plan_resume
 from ...runs.resolved import ResolvedConfig, resolve_variants
@@ -242,6 +243,7 @@ def plan_remaining(study: Study, changes: dict[str, Any], store: RunStore) -> Sw
     for point, run in study.planned_runs():
         state = run.state if run else "failed"
         if run and state not in ENDED:
+            check_named_again(changes, run.record.functions)  # adopting it may start its job
             adopted.append(run)
         elif state != "completed":
             missing.append(point)

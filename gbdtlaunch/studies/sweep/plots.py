@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 
 from ...common.plotting import Plot, escape_math, new_plot, series_style
 from ...common.text import count, score, seconds
-from ...runtime.job import is_maximised
 from .points import Point
 from .recommendation import Variant, at_largest_factor, completed_variants, recommend
 from .scoring import why_incomparable
@@ -49,7 +48,7 @@ def _compared_variants(points: Sequence[Point]) -> list[Variant]:
     scorings = [variant.scoring for variant in variants]
     if len(variants) < 2 or not scorings[0].is_validated or why_incomparable(scorings):
         return []
-    return sorted(variants, key=lambda v: v.loss or 0, reverse=is_maximised(scorings[0].metric))
+    return sorted(variants, key=lambda v: v.loss or 0, reverse=scorings[0].is_maximised)
 
 
 def _variants(variants: Sequence[Variant], chosen: str | None) -> Plot:

@@ -80,7 +80,7 @@ def recommend(points: Sequence[Point]) -> Recommendation:
         compared = [variant.name for variant in variants]
         best = _by_time_and_cost([point for point in points if point.variant in compared])
     elif scored:
-        best, compared = _by_loss(points, scored, variants[0].scoring.metric), list(scored)
+        best, compared = _by_loss(points, scored, variants[0].scoring), list(scored)
     else:
         return Recommendation(None, "No variant has a validation loss that is a finite number.")
     why = [best.why, _cheaper_variant(best, [v for v in variants if v.name in compared])]
@@ -89,10 +89,11 @@ def recommend(points: Sequence[Point]) -> Recommendation:
     return Recommendation(best.instances, " ".join(filter(None, why)), best.variant)
 
 
-def _by_loss(points: Sequence[Point], losses: dict[str, float], metric: str) -> Recommendation:
-    ranked = sorted(losses, key=losses.__getitem__, reverse=is_maximised(metric))
+def _by_loss(points: Sequence[Point], losses: dict[str, float], scoring: Scoring) -> Recommendation:
+    metric = scoring.metric
+    ranked = sorted(losses, key=losses.__getitem__, reverse=scoring.is_maximised)
     best = losses[ranked[0]]
-    # A maximised metric such as auc is at most 1, so its error is the distance from 1.
+    # XGBoost's maximised metrics are at most 1, so their error is the distance from 1.
     margin = _NEAR_BEST * abs(1 - best if is_maximised(metric) else best)
     tied = [name for name in ranked if abs(losses[name] - best) <= margin]
     if len(tied) > 1:
@@ -127,7 +128,7 @@ def _cheaper_variant(best: Recommendation, variants: Sequence[Variant]) -> str:
     loss = next(variant.loss for variant in variants if variant.name == cheapest.variant)
     if not chosen.scoring.is_validated or loss is None or own.loss is None:
         return f"{sentence}, but is slower."
-    gap = own.loss - loss if is_maximised(chosen.loss_metric) else loss - own.loss
+    gap = own.loss - loss if chosen.scoring.is_maximised else loss - own.loss
     if gap <= 0:
         return f"{sentence}, and gives up only time."
     share = f" ({_percent(gap / abs(own.loss))})" if own.loss else ""

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from ...runtime.job import is_maximised
+
 # Data options that leave the validation rows, their labels and their weights as they are.
 _NEUTRAL_OPTIONS = (
     *("drop", "keep", "categorical", "sample_negatives"),
@@ -35,6 +37,10 @@ class Scoring:
         return cls(
             metric, {"dataset": config["provenance"]["dataset"], **config["model"]}, conditions
         )
+
+    @property
+    def is_maximised(self) -> bool:
+        return is_maximised(self.metric, bool(self.model.get("maximize")))
 
     @property
     def is_validated(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from ....common import text
 from ....common.errors import Problem
 from ....config.objectives import reported_name
+from ....config.options import flag
 from ....config.spec import ClusterSpec, DataSpec
 from ....data.datasets import transfer
 from ....data.datasets.dataset import Dataset
@@ -76,6 +77,8 @@ class BuiltIn:
         yield from _hardware_problems(training, self._version, self._kind)
         yield from self.capabilities.problems(cluster)
         yield from self.capabilities.training_problems(training)
+        for name in training.functions.by_option:
+            yield Problem("the built-in algorithm runs no code of yours", flag(name), _USE_SCRIPT)
         for option in training.decision.flags:
             cause = "the built-in algorithm stores no threshold or calibration in its model"
             yield Problem(cause, option, _USE_SCRIPT)

@@ -39,6 +39,7 @@ class JobContext(Frozen):
     feature_names: list[str] | None
     model_attributes: dict[str, str]
     watched: str | None = None  # the metric of early stopping
+    maximize: bool = False  # higher is better for that metric, which is the user's own
     padded: bool = False  # the last of the features is the constant of libsvm shards
     has_true_scores: bool = True  # the built-in algorithm's ranking metrics depend on row order
 
@@ -120,7 +121,7 @@ def _best_round(parsed: ParsedLogs, context: JobContext) -> int | None:
     """The best round by the logs' rounded scores, until the fetched model gives its own."""
     if not (watched := context.watched):
         return None
-    sign = -1 if is_maximised(watched) else 1
+    sign = -1 if is_maximised(watched, context.maximize) else 1
     scores = parsed.history.get(f"validation-{watched}", [])
     ranked = [(sign * score, n) for n, score in enumerate(scores, 1) if score is not None]
     return min(ranked)[1] if ranked else None

@@ -185,6 +185,8 @@ class SageMakerPlanner(TrainingPlanner):
         if self._price:
             facts["Price"] = budget.price_in_words(self._price)
         padded = is_builtin and bool(manifest.sparsity and manifest.sparsity.padded)
+        functions = job_spec.training.functions
+        watched = functions.metric_name or job_spec.training.params["eval_metric"][-1]
         context = JobContext(
             usd_per_hour=self._price and self._price.usd_per_hour,
             rows=job_spec.trained_rows,
@@ -193,9 +195,8 @@ class SageMakerPlanner(TrainingPlanner):
             has_true_scores=not (is_builtin and manifest.task == "ranking"),
             feature_names=job_spec.feature_names,
             model_attributes=job_spec.model_attributes,
-            watched=job_spec.training.params["eval_metric"][-1]
-            if job_spec.training.early_stopping_rounds
-            else None,
+            watched=watched if job_spec.training.early_stopping_rounds else None,
+            maximize=functions.maximize,
         )
         notices = [*self._defaults.notices, *self._notices, *self._mode.notices(job_spec)]
         if self._choice.reason and not (is_builtin or job_spec.search):

@@ -10,6 +10,7 @@ from ....common.bundle import Bundle
 from ....common.errors import Problem
 from ....config.spec import ClusterSpec, DataSpec
 from ....jobs.definition import Input
+from ....jobs.training.functions.checking import image_problems
 from ....jobs.training.notices import varying_model
 from ....jobs.training.params import TrainParams
 from ....jobs.training.spec import JobSpec
@@ -34,6 +35,8 @@ main(Path(__file__).resolve().with_name("job.json"))
 OFFLINE = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
 # The images point TEMP at the small system disk. TMPDIR outranks it, and /tmp is the job's volume.
 _SCRATCH = {"TMPDIR": "/tmp"}
+# What a user's function finds in every image that script mode runs on.
+_PYTHON, _INSTALLED = (3, 10), ("numpy", "scipy", "pandas", "pyarrow", "sklearn", "xgboost")
 _SLOW_START_SECONDS = 15 * 60  # what AWS's own container allows for a host's name to resolve
 _SLOW_DOWNLOAD_BYTES_PER_SECOND = 50e6  # about a third of the rate in AWS's guide
 
@@ -65,6 +68,7 @@ class Script:
         elif kind.has_accelerator and not training.wants_gpu:
             cause = "without device=cuda, our worker would leave the GPU idle"
             yield Problem(cause, place, "Add -p device=cuda, or use a CPU type.")
+        yield from image_problems(training.functions, _PYTHON, _INSTALLED)
         yield from self.capabilities.problems(cluster)
 
     def table_problems(self, data: DataSpec) -> Iterator[Problem]:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from ...job import is_sampled
 from ...model_file.categories import forest_of
 from ...model_file.forest import Forest
+from ...objectives.objective import Objective
+from ...objectives.user_loss import UserLoss
 from ...util import ubjson
 from ...util.hashing import derived_seed
 from .. import collective
@@ -45,6 +47,7 @@ class ClassParallelBooster:
         matrices: Matrices,
         collectively: collective.Caller,
         sample: RowSample | None = None,
+        objective: Objective | None = None,
     ) -> None:
         """`sample` takes the place of XGBoost's own `subsample`."""
         self._params = params | {"subsample": 1} if sample else params
@@ -58,12 +61,12 @@ class ClassParallelBooster:
             channel: model.predict(matrix, output_margin=True)
             for channel, matrix in matrices.items()
         }
-        self._softmax = _Softmax(params, matrices)
+        self._softmax, self._objective = _Softmax(params, matrices), objective
         self._forest = Forest(model, params["num_class"], params.get("num_parallel_tree", 1))
         self._grower: _Grower | None = None
 
     def update(self, iteration: int) -> None:
-        gradient, hessian = self._softmax.gradients(self._margins["train"], self._classes)
+        gradient, hessian = self._gradients()
         if self._sample:
             left_out = ~self._sample.kept(iteration)
             gradient[left_out], hessian[left_out] = 0, _MIN_HESSIAN  # as for a weight of 0
@@ -80,6 +83,15 @@ class ClassParallelBooster:
             for channel, table in margins.items()
         }
         self._forest.add_round(self._collectively(collective.allgather_bytes, b"".join(trees)))
+
+    def _gradients(self) -> tuple[Margins, Margins]:
+        """The gradients and hessians of this worker's classes."""
+        margins, train = self._margins["train"], self._matrices["train"]
+        if not isinstance(self._objective, UserLoss):
+            return self._softmax.gradients(margins, self._classes)
+        both = self._objective.gradients(margins, train.get_label(), train.get_weight())
+        gradient, hessian = (each[:, _columns(self._classes)].copy() for each in both)
+        return gradient, hessian
 
     def _growers(self, iteration: int) -> Iterator["_Grower"]:
         """Yield the boosters that grow this worker's trees in a round.
@@ -100,6 +112,10 @@ class ClassParallelBooster:
         """Return a line like `Booster.eval_set`'s. It is rank 0's, so that all stop together."""
         line = self._softmax.evaluate(self._margins, iteration) if self._rank == 0 else ""
         return b"".join(self._collectively(collective.allgather_bytes, line.encode())).decode()
+
+    def scoring(self) -> tuple[xgboost.Booster, Matrices]:
+        """A booster, and matrices on which it predicts what the model does."""
+        return self._softmax.scoring(self._margins)
 
     def save_raw(self) -> bytearray:
         """Return the model so far as an ordinary multi-class model, in UBJSON."""
@@ -164,10 +180,14 @@ class _Softmax:
         hessian = np.abs(error) if _IS_3_5_OR_LATER else 2 * p * (1 - p)
         return error * self._weights, np.maximum(hessian * self._weights, _MIN_HESSIAN)
 
-    def evaluate(self, margins: dict[str, Margins], iteration: int) -> str:
+    def scoring(self, margins: dict[str, Margins]) -> tuple[xgboost.Booster, Matrices]:
         for channel, matrix in self._matrices.items():
             matrix.set_base_margin(margins[channel])
-        return self._scorer.eval_set([(m, name) for name, m in self._matrices.items()], iteration)
+        return self._scorer, self._matrices
+
+    def evaluate(self, margins: dict[str, Margins], iteration: int) -> str:
+        scorer, matrices = self.scoring(margins)
+        return scorer.eval_set([(matrix, name) for name, matrix in matrices.items()], iteration)
 
 
 def _columns(classes: range, first: int = 0) -> slice:

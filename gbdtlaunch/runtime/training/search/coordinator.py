@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...job import Job, is_maximised, watched_metric
+from ...job import Job
 from ...run_directory import TRIAL_PREFIX, RunDirectory, write_json
 from ...supervise.link import Link, Message, connect, listening
 from ...supervise.reporter import Reporter
@@ -33,7 +33,7 @@ class Coordinator:
         self._job, self._search = job, job.search
         self._directory, self._reporter = directory, reporter
         self._lock = threading.Lock()
-        self._sign = -1 if is_maximised(watched_metric(job.params)) else 1
+        self._sign = -1 if job.maximises else 1
         self.kept = checkpoint.load(directory.checkpoint, job) or Checkpoint(bytearray(), {})
         spent = [t["elapsed"] for t in self.kept.trials if t.get("launch") == job.search.launch]
         spent.append(directory.read_restart_seconds())

@@ -11,7 +11,8 @@ from typing import Any
 
 from xgboost.core import XGBoostError
 
-from ...job import Job, is_maximised, watched_metric
+from ...functions.source import NotFinite
+from ...job import Job
 from ...model_file.decision import Decision
 from ...model_file.stored_answers import with_answers
 from ...objectives.defaults import with_defaults
@@ -95,7 +96,7 @@ class _TrialRunner:
         assert job.search
         self._job, self._search, self._rank, self._call = job, job.search, rank, call
         self._share = rank if job.search.is_distributed else 0  # the rank whose shards it reads
-        self._metric = watched_metric(job.params)
+        self._metric = job.watched_metric
         self._loaded: list[LoadedData] = []
         self._max_bin = job.params.get("max_bin")
 
@@ -123,7 +124,7 @@ class _TrialRunner:
         job = replace(self._job, params=self._job.params | trial["changes"])
         try:
             return self._train(job, trial["number"])
-        except (XGBoostError, MemoryError) as error:
+        except (XGBoostError, MemoryError, NotFinite) as error:
             if self._search.is_distributed:  # its peers may be waiting in an allreduce
                 raise
             return _failure(describe_error(error), rounds=0), None
@@ -154,7 +155,7 @@ class _TrialRunner:
         eta = with_defaults(job.params)["eta"]
         steps_per_round = min(1, max(eta, _FEWEST_STEPS / job.rounds))
         least = 0 if number else self._search.first_rounds
-        better = max if is_maximised(self._metric) else min
+        better = max if job.maximises else min
         steps, began = 0, time.monotonic()
         while not trainer.is_done or trainer.rounds < least:
             if trainer.rounds * steps_per_round >= steps + 1:

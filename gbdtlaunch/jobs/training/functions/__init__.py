@@ -1,0 +1,1 @@
+"""Plans a user's own loss and metric: reads their source, and refuses what cannot work."""
