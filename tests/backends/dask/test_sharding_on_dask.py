@@ -295,8 +295,13 @@ def test_a_worker_that_cannot_write_is_refused(on_dask, monkeypatch):
     ("package", "cause"),
     [
         ("raise ModuleNotFoundError('No module named gbdtlaunch')", "cannot run this gbdtlaunch"),
-        (f"__path__ = {list(gbdtlaunch.__path__)}; __version__ = '0.0.1'", "has gbdtlaunch 0.0.1"),
+        (
+            f"__path__ = {list(gbdtlaunch.__path__)}\n"
+            "from .common import version; version.__version__ = '0.0.1'",
+            "has gbdtlaunch 0.0.1",
+        ),
     ],
+    ids=["absent", "older"],
 )
 def test_a_worker_without_our_version_is_refused(package, cause):
     write(package, "site/gbdtlaunch/__init__.py")
