@@ -34,7 +34,7 @@ def sampled_boosting_for(
     draw_columns_by_round(matrices["train"], job)
     if samples_by_identity(job.params):
         sample, params = RowSample(job.params, spans), params | {"subsample": 1}
-        model.set_param("subsample", 1)
+        model.set_param({"subsample": 1})
         if job.sparse:
             _bin_all_rows(params, matrices["train"])
         if params.get("num_parallel_tree", 1) > 1:
@@ -129,7 +129,7 @@ class ForestBoosting:
 
     def _grow(self, iteration: int, tree: int) -> bytearray:
         """Return a model of one tree for each output."""
-        seed = derived_seed(self._params.get("seed", 0), iteration * self._trees + tree)
+        seed = derived_seed(self._job.params.get("seed", 0), iteration * self._trees + tree)
         params, train = self._params | {"seed": seed}, self._matrices["train"]
         grower = xgboost.Booster(params, [train])
         boosting = boosting_for(self._job, grower, params, {"train": train})

@@ -59,14 +59,14 @@ class RoundSeeder:
     def start(self, iteration: int) -> None:
         """Call this just before the booster's round. It is a collective call."""
         if self._is_dart:  # where we compute the gradients, it drops trees before XGBoost seeds
-            self._model.set_param("seed", derived_seed(self._seed, iteration))
+            self._model.set_param({"seed": derived_seed(self._seed, iteration)})
         if not self._is_needed:
             return
         if self._renews_updater:
             rebuild(self._model, {"tree_method": "approx"}, self._updater_params)
         elif self._rounds:
             if self._rounds == 1:
-                self._model.set_param("seed_per_iteration", False)
+                self._model.set_param({"seed_per_iteration": False})
             self._skipper.update(self._two_rows, iteration)
         self._rounds += 1
 
