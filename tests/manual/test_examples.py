@@ -34,6 +34,7 @@ ONLY_PARSED = {
     r"\.to_sagemaker\(": "needs the SageMaker SDK, as `make test-sdk` has",
     r"postgresql://|athena://": "needs a database, as tests/data/sources has",
     r"odps\.get_table": "needs MaxCompute",
+    r"kafka://|iceberg://|s3://lake/": "needs a topic or a lakehouse, as tests/data/sources has",
     r"shap\.plots": "needs shap",
 }
 # These commands get --dry-run. The README's sweep is then also run, on fewer workers.

@@ -226,11 +226,15 @@ def test_a_catalogs_secrets_go_nowhere(table, monkeypatch, capfd, caplog):
     table.append(rows(0, 4))
     configure(monkeypatch, **{"token": SECRET, "s3.secret-access-key": SECRET})
     shard(URL)
-    configure(monkeypatch, uri=f"odd://me:{SECRET}-2@lake")
+    configure(monkeypatch, uri=f"odd://me:{SECRET}-2@lake/{SECRET}")
     refused = refusal(shard, URL)
-    assert "odd://me:***@lake" in refused.cause
+    assert "@lake/***" in refused.cause
     stored = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
-    assert SECRET not in repr([refused, stored, capfd.readouterr(), caplog.text])
+    monkeypatch.setenv("PYICEBERG_HOME", ".")
+    write(f"catalog:\n  lake:\n    token: '{SECRET}", ".pyiceberg.yaml")
+    unparsed = refusal(shard, URL)
+    assert "configuration" in unparsed.cause
+    assert SECRET not in repr([refused, unparsed, stored, capfd.readouterr(), caplog.text])
 
 
 @pytest.mark.parametrize("source", [URL, FOLDER])

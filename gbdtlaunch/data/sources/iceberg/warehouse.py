@@ -87,7 +87,11 @@ class Warehouse:
     def _settings(self) -> dict[str, Any]:
         from pyiceberg.utils.config import Config
 
-        return dict(Config().get_catalog_config(self.catalog) or {}) if self.catalog else {}
+        try:
+            return dict(Config().get_catalog_config(self.catalog) or {}) if self.catalog else {}
+        except Exception:  # the parser's error quotes a line, which may hold a secret
+            cause = "pyiceberg's configuration cannot be read"
+            raise Refused(cause, self.place, "Check the syntax of .pyiceberg.yaml.") from None
 
     def read(self, location: str) -> bytes:
         with _io_of(self).new_input(location).open() as file:

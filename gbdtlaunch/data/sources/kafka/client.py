@@ -62,7 +62,8 @@ class Client:
         self._secrets = [value for key, value in given.items() if value and _SECRET.search(key)]
         fixed = _FIXED | {"bootstrap.servers": topic.brokers, "logger": _silent}
         # The fixed settings go last, so that they also override a setting's other name.
-        self._settings = {k: v for k, v in (_DEFAULTS | given).items() if k not in fixed} | fixed
+        others = {k: v for k, v in {**_DEFAULTS, **given}.items() if k not in fixed}
+        self._settings: dict[str, Any] = others | fixed
 
     @cached_property
     def consumer(self) -> Any:
