@@ -80,7 +80,9 @@ FACTORS = {
     "split": {
         "random": {"validation": 0.25},
         "by time": {"validation": 0.25, "split_by": "time", "gap": "2d"},
-        "by entity": {"validation": 0.25, "split_group": "entity"},
+        # Sampling shares a level, and so meets every other feature with no cases of its own.
+        "by entity": {"validation": 0.25, "split_group": "entity"}
+        | {"params": {"subsample": 0.8, "colsample_bynode": 0.8}},
         "by condition": {"validation_where": "entity < 4"},
         "second file": {"validation": "validation.parquet"},
     },
