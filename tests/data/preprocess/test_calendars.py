@@ -13,6 +13,7 @@ import yaml
 import gbdtlaunch
 from gbdtlaunch.data.preprocess.cells.calendars import calendar_of
 from gbdtlaunch.data.readers import arrays
+from gbdtlaunch.runtime.profile.sample import Sample
 from tests.support import all_lines, refusal
 
 PLAIN = ["when", "when_time", "x", "due"]
@@ -137,6 +138,9 @@ def test_a_dataset_is_copied_without_the_calendar_of_a_monotone_date(format):
 
 
 def parsed(dataset):
+    sample = Sample.unpack(dataset.sample())
+    yield sample.date_features
+    yield sample.features.toarray() if dataset.shard_format.is_sparse else sample.features
     for shard in dataset.manifest.shards:
         rows = dataset.shard_format.parse(Path(dataset.location, shard.path).read_bytes())
         yield rows.table

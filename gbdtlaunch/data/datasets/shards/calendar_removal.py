@@ -1,12 +1,14 @@
 """Copy a Dataset without the calendar features of dates that are to be monotone."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ....runtime.profile.sample import Sample
 from ....store import Stage
 from ....store.folder import Folder
 from ...preprocess.cells.vectors import SparseRows
@@ -14,7 +16,7 @@ from ...preprocess.encoder import Block
 from ...readers import arrays
 from ...readers.batch import Batch
 from ..dataset import Dataset
-from ..manifest import Manifest, Shard
+from ..manifest import Manifest, SampleFile, Shard
 from .conversion import Copy
 from .pieces import Piece
 from .sampling import sampled_facts
@@ -30,6 +32,7 @@ class CalendarRemoval(Copy):
         self._schema, self._dates = replace(schema, inputs=inputs), dates
         removed = [position for name in dates for position in schema.calendar_positions[name]]
         self._kept = np.delete(np.arange(schema.feature_count), removed)
+        self._sample = dataset.sample()
         layout = replace(self._source.layout, features=len(self._kept))
         self._format = replace(self._source, layout=layout)
 
@@ -38,7 +41,19 @@ class CalendarRemoval(Copy):
         types = (manifest.command.get("types") or {}) | dict.fromkeys(self._dates, "date")
         changes = sampled_facts(Folder(stage.folder), manifest.train, self._format, self._schema)
         changes |= {"encoding": self._schema, "command": manifest.command | {"types": types}}
+        if self._sample:
+            changes["sample"] = self._write_sample(Sample.unpack(self._sample), stage.folder)
         return manifest.model_copy(update=changes)
+
+    def _write_sample(self, sample: Sample, folder: Path) -> SampleFile:
+        """The model is profiled on the sample, so that loses the same features."""
+        content = replace(
+            sample,
+            features=sample.features[:, self._kept],
+            date_features=np.flatnonzero(np.isin(self._kept, sample.date_features)).tolist(),
+        ).pack()
+        size = (folder / SampleFile.path).write_bytes(content)
+        return SampleFile(bytes=size, crc32=zlib.crc32(content))
 
     def _convert(self, shard: Shard, folder: Path) -> Shard:
         writer = ShardWriter(folder, [shard.path], self._format, None)
