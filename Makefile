@@ -80,10 +80,13 @@ $(MINIO):
 	mkdir -p $(@D)
 	touch $@
 
-# Likewise, the tests of SQL sources start a real PostgreSQL.
+# Likewise, the tests of SQL sources start a real PostgreSQL. Root runs it as another user, who may
+# not be able to enter the checkout.
+POSTGRES_PREFIX ?= $(if $(filter 0,$(shell id -u)),/opt/gbdtlaunch-postgres,$(CURDIR)/$(@D)/conda)
 $(POSTGRES):
-	command -v initdb || micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge postgresql
 	mkdir -p $(@D)
+	command -v initdb || { micromamba create -qy -p $(POSTGRES_PREFIX) -c conda-forge postgresql && \
+		ln -sfn $(POSTGRES_PREFIX)/bin $(@D)/bin; }
 	touch $@
 
 demo: $(READY)

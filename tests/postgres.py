@@ -5,7 +5,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -54,13 +53,6 @@ def _programs() -> Path:
     return Path(initdb).resolve().parent
 
 
-def _within_reach(programs: Path, folder: str) -> Path:
-    """A copy of an installation that other users cannot enter, as in a checkout under /root."""
-    if all(each.stat().st_mode & stat.S_IXOTH for each in programs.parents):
-        return programs
-    return shutil.copytree(programs.parent, Path(folder, "programs"), symlinks=True) / "bin"
-
-
 @contextmanager
 def serving() -> Iterator[Database]:
     """Run a server until the block ends. It will not run as root, so root lends it `nobody`."""
@@ -71,7 +63,6 @@ def serving() -> Iterator[Database]:
         how: dict[str, Any] = {"cwd": folder, "env": {"LC_ALL": "C"}, "stdout": subprocess.DEVNULL}
         programs = _programs()
         if os.geteuid() == 0:
-            programs = _within_reach(programs, folder)
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             how |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
