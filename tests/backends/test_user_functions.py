@@ -202,6 +202,7 @@ def validated(tmp_path_factory):
         ),
         ({"objective_function": asymmetric, "params": {"scale_pos_weight": 3}}, "part of the loss"),
         ({"metric_function": closeness, "params": {"objective": "rank:ndcg"}}, "no groups"),
+        ({"objective_function": asymmetric, "params": {"booster": "dart"}}, "dart drops"),
         ({"metric_function": rmse}, "named rmse already"),
         ({"metric_function": auc}, "--maximize"),
         ({"maximize": True}, "requires --metric-function"),

@@ -34,6 +34,9 @@ def function_problems(functions: Functions, params: dict[str, Any]) -> Iterator[
             cause = f"{objective.name} {does}, so a function cannot replace its loss"
             remedy = "Use an objective of regression or classes, which gives only the link."
             yield Problem(cause, "--objective-function", remedy)
+        if params.get("booster") == "dart":  # XGBoost would draw them before it seeds the round
+            cause = "with --objective-function, the trees that dart drops could not be repeated"
+            yield Problem(cause, "-p booster=dart", "Use booster=gbtree.")
         if (weight := params.get("scale_pos_weight", 1)) != 1:
             cause = "scale_pos_weight is part of the loss that --objective-function replaces"
             remedy = "Apply it in the function, or use --weight."
