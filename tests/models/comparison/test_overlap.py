@@ -72,3 +72,10 @@ def test_a_share_of_a_dataset_covers_its_last_rows_too(order):
     dataset = gbdtlaunch.shard(TRAINING[:8000], shards=8, order=order)
     last = RowSketch.unpack(gbdtlaunch.shard(TRAINING[7500:8000]).manifest.training_rows)
     assert sketch_dataset(dataset, 0.2).share_of(last) > 0.7
+
+
+def test_a_thinned_dataset_counts_as_a_sample_of_its_table():
+    table = TRAINING[:20_000].with_columns(label=pl.int_range(20_000) % 500 // 499)
+    thinned = sketch_dataset(gbdtlaunch.shard(table, sample_negatives=0.005), 1)
+    assert thinned.coverage == pytest.approx(0.007, rel=0.01)
+    assert thinned.share_of(sketch_dataset(gbdtlaunch.shard(table), 1)) > 0.7

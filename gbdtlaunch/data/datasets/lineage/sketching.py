@@ -63,7 +63,9 @@ def sketch_dataset(dataset: Dataset, share: float) -> RowSketch:
             # Only a mixed shard is an even sample of the table.
             if read >= size and manifest.options.order == "mixed":
                 break
-    return replace(sketch, sampled=read / dataset.rows, deduplicated=_deduplicated(manifest.steps))
+    # Thinned shards are a sample too: they have every rare row, but few of the table's others.
+    sampled = read / dataset.rows * _share_kept_by("sample negatives", manifest.steps)
+    return replace(sketch, sampled=sampled, deduplicated=_deduplicated(manifest.steps))
 
 
 def _hashes(rows: Rows, schema: Schema) -> Keys:
@@ -169,7 +171,9 @@ class _Task:
 
 
 def _deduplicated(steps: Sequence[Step]) -> float:
-    shares = (
-        1 - s.rows_out / s.rows_in for s in steps if (s.name, s.channel) == ("dedup", "train")
-    )
-    return next(shares, 0.0)
+    return 1 - _share_kept_by("dedup", steps)
+
+
+def _share_kept_by(name: str, steps: Sequence[Step]) -> float:
+    shares = (s.rows_out / s.rows_in for s in steps if (s.name, s.channel) == (name, "train"))
+    return next(shares, 1.0)
