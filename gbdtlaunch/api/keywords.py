@@ -214,7 +214,8 @@ class ShardOptions(PredictOptions, total=False):
     sample: float | None
     """Keep a random share of the training rows, by `seed`."""
     sample_negatives: float | None
-    """Keep this share of the common class's training rows, and weight them back."""
+    """Keep this share of the common class's training rows, and weight them back. Training then
+    calibrates, unless you pass `no_calibrate`."""
     dedup: bool | None
     """Remove duplicate rows, across all files."""
     shards: int | None

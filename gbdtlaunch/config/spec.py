@@ -295,7 +295,8 @@ class DataSpec(Section):
         Option(
             ROWS,
             "FRACTION",
-            "Keep this share of the common class's training rows, and weight them back.",
+            "Keep this share of the common class's training rows, and weight them back. Training "
+            "then calibrates, unless you pass --no-calibrate.",
         ),
     ] = None
     dedup: Annotated[bool | None, Option(ROWS, "", "Remove duplicate rows, across all files.")] = (

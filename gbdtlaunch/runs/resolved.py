@@ -60,6 +60,7 @@ class ResolvedConfig:
         search, parent, locate = self.search, self.training.parent, self.planner.location_of
         to = {"to": self.planner.to} if self.planner.to else {}
         counts = (sweep and sweep.instances) or [cluster.instances]
+        may_calibrate = bool(parent) or self.dataset.manifest.encoding.is_thinned
         return Spec(
             data=DataSpec.model_validate({"source": locate(self.dataset), **to}),
             model=ModelSpec(
@@ -67,8 +68,8 @@ class ResolvedConfig:
                 rounds=self.training.rounds,
                 params=self.params,
                 threshold=self.training.decision.threshold,
-                # False is saved only to overrule a parent.
-                calibrate=self.training.decision.calibrate or (False if parent else None),
+                # False is saved only to overrule a parent, or the default for thinned rows.
+                calibrate=self.training.decision.calibrate or (False if may_calibrate else None),
                 maximize=self.training.functions.maximize or None,
                 **self.training.strategy.model_options(),
             ),
@@ -89,6 +90,7 @@ def resolve_config(
     `made` is the Dataset that the same data options have just given, and `made_folds` its folds.
     """
     account = Account(spec.cluster.profile, spec.cluster.region)
+    calibrates_by_default = spec.model.calibrate is None  # before a parent fills it in
     spec, parent = with_parent(spec, store=store)
     training = replace(resolve_params(spec), parent=parent)
     placement = spec.cluster
@@ -129,6 +131,9 @@ def resolve_config(
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:
         search, training = None, fit_params(training, dataset.manifest)
+    if calibrates_by_default:
+        decision = training.decision.by_default(dataset.manifest, training.params)
+        training = replace(training, decision=decision)
     validated = [each.manifest for each in folds or [dataset]]
     refuse(list(training.decision.data_problems(validated, has_parent=bool(parent))))
     refuse(list(training.strategy.problems(training.params, max(counts))))

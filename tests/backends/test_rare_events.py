@@ -78,7 +78,7 @@ def test_a_run_reports_the_decision_that_one_worker_makes_and_predict_follows_it
 def test_probabilities_stay_true_when_thinned_and_become_true_when_calibrated():
     share = FRESH["label"].mean()
     of_all_rows = mean_probability(trained(sharded(), **SMALL))
-    thinned = trained(sharded(sample_negatives=0.2), **SMALL)
+    thinned = trained(sharded(sample_negatives=0.2), calibrate=False, **SMALL)
     assert mean_probability(thinned) == pytest.approx(of_all_rows, rel=0.15)
     assert mean_probability(trained(sharded(), **SKEWED)) > 4 * share
     calibrated = trained(sharded(), **SKEWED, calibrate=True)
@@ -87,6 +87,21 @@ def test_probabilities_stay_true_when_thinned_and_become_true_when_calibrated():
     table = gbdtlaunch.predict(calibrated, FRESH[:20], contributions=True).to_pandas()
     log_odds = table.filter(like="contribution").sum(axis=1)
     np.testing.assert_allclose(1 / (1 + np.exp(-log_odds)), table["probability_1"], rtol=1e-4)
+
+
+def test_deep_trees_on_thinned_rows_are_calibrated_unless_that_is_declined():
+    dataset, deep = sharded(sample_negatives=0.05), {"rounds": 60, "threads": 1}
+    share = FRESH["label"].mean()
+    assert mean_probability(trained(dataset, **deep)) == pytest.approx(share, rel=0.15)
+    assert mean_probability(parent := trained(dataset, calibrate=False, **deep)) > 2 * share
+
+    def saved(source, **options):
+        return gbdtlaunch.plan(source, **options).spec.to_dict()["model"].get("calibrate")
+
+    assert saved(dataset, calibrate=False) is False  # so that `replay` does the same
+    assert saved(payments(3), validation=HELD_OUT, sample_negatives=0.5, from_=parent) is True
+    assert not saved(dataset, params={"objective": "binary:hinge"})
+    assert "--no-calibrate" in refusal(gbdtlaunch.plan, TRAINING, sample_negatives=0.5).remedy
 
 
 def test_a_child_chooses_again_by_its_parents_rules_or_is_refused():

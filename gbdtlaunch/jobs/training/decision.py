@@ -1,7 +1,7 @@
 """Checks `--threshold` and `--calibrate` against the model and the Dataset."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...common.errors import Problem
@@ -26,6 +26,19 @@ class DecisionOptions:
         threshold = [] if self.threshold is None else [f"--threshold {self.threshold}"]
         return threshold + ["--calibrate"] * self.calibrate
 
+    @property
+    def needs_validation(self) -> bool:
+        return self.calibrate or isinstance(self.threshold, str)
+
+    def by_default(self, manifest: Manifest, params: dict[str, Any]) -> "DecisionOptions":
+        """The options if neither `--calibrate` nor `--no-calibrate` was given.
+
+        Weights make thinned rows stand for the others only on average. Trees fit the gaps between
+        the kept rows, so the rare class's probabilities run high unless they are calibrated.
+        """
+        is_needed = manifest.encoding.is_thinned and objective_of(params).estimates_label
+        return replace(self, calibrate=True) if is_needed else self
+
     def model_problems(self, params: dict[str, Any]) -> Iterator[Problem]:
         if not (self.flags and "objective" in params):
             return
@@ -39,7 +52,7 @@ class DecisionOptions:
 
     def data_problems(self, validated: Sequence[Manifest], has_parent: bool) -> Iterator[Problem]:
         """`validated` is the Dataset, or a search's folds, whose validation rows are pooled."""
-        if not (self.calibrate or isinstance(self.threshold, str)):
+        if not self.needs_validation:
             return
         place = " ".join(self.flags)
         remedy = "Hold out rows, as with --validation 0.2."
@@ -47,6 +60,11 @@ class DecisionOptions:
             remedy += (
                 " --from chooses these again if its parent had them; to do without, pass "
                 "--no-calibrate and a number for --threshold."
+            )
+        if self.calibrate and validated[0].encoding.is_thinned:
+            remedy += (
+                " --sample-negatives implies --calibrate, as it inflates probabilities; if only "
+                "the rows' order matters, pass --no-calibrate."
             )
         lacking = [set(each.label.unvalidated_classes) for each in validated]
         if not all(each.validation for each in validated):

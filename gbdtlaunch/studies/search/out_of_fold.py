@@ -177,7 +177,7 @@ def _best_settings(
     if not run.billed:
         cluster = spec_of(stored_config(run.files)).cluster  # has the instances of one trial
         where |= cluster.model_dump(include=_OF_A_TRIAL)
-    model = ModelSpec(rounds=best.rounds, params=params, **loss)
+    model = ModelSpec(rounds=best.rounds, params=params, calibrate=False, **loss)
     return Spec(model=model, cluster=ClusterSpec(**where))
 
 

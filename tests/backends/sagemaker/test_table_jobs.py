@@ -225,6 +225,8 @@ def test_a_plan_starts_no_job_to_shard():
         (gbdtlaunch.tune, {"yes": True}, "--validation"),
         (gbdtlaunch.tune, {"yes": True, "folds": 3}, "--folds"),
         (gbdtlaunch.train, {"yes": True, "params": {"early_stopping_rounds": 5}}, "--validation"),
+        (gbdtlaunch.train, {"yes": True, "threshold": "f1"}, "--validation"),
+        (gbdtlaunch.train, {"yes": True, "sample_negatives": 0.5}, "--validation"),
         (gbdtlaunch.train, {"yes": True, "mode": "builtin", "offset": "x"}, "--offset"),
         (gbdtlaunch.train, {"yes": True, "image_version": "1.7-1", "group": "x"}, "--group"),
         (gbdtlaunch.train, {"yes": True, "mode": "builtin", "shard_format": "binary"}, "--shard-"),
