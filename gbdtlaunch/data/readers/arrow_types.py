@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ..sources import files
+from ..sources import marks
 from . import arrays
 from .arrays import Array
 
 Stored = Literal["null", "number", "boolean", "date", "text", "vector"]
 
 # Field metadata that we add to staged tables.
-UNTYPED = files.UNTYPED
+UNTYPED = marks.UNTYPED
 UNREADABLE = b"gbdtlaunch:unreadable"  # the name of a type that Arrow could not take
 
 # The `type` field of a vector. SPARSE and DENSE are Spark's. OPEN is ours: a sparse vector whose

@@ -18,8 +18,6 @@ from ...common.executor import ObjectStore, Shared
 Channel = Literal["train", "validation"]
 Stamp = tuple[int | str, ...]  # changes whenever the content does
 
-# Marks an Arrow field whose strings are to be read like the cells of a text file.
-UNTYPED = b"gbdtlaunch:untyped"
 HASHED_BYTES = 256 * 2**20  # the size of the block that one task hashes
 _READ_BYTES = 8 * 2**20
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..files import UNTYPED, new_path
+from ..files import new_path
+from ..marks import UNTYPED
 from .saving import batch_rows
 
 _MIXED = (pa.ArrowException, OverflowError, TypeError, ValueError)

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..files import UNTYPED
+from ..marks import UNTYPED
 from .saving import batch_rows
 
 # By the widest type in a column, in SQLite's order: the first row's value, and the others'.
