@@ -127,6 +127,14 @@ def test_a_constraint_that_may_not_do_what_it_seems_to_gets_a_notice(dataset):
     assert monotone(dataset, "when:1").params["monotone_constraints"] == [1, 0, 0, 0, 0]
     classes = shard(write("y,a\n" + "x,1\ny,2\nz,4\n" * 9, "classes.csv"), shards=1)
     assert "not its probability" in notices("a:1", classes)
+    derive = {"b": "a * a", "c": "1 / b"}
+    derived = shard(
+        write("y,a\n" + "1.5,1\n2.5,2\n4.5,4\n" * 9, "derived.csv"), shards=1, derive=derive
+    )
+    assert "in 'a', as what is derived from it has no constraint: 'c'" in notices(
+        "a:1,b:1", derived
+    )
+    assert notices("a:1,b:1,c:-1", derived) == ""
 
 
 def test_names_may_hold_digits_and_punctuation():

@@ -10,7 +10,7 @@ from shlex import quote
 from typing import Any, Self
 
 from ...common.errors import Problem, Refused, did_you_mean
-from ...common.text import count
+from ...common.text import count, listed
 from ...config.spec import DataSpec
 from ...data.preprocess.schema import Schema
 
@@ -200,8 +200,21 @@ def constraint_notices(
             )
         if column.has_time and (time := names[names.index(column.name) + 1]) not in monotone:
             yield f"The constraint on {column.name!r} holds from day to day; {time!r} stays free."
+        if free := [name for name in _derived_from(column.name, encoding) if name not in monotone]:
+            yield (
+                f"Predictions need not be monotone in {column.name!r}, as what is derived from it "
+                f"has no constraint: {listed(free)}."
+            )
     if monotone and "num_class" in params:
         yield "Monotone constraints bind every class's margin alike, and not its probability."
+
+
+def _derived_from(name: str, encoding: Schema) -> Iterator[str]:
+    """The inputs that --derive computes from a column, directly or through other ones."""
+    if derivation := encoding.derivation:
+        for column in encoding.inputs:
+            if any(name in each.reads for each in derivation.needed_for([column.name])):
+                yield column.name
 
 
 def _given_positions(given: Mapping[str, Any]) -> dict[str, list[int]]:
