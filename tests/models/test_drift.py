@@ -152,6 +152,14 @@ def test_what_differed_between_the_days_of_training_is_not_drift(options):
         assert moved(model.predict(monday.with_columns(weekday=broken))) == ["weekday"]
 
 
+def test_what_is_derived_from_a_dropped_time_advances_with_it():
+    derive = {"weekday": "dayofweek(time)", "month": "month(time)", "cents": "amount * 100"}
+    model = profiled(payments(2_000, 0), label="label", derive=derive, drop="time,amount,user")
+    day = payments(300, 1, first_day=35, days=1)
+    assert not model.predict(day).drifted
+    assert moved(model.predict(times_100(day))) == ["cents"]
+
+
 def test_a_model_continued_on_one_day_knows_from_its_parent_how_days_differ():
     parent = profiled(with_clocks(payments(6_000, 0)), label="label")
     monday = times_100(with_clocks(next_day()))

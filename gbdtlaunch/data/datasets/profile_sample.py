@@ -4,7 +4,7 @@ A row's position in its channel decides, so the sample is the same for any shard
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -106,6 +106,9 @@ def assemble_sample(
     # The size of the average row's group.
     group_size = 1.0 if group_rows is None else float((group_rows**2).sum() / group_rows.sum())
     dates = [schema.positions[each.name] for each in schema.inputs if each.kind == "date"]
+    times, times_are_days = _times(rows, inputs, split_key, split_keys)
+    if times is None:  # so no periods show which columns follow time
+        inputs = [replace(e, kind="date") if _is_of_one_date(e, schema) else e for e in inputs]
     return Sample(
         inputs,
         list(chain(*dates, *schema.calendar_positions.values())),
@@ -115,8 +118,18 @@ def assemble_sample(
         trained,
         rows.features,
         rows.offset,
-        *_times(rows, inputs, split_key, split_keys),
+        times,
+        times_are_days,
     )
+
+
+def _is_of_one_date(column: Input, schema: Schema) -> bool:
+    """Whether a number is derived from one date and nothing else, as its month is."""
+    derivation = schema.derivation
+    if not (derivation and column.kind == "number" and column.name in derivation.names):
+        return False
+    stored = derivation.stored_columns([column.name])
+    return [derivation.sources[name].column.kind for name in stored] == ["date"]
 
 
 def _share(mask: NDArray[np.bool_]) -> float:
