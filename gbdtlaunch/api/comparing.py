@@ -1,7 +1,7 @@
 """What differs between two runs, studies or config files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from html import escape
 from pathlib import Path
@@ -11,6 +11,7 @@ from ..common import text
 from ..common.aws import Account
 from ..common.errors import Error
 from ..config.hyperparameters import read_params
+from ..config.layers import flattened
 from ..config.options import gather, spec_of
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.lineage.same_rows import have_same_rows
@@ -108,7 +109,7 @@ def _settings(found: Run | Study | Search | Path) -> dict[str, Any]:
         sections |= {"dataset": saved.dataset, "versions": saved.versions, "machine": saved.machine}
     if isinstance(source := sections["data"]["source"], list) and len(source) == 1:
         sections["data"]["source"] = source[0]
-    return dict(_flat(sections))
+    return dict(flattened(sections))
 
 
 def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
             }
             for p in found.points()
         }
-        return dict(_flat({"recommendation": found.recommendation["instances"], **points}))
+        return dict(flattened({"recommendation": found.recommendation["instances"], **points}))
     status = (found.run if isinstance(found, Search) else found).status()
     fields = asdict(status)
     results = {
@@ -131,7 +132,7 @@ def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
     }
     for figure in ("peak_memory_bytes", "sent_bytes"):
         results[figure] = status.worst(figure)
-    return dict(_flat(results))
+    return dict(flattened(results))
 
 
 def _channels_of(key: str) -> Sequence[Channel]:
@@ -161,14 +162,6 @@ def _have_same_rows(pair: Sequence[Run | Study | Search | Path], channel: Channe
 def _account_of(record: Any) -> Account:
     cluster = getattr(record, "cluster", None)  # a study's record has none
     return Account(cluster.profile, cluster.region) if cluster else Account()
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _differing(a: dict[str, Any], b: dict[str, Any]) -> dict[str, tuple[Any, Any]]:

@@ -109,3 +109,12 @@ def _drop_backend_options(layer: Layer) -> None:
     for name in _BACKEND_OPTIONS:
         layer["cluster"].pop(name, None)
     layer.get("data", {}).pop("to", None)
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested sections, with its dotted key."""
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -119,14 +119,16 @@ def test_the_booster_takes_what_transform_gives_and_is_the_users_own(model):
     assert type(pickle.loads(pickle.dumps(own.booster))) is xgboost.Booster
     own.booster.set_param({"objective": "reg:squarederror"})
     assert own.predict(frame).to_pandas()["probability_yes"].equals(chances)
-    assert own.transform(frame[:0]).shape == (0, 7)
+    assert own.transform(frame[:0]).shape == (0, 10)
 
 
 def test_importance_and_contributions_go_by_the_tables_columns(model):
     gains, found = model.booster.get_score(importance_type="total_gain"), model.importance()
     assert sorted(found["feature"]) == sorted(COLUMNS) == sorted(model.columns)
     assert found["gain"].is_monotonic_decreasing
-    assert found.set_index("feature")["gain"]["seen"] == gains["seen"] + gains["seen_time"]
+    of_the_date = [gain for name, gain in gains.items() if name.startswith("seen")]
+    assert len(of_the_date) > 2
+    assert found.set_index("feature")["gain"]["seen"] == pytest.approx(sum(of_the_date))
 
     table = customers(30)
     names = assert_contributions_add_up(model, table)
@@ -134,7 +136,8 @@ def test_importance_and_contributions_go_by_the_tables_columns(model):
     result = model.predict(table, contributions=True).to_polars()
     features = xgboost.DMatrix(model.transform(table))
     values = model.booster.predict(features, pred_contribs=True)
-    np.testing.assert_array_equal(result["contribution_seen"], values[:, 2] + values[:, 3])
+    of_the_date = values[:, [2, 3, 7, 8, 9]].sum(axis=1)  # its calendar features come last
+    np.testing.assert_allclose(result["contribution_seen"], of_the_date, atol=1e-6)
     np.testing.assert_allclose(values.sum(axis=1), logit(result["probability_yes"]), atol=1e-4)
 
 
@@ -322,7 +325,7 @@ def test_a_sparse_model_is_explained_by_the_elements_that_it_splits_on():
 
 def retrained(model, params, **description):
     """Another kind of model with the same encodings, without the cost of a run."""
-    features = np.random.default_rng(0).random((60, 7))
+    features = np.random.default_rng(0).random((60, 10))
     labels = np.arange(60) % 3
     booster = xgboost.train(params | {"nthread": 1}, xgboost.DMatrix(features, labels), 3)
     about = json.loads(model.booster.attr(ATTRIBUTE)) | {"objective": params["objective"]}

@@ -1,13 +1,14 @@
 """What a named command asks for, and how that differs from what the name stands for."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ...backends import script_mode_options
 from ...common.aws import Account
 from ...common.errors import Problem, Refused, refuse
 from ...config.hyperparameters import read_params
+from ...config.layers import flattened
 from ...config.spec import Spec
 from ...jobs.training.functions.reading import read_functions
 from ...jobs.training.search import with_search_defaults
@@ -80,15 +81,7 @@ def _settings(spec: Spec) -> dict[str, Any]:
     if steps := spec.data.steps:
         names = [getattr(step, "__name__", type(step).__name__) for step in steps]
         settings.setdefault("data", {})["steps"] = names
-    return dict(_flattened(json.loads(json.dumps(settings))))
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+    return dict(flattened(json.loads(json.dumps(settings))))
 
 
 def _shown(settings: Mapping[str, Any], key: str) -> str:
