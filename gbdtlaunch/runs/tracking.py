@@ -78,7 +78,7 @@ def check_tracking(cluster: ClusterSpec) -> None:
     module = "sagemaker_mlflow" if is_arn(cluster.mlflow) else "mlflow"
     if not find_spec(module):
         extra = module.replace("_", "-")
-        remedy = f"Install it with: pip install 'gbdtlaunch[{extra}]'"
+        remedy = f'In a clone of gbdtlaunch, run: pip install ".[{extra}]"'
         raise Refused(f"logging to this server requires the extra {extra}", "--mlflow", remedy)
 
 

@@ -75,7 +75,7 @@ def test_importing_the_package_needs_no_scikit_learn():
     )
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert ended.stdout == "imported\n"
-    assert "pip install 'gbdtlaunch[sklearn]'" in ended.stderr
+    assert 'pip install ".[sklearn]"' in ended.stderr
 
 
 @pytest.mark.parametrize(

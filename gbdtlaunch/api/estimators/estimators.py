@@ -24,7 +24,7 @@ try:
 except ImportError as error:
     raise ImportError(
         "Classifier and Regressor require scikit-learn 1.6 or newer. "
-        "Run: pip install 'gbdtlaunch[sklearn]'"
+        'In a clone of gbdtlaunch, run: pip install ".[sklearn]"'
     ) from error
 
 

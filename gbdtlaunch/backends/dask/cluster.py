@@ -41,7 +41,7 @@ def gpu_slots(nodes: Sequence[Node]) -> list[int]:
 
 def require_dask(place: str = "--backend dask") -> None:
     if importlib.util.find_spec("distributed") is None:
-        remedy = "Install gbdtlaunch with its extra, as gbdtlaunch[dask]."
+        remedy = 'In a clone of gbdtlaunch, run: pip install ".[dask]"'
         raise Refused("Dask is not installed", place, remedy)
 
 

@@ -58,4 +58,5 @@ def import_client(module: str, extra: str, place: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         cause = f"reading this table requires {module.partition('.')[0]}, which is not installed"
-        raise Refused(cause, place, f"Run: pip install 'gbdtlaunch[{extra}]'") from None
+        remedy = f'In a clone of gbdtlaunch, run: pip install ".[{extra}]"'
+        raise Refused(cause, place, remedy) from None

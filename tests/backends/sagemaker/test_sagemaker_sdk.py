@@ -64,4 +64,4 @@ def test_our_image_table_agrees_with_the_sdks():
 @pytest.mark.skipif(HAS_SDK, reason="needs an environment without the SDK")
 def test_without_the_sdk_the_extra_is_named(aws):
     planned = plan(dataset_for(), backend="sagemaker", stack=STACK)
-    assert "gbdtlaunch[sagemaker]" in refusal(planned.to_sagemaker).remedy
+    assert 'pip install ".[sagemaker]"' in refusal(planned.to_sagemaker).remedy

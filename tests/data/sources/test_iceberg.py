@@ -240,7 +240,7 @@ def test_a_catalogs_secrets_go_nowhere(table, monkeypatch, capfd, caplog):
 @pytest.mark.parametrize("source", [URL, FOLDER])
 def test_a_missing_client_names_its_extra(table, source, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyiceberg", None)
-    assert "pip install 'gbdtlaunch[iceberg]'" in refusal(shard, source).remedy
+    assert 'pip install ".[iceberg]"' in refusal(shard, source).remedy
 
 
 @pytest.mark.slow

@@ -316,7 +316,7 @@ def test_a_topics_url_reads_back(text, end):
 
 def test_a_missing_client_names_its_extra(topic, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
-    assert "pip install 'gbdtlaunch[kafka]'" in refusal(shard, topic).remedy
+    assert 'pip install ".[kafka]"' in refusal(shard, topic).remedy
 
 
 @pytest.mark.slow

@@ -410,7 +410,7 @@ def test_a_mistake_is_refused(data, options, words):
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_sqlite.dbapi", None)
     error = refusal(gbdtlaunch.shard, sqlite_with(1), query=ALL)
-    assert "pip install 'gbdtlaunch[sql]'" in error.remedy
+    assert 'pip install ".[sql]"' in error.remedy
 
 
 @pytest.mark.slow

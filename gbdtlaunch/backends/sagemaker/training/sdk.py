@@ -13,7 +13,7 @@ def sdk_objects(record: RunRecord) -> Any:
     try:
         major = int(metadata.version("sagemaker").split(".")[0])
     except metadata.PackageNotFoundError:
-        remedy = "Install gbdtlaunch with its extra, as gbdtlaunch[sagemaker]."
+        remedy = 'In a clone of gbdtlaunch, run: pip install ".[sagemaker]"'
         raise Refused("the SageMaker SDK is not installed", "to_sagemaker", remedy) from None
     session = Account(record.cluster.profile, record.cluster.region).session
     return (_estimator if major == 2 else _model_trainer)(record.request, session)
