@@ -122,6 +122,31 @@ def test_a_replaced_time_is_moved_to_the_features_zone_once():
     assert replayed(dataset, later, timezone="UTC")[0] == features(dataset)[:1] == [[19723, 36000]]
 
 
+CLOCK_CHANGES = """y,a,b
+0,2024-03-10 01:30,2024-03-10 03:30
+1,2024-11-03 00:30,2024-11-03 02:30
+0,2024-11-03T07:30Z,2024-11-03T08:30Z
+1,2024-07-01 10:30,
+"""
+
+
+@pytest.mark.parametrize(
+    ("sql", "hours"),
+    [
+        ("b - a", [1, 3, 1, None]),
+        ("coalesce(b, a) - a", [1, 3, 1, 0]),
+        ("3600 * datediff('hour', a, b)", [1, 3, 1, None]),
+        ("EXTRACT(epoch FROM b) - EXTRACT(epoch FROM a)", [1, 3, 1, None]),
+        ("b - date_trunc('hour', b)", [0.5, 0.5, 0.5, None]),
+        ("b - date_trunc('day', b)", [2.5, 3.5, 2.5, None]),
+        ("CAST(b AS DATE) + INTERVAL '1 day' - CAST(a AS DATE)", [24, 24, 24, None]),
+    ],
+)
+def test_a_duration_is_the_time_that_passed_when_the_clocks_change(sql, hours):
+    seconds = values(sql, CLOCK_CHANGES, timezone="America/Denver")
+    assert seconds == [each and each * 3600 for each in hours]
+
+
 def test_a_hold_out_by_a_derived_time_is_described_as_by_a_stored_one():
     table = "y,at\n" + "".join(f"{n % 2},2024-01-{n + 1:02} 10:00\n" for n in range(10))
     options = {"timezone": "Asia/Tokyo", "split_by": "at", "validation": 0.2}

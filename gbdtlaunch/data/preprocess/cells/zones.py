@@ -67,6 +67,11 @@ def has_time_of_day(moments: Array) -> Mask:
     return has_time
 
 
+def ahead_of_utc(seconds: Integers, zone: str) -> Integers:
+    """The zone's offset in seconds at wall-clock times. A repeated time is the first time round."""
+    return _offsets(seconds, zone, _of_local)
+
+
 def _offsets(seconds: Integers, zone: str, offset_at: Callable[[ZoneInfo, int], int]) -> Integers:
     """How far the zone is ahead of UTC. Each day is looked up once, unless the clocks change."""
     if zone == UTC:

@@ -78,7 +78,9 @@ def _as_moment(type: Type, value: Value) -> Value:
         value = moment(value)
     if value.type not in ("null", *MOMENTS):
         raise Unsupported(f"{value.type} cannot become a {type}; see --type COL=date")
-    return value.with_data(type, value.data - value.data % DAY if type == "date" else value.data)
+    if type == "date":
+        return value.at_midnights(type, value.data - value.data % DAY)
+    return value.with_data(type, value.data)
 
 
 CASTS: dict[str, Callable[[Value], Value]] = {

@@ -1,4 +1,7 @@
-"""SQL's functions of dates. Times are on the wall clock of the features, so a day has 24 hours."""
+"""SQL's functions of dates, on the wall clock of the features.
+
+Only elapsed time is not: a difference of times counts the hour that daylight saving adds or skips.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...readers.arrays import Integers
+from ..cells.zones import ahead_of_utc
 from .values import DAY, MOMENTS, Unsupported, Value, expect, moment, result
 
 MICROSECONDS = {
@@ -17,6 +21,7 @@ MICROSECONDS = {
     "week": 7 * DAY,
 }
 MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_WITHIN_A_DAY = ("second", "minute", "hour")
 _SINCE_MONDAY = 3 * DAY  # 1970 began on a Thursday
 
 
@@ -66,6 +71,14 @@ def _moment(value: Value) -> Value:
     return moment(value) if value.type == "text" else expect(value, *MOMENTS)
 
 
+def _ahead(*moments: Value) -> list[Any]:
+    """How far each moment's wall clock is ahead of UTC. Dates alone belong to no zone."""
+    zone = next((each.zone for each in moments if each.zone), None)
+    if zone is None or all(each.type == "date" for each in moments):
+        return [0] * len(moments)
+    return [ahead_of_utc(each.data // 10**6, zone) * 10**6 - each.fold for each in moments]
+
+
 def _unit(name: Value) -> str:
     return str(name.fixed("text", "the unit")).lower().removesuffix("s")
 
@@ -73,7 +86,7 @@ def _unit(name: Value) -> str:
 def _part(name: str, value: Value) -> Value:
     value = _moment(value)
     if name == "epoch":
-        return value.with_data("double", value.data / 1e6)
+        return value.with_data("double", (value.data - _ahead(value)[0]) / 1e6)
     if name not in _PARTS:
         raise Unsupported(f"the part {name!r} is not one of {', '.join(_PARTS)}, epoch")
     return value.with_data("integer", _PARTS[name](value.data))
@@ -81,13 +94,16 @@ def _part(name: str, value: Value) -> Value:
 
 def truncated(unit: Value, value: Value) -> Value:
     name, value = _unit(unit), _moment(value)
-    return value.with_data(value.type, _start(name, _index(name, value.data)))
+    rebuilt = value.with_data if name in _WITHIN_A_DAY else value.at_midnights
+    return rebuilt(value.type, _start(name, _index(name, value.data)))
 
 
 def difference(unit: Value, start: Value, end: Value) -> Value:
     """The number of the unit's boundaries that lie between two moments."""
     name, start, end = _unit(unit), _moment(start), _moment(end)
-    return result("integer", _index(name, end.data) - _index(name, start.data), start, end)
+    before, after = _ahead(start, end) if name in _WITHIN_A_DAY else (0, 0)
+    last = _index(name, end.data - (after - before))  # on the clock of the start
+    return result("integer", last - _index(name, start.data), start, end)
 
 
 def add(a: Value, b: Value) -> Value:
@@ -109,7 +125,8 @@ def subtract(a: Value, b: Value) -> Value:
     if {a.type, b.type} - {*MOMENTS, "text"}:
         raise Unsupported("only a date or an interval can be taken from a date")
     a, b = _moment(a), _moment(b)
-    return result("interval", a.data - b.data, a, b)
+    after, before = _ahead(a, b)
+    return result("interval", a.data - b.data - (after - before), a, b)
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {

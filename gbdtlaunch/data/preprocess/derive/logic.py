@@ -67,6 +67,8 @@ def choice(condition: Value, then: Value, otherwise: Value) -> Value:
         valid=np.where(holds, then.valid, otherwise.valid),
         failed=condition.failed | np.where(holds, then.failed, otherwise.failed),
         is_constant=condition.is_constant and then.is_constant and otherwise.is_constant,
+        zone=then.zone or otherwise.zone,
+        fold=np.where(holds, then.fold, otherwise.fold),
     )
 
 

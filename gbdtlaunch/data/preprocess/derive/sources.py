@@ -1,5 +1,6 @@
 """Read the table's columns as SQL values, of the types that they had in training."""
 
+import copy
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -7,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...readers import arrays, arrow_types
-from ...readers.arrays import Mask
-from ..cells import words
+from ...readers.arrays import Array, Integers, Mask
+from ..cells import words, zones
 from ..cells.decoder import Decoder
 from ..schema import Source
 from .values import DAY, Value, converted
@@ -42,7 +43,7 @@ class Operand:
 
 def _with_rows(value: Value, rows: Mask, other: Value) -> Value:
     data, valid = np.where(rows, other.data, value.data), np.where(rows, other.valid, value.valid)
-    return replace(value, data=data, valid=valid)
+    return replace(value, data=data, valid=valid, fold=np.where(rows, other.fold, value.fold))
 
 
 def read_source(decoder: Decoder, source: Source) -> Operand:
@@ -54,14 +55,29 @@ def read_source(decoder: Decoder, source: Source) -> Operand:
         flags = arrays.floats(decoder.boolean(name))
         return Operand(Value(type, flags == 1, ~np.isnan(flags)))
     if type in ("date", "timestamp"):
-        moments = decoder.moment(name)
-        days, seconds = (arrays.floats(a, null=0) for a in arrow_types.days_and_seconds(moments))
-        ticks = days.astype(np.int64) * DAY
-        ticks += np.rint(seconds * 1e6).astype(np.int64) if type == "timestamp" else 0
-        return Operand(Value(type, ticks, arrays.is_valid(moments)))
+        return Operand(_moments(decoder, source))
     numbers = arrays.floats(decoder.number(name), np.float32 if type == "real" else np.float64)
     floats = Value("real" if type == "real" else "double", numbers, ~np.isnan(numbers))
     return _integers(decoder, name, floats) if type == "integer" else Operand(floats)
+
+
+def _moments(decoder: Decoder, source: Source) -> Value:
+    name, zone, has_time = source.column.name, source.column.timezone, source.type == "timestamp"
+    moments = decoder.moment(name)
+    value = Value(source.type, _ticks(moments, has_time), arrays.is_valid(moments))
+    if not has_time or zone in (None, zones.UTC):
+        return value
+    again = copy.copy(decoder)
+    again.faults = []  # the first reading has noted them
+    in_utc = _ticks(again.moment(name, in_utc=True), has_time)
+    first_time_round = value.data - zones.ahead_of_utc(value.data // 10**6, str(zone)) * 10**6
+    return replace(value, zone=zone, fold=np.where(value.valid, in_utc - first_time_round, 0))
+
+
+def _ticks(moments: Array, has_time: bool) -> Integers:
+    days, seconds = (arrays.floats(a, null=0) for a in arrow_types.days_and_seconds(moments))
+    ticks = days.astype(np.int64) * DAY
+    return ticks + np.rint(seconds * 1e6).astype(np.int64) if has_time else ticks
 
 
 def _integers(decoder: Decoder, name: str, floats: Value) -> Operand:

@@ -45,9 +45,16 @@ class Value:
     # 100 * 0.07 is exactly 7.
     scale: int = 0
     is_constant: bool = False
+    zone: str | None = None  # of a moment's wall clock, unless that is UTC or unknown
+    # What a time in an hour that daylight saving repeats is later than the first time round.
+    fold: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
 
     def with_data(self, type: Type, data: Any, scale: int = 0) -> "Value":
         return replace(self, type=type, data=np.asarray(data, dtype_of(type)), scale=scale)
+
+    def at_midnights(self, type: Type, data: Any) -> "Value":
+        """Like `with_data`, for moments that have lost their time of day."""
+        return replace(self.with_data(type, data), fold=np.zeros(1, np.int64))
 
     def failing(self, is_bad: Mask) -> "Value":
         return replace(self, valid=self.valid & ~is_bad, failed=self.failed | (is_bad & self.valid))
@@ -80,6 +87,7 @@ def result(type: Type, data: Any, *operands: Value, scale: int = 0) -> Value:
         reduce(np.logical_or, (each.failed for each in operands)),
         scale,
         all(each.is_constant for each in operands),
+        next((each.zone for each in operands if each.zone), None),
     )
 
 
