@@ -93,7 +93,13 @@ def _delta_files(location: str, account: Account, find: Callable[[str], File]) -
     files = [(name, {k: v[row] for k, v in values.items()}) for row, name in enumerate(names)]
     words = {key for key in values if added[f"partition.{key}"].type == pa.string()}
     return [
-        replace(find(name), partition=partition, words=words, allows_missing_columns=True)
+        replace(
+            find(name),
+            partition=partition,
+            words=words,
+            allows_missing_columns=True,
+            source=location,
+        )
         for name, partition in sorted(files, key=lambda file: file[0])
     ]
 

@@ -173,3 +173,12 @@ def test_the_partitions_of_a_delta_table_have_their_declared_types():
     dataset = in_order("lake")
     assert categories(dataset) == {"code": ["01", "1"]}
     assert features(dataset) == [[3, 0, 2023], [9, 1, 2024]]
+
+
+def test_the_files_of_a_delta_table_do_not_merge_text_that_looks_like_one_number():
+    for code in ("01", "1"):
+        deltalake.write_deltalake(
+            "lake", pa.table({"y": [0, 1], "code": [code] * 2}), mode="append"
+        )
+    assert categories(in_order("lake")) == {"code": ["01", "1"]}
+    assert in_order("lake", label="code").classes == ["01", "1"]
