@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..common.errors import Refused
 from ..config.options import spec_of
+from ..data.sources.resolver import source_of
+from ..data.sources.sql.sources import Database
 from ..studies.search.plan import SearchPlan
 from ..studies.search.search import Search
 from .launching import Data, Planned, launch_settings
@@ -34,6 +36,10 @@ def plan_tune(
     spec = spec_of(launch_settings("tune", data, instances, options))
     if not (spec.tune and spec.tune.folds):
         raise Refused("out-of-fold predictions require --folds", "--out", "Add --folds 5.")
+    databases = [each for each in map(source_of, spec.data.sources) if isinstance(each, Database)]
+    if databases and spec.cluster.name is not None:
+        cause = "--out must run the query again, which a retry under --name never does"
+        raise Refused(cause, databases[0].name, "Save the rows as a file, or leave out --name.")
     wanted = Wanted.of(out, carry, spec.data, spec.cluster, spec.model.objective_function)
 
     def checked(planned: Planned[Any]) -> Planned[Any]:

@@ -55,7 +55,7 @@ class QueryPlan:
 
 
 def for_sharding(spec: Spec, store: RunStore, approve: Approve) -> Spec:
-    if not (source := _athena_in(spec.data)):
+    if not (source := athena_in(spec.data)):
         return spec
     _check_sharding(spec)
     given = {name: getattr(spec.data, name) for name in spec.data.model_fields_set - {"query"}}
@@ -64,13 +64,18 @@ def for_sharding(spec: Spec, store: RunStore, approve: Approve) -> Spec:
 
 
 def for_training(layer: Layer, store: RunStore, approve: Approve) -> Layer:
-    if not (source := _athena_in((spec := spec_of(layer)).data)):
+    if not (source := athena_in((spec := spec_of(layer)).data)):
         return layer
     _check_sharding(spec)
     with aws_errors_as_refused():
         resolve_params(with_parent(spec, store=store)[0])  # refuses before anything is billed
+    return with_files(layer, _unload(source, spec, store, approve))
+
+
+def with_files(layer: Layer, location: str) -> Layer:
+    """The settings with a query's unloaded files in its place."""
     data = {name: value for name, value in layer["data"].items() if name != "query"}
-    return layer | {"data": data | {"source": _unload(source, spec, store, approve)}}
+    return layer | {"data": data | {"source": location}}
 
 
 def for_scoring(
@@ -80,7 +85,7 @@ def for_scoring(
     approve: Approve,
 ) -> tuple[Any, Any]:
     """Return the table and the options to go on with."""
-    if not (source := _athena_in((spec := predict_spec(data, options)).data)):
+    if not (source := athena_in((spec := predict_spec(data, options)).data)):
         return data, options
     store = open_store(options)
     with aws_errors_as_refused():
@@ -90,7 +95,7 @@ def for_scoring(
     return _unload(source, spec, store, approve), rest
 
 
-def _athena_in(data: DataSpec) -> Athena | None:
+def athena_in(data: DataSpec) -> Athena | None:
     tables = [each for each in (*data.sources, data.validation) if isinstance(each, str)]
     if not (billed := [source for source in map(source_of, tables) if source.is_billed]):
         return None

@@ -24,6 +24,13 @@ class NamedInput(Frozen):
     files: list[tuple[str, str]] | None  # name and fingerprint; None if they were not read
 
 
+class Unloaded(Frozen):
+    """The result of a billed query. Its files expire, and so are counted."""
+
+    location: str
+    files: int
+
+
 class NameRecord(Record):
     """Written before each job that the name pays for, so that a retry finds every one."""
 
@@ -34,6 +41,7 @@ class NameRecord(Record):
     max_cost: float | None = None
     earlier_cost_usd: float = 0.0  # of sharding for settings that the backend then refused
     # Locations are relative to the root if they are under it, so that a root can move.
+    unloaded: Unloaded | None = None
     sharding_jobs: tuple[str, ...] = ()
     location: str | None = None  # of the run, a search's run, or a sweep's study
     dataset: str | None = None

@@ -25,8 +25,9 @@ from ...runs.job import TaskJob, stop_on_interrupt
 from ...runs.job_plan import JobPlan, check_consent
 from ...runs.plan import Plan, plan_resume
 from ...runs.run import Run, RunFailed
+from ...store import open_storage
 from ...store.layout import LAUNCH_LOCK, SUPERVISOR_LOCK
-from ...store.names import Name, NameRecord
+from ...store.names import Name, NameRecord, Unloaded
 from ...store.run_store import RunFiles, RunStore
 from ...studies.search.plan import SearchPlan
 from ...studies.search.search import Search
@@ -275,9 +276,25 @@ class NamedLaunch:
                 job.follow()
             if is_dataset(job.result.get("dataset"), self._account):
                 layer = with_dataset_of(job, layer)
-        layer = unloading.for_training(layer, store, self._approve)
+        layer = self._unloaded_once(layer, store)
         left = {"cluster": {"max_cost": self._ledger.cap_left()}}
         return sharded_first(merged(layer, left), store, approve)
+
+    def _unloaded_once(self, layer: Layer, store: RunStore) -> Layer:
+        """Use the files of an earlier attempt's billed query, or run it and record them."""
+        if not unloading.athena_in(spec_of(layer).data):
+            return layer
+
+        def counted(location: str) -> Unloaded:
+            files = open_storage(location, self._account).listing("")
+            return Unloaded(location=location, files=len(files))
+
+        if (earlier := self._record.unloaded) and counted(earlier.location) == earlier:
+            announce([f"The query has run already, and its rows are in {earlier.location}."])
+            return unloading.with_files(layer, earlier.location)
+        layer = unloading.for_training(layer, store, self._approve)
+        self._ledger.save(unloaded=counted(layer["data"]["source"]))
+        return layer
 
     def _changes(self, subject: Run | Study | None = None) -> dict[str, Any]:
         """The options that this attempt gives anew, with what is left of the cap."""

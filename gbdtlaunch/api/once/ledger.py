@@ -41,7 +41,8 @@ class Ledger:
             try:
                 yield
             except Refused:
-                if self.record.state != "refused" and self.record.location and not self.stored():
+                is_recorded = self.record.location or self.record.unloaded
+                if self.record.state != "refused" and is_recorded and not self.stored():
                     self.save(state="refused")  # nothing started, so the settings may be changed
                 raise
 

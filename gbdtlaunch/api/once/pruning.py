@@ -26,7 +26,8 @@ def prune_names(root: Storage, account: Account, deleted: Set[str]) -> None:
         if run in deleted or record.state in ("started", "ended"):
             return True
         # Its launcher was killed before the run began, and a retry can use what it left.
-        left = filter(None, [record.dataset, *record.sharding_jobs])
+        unloaded = record.unloaded.location if record.unloaded else None
+        left = filter(None, [record.dataset, unloaded, *record.sharding_jobs])
         return all(is_gone(located(each, store)) for each in left)
 
     for store in {each.location: each for each in (Folder(workspace.home()), root)}.values():

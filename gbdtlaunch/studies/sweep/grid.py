@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence, Sized
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from ...common.errors import Refused
@@ -12,6 +12,7 @@ from ...config.options import spec_of
 from ...config.relevance import without_unused
 from ...config.spec import Spec
 from ...config.values import is_cursor
+from ...data.sources.resolver import source_of
 from ...store import workspace
 
 MAX_RUNS = 1000
@@ -52,12 +53,27 @@ def variants(layer: Layer) -> dict[str, Spec]:
 
 
 def check_rereadable(specs: Sequence[Spec]) -> None:
-    """Refuse a stream that several variants would each read, as only the first would get rows."""
+    """Refuse a stream, a query or a topic that would give each variant other rows, or none."""
     tables = (table for spec in specs for table in (*spec.data.sources, spec.data.validation))
     for name, readings in Counter(filter(None, map(stream_name, tables))).items():
         if readings > 1:
             cause = "--vary on a data option requires a table that can be read more than once"
             raise Refused(cause, name, "Save the stream as a file, and sweep that file.")
+    for (name, *_), readings in Counter(chain(*map(_live_readings, specs))).items():
+        if readings > 1:
+            cause = "--vary on a data option requires rows that stay the same between variants"
+            remedy = "Save the rows as a file, or fix a topic's with ?offsets=0:0-250,1:0-80."
+            raise Refused(cause, name, remedy)
+
+
+def _live_readings(spec: Spec) -> set[tuple[Any, ...]]:
+    """Each database and open-ended topic, with the options that pick its rows."""
+    tables = (each for each in (*spec.data.sources, spec.data.validation) if isinstance(each, str))
+    return {
+        (source.name, *(getattr(spec.data, option) for option in source.options))
+        for source in map(source_of, tables)
+        if source.options
+    }
 
 
 def stream_name(table: object) -> str | None:

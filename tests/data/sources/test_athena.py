@@ -4,11 +4,13 @@ import json
 import logging
 from datetime import datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pytest
 
 import gbdtlaunch
+from gbdtlaunch.api.once import launch
 from gbdtlaunch.backends.sagemaker.tables import shipping
 from gbdtlaunch.cli.main import run as command
 from gbdtlaunch.common.errors import Error
@@ -132,6 +134,22 @@ def test_with_on_sagemaker_no_row_comes_here_and_the_job_may_read_them(aws, athe
     policy = role_policy(aws.clients["iam"], aws.job.request["RoleArn"])
     assert grants(policy, "s3:GetObject", query.written[0].replace("s3://", "arn:aws:s3:::"))
     assert query.written[0].rpartition("/")[0] in json.dumps(aws.job.request) + str(aws.writes())
+
+
+def test_a_retry_of_an_attempt_that_died_while_sharding_reads_its_files(aws, athena, monkeypatch):
+    def attempt(error, **options):
+        monkeypatch.setattr(launch, "sharded_first", Mock(side_effect=error))
+        with pytest.raises(type(error)):
+            gbdtlaunch.train(URL, name="nightly", yes=True, **QUERY, **options)
+        return launch.sharded_first.call_args.args[0]["data"]["source"]
+
+    assert attempt(MemoryError()) == attempt(MemoryError())
+    [query] = athena.queries.values()
+    bucket, _, key = sorted(query.written)[0].removeprefix("s3://").partition("/")
+    aws.clients["s3"].delete_object(Bucket=bucket, Key=key)  # as the lifecycle rule does
+    attempt(gbdtlaunch.Refused("the table has no such label", "--label", "Name another."))
+    assert len(athena.queries) == 2
+    attempt(MemoryError(), label="price")  # a refusal leaves the name free for other settings
 
 
 @pytest.mark.slow

@@ -407,6 +407,16 @@ def test_a_mistake_is_refused(data, options, words):
     assert not Path("other.db").exists()
 
 
+def test_a_retry_or_a_variant_never_gets_other_rows_by_running_the_query_again():
+    url = "sqlite:///absent.db"  # so a refusal for another cause shows that no query ran
+    search = {"folds": 2, "out": "folds.csv", "name": "nightly"}
+    assert "retry" in refusal(gbdtlaunch.tune, url, query=ALL, **search).cause
+    vary = {"data.seed": [1, 2]}
+    assert "stay the same" in refusal(gbdtlaunch.sweep, url, query=ALL, vary=vary).cause
+    vary = {"data.query": [ALL, "SELECT 1"]}
+    assert "no such database" in refusal(gbdtlaunch.sweep, url, vary=vary).cause
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_sqlite.dbapi", None)
     error = refusal(gbdtlaunch.shard, sqlite_with(1), query=ALL)
