@@ -63,7 +63,9 @@ class SourceFile(Frozen):
     rows: int
     # For a libsvm file on disk, the SHA-256 of each of its side files, by suffix.
     side_files: dict[str, str] | None = None
-    source: str | None = None  # the DATA that this is a split of, unless `name` reads it again
+    # The DATA that this is a split of, unless `name` reads it again. Of the splits that have a
+    # `version`, only a source's first has it.
+    source: str | None = None
     version: dict[str, Any] | None = None  # such as a snapshot's id, or a range of offsets
 
 
@@ -164,7 +166,8 @@ class Manifest(Record):
     def tables(self, channel: Channel) -> list[str]:
         """The DATA that reads a channel's rows again."""
         its = (each for each in self.sources if each.channel == channel)
-        return list(dict.fromkeys(each.source or each.name for each in its))
+        named = (each for each in its if each.source or not each.version)
+        return list(dict.fromkeys(each.source or each.name for each in named))
 
     def with_notices(self, early: list[str]) -> Self:
         """Replace the notices about the sources: different commands can make one Dataset."""

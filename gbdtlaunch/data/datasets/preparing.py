@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -97,6 +98,7 @@ def prepare(
             for number, (part, (size, sha256)) in enumerate(described)
         ]
     sources += _empty_splits(files, {part.file.origin for part in source.parts})
+    sources = _naming_each_source_once(sources)
 
     labels, steps = {channel: LabelTally() for channel in files}, staging.steps if staging else []
     rows = dict.fromkeys(files, 0)
@@ -143,6 +145,17 @@ def _empty_splits(
         for file in its_files
         if file.version and file.origin not in opened
     ]
+
+
+def _naming_each_source_once(splits: Sequence[SourceFile]) -> list[SourceFile]:
+    """A topic's URL has every partition's offsets, so a copy for each would grow as the square."""
+    named = []
+    for before, split in pairwise([None, *splits]):
+        is_repeat = before and (before.channel, before.source) == (split.channel, split.source)
+        named.append(
+            split.model_copy(update={"source": None}) if is_repeat and split.version else split
+        )
+    return named
 
 
 def _counted(

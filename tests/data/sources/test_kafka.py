@@ -70,7 +70,9 @@ def test_a_skewed_topic_gives_even_shards_and_commits_nothing(broker, topic, sma
     assert [each.rows for each in dataset.manifest.train] == [50] * 4
     assert sorted(numbers(dataset)) == list(range(200))
     assert ranges(dataset) == [(0, 0, 190), (2, 0, 10)]
-    assert dataset.manifest.tables("train")[0].endswith("&offsets=0:0-190,1:0-0,2:0-10")
+    [pinned] = dataset.manifest.tables("train")
+    assert pinned.endswith("&offsets=0:0-190,1:0-0,2:0-10")
+    assert dataset.manifest.model_dump_json().count("offsets=") == 1
     assert broker.requests() & {FETCH, OFFSET_COMMIT, JOIN_GROUP} == {FETCH}
 
     assert gbdtlaunch.shard(topic, label="y", shards=4).id == dataset.id
@@ -312,6 +314,12 @@ def test_a_url_that_gives_no_rows_is_refused(broker, topic, end, cause):
 def test_a_topics_url_reads_back(text, end):
     topic = Topic("a:1,b:2", "t", str(Path("/etc", text.strip("/"))), text, {3: range(end)})
     assert Topic.parse(topic.url) == topic
+
+
+def test_a_sweep_over_a_data_option_requires_fixed_offsets(broker, topic):
+    vary = {"data.seed": [1, 2]}
+    assert "?offsets=" in refusal(gbdtlaunch.sweep, topic, vary=vary).remedy
+    assert "not 4" in refusal(gbdtlaunch.sweep, f"{topic}?offsets=0:0-4", vary=vary).cause
 
 
 def test_a_missing_client_names_its_extra(topic, monkeypatch):
