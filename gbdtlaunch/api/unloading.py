@@ -7,7 +7,7 @@ from typing import Any, cast
 from ..common import text
 from ..common.aws import Account, aws_errors_as_refused
 from ..common.errors import Refused
-from ..config.layers import Layer
+from ..config.layers import Layer, full_key
 from ..config.options import spec_of
 from ..config.spec import DataSpec, Spec
 from ..data.datasets import counts
@@ -67,6 +67,10 @@ def for_training(layer: Layer, store: RunStore, approve: Approve) -> Layer:
     if not (source := athena_in((spec := spec_of(layer)).data)):
         return layer
     _check_sharding(spec)
+    for key in spec.sweep.vary if spec.sweep else ():
+        if full_key(key) in ("data.source", "data.query"):
+            remedy = "Run `gbdtlaunch shard` on each query, and vary data.source over the Datasets."
+            raise Refused("a sweep runs only one Athena query", f"--vary {key}", remedy)
     with aws_errors_as_refused():
         resolve_params(with_parent(spec, store=store)[0])  # refuses before anything is billed
     return with_files(layer, _unload(source, spec, store, approve))

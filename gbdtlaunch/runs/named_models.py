@@ -1,10 +1,12 @@
 """Resolve `@NAME` to the model that it means now."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from ..common.aws import aws_errors_as_refused
 from ..common.console import log
+from ..common.errors import Refused
 from ..config.layers import Layer
 from ..store.promotions import ModelName, Version
 from ..store.run_store import RunStore
@@ -42,8 +44,11 @@ def _current(model: str, store: RunStore) -> tuple[ModelName, Version]:
 
 
 def pin_models(layer: Layer, store: RunStore) -> Layer:
-    """Resolve `--from` and `--like` once, so that all the runs of a command get one version."""
+    """Resolve each `@NAME` once, so that a command's runs, and their replays, get one version."""
     for section, option in (("model", "from"), ("data", "like")):
         if model := layer.get(section, {}).get(option):
             layer = layer | {section: layer[section] | {option: pin_model(model, store)}}
+    if isinstance(since := layer.get("data", {}).get("since"), str):
+        with suppress(Refused):  # a table that uses --since explains what is wrong with it
+            layer = layer | {"data": layer["data"] | {"since": run_named(since, store)}}
     return layer

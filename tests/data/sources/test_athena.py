@@ -71,6 +71,7 @@ def test_no_query_starts_without_a_yes_or_for_a_plan_or_a_mistake(aws, athena, c
         (["shard", URL, "--on=sagemaker", "--dry-run", "--yes"], "no dry run"),
         (["train", URL, "-p", "max_dept=3", "--yes"], "max_depth"),
         (["predict", "none.ubj", URL, "--out=a.csv", "--yes"], "none.ubj"),
+        (["sweep", URL, "--vary=data.query=a,b", "--yes"], "only one Athena query"),
         (["shard", URL, "data.csv", "--yes"], "whole of DATA"),
         (["shard", f"{URL}?work_group=a", "--yes"], "?workgroup=NAME"),
         (["shard", f"{URL}?workgroup=none", "--yes"], "is not found"),

@@ -352,6 +352,7 @@ def test_a_chain_of_runs_learns_each_message_once(broker, topic, workspace):
     assert gbdtlaunch.evaluate(second, topic, since=second, against=first).rows == 20
     shutil.rmtree(workspace / "datasets")
     assert gbdtlaunch.replay(second).to_dict()["dataset"] == second.to_dict()["dataset"]
+    gbdtlaunch.promote(second, "live")  # the replay still goes on from where its parent ended
     assert read_by(gbdtlaunch.replay(second, topic)) == [(1, 0, 40), (2, 0, 20)]
 
 
