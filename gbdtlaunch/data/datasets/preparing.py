@@ -149,12 +149,12 @@ def _empty_splits(
 
 def _naming_each_source_once(splits: Sequence[SourceFile]) -> list[SourceFile]:
     """A topic's URL has every partition's offsets, so a copy for each would grow as the square."""
-    named = []
-    for before, split in pairwise([None, *splits]):
-        is_repeat = before and (before.channel, before.source) == (split.channel, split.source)
-        named.append(
-            split.model_copy(update={"source": None}) if is_repeat and split.version else split
-        )
+    named = list(splits[:1])
+    for before, split in pairwise(splits):
+        if split.version and (before.channel, before.source) == (split.channel, split.source):
+            named.append(split.model_copy(update={"source": None}))
+        else:
+            named.append(split)
     return named
 
 
