@@ -231,7 +231,8 @@ def test_uploads_and_clean_work_without_listing_unfinished_uploads(
     restricted, large_table, caplog, capsys
 ):
     shard(large_table, shards=2, to=ROOT).verify()
-    assert [name for name, _ in restricted.writes()].count("CompleteMultipartUpload") == 2
+    joined = [sent["Key"] for name, sent in restricted.writes() if name.startswith("Complete")]
+    assert sum("/train/part-" in key for key in joined) == 2
     assert caplog.text.count("Unfinished uploads were not checked") == 1
     caplog.clear()
     assert answer(capsys, "clean", "--to", ROOT, "--yes")["deleted"]

@@ -180,7 +180,9 @@ def test_a_million_features_cost_little_to_shard():
     finally:
         tracemalloc.stop()
     assert peak < 100e6
-    assert sum(path.stat().st_size for path in Path(dataset.location).rglob("*.*")) < 60_000
+    sizes = {path.name: path.stat().st_size for path in Path(dataset.location).rglob("*.*")}
+    sample = sizes.pop("sample.npz")  # for drift; of so small a table, it has every row
+    assert sample < sum(sizes.values()) < 60_000
 
 
 def test_labels_may_be_a_matrix_of_one_column():
