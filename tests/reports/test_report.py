@@ -83,7 +83,7 @@ def test_the_page_tells_of_the_model_in_the_users_own_terms(trained, run):
         "all 400 validation rows, weighted by 'w'",
         f"|auc|{auc:.5f}|",
         "No tree splits on 'same'.",
-        "|Dates|seen (5 features)|",
+        "|Dates|seen (with calendar features)|",
         "|Categories|shop (2 values)|",
         "|Left out|note|",
         "|objective|binary:logistic|",
