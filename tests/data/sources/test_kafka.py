@@ -239,6 +239,19 @@ def test_since_takes_a_time(broker, topic):
     assert "02:00:00" in refusal(shard, topic, since="1970-01-01T01:30Z").remedy
 
 
+def test_since_a_time_is_refused_if_expired_messages_may_be_of_that_time(broker, topic):
+    for hour in (1, 3):
+        broker.send(rows(2 * hour, 2 * hour + 2), timestamp=hour * HOUR)
+    broker.send(rows(10, 12), 1, timestamp=3 * HOUR)
+    broker.expire(0, 1)
+    remedy = refusal(shard, topic, since="1970-01-01T01:00Z").remedy
+    assert numbers(shard(topic, since=remedy.split()[2].rstrip(","))) == [6, 7, 10, 11]
+    broker.expire(1, 2)
+    error = refusal(shard, topic, since="1970-01-01T02:00Z")
+    assert "every message of partition 1 has expired" in error.cause
+    assert numbers(shard(error.remedy.split("'")[1])) == [6, 7]
+
+
 def test_since_must_name_something_that_read_the_topic(broker, topic):
     broker.send(rows(0, 4))
     of_a_file = shard(write("y,n\n0,1\n1,2\n"))

@@ -77,7 +77,7 @@ def _with_offsets(topic: Topic, context: Context) -> Topic:
         ids = client.ids()
         client.check_id(topic.id)
         if time := start_time(context.spec):
-            starts = _starts_at(time, topic, kept, client, context.notices)
+            starts = _starts_at(time, topic, kept, client)
         elif context.spec.since:
             starts = _ends_of_earlier(topic, ids, client, context.spec)
         else:
@@ -105,21 +105,26 @@ def _ends_of_earlier(
 
 
 def _starts_at(
-    time: datetime, topic: Topic, kept: Mapping[int, range], client: Client, notices: list[str]
+    time: datetime, topic: Topic, kept: Mapping[int, range], client: Client
 ) -> dict[int, int]:
     """Each partition's first offset at `time`, provided that nothing later can have expired."""
     wanted = round(time.timestamp() * 1000)
     oldest = {n: client.first_time(n, offsets) for n, offsets in kept.items() if offsets.start}
-    if (latest := max(filter(None, oldest.values()), default=wanted)) > wanted:
-        first = datetime.fromtimestamp(latest / 1000, UTC).isoformat(timespec="milliseconds")
+    starts = {n: client.offset_at(n, wanted, offsets) for n, offsets in kept.items()}
+    if emptied := [str(partition) for partition, first in oldest.items() if first is None]:
+        cause = (
+            f"every message of partition {', '.join(emptied)} has expired, so it is not known "
+            "whether any came after --since"
+        )
+        left = replace(topic, offsets={n: range(starts[n], kept[n].stop) for n in kept})
+        remedy = f"To read what is left from that time, give '{left.url}' with no --since."
+        raise Refused(cause, topic.place, remedy)
+    # An expired message may have the same time as the oldest that is kept.
+    if (latest := max(filter(None, oldest.values()), default=wanted - 1)) >= wanted:
+        first = datetime.fromtimestamp((latest + 1) / 1000, UTC).isoformat(timespec="milliseconds")
         cause = f"messages from before {first} have expired, and --since is earlier"
         raise Refused(cause, topic.place, f"Give --since {first}, or leave it out to read all.")
-    if emptied := [str(partition) for partition, first in oldest.items() if first is None]:
-        notices.append(
-            f"In {topic.place}, every message of partition {', '.join(emptied)} has expired, so "
-            "their times are not known."
-        )
-    return {n: client.offset_at(n, wanted, offsets) for n, offsets in kept.items()}
+    return starts
 
 
 def _lacks(topic: Topic, partition: int) -> Refused:
