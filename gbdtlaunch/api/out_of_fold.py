@@ -12,6 +12,7 @@ from ..studies.search.plan import SearchPlan
 from ..studies.search.search import Search
 from .launching import Data, Planned, launch_settings
 from .once.launch import Approve, plan_launch
+from .unloading import check_carried
 
 if TYPE_CHECKING:
     from ..studies.search.out_of_fold import Wanted
@@ -41,6 +42,7 @@ def plan_tune(
         cause = "--out must run the query again, which a retry under --name never does"
         raise Refused(cause, databases[0].name, "Save the rows as a file, or leave out --name.")
     wanted = Wanted.of(out, carry, spec.data, spec.cluster, spec.model.objective_function)
+    check_carried(spec.data, wanted.carry)
 
     def checked(planned: Planned[Any]) -> Planned[Any]:
         if isinstance(planned, SearchPlan) and planned.plan.config.search:

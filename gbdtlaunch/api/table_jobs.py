@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..backends.executors import runs_as_job
+from ..backends.executors import check_placement, runs_as_job
 from ..common import machine
 from ..common.aws import Account, aws_errors_as_refused
 from ..common.errors import Refused
@@ -110,15 +110,13 @@ def plan_predict(
     machine.require_xgboost()
     from ..data.preprocess.steps.prepared import check_prepared
     from ..models.loading import open_model  # these load XGBoost and polars
-    from ..models.predicting.parts import PartFolder, names_folder
+    from ..models.predicting.parts import PartFolder
     from ..models.predicting.results import Results
     from ..runtime.model_file.stored_answers import saved_by, with_answers
 
     table.check_has_no_steps(spec.data)
     on = f"--on {spec.cluster.on}"
-    if not (out and is_s3(out) and names_folder(out)):
-        remedy = "Give --out a prefix, such as s3://bucket/scores/june/."
-        raise Refused(f"{on} requires --out to be a prefix in S3", on, remedy)
+    out = _prefix_for_job(out, spec)
     account = Account(spec.cluster.profile, spec.cluster.region)
     with aws_errors_as_refused():
         results = Results.of(open_model(find_model(model, store), expert, store=store), **asked)
@@ -136,6 +134,42 @@ def plan_predict(
     options = spec.data.as_given() | {"out": f"{storage.location}/", "overwrite": overwrite}
     options |= {name: getattr(results, name) for name in asked}
     return plan_task("predict", table.job_def("predict", spec, files, options, content), store)
+
+
+def _prefix_for_job(out: str | None, spec: Spec) -> str:
+    from ..models.predicting.parts import names_folder  # loads XGBoost
+
+    if not (out and is_s3(out) and names_folder(out)):
+        on, remedy = (
+            f"--on {spec.cluster.on}",
+            "Give --out a prefix, such as s3://bucket/scores/june/.",
+        )
+        raise Refused(f"{on} requires --out to be a prefix in S3", on, remedy)
+    return out
+
+
+def check_predict(
+    model: Run | str | os.PathLike[str],
+    out: str | None,
+    expert: int | None,
+    overwrite: bool,
+    asked: Mapping[str, Any],
+    spec: Spec,
+    store: RunStore,
+) -> None:
+    """Make those checks of `predict` that need no table, for one that is billed to read."""
+    machine.require_xgboost()
+    from ..models.loading import open_model  # these load XGBoost and polars
+    from ..models.predicting.results import Results
+    from ..models.predicting.scoring import check_target
+
+    if runs_as_job(spec.cluster):
+        _prefix_for_job(out, spec)
+    else:
+        check_placement(spec.cluster)
+    path = find_model(model, store)
+    Results.of(open_model(path, expert, store=store), **asked)
+    check_target(path, spec, out, overwrite)
 
 
 def check_has_profile(model: Run | str | os.PathLike[str], store: RunStore) -> None:

@@ -1,6 +1,7 @@
 """Run an Athena query with the user's consent, and put its files in its place."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -87,16 +88,34 @@ def for_scoring(
     data: Any,
     options: Mapping[str, Any],
     approve: Approve,
+    check: Callable[[Spec, RunStore], None] | None = None,
 ) -> tuple[Any, Any]:
-    """Return the table and the options to go on with."""
+    """Return the table and the options to go on with. `check` may refuse before the query."""
     if not (source := athena_in((spec := predict_spec(data, options)).data)):
         return data, options
     store = open_store(options)
     with aws_errors_as_refused():
         for model in filter(None, models):
             find_model(model, store)  # refuses before anything is billed
+        if check:
+            check(spec, store)
     rest = {name: value for name, value in options.items() if name != "query"}
     return _unload(source, spec, store, approve), rest
+
+
+def check_carried(data: DataSpec, carry: Sequence[str | int]) -> None:
+    """Only a query's billed result lists its columns, so go by the names in its text."""
+    if not (source := athena_in(data)):
+        return
+    query = query_of(data, source.name)
+    for name in map(str, carry):
+        if name.isdecimal() or not re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", query):
+            cause = f"the query names no column {name!r}, and it is billed before its result shows"
+            remedy = (
+                "Name the column in the query and in --carry. Or run `gbdtlaunch shard` on the "
+                "query, and give the files that it unloads as DATA."
+            )
+            raise Refused(cause, "--carry", remedy)
 
 
 def athena_in(data: DataSpec) -> Athena | None:

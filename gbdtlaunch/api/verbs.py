@@ -465,14 +465,15 @@ def predict(
             "DATA",
             "Call gbdtlaunch.load(model).predict(rows).",
         )
-    data, options = unloading.for_scoring([model], data, options, lambda _: yes)
-    spec, target = table_jobs.predict_spec(data, options), None if out is None else os.fspath(out)
-    store = open_store(options)
+    target = None if out is None else os.fspath(out)
+    asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
+    check = partial(table_jobs.check_predict, model, target, expert, overwrite, asked)
+    data, options = unloading.for_scoring([model], data, options, lambda _: yes, check)
+    spec, store = table_jobs.predict_spec(data, options), open_store(options)
     model = pin_model(model, store)
     if fail_on_drift:
         table_jobs.check_has_profile(model, store)
     if runs_as_job(spec.cluster):
-        asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
         planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
         job = planned.launch(yes)
         _, about = open_booster(find_model(model, store), store=store)

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -54,7 +55,8 @@ def predict(
     asked: dict[str, Any] = {"carry": ",".join(carry) if carry else None}
     asked |= {"threshold": threshold, "contributions": contributions}
     if not dry_run:
-        data, options = unloading.for_scoring([model], data, options, asking(yes))
+        check = partial(table_jobs.check_predict, model, out, expert, overwrite, asked)
+        data, options = unloading.for_scoring([model], data, options, asking(yes), check)
     spec = table_jobs.predict_spec(data, options)
     if runs_as_job(spec.cluster):
         store = open_store(options)

@@ -38,6 +38,9 @@ def output_path(name: str) -> Path:
     # Overwriting a model is the worse mistake, so it is reported before a wrong suffix.
     check_output(out, [], "Give --out another file.")
     check_suffix(out.suffix, str(out))
+    folder = next(filter(os.path.exists, out.parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise unwritable(str(out), OSError(f"{folder} is not a folder that you may write in"))
     return out
 
 

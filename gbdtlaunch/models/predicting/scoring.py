@@ -74,6 +74,15 @@ def predict_table(
     return Predictions(kept, whole.rows, scores, notices, index, carried, has_text_classes, drift)
 
 
+def check_target(model_file: Path, spec: Spec, out: str | None, overwrite: bool) -> None:
+    """Refuse an `out` that no table's predictions could go to. No table is opened."""
+    account = Account(spec.cluster.profile, spec.cluster.region)
+    if isinstance(target := _target(out, spec.cluster, account, overwrite), PartFolder):
+        target.check([])
+    elif target:
+        check_output(target, [model_file], "Give --out another file.")
+
+
 def _target(
     out: str | None, cluster: ClusterSpec, account: Account, overwrite: bool
 ) -> PartFolder | Path | None:

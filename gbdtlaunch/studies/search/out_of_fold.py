@@ -79,6 +79,7 @@ class Wanted:
         if path is not None and names_folder(path):
             remedy = "End the name in .csv or .parquet."
             raise Refused("out-of-fold predictions go into one file on this machine", path, remedy)
+        _check_names(list(map(str, as_columns(carry))), [FOLD, "prediction"])
         return cls(
             None if path is None else output_path(path),
             as_columns(carry),

@@ -72,6 +72,8 @@ def test_no_query_starts_without_a_yes_or_for_a_plan_or_a_mistake(aws, athena, c
         (["train", URL, "-p", "max_dept=3", "--yes"], "max_depth"),
         (["predict", "none.ubj", URL, "--out=a.csv", "--yes"], "none.ubj"),
         (["sweep", URL, "--vary=data.query=a,b", "--yes"], "only one Athena query"),
+        (["tune", URL, "--folds=2", "--out=a.csv", "--carry=order", "--yes"], "names no column"),
+        (["tune", URL, "--folds=2", "--out=a.csv", "--carry=fold", "--yes"], "of their own"),
         (["shard", URL, "data.csv", "--yes"], "whole of DATA"),
         (["shard", f"{URL}?work_group=a", "--yes"], "?workgroup=NAME"),
         (["shard", f"{URL}?workgroup=none", "--yes"], "is not found"),
@@ -160,6 +162,15 @@ def test_a_named_run_queries_once_and_its_model_scores_queries(athena, capsys):
     run = gbdtlaunch.train(yes=True, **options)
     assert gbdtlaunch.train(**options).id == run.id
     gbdtlaunch.replay(run, seed=1)
+    for wrong in (
+        {"out": "scores.xlsx"},
+        {"out": "shop.yaml/scores.csv"},
+        {"out": "./"},
+        {"out": "scores.csv", "on": "sagemaker"},
+        {"threshold": 2},
+    ):
+        refusal(gbdtlaunch.predict, run, URL, yes=True, **QUERY, **wrong)
+    assert command(["predict", run.id, URL, "--out=scores.xlsx", *FLAGS, "--yes"]) in (1, 2)
     assert len(athena.queries) == 1
 
     assert refusal(gbdtlaunch.evaluate, run, URL, **QUERY).place == "yes"
