@@ -2,7 +2,8 @@
 
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -10,15 +11,15 @@ from pydantic import TypeAdapter, ValidationError
 from ..backends.sagemaker.account.defaults import check_bucket
 from ..backends.sagemaker.account.stack import root_of
 from ..common import text
-from ..common.aws import Account, aws_errors_as_refused
+from ..common.aws import Account, AwsError, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Error, Refused, as_error, as_notice
 from ..config.values import Duration
 from ..data.datasets.manifest import MANIFEST, Manifest
 from ..data.datasets.reuse import prune_reuse_records
 from ..runs.ending import open_store
-from ..store import FileInfo, Storage, owners, workspace
-from ..store.layout import DOWNLOADS, EVALUATIONS, RECORDS, owner_of
+from ..store import FileInfo, Storage, leases, owners, workspace
+from ..store.layout import CLEAN_LOCK, DOWNLOADS, EVALUATIONS, RECORDS, owner_of
 from ..store.run_store import RunStore
 from ..store.s3 import S3Prefix
 from .once.pruning import prune_names
@@ -75,7 +76,7 @@ class Cleaning:
     def delete(self) -> None:
         """Delete what was listed, except what has come into use or has changed since."""
         folders = [self._root.local_path] if self._root.local_path else []
-        with workspace.cleaning(*folders):
+        with workspace.cleaning(*folders), self._holding_off_launches():
             with aws_errors_as_refused():
                 retention = Retention(self._target, self._store)
                 now = _list_items(self._root)
@@ -87,6 +88,17 @@ class Cleaning:
             notices = [f"{self._root.uri(item)} {why}" for item in sorted(newly_kept)]
             self._keep(newly_kept, retention.notices + notices)
             self._delete_listed()
+
+    @contextmanager
+    def _holding_off_launches(self) -> Iterator[None]:
+        """A launch takes its lease and then looks for this one, so one of us sees the other."""
+        with ExitStack() as stack:
+            try:
+                if isinstance(self._root, S3Prefix):
+                    stack.enter_context(leases.wait_for(self._root, CLEAN_LOCK))
+            except AwsError as error:  # as in a bucket that takes writes only with a KMS key
+                self._notify([f"Other machines' launches do not wait for this: {error.cause}"])
+            yield
 
     def _delete_listed(self) -> None:
         """The order lets the same owner finish an interrupted `clean`.

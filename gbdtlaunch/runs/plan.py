@@ -2,6 +2,7 @@
 
 import copy
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ..backends import candidate_resources
 from ..common import text
 from ..common.aws import Account, aws_errors_as_refused
+from ..common.console import log
 from ..common.errors import Refused, refuse
 from ..config.layers import Layer, merged
 from ..config.objectives import reported_name
@@ -40,9 +42,10 @@ from ..runtime.run_directory import (
     STOP,
     report_name,
 )
-from ..store import workspace
-from ..store.layout import RUN_RECORD
+from ..store import leases, workspace
+from ..store.layout import CLEAN_LOCK, RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
+from ..store.s3 import S3Prefix, is_s3
 from .job_plan import JobPlan
 from .lineage import own_copy_of_parent
 from .resolved import ResolvedConfig, resolve_config
@@ -174,8 +177,22 @@ class Plan(JobPlan[Run]):
                 remedy = "Make it again with `gbdtlaunch shard`."
                 raise Refused(cause, self.dataset.location, remedy)
 
+    def _check_uploads(self) -> None:
+        """Refuse if another machine's `clean` came between the upload and the launch's lease."""
+        root, cluster = self.files.store.storage, self.record.cluster
+        if isinstance(root, S3Prefix) and leases.is_live(root, CLEAN_LOCK):
+            log.info("Waiting for `gbdtlaunch clean`.")
+            while leases.is_live(root, CLEAN_LOCK):
+                time.sleep(leases.RENEW_SECONDS / 5)
+        folds = map(self.config.planner.location_of, self._job_spec.folds)
+        for location in filter(is_s3, (self.record.dataset, *folds)):
+            if not S3Prefix(location, Account(cluster.profile, cluster.region)).read(MANIFEST):
+                cause = "the Dataset has been deleted since the plan was made"
+                raise Refused(cause, location, "Run the command again.")
+
     def _start(self) -> None:
         with aws_errors_as_refused():
+            self._check_uploads()
             dataset, cluster = self.dataset, self.record.cluster
             if self.record.dataset != dataset.location:
                 # A sweep's later points start long after the workspace's copy was uploaded.

@@ -25,6 +25,7 @@ END_RECORD, END_LOCK = "end.json", "end.lock"
 MLFLOW_RECORD, MLFLOW_LOCK = "mlflow.json", "mlflow.lock"
 CACHE_RECORD = "bucket.json"  # marks a workspace's folder as the cache of a run in a bucket
 RUN_INDEX = "runs/index.json.gz"  # under a root in a bucket
+CLEAN_LOCK = "runs/clean.lock"  # under a root in a bucket, held while `clean` checks and deletes
 DOWNLOADS = "downloads"  # in the workspace: models that were given as s3:// or as an archive
 EVALUATIONS = "evaluations"  # in the workspace: the reports that `evaluate` was given no path for
 

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 from gbdtlaunch import Dataset, Plan, Run, plan, resume, shard, sweep, train
+from gbdtlaunch.api.cleaning import plan_cleaning
 from gbdtlaunch.cli import main
 from gbdtlaunch.cli.commands import clean
 from gbdtlaunch.data.datasets import reuse
+from gbdtlaunch.store import leases
 from gbdtlaunch.store.locks import file_lock
 from tests.backends.sagemaker.fake.job import Faults
 from tests.backends.sagemaker.fixtures import STACK
@@ -119,6 +121,26 @@ def test_clean_waits_for_a_launch_that_is_uploading(aws, cleaned, monkeypatch, c
         planned.submit(yes=True)
     assert cleanings[0].result()["items"] == []
     Dataset(planned.to_dict()["dataset"]).verify()
+
+
+def test_no_job_starts_on_a_dataset_that_another_machine_is_deleting(aws, caplog, monkeypatch):
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.25)
+    planned = plan(dataset_for(), backend="sagemaker", stack=STACK)
+    planned.upload()
+    cleaning, launches = plan_cleaning(stack=STACK), []
+    delete = cleaning._delete_listed
+
+    def launch_then_delete():  # after `clean` has found that nothing uses the Dataset
+        launches.append(pool.submit(refusal, planned.submit, yes=True))
+        eventually(lambda: "Waiting for" in caplog.text or launches[0].done())
+        delete()
+
+    monkeypatch.setattr(cleaning, "_delete_listed", launch_then_delete)
+    monkeypatch.setattr("gbdtlaunch.store.workspace.cleaning", lambda *roots: ExitStack())
+    with caplog.at_level(logging.INFO), ThreadPoolExecutor(1) as pool:
+        cleaning.delete()
+    assert "has been deleted" in launches[0].result().cause
+    assert aws.keys("runs/") == aws.keys("datasets/") == []
 
 
 def test_a_plan_whose_dataset_was_cleaned_is_refused_before_it_starts(cleaned, workspace):
