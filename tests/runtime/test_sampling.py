@@ -153,6 +153,11 @@ def test_a_run_that_needs_one_worker_resumes_to_the_same_model(datasets, params)
     assert_same(trained(job, 3, resumed=trained(job, 3)), trained(job, 6))
 
 
+def test_unsampled_dart_with_cox_resumes_to_the_same_model(datasets):
+    job = job_for(datasets("regression"), {"objective": "survival:cox"} | DART)
+    assert_same(trained(job, 4, resumed=trained(job, 4)), trained(job, 8))
+
+
 def test_with_only_rows_sampled_the_classes_divide_into_the_model_of_one_worker(datasets):
     by_class = job_for(datasets("multiclass"), BY_ROW, instances=2, distribution="classes")
     assert_same(trained(by_class, 5), trained(job_for(datasets("multiclass"), BY_ROW), 5))

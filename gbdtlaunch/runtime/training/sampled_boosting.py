@@ -29,7 +29,7 @@ def sampled_boosting_for(
     matrices: Matrices,
     spans: Sequence[ShardSpan],
 ) -> Boosting:
-    """Like `boosting_for`, for a job that samples rows or columns."""
+    """Like `boosting_for`, for a job that samples rows, columns or trees to drop."""
     sample = None
     draw_columns_by_round(matrices["train"], job)
     if samples_by_identity(job.params):

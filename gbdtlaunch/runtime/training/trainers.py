@@ -10,6 +10,7 @@ import xgboost
 from ..job import Job, is_sampled
 from ..model_file.categories import save_with_categories
 from ..objectives.metric_params import store_metric_params
+from ..objectives.objective import objective_of
 from .boosting import boosting_for
 from .checkpoint import Checkpoint, History
 from .evaluation import Evaluator, for_booster
@@ -123,7 +124,9 @@ class Trainer(BaseTrainer):
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
         model, params = new_booster(job, loaded, resumed), _training_params(job, loaded)
-        if is_sampled(params):
+        # Given our own gradients, dart drops trees before XGBoost seeds the round.
+        drops_unseeded = params.get("booster") == "dart" and objective_of(params).has_risk_sets
+        if is_sampled(params) or drops_unseeded:
             self._boosting = sampled_boosting_for(job, model, params, loaded.matrices, loaded.spans)
         else:
             self._boosting = boosting_for(job, model, params, loaded.matrices)
