@@ -122,7 +122,7 @@ class Job:
 
     @property
     def decides_by_validation(self) -> bool:
-        return self.calibrate or isinstance(self.threshold, str)
+        return is_chosen_on_validation(self.threshold, self.calibrate)
 
     @property
     def drops_zero_weights(self) -> bool:
@@ -176,6 +176,11 @@ def is_maximised(metric: str, maximize: bool = False) -> bool:
     """
     name = metric.removeprefix("validation-").removeprefix("train-").partition("@")[0]
     return maximize or name.removesuffix("-") in ("auc", "aucpr", "map", "ndcg", "pre")
+
+
+def is_chosen_on_validation(threshold: float | str | None, calibrate: bool) -> bool:
+    """Whether a model's threshold or calibration needs validation rows. A rule is text."""
+    return calibrate or isinstance(threshold, str)
 
 
 def is_sampled(params: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...common.errors import Problem
 from ...data.datasets.manifest import Manifest
+from ...runtime.job import is_chosen_on_validation
 from ...runtime.model_file.decision import Decision
 from ...runtime.objectives.objective import objective_of
 
@@ -28,7 +29,7 @@ class DecisionOptions:
 
     @property
     def needs_validation(self) -> bool:
-        return self.calibrate or isinstance(self.threshold, str)
+        return is_chosen_on_validation(self.threshold, self.calibrate)
 
     def by_default(self, manifest: Manifest, params: dict[str, Any]) -> "DecisionOptions":
         """The options if neither `--calibrate` nor `--no-calibrate` was given.
