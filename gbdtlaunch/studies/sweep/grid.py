@@ -1,18 +1,21 @@
 """Expanding a sweep into variants: a spec for each combination of the keys that vary."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence, Sized
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager, suppress
 from itertools import chain, product
 from typing import Any
 
-from ...common.errors import Refused
+from ...common.aws import Account
+from ...common.errors import Error, Refused
 from ...config.layers import Layer, full_key, layer_of, merged
 from ...config.options import spec_of
 from ...config.relevance import without_unused
 from ...config.spec import Spec
 from ...config.values import is_cursor
-from ...data.sources.resolver import source_of
+from ...data.datasets.dataset import is_dataset
+from ...data.sources.resolver import SourceResolver, source_of
 from ...store import workspace
 
 MAX_RUNS = 1000
@@ -64,6 +67,34 @@ def check_rereadable(specs: Sequence[Spec]) -> None:
             cause = "--vary on a data option requires rows that stay the same between variants"
             remedy = "Save the rows as a file, or fix a topic's with ?offsets=0:0-250,1:0-80."
             raise Refused(cause, name, remedy)
+
+
+@contextmanager
+def unchanged_tables(specs: Sequence[Spec]) -> Iterator[None]:
+    """Refuse if a table that several variants read in the block has changed by its end."""
+    readers: dict[str, list[Spec]] = defaultdict(list)
+    for spec in specs:
+        for table in {t for t in (*spec.data.sources, spec.data.validation) if isinstance(t, str)}:
+            if not (source_of(table).options or stream_name(table)):
+                readers[table].append(spec)
+    before = {table: _listed(table, its[0]) for table, its in readers.items() if its[1:]}
+    yield
+    for table, files in before.items():
+        if _listed(table, readers[table][0]) != files:
+            cause = "the table changed while the variants read it, so they have different rows"
+            remedy = "Try again, or sweep a copy of it, or an Iceberg table's ?snapshot=ID."
+            raise Refused(cause, table, remedy)
+
+
+def _listed(table: str, spec: Spec) -> list[tuple[Any, ...]] | None:
+    """A table's files, each with its fingerprint. None for a Dataset."""
+    account = Account(spec.cluster.profile, spec.cluster.region)
+    # Sharding reports why a table cannot be listed, if it needs the table.
+    with suppress(Error, OSError), workspace.temporary() as scratch:
+        if not is_dataset(table, account):
+            files = SourceResolver(scratch, account).resolve([table])
+            return [(file.name, file.size, file.stamp) for file in files]
+    return None
 
 
 def _live_readings(spec: Spec) -> set[tuple[Any, ...]]:

@@ -25,7 +25,7 @@ from ...store import owners, workspace
 from ...store.layout import LAUNCH_LOCK, STUDY_RECORD
 from ...store.released.configs import with_saved_mode
 from ...store.run_store import RunFiles, RunStore
-from .grid import check_rereadable, variants
+from .grid import check_rereadable, unchanged_tables, variants
 from .queue import run_all
 from .record import STOP, PlannedPoint, StudyRecord
 from .scoring import Scoring, why_incomparable
@@ -122,9 +122,10 @@ class NewSweep(SweepPlan):
         specs, requested = variants(layer), spec_of(layer)
         assert requested.sweep
         shares_data = not any(full_key(key).startswith("data.") for key in requested.sweep.vary)
-        if not shares_data:
-            check_rereadable(list(specs.values()))
-        configs = resolve_variants(specs, shares_data, store)
+        readers = [] if shares_data else list(specs.values())
+        check_rereadable(readers)
+        with unchanged_tables(readers):
+            configs = resolve_variants(specs, shares_data, store)
         # Interleave the repeats, so that a slow spell affects all points alike.
         self._points = [
             (name, Plan(config, _cluster_for(config, instances, factor)))
