@@ -17,6 +17,7 @@ from ..data.datasets.dataset import Dataset
 from ..data.datasets.lineage.same_rows import have_same_rows
 from ..data.sources.files import Channel
 from ..runs.run import Run
+from ..runtime.model_file.decision import changes_with_calibration
 from ..store.layout import CONFIG
 from ..store.run_store import RunStore
 from ..studies.search.search import Search
@@ -65,6 +66,13 @@ class Difference:
             self.results = {key: both for key, both in self.results.items() if key not in apart}
             self.notices.append(
                 f"Left out, as they are not known to be of the same rows: {text.listed(apart)}. "
+                "Compare the models with `gbdtlaunch evaluate A DATA --against B`."
+            )
+        scores = [key for key in self.results if _channels_of(key)]
+        early = [key for key in scores if any(_is_before_calibration(each, key) for each in pair)]
+        if early:
+            self.notices.append(
+                f"From before calibration, and so not the models' own: {text.listed(early)}. "
                 "Compare the models with `gbdtlaunch evaluate A DATA --against B`."
             )
 
@@ -140,6 +148,15 @@ def _channels_of(key: str) -> Sequence[Channel]:
     if key.endswith(".loss"):
         return _CHANNELS
     return [each for each in _CHANNELS if key.startswith(f"metrics.{each}-")]
+
+
+def _is_before_calibration(found: Run | Study | Search | Path, key: str) -> bool:
+    if isinstance(found, Path):
+        return False
+    if isinstance(found, Study):
+        return any(point.scoring.caveat for point in found.points())
+    decision = (found.run if isinstance(found, Search) else found).status().decision
+    return bool(decision and decision.calibration) and changes_with_calibration(key)
 
 
 def _have_same_rows(pair: Sequence[Run | Study | Search | Path], channel: Channel) -> bool:

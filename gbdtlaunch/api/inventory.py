@@ -15,6 +15,7 @@ from ..jobs.record import trains
 from ..runs.job import TaskJob
 from ..runs.run import Run
 from ..runs.summary import Summary
+from ..runtime.model_file.decision import caveat
 from ..store import workspace
 from ..store.layout import RECORDS, RUN_RECORD, SEARCH_RECORD, STUDY_RECORD, TABLE_JOB_RECORD
 from ..store.run_store import RunFiles, RunStore
@@ -76,6 +77,7 @@ class Overview:
         document, training = job.document, ["", ""]
         if job.loss:
             score = f"{job.loss} {text.score(document.get('metrics', {}).get(job.loss))}"
+            score += caveat(job.loss, bool((document.get("decision") or {}).get("calibration")))
             training = [str(job.factor), score if document["state"] else text.UNKNOWN]
         seconds, cost = document.get("seconds", {}).get("total"), document.get("cost_usd")
         name, state = document.get("name") or "", document["state"] or "unknown"

@@ -14,6 +14,7 @@ from ..common.errors import Refused
 from ..config.stored import stored_config
 from ..jobs.record import TRAINING_KINDS, RunRecord, trains
 from ..jobs.status import ENDED, Status, WorkerUse
+from ..runtime.model_file.decision import caveat
 from ..store import workspace
 from ..store.layout import CONFIG, RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
@@ -186,6 +187,7 @@ class Run(Job[Status]):
         phases = {name: text.seconds(value) for name, value in asdict(status.seconds).items()}
         current = "" if status.state in ENDED else f": {activity(status, record)}"
         resumed = ", resumed" if status.resumed else ""
+        is_calibrated = bool(status.decision and status.decision.calibration)
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
@@ -198,7 +200,10 @@ class Run(Job[Status]):
             "Rounds": f"{status.rounds} of {record.rounds}"
             + (f"; the model is cut to round {status.best_round}" if status.best_round else ""),
             **record.function_facts(),
-            "Metrics": ", ".join(f"{name} {text.score(v)}" for name, v in status.metrics.items()),
+            "Metrics": ", ".join(
+                f"{name} {text.score(value)}{caveat(name, is_calibrated)}"
+                for name, value in status.metrics.items()
+            ),
             **(status.decision.facts() if status.decision else {}),
             "Time": "{total} (start-up {startup}, load {load}, training {train})".format(**phases),
             "Cost": status.billable_seconds and f"{text.dollars(status.cost_usd)} for {billed}",

@@ -9,6 +9,8 @@ import pytest
 import xgboost
 
 import gbdtlaunch
+from gbdtlaunch.cli.main import run as command
+from gbdtlaunch.common import text
 from gbdtlaunch.runtime.model_file.decision import ATTRIBUTE, Decision
 from gbdtlaunch.runtime.run_directory import PARENT
 from tests.backends.sagemaker.fixtures import STACK
@@ -135,8 +137,9 @@ def test_a_search_decides_by_its_best_trials_validation_rows(distribution):
 def test_a_search_with_folds_decides_by_its_out_of_fold_predictions():
     TRAINING.to_csv("data.csv", index=False)
     options = {"trials": 1, "folds": 2, "shards": 2, "out": "folds.csv", "carry": "label"}
-    best = gbdtlaunch.tune("data.csv", **options, **SKEWED, **DECIDING).best
-    rows, decision = pd.read_csv("folds.csv"), decision_in(best)
+    search = gbdtlaunch.tune("data.csv", **options, **SKEWED, **DECIDING)
+    assert "before calibration" in str(search)
+    rows, decision = pd.read_csv("folds.csv"), decision_in(search.best)
     assert rows["prediction"][rows["label"] == 1].mean() == pytest.approx(decision.recall, rel=1e-5)
     assert rows["probability_1"].mean() == pytest.approx(rows["label"].mean(), rel=0.01)
 
@@ -151,7 +154,7 @@ def test_a_colleague_collects_a_detached_job_with_its_decision(aws, monkeypatch)
     assert decision_in(run).recall >= 0.8
 
 
-def test_the_report_shows_calibration_before_and_after_at_the_models_threshold():
+def test_the_report_shows_calibration_before_and_after_at_the_models_threshold(capsys):
     report = gbdtlaunch.report(run := gbdtlaunch.train(sharded(), **SKEWED, **DECIDING))
     before, after, _ = report.figures()["calibration"].axes[0].lines
     errors = [np.abs(np.subtract(*line.get_data())).mean() for line in (before, after)]
@@ -159,6 +162,10 @@ def test_the_report_shows_calibration_before_and_after_at_the_models_threshold()
     page = Path(report.path).read_text()
     assert "Brier score" in page
     assert " before calibration</h1>" in page
+    loss = f"validation-logloss {text.score(run.metrics['validation-logloss'])}"
+    assert f"{loss} before calibration" in str(run)
+    assert command(["runs"]) == 0
+    assert f"{loss} before calibration" in capsys.readouterr().out
     assert f"<td>{HELD_OUT['label'].sum()}<td>{decision_in(run).recall:.1%}" in page
 
 
@@ -179,7 +186,7 @@ def test_a_damaged_decision_is_refused():
     stored = json.loads(model.attr(ATTRIBUTE))
     falling = {"calibration": {"slope": -1, "intercept": 0}}
     changes = {"version": 2}, {"threshold": 2}, {"threshold": "high"}, falling
-    for text in ("?", "[1]", "{}", *(json.dumps(stored | change) for change in changes)):
-        model.set_attr(**{ATTRIBUTE: text})
+    for damaged in ("?", "[1]", "{}", *(json.dumps(stored | change) for change in changes)):
+        model.set_attr(**{ATTRIBUTE: damaged})
         model.save_model("damaged.ubj")
         assert "threshold and calibration" in refusal(gbdtlaunch.load, "damaged.ubj").cause

@@ -1,17 +1,20 @@
 """A sweep chooses among variants by validation loss, and only then by time and cost."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from gbdtlaunch import Study
+from gbdtlaunch import Study, sweep
 from gbdtlaunch.api.launching import plan_sweep
+from gbdtlaunch.runs import resolved
 from gbdtlaunch.store.layout import owner_of
 from gbdtlaunch.studies.sweep import plots, table
 from gbdtlaunch.studies.sweep.points import Point
 from gbdtlaunch.studies.sweep.recommendation import recommend
 from gbdtlaunch.studies.sweep.scoring import Scoring
-from tests.support import cli_json, dataset_for, learnable, write_table
+from tests.support import cli_json, dataset_for, learnable, refusal, write_table
 
 
 def point(variant, loss, seconds, instances=1, metric="validation-rmse", model=None, **more):
@@ -23,6 +26,16 @@ def point(variant, loss, seconds, instances=1, metric="validation-rmse", model=N
 def choice(*points):
     advice = recommend(points)
     return advice.variant, advice.instances
+
+
+@pytest.mark.parametrize(("metric", "best"), [("logloss", None), ("aucpr", "thinned")])
+def test_a_loss_from_before_calibration_says_so_and_chooses_no_variant(metric, best):
+    metric = f"validation-{metric}"
+    thinned = replace(point("thinned", 0.3, 5), scoring=Scoring(metric, {"calibrate": True}))
+    points = [point("whole", 0.2, 10, metric=metric), thinned]
+    assert recommend(points).variant == best
+    for shown in (recommend(points).why, table.as_text(points, metric), table.as_csv(points)):
+        assert ("before calibration" in shown) == (best is None)
 
 
 def test_the_best_variant_gets_its_own_count_and_the_cheapest_is_weighed_against_it():
@@ -140,3 +153,18 @@ def test_stumps_are_not_recommended_for_being_fast():
     folder = Path(printed["report"]).parent
     assert (folder / "variants.png").exists()
     assert all(owner_of(f"studies/{folder.name}/{path.name}") for path in folder.iterdir())
+
+
+def test_a_table_that_changes_between_the_variants_is_refused(monkeypatch):
+    deltalake = pytest.importorskip("deltalake")
+    rows = pa.table({"label": [0, 1] * 20, "x": range(40)})
+    deltalake.write_deltalake("lake", rows)
+    resolve = resolved.resolve_config
+
+    def resolve_then_append(*arguments):
+        config = resolve(*arguments)
+        deltalake.write_deltalake("lake", rows, mode="append")
+        return config
+
+    monkeypatch.setattr(resolved, "resolve_config", resolve_then_append)
+    assert "table changed" in refusal(sweep, "lake", vary={"data.shards": [1, 2]}).cause

@@ -19,6 +19,19 @@ ATTRIBUTE = "gbdtlaunch_decision"
 _VERSION = 1
 
 
+def changes_with_calibration(metric: str) -> bool:
+    """Whether a run's metric, such as validation-logloss, is not its calibrated model's.
+
+    A run scores the trees alone. Calibration keeps the order of the rows, and so the areas.
+    """
+    return metric.partition("-")[2] not in ("auc", "aucpr")
+
+
+def caveat(metric: str, is_calibrated: bool) -> str:
+    """The words that must follow this metric's score wherever it is shown."""
+    return " before calibration" if is_calibrated and changes_with_calibration(metric) else ""
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Platt scaling: the log-odds of the positive class are `slope * margin + intercept`."""

@@ -10,6 +10,7 @@ from ...jobs.record import RunRecord
 from ...jobs.status import Status
 from ...jobs.training.search import Trial
 from ...runtime.job import is_maximised
+from ...runtime.model_file.decision import caveat
 from .record import SearchRecord
 
 
@@ -74,7 +75,9 @@ class SearchResults:
 
     def _score(self, trial: Trial) -> str:
         spread = "" if trial.spread is None else f" ± {trial.spread:.2g}"
-        return f"{self.record.metric} {text.score(trial.value)}{spread}"
+        is_calibrated = bool(self.status.decision and self.status.decision.calibration)
+        metric = self.record.metric
+        return f"{metric} {text.score(trial.value)}{spread}{caveat(metric, is_calibrated)}"
 
     def rows(self) -> list[list[Any]]:
         """A header row, and then a row for each trial."""

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...common.plotting import Plot, escape_math, new_plot, series_style
 from ...common.text import count, score, seconds
-from .points import Point
+from .points import Point, loss_heading
 from .recommendation import Variant, at_largest_factor, completed_variants, recommend
 from .scoring import why_incomparable
 
@@ -23,7 +23,7 @@ _MIB = 2**20
 
 
 def figures(points: Sequence[Point], loss: str) -> dict[str, Plot]:
-    compared = _compared_variants(points)
+    compared, loss = _compared_variants(points), loss_heading(points, loss)
     variants = {"variants": _variants(compared, recommend(points).variant)} if compared else {}
     return variants | {
         "time": _time(points),

@@ -61,7 +61,12 @@ class Point:
 
     def as_row(self) -> dict[str, Any]:
         row = {name: v for name, v in vars(self).items() if name not in ("scoring", "history")}
-        return row | {"loss_metric": self.loss_metric}
+        return row | {"loss_metric": self.loss_metric + self.scoring.caveat}
+
+
+def loss_heading(points: Sequence[Point], loss: str) -> str:
+    """What a table or an axis calls the points' losses."""
+    return loss + max((point.scoring.caveat for point in points), default="")
 
 
 def point_of(planned: PlannedPoint, found: tuple[RunRecord, Status] | None) -> Point:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ...runtime.job import is_maximised
+from ...runtime.model_file.decision import caveat
 
 # Data options that leave the validation rows, their labels and their weights as they are.
 _NEUTRAL_OPTIONS = (
@@ -43,6 +44,11 @@ class Scoring:
         return is_maximised(self.metric, bool(self.model.get("maximize")))
 
     @property
+    def caveat(self) -> str:
+        """Words for a loss that is not that of the delivered model."""
+        return caveat(self.metric, bool(self.model.get("calibrate")))
+
+    @property
     def is_validated(self) -> bool:
         return self.metric.startswith("validation-")
 
@@ -66,6 +72,9 @@ def why_incomparable(scorings: Sequence[Scoring]) -> str | None:
     elif unequal:
         cause = f"what {first.metric} measures changes with {' and '.join(unequal)}"
         remedy = "Score their models on one table and one metric, with `gbdtlaunch predict`."
+    elif any(each.caveat for each in scorings):
+        cause = f"{first.metric} is measured before calibration, which changes it"
+        remedy = "Rank them by -p eval_metric=aucpr, or compare models with `gbdtlaunch evaluate`."
     else:
         return None
     return f"The variants cannot be compared: {cause}. {remedy}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...common import text
 from ...common.page import note_as_html, table_as_html
-from .points import Point
+from .points import Point, loss_heading
 
 _SHARED, _RESUMED = "*", "+"
 _NOTES = {
@@ -39,7 +39,7 @@ def _cells(points: Sequence[Point], loss: str) -> list[list[str]]:
             "Train": text.seconds(point.train_seconds),
             "Speed-up": text.UNKNOWN if point.speedup is None else f"{point.speedup:.2f}x",
             "Efficiency": text.UNKNOWN if point.efficiency is None else f"{point.efficiency:.0%}",
-            loss: text.score(point.loss),
+            loss_heading(points, loss): text.score(point.loss),
             "Metric": "" if point.loss_metric == loss else point.loss_metric,
             "Memory": text.size(point.peak_memory_bytes),
             "Predicted memory": f"~{text.size(memory)}" if memory else "",
