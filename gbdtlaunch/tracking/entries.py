@@ -98,6 +98,7 @@ def run_entry(run: Run, status: Status) -> Entry:
             name=record.name,
             reason=status.reason or "",  # empty, to replace that of a launch that failed
             parent=record.parent and str(record.parent),
+            metrics="before calibration" if model.get("calibrate") else None,
         ),
         dataset=DatasetUse(
             record.dataset_id, record.dataset, record.workload.model_dump(include=sizes)
