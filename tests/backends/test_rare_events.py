@@ -164,6 +164,9 @@ def test_the_report_shows_calibration_before_and_after_at_the_models_threshold(c
     assert " before calibration</h1>" in page
     loss = f"validation-logloss {text.score(run.metrics['validation-logloss'])}"
     assert f"{loss} before calibration" in str(run)
+    plain = gbdtlaunch.train(sharded(), **SMALL)
+    assert "before calibration" not in str(plain)
+    assert "before calibration" in gbdtlaunch.diff(plain, run).notices[0]
     assert command(["runs"]) == 0
     assert f"{loss} before calibration" in capsys.readouterr().out
     assert f"<td>{HELD_OUT['label'].sum()}<td>{decision_in(run).recall:.1%}" in page
