@@ -58,7 +58,8 @@ FACTORS = {
     "objective": {
         "logistic": objective("binary:logistic", "outcome"),
         # Neither thinning nor a calibration changes the AUC that a run and `predict` must agree on.
-        "rare events": objective("binary:logistic", "outcome", eval_metric="auc")
+        # Replicas have no regularisation, and with no limit on a step they end worse than chance.
+        "rare events": objective("binary:logistic", "outcome", eval_metric="auc", max_delta_step=2)
         | {"sample_negatives": 0.6, "calibrate": True, "threshold": "f1"},
         "softprob": objective("multi:softprob", "kind"),
         "squared": objective("reg:squarederror", "amount"),
@@ -116,7 +117,7 @@ FACTORS = {
 # A level costs six cases, so each remaining objective repeats one case of the level most like it.
 OTHER_OBJECTIVES = {
     "logitraw": ("logistic", objective("binary:logitraw", "outcome")),
-    "hinge": ("logistic", objective("binary:hinge", "outcome")),
+    "hinge": ("logistic", objective("binary:hinge", "relevant")),
     "softmax": ("softprob", objective("multi:softmax", "kind")),
     "squared log": ("squared", objective("reg:squaredlogerror", "amount")),
     "huber": ("squared", objective("reg:pseudohubererror", "amount", huber_slope=2)),
@@ -234,6 +235,8 @@ def prepare(case):
     if case["parent"] == "no parent":
         return options_of(case)
     plain = {"division": "rows", "tuning": "untuned", "split": "random", "format": "binary"}
+    if frozenset({("objective", case["objective"]), ("offset", "offset")}) in REFUSED:
+        plain["offset"] = "no offset"  # so that the parent can be trained
     return options_of(case) | {
         "from_": gbdtlaunch.train("earlier.parquet", **options_of(case | plain))
     }
@@ -315,6 +318,13 @@ def assert_same_answers(found, expected):
     pd.testing.assert_frame_equal(pd.DataFrame(found), pd.DataFrame(expected), rtol=1e-5, atol=1e-5)
 
 
+def answers_of_mlflow(run, rows):
+    import mlflow.pyfunc
+
+    folder = gbdtlaunch.export(run, "for-mlflow", format="mlflow", prepared=True).folder
+    return mlflow.pyfunc.load_model(folder).predict(pd.DataFrame(rows)).to_dict("records")
+
+
 def name_of(case):
     return ", ".join(case.values())
 
@@ -363,6 +373,8 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
     assert_same_answers(gbdtlaunch.load(run).predict(rows, prepared=True).to_dicts(), answers)
     archive = gbdtlaunch.export(run, "model.tar.gz", image_version=IMAGE, prepared=True).archive
     assert_same_answers(exported_handler(archive, rows), answers)
+    if case["split"] == "random":  # one level meets every level of the other factors
+        assert_same_answers(answers_of_mlflow(run, rows), answers)
 
     # Cox's rows cannot be divided, so only a search's trials can go to two workers.
     divides_trials = case["tuning"] != "untuned" and case["division"] == "replicated"
@@ -380,7 +392,8 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
 def test_a_case_that_cannot_work_is_refused_before_a_run_starts(case, source, workspace):
     options = prepare(case)
     runs = set(workspace.glob("runs/*"))
-    message = str(refusal(fit, source, options, instances=2))
+    instances = 1 if case["objective"] == "cox" else 2  # two would be refused for Cox alone
+    message = str(refusal(fit, source, options, instances))
     assert any(REFUSED[pair] in message for pair in pairs_in(case) & REFUSED.keys()), message
     assert set(workspace.glob("runs/*")) == runs
 

@@ -89,6 +89,10 @@ def test_the_scores_are_those_that_plain_xgboost_gives_the_model_and_its_experts
     held = xgboost.DMatrix(x[1000:], labels[1000:], weight=weights[1000:])
     held.feature_names = model.feature_names
     scores = dict(entry.split(":") for entry in model.eval(held, "validation").split()[1:])
+    if "quantile_alpha" in params:  # XGBoost scores quantiles that cross, and we sort them first
+        errors = labels[1000:, None] - np.sort(model.predict(held))
+        losses = np.maximum(errors * [0.2, 0.8], errors * [-0.8, -0.2]).mean(axis=1)
+        scores["validation-quantile"] = np.average(losses, weights=weights[1000:])
     for name in names:
         reported = run.metrics[f"validation-{name}"]
         assert reported == pytest.approx(float(scores[f"validation-{name}"]), rel=1e-4)

@@ -7,4 +7,4 @@ checking it, and an entry that is no longer true fails too.
 GONE = "(gone)"
 
 # {(topic, subject): {fact: its value today}}, named as in the files under `offered/`.
-BREAKS = {}
+BREAKS = {("json", "tune --dry-run"): {".request.search.sampler": GONE}}

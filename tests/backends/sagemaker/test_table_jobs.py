@@ -327,7 +327,7 @@ def test_wheels_come_through_pip_once_for_a_bucket(aws, table, shard, monkeypatc
     assert "PIP_FIND_LINKS" in shard("--yes", status=2)["error"]["remedy"]
     assert not aws.fake.jobs
 
-    names = ("chardet", "polars", "pydantic", "tzdata")
+    names = ("chardet", "polars", "pydantic", "sqlglot", "tzdata")
     for name in names:
         with zipfile.ZipFile(
             links / f"{name}-0.1-cp312-cp312-manylinux_2_28_x86_64.whl", "w"
