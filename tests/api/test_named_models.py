@@ -12,6 +12,7 @@ from gbdtlaunch.cli import main
 from gbdtlaunch.common.aws import Account
 from gbdtlaunch.runs import named_models
 from tests.backends.sagemaker.fixtures import STACK
+from tests.handler import IMAGE
 from tests.support import REPOSITORY, learnable, refusal, write, write_table
 
 
@@ -68,7 +69,7 @@ def test_a_name_serves_predict_export_report_and_promote(runs):
     named = promote(runs[1], "churn")
     ours, its = (gbdtlaunch.predict(m, "data.csv").to_pandas() for m in ("@churn", runs[1]))
     assert ours.equals(its)
-    assert Path(gbdtlaunch.export("@churn", "model.tar.gz").archive).is_file()
+    assert Path(gbdtlaunch.export("@churn", "model.tar.gz", image_version=IMAGE).archive).is_file()
     assert gbdtlaunch.report("@churn").to_dict()["run"] == runs[1]
     assert promote("@churn", "live").run == runs[1]
     assert rounds_of(named) == 2

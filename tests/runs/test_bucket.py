@@ -20,6 +20,7 @@ from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.store import leases
 from gbdtlaunch.store.layout import owner_of
 from tests.backends.sagemaker.fake.job import Faults
+from tests.handler import IMAGE
 from tests.support import (
     cli,
     cli_json,
@@ -176,7 +177,7 @@ def test_a_sagemaker_result_and_its_log_outlast_cloudwatch(aws, table, move, mon
 def test_a_model_or_its_export_is_read_from_any_place_in_s3(minio, table):
     run = gbdtlaunch.train(table, rounds=2)
     minio.s3.upload_file(run.model, minio.name, "kept/best.ubj")
-    archive = gbdtlaunch.export(run, "model.tar.gz").archive
+    archive = gbdtlaunch.export(run, "model.tar.gz", image_version=IMAGE).archive
     minio.s3.upload_file(archive, minio.name, "model.tar.gz")
     for model in (f"{minio.root}/kept/best.ubj", f"{minio.root}/model.tar.gz", archive):
         assert predictions(model, table) == predictions(run, table)
