@@ -27,6 +27,7 @@ pytestmark = pytest.mark.slow
 
 # These examples are not run: the real CLI parses the commands, and Python compiles the code.
 ONLY_PARSED = {
+    r"^gbdtlaunch demo": "takes long; tests/cli runs it on a smaller table",
     r"^gbdtlaunch resume": "needs an interrupted run",
     r"^gbdtlaunch .*--mlflow": "needs a tracking server, as tests/tracking has",
     r"^gbdtlaunch .*--config": "needs Fashion-MNIST",
