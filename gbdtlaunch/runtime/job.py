@@ -110,6 +110,7 @@ class Job:
     threshold: float | str | None = None  # a probability, or the rule that chooses one, such as f1
     calibrate: bool = False
     functions: Functions | None = None  # the user's own loss and metric
+    has_upper: bool = False  # the label is a lower bound, and the rows also have an upper one
 
     @property
     def watched_metric(self) -> str:
@@ -131,7 +132,9 @@ class Job:
 
     @property
     def layout(self) -> RowLayout:
-        return RowLayout(len(self.categories), self.weighted, self.has_offset, self.grouped)
+        roles = self.weighted, self.has_offset, self.grouped
+        targets = self.params.get("num_target", 1)
+        return RowLayout(len(self.categories), *roles, targets, self.has_upper)
 
     def fold_jobs(self) -> list["Job"]:
         """A copy of this job for each fold of its search, or this job alone if it has none."""

@@ -40,6 +40,7 @@ class _Leading:
     weights: Array | None
     offsets: Array | None
     groups: Array | None
+    uppers: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,9 @@ class RowDecoder:
             leading, blocks = self._leading(decoder), []
             label, classes = self._label(decoder, leading.labels, reader.codes)
             if with_features:
-                roles = in_shard_order(label, leading.weights, leading.offsets, leading.groups)
+                roles = in_shard_order(
+                    [label], leading.uppers, leading.weights, leading.offsets, leading.groups
+                )
                 blocks = self.features.decoded(decoder, roles)
             groups = None
             if leading.groups is not None:

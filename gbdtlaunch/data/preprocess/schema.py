@@ -196,7 +196,9 @@ class Derivation:
 class Schema:
     header: bool
     columns: list[str]  # every source column, to match a later table that has no header
-    label: str
+    label: str  # the first, if there are several
+    more_labels: list[str] = field(default_factory=list)  # those of the other targets
+    label_upper: str | None = None  # the upper bound of a censored label
     weight: str | None = None
     group: str | None = None
     offset: str | None = None
@@ -216,9 +218,14 @@ class Schema:
     derivation: Derivation | None = None
 
     @property
+    def labels(self) -> list[str]:
+        """The column of each target."""
+        return [self.label, *self.more_labels]
+
+    @property
     def leading(self) -> list[str]:
         """The columns that come before the features in a shard."""
-        return in_shard_order(self.label, self.weight, self.offset, self.group)
+        return in_shard_order(self.labels, self.label_upper, self.weight, self.offset, self.group)
 
     @cached_property
     def required(self) -> list[Column]:
@@ -290,8 +297,14 @@ class Schema:
     @property
     def layout(self) -> RowLayout:
         """The columns of a shard's row."""
-        has_roles = (name is not None for name in (self.offset, self.group))
-        return RowLayout(self.feature_count, self.weight is not None or self.is_thinned, *has_roles)
+        return RowLayout(
+            self.feature_count,
+            has_weight=self.weight is not None or self.is_thinned,
+            has_offset=self.offset is not None,
+            has_group=self.group is not None,
+            targets=len(self.labels),
+            has_upper=self.label_upper is not None,
+        )
 
     @property
     def category_counts(self) -> list[int]:

@@ -100,6 +100,7 @@ class JobSpec:
             weighted=manifest.encoding.layout.has_weight,
             grouped=manifest.encoding.group is not None,
             has_offset=manifest.encoding.offset is not None,
+            has_upper=manifest.encoding.layout.has_upper,
             categories=manifest.encoding.category_counts,
             params=self.training.params,
             rounds=self.training.rounds,

@@ -21,7 +21,18 @@ class Rows:
 
     @property
     def label(self) -> Table:
-        return self.table[:, self.layout.column("label")]
+        """A number for each row, or with several targets a column for each, as XGBoost takes it."""
+        return self.labels if self.layout.targets > 1 else self.table[:, 0]
+
+    @property
+    def labels(self) -> Table:
+        """A column for each target, even if there is only one."""
+        return self.table[:, : self.layout.targets]
+
+    @property
+    def upper(self) -> Table | None:
+        """The upper bound of a censored label, whose lower bound is `label`."""
+        return self._optional("upper")
 
     @property
     def weight(self) -> Table | None:

@@ -23,6 +23,11 @@ CASES = [
     for layout in (RowLayout(FEATURES, *flags) for flags in product([False, True], repeat=3))
     if not (name == "libsvm" and layout.has_offset)  # which that format cannot hold
 ]
+CASES += [
+    pytest.param(FORMATS[name](layout), id="-".join([name, *layout.roles]))
+    for name in ("csv", "binary", "sparse")
+    for layout in (RowLayout(FEATURES, True, targets=3), RowLayout(FEATURES, True, has_upper=True))
+]
 
 
 def random_parts(layout):
@@ -33,7 +38,8 @@ def random_parts(layout):
     features[random.random(features.shape) < 0.4] = np.nan
     features[::7] = np.nan
     return {
-        "label": random.integers(0, 3, ROWS),
+        "label": random.integers(0, 3, (ROWS, layout.targets)).squeeze(),
+        "upper": random.choice([3, np.inf], ROWS) if layout.has_upper else None,
         "weight": random.random(ROWS) if layout.has_weight else None,
         "offset": random.normal(size=ROWS) if layout.has_offset else None,
         "group": np.arange(ROWS) // 4 if layout.has_group else None,

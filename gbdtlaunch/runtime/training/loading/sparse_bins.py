@@ -144,7 +144,8 @@ def _content_hashes(rows: Rows) -> NDArray[np.uint64]:
     """A hash of each row's label, weight and features."""
     features, sums = rows.features, np.zeros(len(rows.features.data) + 1, np.uint64)
     np.cumsum(hash64(_cells(features.indices, keys_of(features.data))), out=sums[1:])
-    return hash64(np.diff(sums[features.indptr]), keys_of(rows.label), keys_of(rows.weight_or_ones))
+    labels = keys_of(rows.labels.T)
+    return hash64(np.diff(sums[features.indptr]), *labels, keys_of(rows.weight_or_ones))
 
 
 def _cells(columns: NDArray[np.integer], keys: NDArray[np.uint32]) -> Cells:

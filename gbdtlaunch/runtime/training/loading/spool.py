@@ -109,9 +109,11 @@ class Spool(xgboost.DataIter):
 
     def _arguments(self, rows: Rows) -> dict[str, Any]:
         """DMatrix's keyword arguments. `matrix` sets the groups, since a batch may split one."""
+        bounds = {"label_lower_bound": rows.label, "label_upper_bound": rows.upper}
         return {
             "data": rows.features,
             "label": rows.label,
+            **(bounds if self._layout.has_upper else {}),
             "weight": None if self._layout.has_group else rows.weight,
             "base_margin": rows.offset,
             "feature_types": _feature_types(self._job),

@@ -47,13 +47,14 @@ def _lowest_distinct(keys: Keys, limit: int) -> Keys:
 
 @dataclass(frozen=True)
 class MergedSummary:
-    labels: Table  # of the sampled rows
+    labels: Table  # of the sampled rows, as `Rows.label` has them
     sample: Table  # their features
     weights: Weights | None  # their sampling weights, if the data is weighted
     values: Table  # for each feature, its extremes and distinct values, with NaN as filler
-    label_means: NDArray[np.float64]  # by weight: the share of each class, or else the mean label
+    label_means: NDArray[np.float64]  # by weight: the share of each class, or each target's mean
     rows: int
     weight: float  # of all the rows
+    uppers: Table | None = None  # the upper bounds of the sampled rows' labels, if they have any
 
 
 class Summary:
@@ -75,7 +76,7 @@ class Summary:
         self._keys = np.full((layout.features, distinct), _NO_VALUE, np.uint32)
         self._candidates: list[Keys] = []
         self._extremes = np.full((2, layout.features), np.nan, np.float32)
-        self._rows = 0
+        self._rows, self._means = 0, classes or layout.targets
         self._label_totals: dict[int, NDArray[np.float64]] = {}
 
     def add(self, rows: Rows, shard: int, first_row: int) -> None:
@@ -89,13 +90,13 @@ class Summary:
         by_column = np.ascontiguousarray(rows.features.T)
         self._add_extremes(by_column)
         self._add_keys(keys_of(by_column))
-        labels = rows.label.astype(np.float64)
+        labels = np.ascontiguousarray(rows.labels.T, np.float64)
         weights = rows.weight_or_ones.astype(np.float64) if self._by_weight else np.ones(len(rows))
-        totals = self._label_totals.setdefault(shard, np.zeros((self._classes or 1) + 1))
+        totals = self._label_totals.setdefault(shard, np.zeros(self._means + 1))
         if self._classes:
-            totals[:-1] += np.bincount(labels.astype(np.intp), weights, self._classes)
+            totals[:-1] += np.bincount(labels[0].astype(np.intp), weights, self._classes)
         else:
-            totals[0] += (labels * weights).sum()
+            totals[:-1] += [(each * weights).sum() for each in labels]
         totals[-1] += weights.sum()
         self._rows += len(rows)
 
@@ -129,7 +130,7 @@ class Summary:
         else:
             local, self._samples = np.vstack(self._samples), []
             sample = np.vstack(list(allgather(local)))
-        totals = np.reshape(list(self._label_totals.values()), (-1, (self._classes or 1) + 1))
+        totals = np.reshape(list(self._label_totals.values()), (-1, self._means + 1))
         by_shard = np.vstack(list(allgather(totals)))
         *label_totals, weight = (math.fsum(column) for column in by_shard.T)
         sampled = Rows(self._layout, sample)
@@ -141,4 +142,5 @@ class Summary:
             label_means=np.array(label_totals) / (weight or 1),
             rows=int(sum_over_workers(np.array([self._rows], np.int64))[0]),
             weight=weight,
+            uppers=sampled.upper,
         )
