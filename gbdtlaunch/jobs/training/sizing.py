@@ -27,8 +27,7 @@ def workload_of(
 ) -> Workload:
     params, rows = training.params, sum(shard.rows for shard in manifest.train)
     bins = bins_of(manifest, params.get("max_bin", 256))
-    quantiles = params.get("quantile_alpha")
-    outputs = params.get("num_class") or (len(quantiles) if isinstance(quantiles, list) else 1)
+    outputs = objective_of(params).output_count(params)
     missing = manifest.missing_cells
     identity = [manifest.id, params, bool(cluster.external_memory)]
     identity += training.functions.checksums.values()

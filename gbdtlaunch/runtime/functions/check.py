@@ -28,7 +28,7 @@ _NO_WEIGHTS = np.empty(0, np.float32)
 
 def early_margins(objective: Objective, params: Params, labels: NDArray[Any]) -> NDArray[Any]:
     """Margins near the intercept, such as the first rounds have."""
-    outputs = params.get("num_class") or len(objective.quantiles(params)) or 1
+    outputs = objective.output_count(params)
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, (len(labels), outputs))
     if objective.task != "regression" or objective.link not in (IDENTITY, LOG):
         margins = noise

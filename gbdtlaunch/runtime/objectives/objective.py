@@ -113,13 +113,21 @@ class Objective:
 
     def score_names(self, params: Params) -> tuple[str, ...]:
         """The scores that `predict` and the report give. RMSE, MAE and R2 need a single output."""
-        if len(self.quantiles(params)) > 1:
+        if len(self.levels(params)) > 1:
             return tuple(name for name in self.scores if name not in _VALUE_SCORES)
         return self.scores
 
     def quantiles(self, params: Params) -> list[float]:
         """The quantiles that the model predicts. The list is empty for other objectives."""
         return []
+
+    def levels(self, params: Params) -> list[float]:
+        """The quantiles or expectiles that the model predicts, each as an output of its own."""
+        return self.quantiles(params)
+
+    def output_count(self, params: Params) -> int:
+        """The number of a row's margins: one for each class, level or target."""
+        return params.get("num_class") or len(self.levels(params)) or params.get("num_target", 1)
 
     def intercept(self, labels: TrainingLabels, params: Params) -> float | list[float]:
         """The best constant prediction, as a `base_score`. A list has one for each output."""

@@ -99,7 +99,7 @@ class ForestBoosting:
         self._trees = params["num_parallel_tree"]
         eta = np.float32(params.get("eta", TREE_DEFAULTS["eta"])) / np.float32(self._trees)
         self._params = params | _ANY_INTERCEPT | {"num_parallel_tree": 1, "eta": float(eta)}
-        self._outputs = params.get("num_class") or len(objective_of(params).quantiles(params)) or 1
+        self._outputs = objective_of(params).output_count(params)
         has_vector_leaves = params.get("multi_strategy") == "multi_output_tree"
         self._forest = Forest(model.reset(), 1 if has_vector_leaves else self._outputs, self._trees)
         self._margins = {name: self._predict(model, each) for name, each in matrices.items()}

@@ -16,6 +16,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ...job import Channel, Job
+from ...objectives.objective import objective_of
 from ...shards.reading import read_shard
 from ...shards.rows import Rows, Table
 from ...util.hashing import hash64
@@ -95,7 +96,7 @@ def load_experts(job: Job, rank: int, collectively: Caller, gate: Gate | None = 
         channels["validation"] = _shared(job, job.validation, own, reference)
     elif job.validation:
         channels["validation"] = _routed(job, job.validation, own, router, reference)
-    outputs = job.params.get("num_class") or len(job.params.get("quantile_alpha", [None]))
+    outputs = objective_of(job.params).output_count(job.params)
     return ExpertData(channels, gate, base_score(labels, job), labels, outputs)
 
 
