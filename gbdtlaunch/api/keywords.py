@@ -243,6 +243,9 @@ class TrainOptions(ShardOptions, total=False):
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None
     """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
+    refit: bool | None
+    """Once the validation rows have chosen the rounds, train again on them too. By default only
+    tune does, with `validation` FRACTION."""
     threshold: float | str | None
     """Predict the positive class from this probability, or from one chosen on the validation rows
     for f1, precision=P or recall=P."""
@@ -326,6 +329,9 @@ class AdviseOptions(ShardOptions, total=False):
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None
     """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
+    refit: bool | None
+    """Once the validation rows have chosen the rounds, train again on them too. By default only
+    tune does, with `validation` FRACTION."""
     threshold: float | str | None
     """Predict the positive class from this probability, or from one chosen on the validation rows
     for f1, precision=P or recall=P."""

@@ -52,6 +52,7 @@ class Capabilities:
     unsupported_roles: Mapping[str, Why] = field(default_factory=dict)  # by a column's option
     no_parent_model: Why | None = None  # set if it cannot add trees to an earlier model
     no_model_changes: Why | None = None  # set if it cannot train what a strategy adds to the model
+    no_refit: Why | None = None  # set if it cannot train a second time in one job
     xgboost: tuple[int, int] | None = None  # the newest that jobs have, if not the installed one
 
     def problems(self, cluster: ClusterSpec) -> list[Problem]:
@@ -70,6 +71,8 @@ class Capabilities:
             yield Problem(why[0], training.strategy.flags, why[1])
         if (why := self.no_parent_model) and training.parent:
             yield Problem(why[0], "--from", why[1])
+        if (why := self.no_refit) and training.refit:
+            yield Problem(why[0], "--refit", why[1])
         yield from version_problems(training, self.xgboost or machine.xgboost_version())
 
     def role_problems(self, columns: object) -> list[Problem]:

@@ -377,6 +377,16 @@ class ModelSpec(Section):
             "Continue this model for --rounds more, with its hyperparameters. Implies --like.",
         ),
     ] = None
+    refit: Annotated[
+        bool | None,
+        Option(
+            TRAINING,
+            "",
+            "Once the validation rows have chosen the rounds, train again on them too. By default "
+            "only tune does, with --validation FRACTION.",
+            flag="--refit/--no-refit",
+        ),
+    ] = None
     threshold: Annotated[
         Threshold | None,
         Option(

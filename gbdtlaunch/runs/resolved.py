@@ -25,6 +25,7 @@ from .folds import with_folds
 from .job_plan import store_for
 from .lineage import check_continues, implied_by, with_parent, with_template
 from .provenance import changes_since, data_for, provenance_of
+from .refit import with_refit
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class ResolvedConfig:
                 **{"from": parent.record.model} if parent else {},
                 rounds=self.training.rounds,
                 params=self.params,
+                # False is saved only to overrule the default of a search.
+                refit=self.training.refit or (False if search and not search.folds else None),
                 threshold=self.training.decision.threshold,
                 # False is saved only to overrule a parent, or the default for thinned rows.
                 calibrate=self.training.decision.calibrate or (False if may_calibrate else None),
@@ -138,6 +141,10 @@ def resolve_config(
     refuse(list(training.decision.data_problems(validated, has_parent=bool(parent))))
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(dataset, training)
+    # After the mode is chosen, which a default must not change.
+    training, refit_notices = with_refit(
+        training, spec.model.refit, dataset.manifest, planner.cluster, by_default=False
+    )
     refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
     is_validated = bool(folds or dataset.manifest.validation)
     check_on_data(training.functions, training.params, dataset, is_validated, training.divides_rows)
@@ -146,6 +153,7 @@ def resolve_config(
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
     notices += constraint_notices(training.given_constraints, training.params, encoding)
+    notices += refit_notices
     notices += [*parent.notices, *parent.decision_notices(training.decision)] if parent else []
     derived = [
         name

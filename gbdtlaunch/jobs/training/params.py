@@ -19,6 +19,7 @@ from ...runtime.objectives.scale import TreeSums
 from ...runtime.objectives.user_loss import objective_for
 from ..strategies import Strategy, requested_strategy
 from ..strategies.rows import Rows
+from . import refit
 from .constraints import resolve_constraints
 from .decision import DecisionOptions
 from .functions.checking import function_problems
@@ -50,6 +51,7 @@ class TrainParams:
     divides_rows: bool = False  # at the largest instance count
     decision: DecisionOptions = field(default_factory=DecisionOptions)
     functions: Functions = field(default_factory=Functions)
+    refit: bool = False  # the model is then trained again, on the validation rows too
 
     @property
     def task(self) -> Task | None:
@@ -77,6 +79,7 @@ def resolve_params(spec: Spec) -> TrainParams:
     problems += strategy.option_problems(spec)
     decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
     problems += decision.model_problems(params)
+    problems += refit.option_problems(spec, decision)
     functions = read_functions(spec.model)
     check_unchanged(functions, (spec.provenance and spec.provenance.functions) or {})
     problems += function_problems(functions, params)
@@ -100,6 +103,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         divides_rows=instances > 1 and not strategy.reads_all_rows,
         decision=decision,
         functions=functions,
+        refit=bool(spec.model.refit and not (spec.tune and spec.tune.folds)),  # folds imply it
     )
 
 

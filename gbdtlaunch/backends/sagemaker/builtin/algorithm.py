@@ -62,6 +62,7 @@ class BuiltIn:
         },
         no_parent_model=("the built-in algorithm takes no model to start from", _USE_SCRIPT),
         no_model_changes=("the built-in algorithm trains a single model", _USE_SCRIPT),
+        no_refit=("the built-in algorithm cannot train again on all rows", _USE_SCRIPT),
         unsupported_distributions={
             name: (f"the built-in algorithm cannot divide the work {each.label}", _USE_SCRIPT)
             for name, each in DISTRIBUTIONS.items()
