@@ -18,6 +18,7 @@ from pathlib import Path
 
 from ..common.aws import Account, AwsError
 from ..runtime.run_directory import (
+    BEFORE_REFIT,
     CHECKPOINT,
     ID_TABLES,
     MODEL,
@@ -104,7 +105,7 @@ class _Mirror:
 
     def upload_results(self) -> None:
         """The outcome goes last, so a run that has completed always has its model."""
-        self.upload(*_OUTPUTS, MODEL)
+        self.upload(*_OUTPUTS, BEFORE_REFIT, MODEL)
         self.upload(OUTCOME)
         if self._folder.exists(MODEL) and not self._folder.exists(CHECKPOINT):
             self._bucket.delete([CHECKPOINT, ID_TABLES, SAMPLE])

@@ -111,6 +111,7 @@ class Job:
     calibrate: bool = False
     functions: Functions | None = None  # the user's own loss and metric
     has_upper: bool = False  # the label is a lower bound, and the rows also have an upper one
+    refit: bool = False  # once the rounds are chosen, train again with the validation rows
 
     @property
     def watched_metric(self) -> str:

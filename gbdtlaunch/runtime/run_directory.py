@@ -13,8 +13,10 @@ from .util.files import write_atomically
 REPORT_VERSION = 1
 # The files that the launcher also reads or writes, through its RunStore.
 MODEL, ID_TABLES, PARENT = "model.ubj", "id-tables.json", "parent.ubj"
+BEFORE_REFIT = "before-refit.ubj"  # the model that the validation rows scored
 SAMPLE = "sample.npz"  # the rows that the model's profile is made from
 STOP, OUTCOME, RESTARTS, CHECKPOINT = "stop", "outcome.json", "restarts.json", "checkpoint.zip"
+WORKER_OUTPUTS = (BEFORE_REFIT, MODEL, CHECKPOINT)  # rank 0 writes these
 TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
 _ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # also in `models.description`, which is not shipped
 
@@ -44,6 +46,7 @@ class Report:
     experts: list[dict[str, Any]] = field(default_factory=list)  # each one's rows and scores
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they end
     decision: dict[str, Any] | None = None  # the model's threshold and calibration
+    refit: dict[str, int] | None = None  # once it has begun: its rows, its rounds, and those done
     version: int = 2
 
 
@@ -75,6 +78,7 @@ class RunDirectory:
         self.restarts = self.folder / RESTARTS
         self.scratch = self.folder / "scratch"
         self.model = self.folder / MODEL
+        self.before_refit = self.folder / BEFORE_REFIT
         self.id_tables = self.folder / ID_TABLES
         self.parent = self.folder / PARENT
         self.sample = self.folder / SAMPLE
@@ -116,14 +120,15 @@ class RunDirectory:
 
     def clear_attempt(self) -> None:
         """Delete one attempt's files. The checkpoint and the logs stay."""
-        for path in (self.tracker, self.model, *self.folder.glob("workers/*.json")):
+        reports = self.folder.glob("workers/*.json")
+        for path in (self.tracker, self.model, self.before_refit, *reports):
             path.unlink(missing_ok=True)
         self.clear_scratch()
 
     def clear_scratch(self) -> None:
         """Delete what a killed worker leaves: its cache, and partly written files."""
         shutil.rmtree(self.scratch, ignore_errors=True)
-        for pattern in ("workers/.*", f".{self.checkpoint.name}.*", f".{self.model.name}.*"):
+        for pattern in ("workers/.*", *(f".{name}.*" for name in WORKER_OUTPUTS)):
             for partial in self.folder.glob(pattern):
                 partial.unlink(missing_ok=True)
 

@@ -98,7 +98,7 @@ def test_a_model_that_is_slow_to_arrive_is_no_freeze(tmp_path):
     def slow_link(message):
         time.sleep(0.25)
         left = next(replies, 0)
-        chunk = {"of": "model", "bytes": "eA==", "is_last": left == 1} if left else None
+        chunk = {"of": "model.ubj", "bytes": "eA==", "is_last": left == 1} if left else None
         exited = None if left else {"fault": None}
         return {
             "now": 0,

@@ -121,5 +121,6 @@ class JobSpec:
             threshold=self.training.decision.threshold,
             calibrate=self.training.decision.calibrate,
             functions=self.training.functions or None,
+            refit=self.training.refit,
             **self.training.strategy.model_options(),
         )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..job import Job
-from ..run_directory import RunDirectory, read_json, write_json
+from ..run_directory import WORKER_OUTPUTS, RunDirectory, read_json, write_json
 from ..util.files import write_atomically
 from .link import Message
 from .process import WorkerProcess
@@ -65,7 +65,8 @@ def exchange(key: str, message: Message) -> Message | None:
 class _Agent:
     def __init__(self, job: Job, rank: int, directory: RunDirectory) -> None:
         self._rank, self._directory = rank, directory
-        self._sent = {path: _file_version(path) for path in (directory.model, directory.checkpoint)}
+        outputs = (directory.folder / name for name in WORKER_OUTPUTS)
+        self._sent = {path: _file_version(path) for path in outputs}
         self._sending: BinaryIO | None = None
         self._process = WorkerProcess(job, rank, directory)
         self._log = directory.log(rank).open("rb")
@@ -106,7 +107,7 @@ class _Agent:
         if is_last := file.tell() == os.fstat(file.fileno()).st_size:
             file.close()
             self._sending = None
-        name = "model" if file.name == str(self._directory.model) else "checkpoint"
+        name = Path(file.name).name
         return {"of": name, "bytes": base64.b64encode(content).decode(), "is_last": is_last}
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..run_directory import RunDirectory, read_json, write_json
+from ..run_directory import CHECKPOINT, MODEL, RunDirectory, read_json, write_json
 from ..util.files import write_atomically
 from .link import Message
 from .process import WorkerExit
@@ -86,10 +86,11 @@ class RemoteWorker:
             self.progress += 1
             self._chunks += base64.b64decode(chunk["bytes"])
             if chunk["is_last"]:
-                if chunk["of"] == "model":
-                    write_atomically(directory.model, self._chunks, durable=True)
-                else:
+                if chunk["of"] == CHECKPOINT:
                     directory.save_checkpoint(self._chunks)
+                else:
+                    path = directory.model if chunk["of"] == MODEL else directory.before_refit
+                    write_atomically(path, self._chunks, durable=True)
                 self._chunks = bytearray()
         if reply["exit"]:
             exited = WorkerExit(**reply["exit"])

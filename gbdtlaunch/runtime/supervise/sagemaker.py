@@ -120,8 +120,12 @@ def _run_leader(job: Job, names: list[str], wait_seconds: float, shipped: RunDir
             write_atomically(
                 Path(os.environ["SM_MODEL_DIR"], MODEL_FILE), directory.model.read_bytes()
             )
-        status = _status(job, directory, outcome)
-        write_json(Path(os.environ["SM_OUTPUT_DATA_DIR"], STATUS_FILE), status)
+        status, output = _status(job, directory, outcome), Path(os.environ["SM_OUTPUT_DATA_DIR"])
+        if (
+            before := directory.before_refit
+        ).exists():  # an endpoint would load all of model.tar.gz
+            write_atomically(output / before.name, before.read_bytes())
+        write_json(output / STATUS_FILE, status)
         _print_status(status)
     return outcome
 

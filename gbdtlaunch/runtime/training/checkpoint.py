@@ -32,6 +32,19 @@ class Checkpoint:
     # A search's ended trials. The model is then that of the best one.
     trials: list[dict[str, Any]] = field(default_factory=list)
     keeps_zero_weights: bool = False  # set by `load`; `save` takes it from the job
+    refit: "Refit | None" = None  # the other fields are then the end of the first stage
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A refit so far, and its settings. A resumed search may choose other ones."""
+
+    params: dict[str, Any]
+    rounds: int
+    checkpoint: Checkpoint
+
+    def is_of(self, job: Job) -> bool:
+        return (self.params, self.rounds) == (job.params, job.rounds)
 
 
 def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
@@ -45,6 +58,10 @@ def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
         "keeps_zero_weights": job.keeps_zero_weights,
     }
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        if refit := checkpoint.refit:
+            history = refit.checkpoint.history
+            state["refit"] = {"params": refit.params, "rounds": refit.rounds, "history": history}
+            archive.writestr("refit.ubj", bytes(refit.checkpoint.model))
         archive.writestr("state.json", json.dumps(state))
         archive.writestr("model.ubj", bytes(checkpoint.model))
     write_atomically(path, content.getvalue(), durable=True)
@@ -55,6 +72,7 @@ def load(path: Path, job: Job) -> Checkpoint | None:
     try:
         with zipfile.ZipFile(path) as archive:
             state, model = json.loads(archive.read("state.json")), archive.read("model.ubj")
+            refit = _read_refit(archive, state["refit"], job) if "refit" in state else None
     except FileNotFoundError:
         return None
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
@@ -67,7 +85,8 @@ def load(path: Path, job: Job) -> Checkpoint | None:
             f"{path.name} belongs to {state['run']} on Dataset {state['dataset']}; "
             "delete it to start at round 0"
         )
-    if model and is_from_newer_xgboost(model):
+    newest = refit.checkpoint.model if refit else model
+    if newest and is_from_newer_xgboost(newest):
         raise ForeignCheckpoint(
             "a newer XGBoost wrote the checkpoint, and this one could misread it; "
             "resume with that version"
@@ -83,7 +102,13 @@ def load(path: Path, job: Job) -> Checkpoint | None:
         state["weighted_bins"],
         state.get("trials", []),
         state["keeps_zero_weights"],
+        refit,
     )
+
+
+def _read_refit(archive: zipfile.ZipFile, state: dict[str, Any], job: Job) -> Refit:
+    so_far = Checkpoint(bytearray(archive.read("refit.ubj")), state["history"], job.weighted)
+    return Refit(state["params"], state["rounds"], so_far)
 
 
 def _redefined_metric(job: Job) -> str | None:

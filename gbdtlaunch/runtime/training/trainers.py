@@ -90,6 +90,10 @@ class BaseTrainer(ABC):
         """
         return self._model_so_far() if is_wanted else None
 
+    def checkpoint_if(self, is_wanted: bool) -> Checkpoint | None:
+        model = self.model_if(is_wanted)
+        return Checkpoint(model, self.history, self.weighted_bins) if model else None
+
     def report_fields(self, is_final: bool) -> dict[str, Any]:
         """Further fields for rank 0's Report. Every worker calls this, so it may be collective."""
         return {}

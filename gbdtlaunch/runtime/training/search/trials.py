@@ -14,18 +14,18 @@ from xgboost.core import XGBoostError
 from ...functions.source import NotFinite
 from ...job import Job
 from ...model_file.decision import Decision
-from ...model_file.stored_answers import with_answers
 from ...objectives.defaults import with_defaults
-from ...profile.fitting import with_profile
 from ...run_directory import RunDirectory
 from ...supervise.link import Message
 from ...supervise.reporter import Reporter, describe_error
-from ...util.files import write_atomically
-from .. import collective
+from .. import checkpoint, collective
+from ..checkpoint import Checkpoint
 from ..collective import Caller
-from ..deciding import decide, with_decision
+from ..deciding import decide
+from ..delivery import deliver
 from ..loading.intercept import LabelSummary
 from ..loading.matrices import LoadedData, load
+from ..refitting import refit
 from ..splitless import require_splits
 from ..trainers import BaseTrainer, Trainer
 from .coordinator import Coordinator, connected, serving
@@ -38,29 +38,41 @@ _FEWEST_STEPS = 20
 def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
     assert job.search
     coordinator = None if rank else Coordinator(job, directory, reporter)
+    resumed = coordinator.kept if coordinator else checkpoint.load(directory.checkpoint, job)
+    refit_so_far = resumed.refit if resumed else None  # read before any trial ends, so all agree
+    del resumed
+
+    def finish(worker: _TrialRunner) -> tuple[Decision, BaseTrainer | None]:
+        decision = worker.decide(coordinator)
+        kept = coordinator.kept if coordinator else Checkpoint(bytearray(), {})
+        return decision, worker.refit(replace(kept, refit=refit_so_far), directory, reporter)
+
     if job.search.is_distributed:
         with collective.joined(job, rank, directory):
             worker = _TrialRunner(job, rank, _broadcasting(coordinator))
             worker.take_trials(reporter)
-            decision, refitted = worker.decide(coordinator), worker.refit()
+            decision, trainer = finish(worker)
+            refitted = trainer.final_model() if trainer else None
     else:
         with serving(coordinator, job, directory) if coordinator else connected(directory) as call:
             worker = _TrialRunner(job, rank, call)
             worker.take_trials(reporter)
         if coordinator:
-            decision, refitted = worker.decide(coordinator), worker.refit()
+            decision, trainer = finish(worker)
+            refitted = trainer.final_model() if trainer else None
     if coordinator:
-        model, history = refitted or (coordinator.kept.model, coordinator.kept.history)
+        model, history = coordinator.kept.model, coordinator.kept.history
+        if job.search.folds:  # no trial has a model, or scores of one
+            assert trainer and refitted
+            model, history, refitted = refitted, trainer.history, None
         best = coordinator.call("best")
         chosen = replace(job, params=job.params | (best["params"] if best["number"] else {}))
         require_splits(model, best["rounds"], worker.labels, chosen)
-        model = with_decision(model, decision, reporter)
         with reporter.editing() as report:
             report.history, report.rounds = history, max(map(len, history.values()))
             if job.early_stopping_rounds:
                 report.best_round = best["rounds"]
-        profiled = with_profile(model, directory.sample)
-        write_atomically(directory.model, with_answers(profiled), durable=True)
+        deliver(model, refitted, decision, directory, reporter)
     reporter.event("trained")
 
 
@@ -190,16 +202,16 @@ class _TrialRunner:
             validated.append((job, bytearray(collective.allgather_bytes(kept)[0])))
         return decide(job, validated, self._share)
 
-    def refit(self) -> tuple[bytearray, dict[str, list[float]]] | None:
-        """After cross-validation, train the best trial on all rows. Return its model and scores."""
-        if not self._search.folds:
+    def refit(
+        self, kept: Checkpoint, directory: RunDirectory, reporter: Reporter
+    ) -> BaseTrainer | None:
+        """Train the best trial on all rows, after cross-validation or with --refit."""
+        if not (self._search.folds or self._job.refit):
             return None
         self._loaded.clear()
-        job = self._best_job()
-        trainer = Trainer(job, load(job, self._share))
-        while not trainer.is_done:
-            trainer.step()
-        return trainer.final_model(), trainer.history
+        best = self._best_job()
+        job = replace(best, rounds=self._job.rounds)
+        return refit(job, best.rounds, kept, self._share, directory, reporter)
 
 
 def _failure(reason: str, rounds: int) -> Message:

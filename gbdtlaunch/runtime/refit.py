@@ -1,0 +1,46 @@
+"""The second stage of a job with `--refit`: which rows it trains on, and for how many rounds."""
+
+from dataclasses import replace
+
+from .job import Channel, Job
+
+# A validation table may be far larger than the training rows, and rounds grow slower than rows.
+_MOST_GROWTH = 2.0
+
+
+def scaled_rounds(best_round: int, training_rows: int, all_rows: int, limit: int) -> int:
+    """More rows bear more rounds before they overfit. `limit` is the user's --rounds."""
+    growth = min(all_rows / training_rows, _MOST_GROWTH)
+    return min(round(best_round * growth), limit)
+
+
+def refit_job(job: Job, best_round: int | None) -> Job:
+    """The job that trains on the training and validation rows, with no rows left to score.
+
+    `best_round` is the round that early stopping chose. Without one the job's rounds stay.
+    """
+    train = _joined(job.train, job.validation) if job.validation else job.train
+    rounds = best_round and scaled_rounds(best_round, job.train.rows, train.rows, job.rounds)
+    return replace(
+        job, train=train, validation=None, rounds=rounds or job.rounds, early_stopping_rounds=None
+    )
+
+
+def _joined(train: Channel, validation: Channel) -> Channel:
+    """One channel, whose shards have the same numbers at any instance count, as sampling needs."""
+    assignment, instances = validation.assignment, len(train.assignment)
+    if _is_replicated(validation) and not _is_replicated(train):  # else rows would count twice
+        assignment = [own[rank::instances] for rank, own in enumerate(assignment)]
+    first = len(train.shards)
+    return Channel(
+        train.shards + validation.shards,
+        [
+            own + [first + number for number in more]
+            for own, more in zip(train.assignment, assignment, strict=True)
+        ],
+        train.copies,
+    )
+
+
+def _is_replicated(channel: Channel) -> bool:
+    return all(len(own) == len(channel.shards) for own in channel.assignment)
