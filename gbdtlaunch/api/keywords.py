@@ -316,6 +316,9 @@ class TuneOptions(TrainOptions, total=False):
     """Cross-validate each trial, in place of `validation`."""
     space: Mapping[str, Any] | None
     """What to search, in place of the default space: LOW:HIGH, LOW:HIGH:log or A,B."""
+    average: int | None
+    """Average up to N good trials in one model, if that scores better. 1 gives the best trial
+    alone. By default 4."""
 
 
 class AdviseOptions(ShardOptions, total=False):

@@ -65,7 +65,7 @@ Mode = Literal["auto", "builtin", "script"]
 MAX_SHARDS = 10_000
 MAX_FACTOR = 1_000
 MAX_EXPERTS = 128
-MAX_TRIALS, MAX_FOLDS = 10_000, 20
+MAX_TRIALS, MAX_FOLDS, MAX_MEMBERS = 10_000, 20, 16
 
 # The options that name code. No config holds them, and a run records only their checksums.
 FUNCTION_OPTIONS = ("objective_function", "metric_function")
@@ -354,6 +354,13 @@ class DataSpec(Section):
         return given
 
 
+class MemberSpec(Section):
+    """One of the models that are averaged, with the hyperparameters that are its own."""
+
+    rounds: Annotated[int, Field(ge=1)]
+    params: dict[str, Any] = {}
+
+
 class ModelSpec(Section):
     rounds: Annotated[int, Field(ge=1), Option(TRAINING, "N", "Boosting rounds.", common=True)] = (
         100
@@ -368,6 +375,8 @@ class ModelSpec(Section):
             common=True,
         ),
     ] = {}
+    # The trials that a search averaged, best first. `rounds` and `params` are those of the best.
+    members: Annotated[list[MemberSpec], Field(max_length=MAX_MEMBERS)] | None = None
     from_: Annotated[
         Reference | None,
         Field(alias="from"),
@@ -701,6 +710,19 @@ class TuneSpec(Section):
             common=True,
         ),
     ] = {}
+    average: Annotated[
+        int,
+        Field(ge=1, le=MAX_MEMBERS),
+        Option(
+            SEARCH,
+            "N",
+            "Average up to N good trials in one model, if that scores better. 1 gives the best "
+            "trial alone.",
+            common=True,
+        ),
+    ] = 4
+    # Values to try before any are drawn. The default space comes with its own.
+    portfolio: list[dict[str, Any]] | None = None
 
 
 class ConfigOptions(Section):

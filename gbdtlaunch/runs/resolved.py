@@ -16,6 +16,7 @@ from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
 from ..jobs.strategies import requested_strategy
 from ..jobs.training.constraints import constraint_notices, with_monotone_keys
 from ..jobs.training.functions.checking import check_on_data
+from ..jobs.training.members import member_notices, saved_members
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
@@ -61,13 +62,15 @@ class ResolvedConfig:
         search, parent, locate = self.search, self.training.parent, self.planner.location_of
         to = {"to": self.planner.to} if self.planner.to else {}
         counts = (sweep and sweep.instances) or [cluster.instances]
+        members = self.training.members
         may_calibrate = bool(parent) or self.dataset.manifest.encoding.is_thinned
         return Spec(
             data=DataSpec.model_validate({"source": locate(self.dataset), **to}),
             model=ModelSpec(
                 **{"from": parent.record.model} if parent else {},
-                rounds=self.training.rounds,
+                rounds=members[0].rounds if members else self.training.rounds,
                 params=self.params,
+                members=saved_members(members),
                 # False is saved only to overrule the default of a search.
                 refit=self.training.refit or (False if search and not search.folds else None),
                 threshold=self.training.decision.threshold,
@@ -153,7 +156,7 @@ def resolve_config(
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
     notices += constraint_notices(training.given_constraints, training.params, encoding)
-    notices += refit_notices
+    notices += [*refit_notices, *member_notices(spec)]
     notices += [*parent.notices, *parent.decision_notices(training.decision)] if parent else []
     derived = [
         name

@@ -1,7 +1,7 @@
 """The job file, job.json: everything that the workers of one run need to know."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .functions.source import Functions
@@ -44,6 +44,14 @@ class Fold:
     train: Channel
     validation: Channel
     categories: list[int]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One of the models that are averaged."""
+
+    params: dict[str, Any]  # in place of the job's
+    rounds: int
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,7 @@ class Job:
     functions: Functions | None = None  # the user's own loss and metric
     has_upper: bool = False  # the label is a lower bound, and the rows also have an upper one
     refit: bool = False  # once the rounds are chosen, train again with the validation rows
+    members: list[Member] = field(default_factory=list)  # to average. `rounds` is the sum of theirs
 
     @property
     def watched_metric(self) -> str:
@@ -142,6 +151,16 @@ class Job:
         folds = self.search.folds if self.search else []
         return [replace(self, **vars(fold)) for fold in folds] or [self]
 
+    def averaging(self, members: list[Member]) -> "Job":
+        """The job that trains the average of these members, or just the one."""
+        return replace(
+            self,
+            params=self.params | members[0].params,
+            rounds=sum(member.rounds for member in members),
+            early_stopping_rounds=None,
+            members=members if len(members) > 1 else [],
+        )
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"version": JOB_VERSION}
 
@@ -165,6 +184,7 @@ class Job:
             fields["search"] = SearchSettings.from_dict(search)
         if functions := fields.get("functions"):
             fields["functions"] = Functions.from_dict(functions)
+        fields["members"] = [Member(**member) for member in fields.get("members", [])]
         return cls(**fields)
 
 

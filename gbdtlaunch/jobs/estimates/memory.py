@@ -25,6 +25,7 @@ _PLAIN_CELL_BYTES, _PAGED_CELLS = 15, 10e6
 # For each stored cell: XGBoost's plain matrix, and with its index by row and by column.
 _STORED_CELL_BYTES, _INDEXED_CELL_BYTES = 8, 22
 _SPARSE_FEATURE_BYTES = 600  # a sketch, and counts for each thread
+_MEMBER_BYTES = 36  # for each row and output: its gradients, place in a tree, and margins
 _MARGIN = 1.15
 
 
@@ -103,13 +104,14 @@ def _worker_bytes(work: Workload, resources: Resources, histograms: float) -> fl
         training_cell = validation_cell = 0
     cells = work.row_cells * (rows * training_cell + held_out * validation_cell)
     working = strategy.working_bytes(work, resources.instances)
+    working += (work.members - 1) * _MEMBER_BYTES * (rows + held_out) * work.outputs
     # Threads and the all-reduce work on copies of the histograms of one batch of nodes.
     batch = min(histograms / 2, _BATCH_NODES)
     is_exchanged = resources.instances > 1 and strategy.exchanges_histograms
     exchanged = 8 + batch / resources.instances if is_exchanged else 0
     tree = _histogram_bytes(work, histograms, copies=0.4 * batch + resources.threads + exchanged)
     partitions = 2 * batch * _PARTITION_BYTES
-    return buffers + cells + working + share.boosters * (tree + partitions)
+    return buffers + cells + working + share.boosters * work.members * (tree + partitions)
 
 
 def _builtin_bytes(work: Workload, resources: Resources, histograms: float) -> float:

@@ -68,6 +68,7 @@ class Workload(Frozen):
     experts: int = 0
     gate: Gate | None = None
     sparse: bool = False
+    members: int = 1  # the models that are boosted side by side, to be averaged
 
     @model_validator(mode="before")
     @classmethod

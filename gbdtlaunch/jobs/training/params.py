@@ -14,6 +14,7 @@ from ...config.relevance import unused_problems
 from ...config.spec import Spec, Task
 from ...data.datasets.manifest import Manifest
 from ...runtime.functions.source import Functions
+from ...runtime.job import Member
 from ...runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
 from ...runtime.objectives.scale import TreeSums
 from ...runtime.objectives.user_loss import objective_for
@@ -25,6 +26,7 @@ from .decision import DecisionOptions
 from .functions.checking import function_problems
 from .functions.reading import check_unchanged, read_functions
 from .label_scale import rounding_problems
+from .members import read_members
 from .parent import Parent
 from .positive_class import positive_class_problems
 
@@ -52,6 +54,7 @@ class TrainParams:
     decision: DecisionOptions = field(default_factory=DecisionOptions)
     functions: Functions = field(default_factory=Functions)
     refit: bool = False  # the model is then trained again, on the validation rows too
+    members: list[Member] = field(default_factory=list)  # to average. `rounds` is the sum of theirs
 
     @property
     def task(self) -> Task | None:
@@ -93,9 +96,10 @@ def resolve_params(spec: Spec) -> TrainParams:
     early_stopping_rounds = params.pop("early_stopping_rounds", None)
     params.pop("validate_parameters", None)  # the worker always validates
     params["seed_per_iteration"] = True
+    members = read_members(spec)
     return TrainParams(
         params,
-        rounds or spec.model.rounds,
+        sum(member.rounds for member in members) or rounds or spec.model.rounds,
         early_stopping_rounds,
         threads or None,
         strategy=strategy,
@@ -103,6 +107,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         divides_rows=instances > 1 and not strategy.reads_all_rows,
         decision=decision,
         functions=functions,
+        members=members,
         refit=bool(spec.model.refit and not (spec.tune and spec.tune.folds)),  # folds imply it
     )
 

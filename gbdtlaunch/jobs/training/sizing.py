@@ -28,8 +28,10 @@ def workload_of(
     params, rows = training.params, sum(shard.rows for shard in manifest.train)
     bins = bins_of(manifest, params.get("max_bin", 256))
     outputs = objective_of(params).output_count(params)
+    members = [params | member.params for member in training.members] or [params]
     missing = manifest.missing_cells
     identity = [manifest.id, params, bool(cluster.external_memory)]
+    identity += map(vars, training.members)
     identity += training.functions.checksums.values()
     return Workload(
         key=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16],
@@ -42,7 +44,7 @@ def workload_of(
         missing_share=missing / (rows * len(bins)),
         outputs=outputs,
         trees=outputs * params.get("num_parallel_tree", 1),
-        depth=min(params.get("max_depth", 6) or _DEEPEST, _DEEPEST),
+        depth=min(max(each.get("max_depth", 6) or _DEEPEST for each in members), _DEEPEST),
         max_leaves=params.get("max_leaves", 0),
         method=params["tree_method"],
         rounds=training.rounds,
@@ -52,6 +54,7 @@ def workload_of(
         external_memory=bool(cluster.external_memory),
         growth=_growth_of(training, outputs, _distinct_rows(rows, bins, missing > 0)),
         sparse=manifest.encoding.is_sparse,
+        members=len(members),
         **training.strategy.model_options(),
     )
 

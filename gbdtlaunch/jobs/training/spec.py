@@ -122,5 +122,6 @@ class JobSpec:
             calibrate=self.training.decision.calibrate,
             functions=self.training.functions or None,
             refit=self.training.refit,
+            members=self.training.members,
             **self.training.strategy.model_options(),
         )

@@ -29,6 +29,8 @@ TREE_DEFAULTS: dict[str, Any] = {
     "seed": 0,
     "subsample": 1.0,
 }
+# The members of an average may differ in these. They share their bins, intercept and shape.
+MEMBER_PARAMS = frozenset(TREE_DEFAULTS) - {"max_bin", "num_parallel_tree"}
 # These need booster=dart. XGBoost before 3.3 ignores them without it, and later ones do not.
 DART_DEFAULTS: dict[str, Any] = {
     "normalize_type": "tree",

@@ -151,6 +151,7 @@ class QuantileBoosting:
         # With another objective, the model grows the same trees and does not refit their leaves.
         self._grower = model
         self._grower.set_param("objective", "reg:squarederror")
+        self._share_margins()
 
     def update(self, iteration: int) -> None:
         residuals = self._labels - self._margins["train"]
@@ -167,6 +168,9 @@ class QuantileBoosting:
         for first in range(self._trees_per_output):
             self._refit(document, trees[first :: self._trees_per_output], residuals, sampled)
         self._forest.add_round(self._forest.numbered(trees))
+        self._share_margins()
+
+    def _share_margins(self) -> None:
         for channel, matrix in self.scored.items():
             matrix.set_base_margin(self._margins[channel])
 

@@ -19,7 +19,7 @@ from .row_sample import RowSample, ShardSpan
 from .seeds import RoundSeeder, draw_columns_by_round
 
 # Valid under every link. A base margin takes its place, but XGBoost would estimate a missing one.
-_ANY_INTERCEPT = {"base_score": 0.5}
+ANY_INTERCEPT = {"base_score": 0.5}
 
 
 def sampled_boosting_for(
@@ -46,7 +46,7 @@ def sampled_boosting_for(
 
 def _bin_all_rows(params: dict[str, Any], train: xgboost.DMatrix) -> None:
     """Grow a stump, as a sparse matrix takes its bins from the rows that its first tree sees."""
-    stump = params | _ANY_INTERCEPT | {"max_depth": 1, "num_parallel_tree": 1}
+    stump = params | ANY_INTERCEPT | {"max_depth": 1, "num_parallel_tree": 1}
     xgboost.Booster(stump, [train]).update(train, 0)
 
 
@@ -98,13 +98,14 @@ class ForestBoosting:
         self._job, self._matrices, self._sample = job, matrices, sample
         self._trees = params["num_parallel_tree"]
         eta = np.float32(params.get("eta", TREE_DEFAULTS["eta"])) / np.float32(self._trees)
-        self._params = params | _ANY_INTERCEPT | {"num_parallel_tree": 1, "eta": float(eta)}
+        self._params = params | ANY_INTERCEPT | {"num_parallel_tree": 1, "eta": float(eta)}
         self._outputs = objective_of(params).output_count(params)
         has_vector_leaves = params.get("multi_strategy") == "multi_output_tree"
         self._forest = Forest(model.reset(), 1 if has_vector_leaves else self._outputs, self._trees)
         self._margins = {name: self._predict(model, each) for name, each in matrices.items()}
-        self.scored: Matrices = {name: _for_scoring(each) for name, each in matrices.items()}
+        self.scored: Matrices = {name: for_scoring(each) for name, each in matrices.items()}
         self.scorer = xgboost.Booster(self._params, [self.scored["train"]]).reset()
+        self._share_margins()
 
     def update(self, iteration: int) -> None:
         offsets = {name: matrix.get_base_margin() for name, matrix in self._matrices.items()}
@@ -118,6 +119,9 @@ class ForestBoosting:
                 matrix.set_base_margin(offsets[name].reshape(-1, self._outputs))
         by_output = zip(*(forest_of(ubjson.loads(each))["trees"] for each in grown), strict=True)
         self._forest.add_round(self._forest.numbered([t for trees in by_output for t in trees]))
+        self._share_margins()
+
+    def _share_margins(self) -> None:
         for name, matrix in self.scored.items():
             matrix.set_base_margin(self._margins[name])
 
@@ -148,7 +152,7 @@ class ForestBoosting:
         return np.asarray(margins, np.float32).reshape(-1, self._outputs)
 
 
-def _for_scoring(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
+def for_scoring(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
     copy, bounds = without_features(matrix), matrix.get_uint_info("group_ptr")
     if len(bounds):
         copy.set_group(np.diff(bounds))

@@ -3,15 +3,18 @@
 import json
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import xgboost
 
 from ..job import Job, is_sampled
+from ..model_file.averaging import separate, turns
 from ..model_file.categories import save_with_categories
 from ..objectives.metric_params import store_metric_params
 from ..objectives.objective import objective_of
-from .boosting import boosting_for
+from .average_boosting import AverageBoosting
+from .boosting import Boosting, boosting_for
 from .checkpoint import Checkpoint, History
 from .evaluation import Evaluator, for_booster
 from .loading.intercept import LabelSummary
@@ -127,13 +130,10 @@ class Trainer(BaseTrainer):
         super().__init__(job, resumed, loaded.parent)
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
-        model, params = new_booster(job, loaded, resumed), _training_params(job, loaded)
-        # Given our own gradients, dart drops trees before XGBoost seeds the round.
-        drops_unseeded = params.get("booster") == "dart" and objective_of(params).has_risk_sets
-        if is_sampled(params) or drops_unseeded:
-            self._boosting = sampled_boosting_for(job, model, params, loaded.matrices, loaded.spans)
+        if job.members:
+            self._boosting: Boosting = _average_boosting(job, loaded, resumed, self.rounds)
         else:
-            self._boosting = boosting_for(job, model, params, loaded.matrices)
+            self._boosting = _boosting(job, loaded, new_booster(job, loaded, resumed))
         scored, self._evaluators = self._boosting.scored, {}
         if scores_training:
             self._evaluators["train"] = Evaluator(
@@ -160,6 +160,28 @@ class Trainer(BaseTrainer):
 
     def _final_booster(self) -> xgboost.Booster:
         return self.booster
+
+
+def _boosting(job: Job, loaded: LoadedData, model: xgboost.Booster) -> Boosting:
+    params = _training_params(job, loaded)
+    # Given our own gradients, dart drops trees before XGBoost seeds the round.
+    drops_unseeded = params.get("booster") == "dart" and objective_of(params).has_risk_sets
+    if is_sampled(params) or drops_unseeded:
+        return sampled_boosting_for(job, model, params, loaded.matrices, loaded.spans)
+    return boosting_for(job, model, params, loaded.matrices)
+
+
+def _average_boosting(
+    job: Job, loaded: LoadedData, resumed: Checkpoint | None, done: int
+) -> AverageBoosting:
+    rounds, boostings = [member.rounds for member in job.members], []
+    starts = separate(resumed.model, turns(rounds), len(rounds)) if resumed else []
+    for number, member in enumerate(job.members):
+        alone = job.averaging([member])
+        start = replace(resumed, model=starts[number]) if resumed else None
+        # Without the reset, XGBoost 3.5 cannot predict before the member's first round.
+        boostings.append(_boosting(alone, loaded, new_booster(alone, loaded, start).reset()))
+    return AverageBoosting(boostings, rounds, booster_params(job), done)
 
 
 def new_booster(job: Job, loaded: LoadedData, resumed: Checkpoint | None) -> xgboost.Booster:

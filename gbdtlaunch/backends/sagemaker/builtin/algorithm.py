@@ -80,6 +80,8 @@ class BuiltIn:
         yield from self.capabilities.training_problems(training)
         for name in training.functions.by_option:
             yield Problem("the built-in algorithm runs no code of yours", flag(name), _USE_SCRIPT)
+        if training.members:
+            yield Problem("the built-in algorithm averages no models", "model.members", _USE_SCRIPT)
         for option in training.decision.flags:
             cause = "the built-in algorithm stores no threshold or calibration in its model"
             yield Problem(cause, option, _USE_SCRIPT)
