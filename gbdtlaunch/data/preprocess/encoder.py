@@ -54,6 +54,8 @@ class Encoder:
             for column in schema.inputs
             if column.stored_zeros is not None
         }
+        runs = (list(run) for _, run in groupby(schema.inputs, lambda each: each.kind == "number"))
+        self._runs = [(run, [each.name for each in run if each.kind == "number"]) for run in runs]
 
     def blocks(self, decoder: Decoder, leading: Sequence[Block] = ()) -> list[Block]:
         """The features in order, after some `leading` columns. Faults are left in the decoder."""
@@ -94,9 +96,23 @@ class Encoder:
         with np.errstate(over="ignore"):  # such a row has a fault already
             return arrays.floats(read_offsets(decoder, self.schema.offset), np.float32)
 
+    def _inputs(self, decoder: Decoder) -> Iterator[Column | Span]:
+        """The input columns, with one Span for a run of numbers that the text has side by side."""
+        for run, numeric in self._runs:
+            first = decoder.plain_position(numeric[0]) if numeric else None
+            if first is not None and (
+                decoder.plain_positions(numeric) == list(range(first, first + len(run)))
+            ):
+                yield Span(first, first + len(run) - 1)
+            else:
+                yield from run
+
     def _features(self, decoder: Decoder) -> Iterator[Block | Lookup]:
         days: dict[str, NDArray[np.floating]] = {}
-        for column in self.schema.inputs:
+        for column in self._inputs(decoder):
+            if isinstance(column, Span):
+                yield column
+                continue
             name, kind = column.name, column.kind
             if name in decoder.batch.floats:
                 if column.calendar:
@@ -176,7 +192,8 @@ def as_matrix(blocks: Sequence[Block], batch: Batch) -> NDArray[np.float32]:
         parsed = batch.cells.floats([p for span in spans for p in range(span.first, span.last + 1)])
         if len(spans) == len(blocks):
             return parsed
-    matrix = np.empty((len(batch), sum(map(width_of, blocks))), np.float32, "C" if spans else "F")
+    shape = len(batch), sum(map(width_of, blocks))
+    matrix = np.empty(shape, np.float32) if spans else _column_major(*shape)
     done = taken = 0
     with np.errstate(over="ignore"):  # such a row has a fault already
         for block in blocks:
@@ -190,3 +207,13 @@ def as_matrix(blocks: Sequence[Block], batch: Batch) -> NDArray[np.float32]:
                 matrix[:, done] = arrays.floats(block, np.float32)
             done += width
     return matrix
+
+
+def _column_major(rows: int, columns: int) -> NDArray[np.float32]:
+    """An empty matrix whose rows are quick to read too.
+
+    Columns that lie a power of two apart compete for one set of the CPU's cache, and reading by
+    row then takes five times as long. A cache line of padding prevents that.
+    """
+    padding = 0 if rows % 256 else 16
+    return np.empty((rows + padding, columns), np.float32, "F")[:rows]

@@ -1,5 +1,6 @@
 """Choose the bins of a feature's histogram, and measure their usual shift."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -50,10 +51,13 @@ def is_clock(values: NDArray[Any]) -> bool:
     """
     positions = np.flatnonzero(~np.isnan(values))
     present = values[positions].astype(np.float64)
-    if len(present) < _MOST_VALUES or not present.std():
+    if len(present) < _MOST_VALUES:
         return False
-    needed = 0.93 if (present == present.round()).all() else 0.98  # a few days make coarse steps
-    return bool(abs(np.corrcoef(positions, present)[0, 1]) >= needed)
+    # Not `np.corrcoef`, whose overhead adds up over the columns of a wide table.
+    x, y = positions - positions.sum() / len(present), present - present.sum() / len(present)
+    correlation = abs(x @ y) / (math.sqrt((x @ x) * (y @ y)) or math.inf)
+    # A few days make coarse steps.
+    return bool(correlation >= (0.98 if (present != present.round()).any() else 0.93))
 
 
 def _marks_periods(bins: NDArray[np.intp], is_present: NDArray[Any], periods: Periods) -> bool:

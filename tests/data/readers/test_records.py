@@ -35,7 +35,7 @@ def records_of(block):
     assert not block.broken
     starts, widths = (
         np.append(0, block.ends),
-        np.diff(block.separators.count_before(block.ends), prepend=0),
+        np.diff(block.separators().count_before(block.ends), prepend=0),
     )
     for start, end, line, width in zip(starts, block.ends, block.lines, widths, strict=False):
         [(_, cells)] = reference(block.data[start:end].decode())

@@ -78,7 +78,10 @@ class Csv(readers.CsvReader, TextFormat):
         return csv_lines([rows.table], Batch(np.zeros(len(rows), np.int64)))
 
     def count_missing(self, data: Buffer) -> int:
-        return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("a")))  # only nan has one
+        text = np.frombuffer(data, np.uint8)
+        if text.max(initial=0) < ord("a"):  # no letters, which is quicker to tell than to count
+            return 0
+        return int(np.count_nonzero(text == ord("a")))  # only nan has one
 
 
 class Binary(readers.BinaryReader, ShardFormat):

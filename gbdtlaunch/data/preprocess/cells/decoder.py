@@ -1,7 +1,7 @@
 """Decode a batch's columns as numbers, dates, categories or vectors, and record bad rows."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,6 +78,12 @@ class Decoder:
         """The column's position in the batch's text if its cells need no parsing, else None."""
         is_plain = name in self.batch.numeric and name not in self._format.decimal_comma
         return self.batch.positions.get(name) if is_plain else None
+
+    def plain_positions(self, names: Sequence[str]) -> list[int | None]:
+        """`plain_position` of many columns, with no step of Python for each if all are plain."""
+        if self.batch.numeric.issuperset(names) and self._format.decimal_comma.isdisjoint(names):
+            return list(map(self.batch.positions.get, names))
+        return list(map(self.plain_position, names))
 
     def number(self, name: str) -> Array:
         """Decode a column of numbers. Text stays text, so that its digits are kept exactly."""

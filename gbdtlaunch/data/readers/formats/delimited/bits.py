@@ -94,9 +94,9 @@ class Bits:
 
     def positions(self) -> NDArray[np.intp]:
         octets = self.words.view(np.uint8)
-        if self._before_word[-1] > 2 * len(self.words):  # dense
+        if 4 * np.count_nonzero(is_occupied := octets != 0) > len(octets):  # dense
             return np.flatnonzero(np.unpackbits(octets, bitorder="little").view(np.bool_))
-        occupied = np.flatnonzero(octets != 0)
+        occupied = np.flatnonzero(is_occupied)
         bits = np.flatnonzero(np.unpackbits(octets[occupied], bitorder="little").view(np.bool_))
         positions: NDArray[np.intp] = 8 * occupied[bits >> 3] + (bits & 7)
         return positions

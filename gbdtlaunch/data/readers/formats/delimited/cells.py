@@ -33,7 +33,7 @@ class Cells:
     def __init__(self, block: Block, width: int, syntax: Syntax) -> None:
         self.data, self.width, self.rows = block.data, width, len(block.ends)
         self._separators, self._ends, self.syntax = block.separators, block.ends, syntax
-        self._text = np.frombuffer(block.data, np.uint8)
+        self._text, self._has_quotes = np.frombuffer(block.data, np.uint8), block.has_quotes
         self._selected = 0
         self._before: dict[int, Integers] = {}
         self._markers: tuple[Integers, Integers] | None = None
@@ -102,7 +102,7 @@ class Cells:
 
     def plain_columns(self, markers: Collection[str]) -> PlainColumns:
         """Find the columns of plain numbers and `markers`. A marker must match exactly."""
-        irregular, long_wholes = grammar.irregular_cells(self._text, self._separators)
+        irregular, long_wholes = grammar.irregular_cells(self._text, self._separators())
         plain, large = np.ones(self.width, bool), np.zeros(self.width, bool)
         if irregular:
             is_odd = irregular.has(self.all_separators).reshape(self.rows, self.width)
@@ -120,7 +120,7 @@ class Cells:
             ends = long_wholes.positions()
             last_eight = sliding_window_view(self._text, 8)[ends - 8].view(">u8")[:, 0]
             ends = ends[(self._text[ends - 9] - ord("1") < 9) | (last_eight > _LARGEST_EXACT)]
-            large[self._separators.count_before(ends) % self.width] = True
+            large[self._separators().count_before(ends) % self.width] = True
         return PlainColumns(plain, large & plain, self._markers is not None)
 
     def _are_among(self, ranks: Integers, words: Collection[str]) -> Mask:
@@ -138,12 +138,8 @@ class Cells:
         return Cells.of(joined[: -len("nan")].tobytes(), self.width, self.syntax)
 
     @cached_property
-    def _has_quotes(self) -> bool:
-        return b'"' in self.data
-
-    @cached_property
     def all_separators(self) -> NDArray[Any]:
-        return self._separators.positions()
+        return self._separators().positions()
 
     def before(self, position: int, rows: Integers | None = None) -> Integers:
         """Each row's offset of the separator before a column; -1 for the block's first cell."""
@@ -155,8 +151,16 @@ class Cells:
         if "all_separators" in vars(self):
             return self.all_separators[position - 1 :: self.width]
         if position not in self._before:
-            self._before[position] = self.before(position, np.arange(self.rows))
+            if position == 1 and not self._has_quotes:  # the label's end, in most plain tables
+                self._before[position] = self._first_delimiters()
+            else:
+                self._before[position] = self.before(position, np.arange(self.rows))
         return self._before[position]
+
+    def _first_delimiters(self) -> Integers:
+        """Each row's first delimiter, found without reading the rest of the row."""
+        found = pc.find_substring(self.lines, self.syntax.delimiter)
+        return self.before(0) + 1 + arrays.to_numpy(found, np.int32)
 
     def _locate(self, ranks: Integers) -> Integers:
         self._selected += len(ranks)
@@ -164,7 +168,7 @@ class Cells:
             "all_separators" not in vars(self)
             and self._selected * _SELECT_COST < self.rows * self.width
         ):
-            found = self._separators.select(np.maximum(ranks, 0))
+            found = self._separators().select(np.maximum(ranks, 0))
         else:
             found = self.all_separators[ranks]
         return np.where(ranks < 0, -1, found)

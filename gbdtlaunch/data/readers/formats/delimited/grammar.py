@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from .bits import Bits
 
-_STRETCH_WORDS, _OVERLAP_WORDS = 2**13, 2
+_STRETCH_WORDS, _OVERLAP_WORDS = 2**16, 2
 
 
 def irregular_cells(text: NDArray[np.uint8], separators: Bits) -> tuple[Bits, Bits]:
     """The separator after each cell that is not plain, and the end of each long whole part.
 
-    The text is checked in overlapping stretches, each small enough to stay in the CPU's cache.
+    The text is checked in overlapping stretches, which fit in the CPU's last cache. Shorter ones
+    are slower, as threads then queue for the GIL between numpy's many short calls.
     """
     irregular, long_wholes = (np.empty_like(separators.words) for _ in range(2))
     for first in range(0, len(irregular), _STRETCH_WORDS):

@@ -40,6 +40,7 @@ class Hint:
     columns: PlainColumns
     has_fillers: bool
     is_ascii: bool
+    every_line_fits: bool  # as a row of the table's width
 
 
 def open_delimited(
@@ -161,7 +162,8 @@ class DelimitedReader(Reader):
         for (reader, part), block in zip(run, blocks, strict=True):
             if part.hint is None:
                 is_ascii = not reader.encoding and block.data.isascii()
-                part.hint = Hint(columns, cells.rows < rows, is_ascii)
+                fits = len(block.ends) == part.lines
+                part.hint = Hint(columns, cells.rows < rows, is_ascii, fits)
 
         batch.cells, batch.positions, batch.untyped = cells, request.columns, set(request.columns)
         if not self._markers.numbers:  # else a plain number may be a marker
@@ -221,7 +223,9 @@ class DelimitedReader(Reader):
                 RowFault(first + record.line, len(record.cells), cause, remedy, text)
             )
 
-        widths = np.diff(block.separators.count_before(block.ends), prepend=0)
+        if part.hint and part.hint.every_line_fits:
+            return block, keys
+        widths = np.diff(block.separators().count_before(block.ends), prepend=0)
         if (fitting := widths == self.width).all():
             return block, keys
         lines, described = arrays.between(block.data, np.append(0, block.ends)), 0

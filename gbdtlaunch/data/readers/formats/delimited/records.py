@@ -1,8 +1,8 @@
 """Cut delimited text into records, knowing each one's line and its number of cells."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -35,7 +35,9 @@ class Block:
     """Records whose quotes are regular: around whole cells, and doubled inside them."""
 
     data: bytes
-    separators: Bits  # the delimiter or newline after each cell
+    has_quotes: bool
+    # Finds the delimiter or newline after each cell, once. Rows that are only copied need none.
+    separators: Callable[[], Bits]
     ends: Integers  # just past each record
     lines: Integers  # where each record starts, from 0
     broken: list[Record]
@@ -104,23 +106,26 @@ def cut(data: bytes, syntax: Syntax) -> Block:
     block = cut_regular(b"".join(rows), syntax)
     assert block
     numbers = np.array(lines, np.int64)
-    return Block(block.data, block.separators, block.ends, numbers, broken, data.count(b"\n"))
+    return replace(block, lines=numbers, broken=broken, line_count=data.count(b"\n"))
 
 
 def cut_regular(data: bytes, syntax: Syntax) -> Block | None:
     """Cut records in bulk: the fast path. None unless all the quotes are regular and closed."""
     text = np.frombuffer(data, np.uint8)
     newlines = Bits.where(text == NEWLINE)
-    separators, line_ends = newlines | Bits.where(text == syntax.delimiter[0]), newlines.positions()
+    line_ends = newlines.positions()
+    separators = cache(lambda: newlines | Bits.where(text == syntax.delimiter[0]))
     if b'"' not in data:
-        return Block(data, separators, line_ends + 1, np.arange(len(line_ends)), [], len(line_ends))
-    if (inside := _quoted(text, separators)) is None:
+        lines = np.arange(len(line_ends))
+        return Block(data, False, separators, line_ends + 1, lines, [], len(line_ends))
+    if (inside := _quoted(text, separators())) is None:
         return None
     ends = (newlines - inside).positions()
     if not len(ends) or ends[-1] != line_ends[-1]:
         return None
     lines = np.append(0, np.searchsorted(line_ends, ends[:-1]) + 1)
-    return Block(data, separators - inside, ends + 1, lines, [], len(line_ends))
+    outside = separators() - inside
+    return Block(data, True, lambda: outside, ends + 1, lines, [], len(line_ends))
 
 
 def record_start(window: bytes, syntax: Syntax) -> int:
