@@ -49,9 +49,10 @@ def with_options(verb: Callable[P, R]) -> Callable[P, R]:
 def _describe(entries: list[Entry]) -> str:
     lines = []
     for group, members in groupby(entries, lambda entry: entry.option.group):
-        lines.append(f"{group.title}:")
-        for entry in members:
-            text = f"    {entry.name}: {entry.sdk_help}"
-            lines += textwrap.wrap(text, 92, subsequent_indent=" " * 8)
-        lines.append("")
+        lines += [f"{group.title}:", *(_help_of(entry.name) for entry in members), ""]
     return "\n".join(lines) + "\n"
+
+
+@functools.cache  # the verbs share most options, and every import of them pays for this
+def _help_of(name: str) -> str:
+    return textwrap.fill(f"    {name}: {OPTIONS[name].sdk_help}", 92, subsequent_indent=" " * 8)

@@ -29,7 +29,7 @@ from ..runtime.run_directory import (
     STOP,
 )
 from ..runtime.util.retrying import retry
-from ..runtime.util.startup import skip_garbage_collection_at_exit
+from ..runtime.util.startup import collect_garbage_rarely
 from ..store import leases
 from ..store.folder import Folder
 from ..store.layout import RUN_RECORD, SUPERVISOR_LOCK, SUPERVISOR_LOG
@@ -135,5 +135,5 @@ def main(supervisor: str, target: str, launch: str, job_file: str) -> None:
 
 
 if __name__ == "__main__":
-    skip_garbage_collection_at_exit()
+    collect_garbage_rarely()
     main(*sys.argv[1:])

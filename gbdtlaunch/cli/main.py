@@ -16,7 +16,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from ..common.console import log
 from ..common.errors import CheckFailed, Error, Refused, as_error
 from ..common.version import __version__
-from ..runtime.util.startup import skip_garbage_collection_at_exit, skip_scikit_learn
+from ..runtime.util import startup
 from .arguments import Debug
 from .commands.advise import advise
 from .commands.clean import clean
@@ -125,6 +125,7 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
         declared = parameters_of(command.__name__)
 
     def invoke(debug: bool, **given: Any) -> None:
+        startup.defer_numpy_tools()  # it loads numpy, which --help does not need
         options = {p.name: sdk_value(p.name, given[p.name]) for p in declared}
         try:
             with _sigterm_as_interrupt():
@@ -201,8 +202,9 @@ def _explained(exception: Exception) -> Error:
 
 
 def main() -> NoReturn:
-    skip_scikit_learn()
-    skip_garbage_collection_at_exit()
+    startup.skip_scikit_learn()
+    startup.collect_garbage_rarely()
+    startup.let_blas_threads_sleep()
     log.addHandler(_ToStandardError())
     log.setLevel(logging.INFO)
     sys.exit(run(sys.argv[1:]))

@@ -126,6 +126,26 @@ def test_heavy_libraries_load_only_where_they_are_used(code, unwanted):
     assert not unwanted & set(loaded)
 
 
+def test_predicting_to_parquet_loads_no_library_that_it_does_not_use():
+    table = write_table(*learnable(rows=50))
+    model = cli_json("train", table, "--rounds", 1)["model"]
+    command = [
+        "-X",
+        "importtime",
+        "-m",
+        "gbdtlaunch",
+        "predict",
+        model,
+        table,
+        "--out",
+        "p.parquet",
+    ]
+    done = subprocess.run([sys.executable, *map(str, command)], capture_output=True, check=True)
+    loaded = set(done.stderr.decode().split())
+    assert "xgboost" in loaded
+    assert not loaded & {"polars", "pandas", "boto3", "rich", "numpy.f2py.f2py2e", "sklearn.base"}
+
+
 def test_repeats_of_a_list_of_columns_add_up():
     table = write_table(*learnable(rows=50))
     assert cli_json("shard", table, "--drop", "x0,x1", "--drop", "x3")["features"] == ["x2", "x4"]

@@ -20,7 +20,7 @@ from ...runtime.supervise.link import Message
 from ...runtime.supervise.remote import RemoteWorker
 from ...runtime.supervise.supervisor import CannotStart, WorkerHandle, serve
 from ...runtime.util.retrying import retry
-from ...runtime.util.startup import skip_garbage_collection_at_exit
+from ...runtime.util.startup import collect_garbage_rarely
 from ...store.layout import RUN_RECORD
 from . import cluster, tasks
 
@@ -85,5 +85,5 @@ def main(job_file: Path) -> None:
 
 
 if __name__ == "__main__":
-    skip_garbage_collection_at_exit()
+    collect_garbage_rarely()
     main(Path(sys.argv[1]))

@@ -9,9 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import PurePosixPath
-from typing import Any
-
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from ...common.errors import Error, Refused
 from ...data.readers.batch import MAX_FAULTS, RowFault
@@ -23,7 +21,10 @@ from ...store.overwriting import check_output
 from ...store.s3 import is_s3
 from ..evaluation.drift import TableSample
 from ..evaluation.metrics import Scorer
-from .output import check_suffix, is_parquet, read_csv, unwritable, writer_for
+from .output import check_suffix, is_parquet, unwritable, writer_for
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MARKER, _LOCK = "_SUCCESS", "_WRITING"
 _PART = re.compile(r"part-\d{7}-\d{5}\.(csv|parquet)")
@@ -165,7 +166,11 @@ class PartFolder:
             tally.parts.append(name)
             tally.notices += notices
 
-    def to_polars(self, text_columns: int) -> pl.DataFrame:
+    def to_polars(self, text_columns: int) -> "pl.DataFrame":
+        import polars as pl
+
+        from .csv_output import read_csv
+
         def content(name: str) -> bytes:
             if (found := self.storage.read(name)) is None:
                 raise Refused("this file is missing", self.storage.uri(name), "Predict again.")

@@ -49,7 +49,8 @@ class Predictions(text.ShownAsFacts):
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
-        from .output import is_parquet, read_csv
+        from .csv_output import read_csv
+        from .output import is_parquet
         from .parts import PartFolder
 
         if isinstance(self._kept, Storage):

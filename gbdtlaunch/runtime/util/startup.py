@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +14,21 @@ def skip_scikit_learn() -> None:
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
 
 
-def skip_garbage_collection_at_exit() -> None:
-    """At exit Python searches every library for cycles, which is a quarter of a short command."""
+def collect_garbage_rarely() -> None:
+    """Searching every library for cycles, as they load and at exit, slows a short command."""
+    gc.set_threshold(2000, 10, 30)  # the imports end before the first full collection
     atexit.register(gc.freeze)
+
+
+def let_blas_threads_sleep() -> None:
+    """Call this before numpy loads. Its threads, and SciPy's, would spin for 2**28 cycles."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # the exponent
+
+
+def defer_numpy_tools() -> None:
+    """SciPy's `from numpy import *` would load numpy's Fortran and testing tools."""
+    _import_on_first_use("numpy.f2py")
+    _import_on_first_use("numpy.testing")
 
 
 @contextmanager
@@ -24,8 +37,7 @@ def fast_imports() -> Iterator[None]:
     skip_scikit_learn()
     gc.disable()  # imports make many objects and little garbage
     try:
-        _import_on_first_use("numpy.f2py")  # SciPy's `from numpy import *` would load these two
-        _import_on_first_use("numpy.testing")
+        defer_numpy_tools()
         yield
     finally:
         gc.freeze()
@@ -33,8 +45,7 @@ def fast_imports() -> Iterator[None]:
 
 
 def _import_on_first_use(submodule: str) -> None:
-    spec = util.find_spec(submodule)
-    if submodule in sys.modules or not spec or not spec.loader:
+    if submodule in sys.modules or not (spec := util.find_spec(submodule)) or not spec.loader:
         return
     spec.loader = util.LazyLoader(spec.loader)
     module = sys.modules[submodule] = util.module_from_spec(spec)
