@@ -236,9 +236,13 @@ class TrainOptions(ShardOptions, total=False):
     """The keywords of `train`."""
 
     rounds: int | None
-    """Boosting rounds. By default 100."""
+    """Boosting rounds, unless `preset` chooses them. By default 100."""
     params: Mapping[str, Any] | None
     """XGBoost's hyperparameters, under any of their names."""
+    preset: Literal["auto", "xgboost"] | None
+    """auto chooses hyperparameters from the table, and the rounds by early stopping; xgboost keeps
+    XGBoost's defaults. By default auto, unless you give `rounds` or a hyperparameter that it would
+    choose."""
     backend: Literal["local", "sagemaker", "dask"] | None
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None
@@ -325,9 +329,13 @@ class AdviseOptions(ShardOptions, total=False):
     """The keywords of `advise`."""
 
     rounds: int | None
-    """Boosting rounds. By default 100."""
+    """Boosting rounds, unless `preset` chooses them. By default 100."""
     params: Mapping[str, Any] | None
     """XGBoost's hyperparameters, under any of their names."""
+    preset: Literal["auto", "xgboost"] | None
+    """auto chooses hyperparameters from the table, and the rounds by early stopping; xgboost keeps
+    XGBoost's defaults. By default auto, unless you give `rounds` or a hyperparameter that it would
+    choose."""
     backend: Literal["local", "sagemaker", "dask"] | None
     """Where to train: local, sagemaker or dask. By default local."""
     from_: Any | None

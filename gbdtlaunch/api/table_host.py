@@ -8,7 +8,10 @@ from . import verbs
 
 
 def shard(task: Task, scheduler: str) -> dict[str, Any]:
-    return verbs.shard(task.sources, **_options(task, scheduler)).to_dict()
+    options = _options(task, scheduler)
+    if share := options.pop("set_aside", None):  # a config's key, but no keyword
+        options["set"] = {"data.set_aside": share}
+    return verbs.shard(task.sources, **options).to_dict()
 
 
 def predict(task: Task, scheduler: str) -> dict[str, Any]:

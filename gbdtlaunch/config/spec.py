@@ -323,6 +323,8 @@ class DataSpec(Section):
             also=(*_SCORING, *_SERVING),
         ),
     ] = None
+    # The share that the preset holds out if no option names validation rows.
+    set_aside: SkipJsonSchema[Literal["auto"] | Annotated[float, Field(gt=0, lt=1)] | None] = None
     # The options that came from a config file. They are accepted with a Dataset made with them.
     inherited: Annotated[SkipJsonSchema[frozenset[str]], _UNSTORED] = frozenset()
     # What `like` names, once it has been opened: a `preprocess.template.Template`.
@@ -343,6 +345,10 @@ class DataSpec(Section):
     def sources(self) -> list[Any]:
         return self.source if isinstance(self.source, list) else [self.source]
 
+    @property
+    def names_validation(self) -> bool:
+        return self.validation is not None or self.validation_where is not None
+
     def as_given(self) -> dict[str, Any]:
         """The options that were set, without the table and where it goes."""
         given = self.model_dump(
@@ -362,9 +368,11 @@ class MemberSpec(Section):
 
 
 class ModelSpec(Section):
-    rounds: Annotated[int, Field(ge=1), Option(TRAINING, "N", "Boosting rounds.", common=True)] = (
-        100
-    )
+    rounds: Annotated[
+        int,
+        Field(ge=1),
+        Option(TRAINING, "N", "Boosting rounds, unless --preset chooses them.", common=True),
+    ] = 100
     params: Annotated[
         dict[str, Any],
         Option(
@@ -377,6 +385,17 @@ class ModelSpec(Section):
     ] = {}
     # The trials that a search averaged, best first. `rounds` and `params` are those of the best.
     members: Annotated[list[MemberSpec], Field(max_length=MAX_MEMBERS)] | None = None
+    preset: Annotated[
+        Literal["auto", "xgboost"] | None,
+        Option(
+            TRAINING,
+            "",
+            "auto chooses hyperparameters from the table, and the rounds by early stopping; "
+            "xgboost keeps XGBoost's defaults. By default auto, unless you give --rounds or a "
+            "hyperparameter that it would choose.",
+            common=True,
+        ),
+    ] = None
     from_: Annotated[
         Reference | None,
         Field(alias="from"),
@@ -759,6 +778,7 @@ class Provenance(Section):
     folds: list[str] | None = None  # the locations of a search's folds, which `recipe` makes
     steps: list[str] | None = None  # the names of the Python steps, which `recipe` cannot hold
     functions: dict[str, str] | None = None  # the name and checksum of each of FUNCTION_OPTIONS
+    preset: list[str] | None = None  # the options and hyperparameters that the preset chose
 
 
 class Spec(Section):

@@ -142,6 +142,7 @@ class DatasetBuilder:
             listed=listed_in(self._spec),
             steps=self._steps,
             hold_out=self._division.hold_out,
+            is_set_aside=bool(self._spec.set_aside),
             notices=self.notices + notices,
             late_notices=len(notices),
             train=train,

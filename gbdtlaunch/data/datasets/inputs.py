@@ -32,12 +32,10 @@ def obtain_dataset(
 
     `implied` is the objective's task, if an objective was given. `formats` are the shard formats
     that the job can read, or None if there is no job yet.
+    A Dataset that exists may be in another, which `readable_as` converts.
     """
     with _naming_config_keys(spec):
-        dataset = _obtain(
-            spec, instances, implied, root, account, formats or ["csv"], open_executor
-        )
-    return readable_as(dataset, formats, root)
+        return _obtain(spec, instances, implied, root, account, formats or ["csv"], open_executor)
 
 
 def obtain_folds(
@@ -176,7 +174,7 @@ def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     options = with_positive_class(manifest.command, manifest.version, manifest.task, classes)
     if not changes.get("like") and (plain := plain_dates(manifest.encoding)):
         options = options | {"types": (options.get("types") or {}) | dict.fromkeys(plain, "date")}
-    for name, value in {**options, "to": root, "since": None, **changes}.items():
+    for name, value in {**options, "to": root, "since": None, "set_aside": None, **changes}.items():
         if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))
         elif isinstance(value, dict):

@@ -124,6 +124,7 @@ class Manifest(Record):
     listed: list[str] = Field(default_factory=list)
     steps: list[Step]
     hold_out: HoldOut | None = None  # of a fold, or of a split that is not random
+    is_set_aside: bool = False  # the preset chose the validation rows, as the user named none
     notices: list[str]
     late_notices: int = 0  # how many notices, at the list's end, arose in writing the shards
     train: list[Shard]

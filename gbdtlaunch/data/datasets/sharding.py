@@ -63,6 +63,8 @@ def make_datasets(
     rows. `formats` are the shard formats that the job can read.
     """
     spec = without_unused_options(spec)
+    if spec.set_aside and (folds or spec.names_validation):  # a replay with other options
+        spec = spec.model_copy(update={"set_aside": None})
     if any(isinstance(each, Arrays) for each in spec.sources):
         from ..readers.formats.pairs import with_label  # loads numpy and Arrow
 
@@ -113,6 +115,7 @@ def _builders(
     """Yield a builder for each of the `folds`, if any, and then one for all the rows."""
     from .builder import DatasetBuilder  # these load numpy and Arrow
     from .fitting.target import find_target
+    from .holdout.setting_aside import with_rows_set_aside
     from .holdout.splitter import Splitter
     from .preparing import prepare
 
@@ -120,12 +123,15 @@ def _builders(
     format = _choose_format(prepared, spec.shard_format, formats)
     target = find_target(prepared, spec)
     splitter = Splitter(prepared, target, spec, executor, folds)
-    divisions = splitter.divisions()
+    divisions, command = splitter.divisions(), spec.as_given()
+    if command.pop("set_aside", None):
+        spec, divisions = with_rows_set_aside(prepared, target, spec, splitter, instances, executor)
+        command |= {"set_aside": spec.set_aside} if spec.set_aside else {}
     builder = partial(DatasetBuilder, prepared, target, spec, instances, format, executor, notices)
     if not folds:
-        yield builder(divisions[0], spec.as_given())
+        yield builder(divisions[0], command)
         return
-    command = spec.as_given() | _implied_by_splitting(prepared, spec)
+    command |= _implied_by_splitting(prepared, spec)
     whole = builder(splitter.undivided, counts.for_all_rows(command))
     for division in divisions:
         yield builder(division, command, whole.columns)

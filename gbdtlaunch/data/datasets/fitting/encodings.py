@@ -37,7 +37,8 @@ def fit_encodings(
     required: Collection[str] = (),
 ) -> Encodings:
     """Fit categories and id tables. A `required` column stays even if it gets no category."""
-    schema, notices = fit_dictionaries(prepared, division, spec, executor, required)
+    counted = division.with_set_aside or division  # categories owe nothing to the labels
+    schema, notices = fit_dictionaries(prepared, counted, spec, executor, required)
     size = len(target.classes or []) if target.task == "multiclass" else None
     inputs = [replace(each, size=size) if each.kind == "target" else each for each in schema.inputs]
     fitted = replace(prepared.fitted, schema=replace(schema, inputs=inputs))

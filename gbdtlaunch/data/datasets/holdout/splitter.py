@@ -53,6 +53,8 @@ class TrainValidationSplit:
     steps: list[Step] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     hold_out: HoldOut | None = None
+    # If the preset set the validation rows aside: the whole table, which a refit trains on.
+    with_set_aside: "TrainValidationSplit | None" = None
 
     @property
     def training_portions(self) -> list[SplitWithOffsets]:

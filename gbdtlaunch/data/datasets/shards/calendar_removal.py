@@ -55,7 +55,7 @@ class CalendarRemoval(Copy):
         size = (folder / SampleFile.path).write_bytes(content)
         return SampleFile(bytes=size, crc32=zlib.crc32(content))
 
-    def _convert(self, shard: Shard, folder: Path) -> Shard:
+    def _convert(self, shard: Shard, folder: Path) -> list[Shard]:
         writer = ShardWriter(folder, [shard.path], self._format, None)
         for rows in self._read(shard):
             features = rows.features[:, self._kept]
@@ -66,4 +66,4 @@ class CalendarRemoval(Copy):
             blocks: list[Block] = [rows.table[:, : rows.layout.leading], features]
             data = arrays.content(self._format.encode(blocks, Batch(np.zeros(len(rows), np.int64))))
             writer.add(Piece(data, [0, len(data)], [len(rows)], [], set()))
-        return writer.flush()[0]
+        return writer.flush()

@@ -22,7 +22,7 @@ _BLOCK_BYTES = 8 * 2**20
 
 
 class Copy(ABC):
-    """Builds a Dataset of the same rows as another, shard by shard."""
+    """Builds a Dataset from the rows of another, shard by shard."""
 
     id: str
 
@@ -33,25 +33,29 @@ class Copy(ABC):
     def write(self, stage: Stage) -> Manifest:
         manifest, folder, shards = self._manifest, stage.folder, []
         with progress("Converting shards", len(manifest.shards)) as bar:
-            for shard in on_all_cores(lambda each: self._convert(each, folder), manifest.shards):
-                shards.append(shard)
-                bar(len(shards))
+            copies = on_all_cores(lambda each: self._convert(each, folder), manifest.shards)
+            for done, its_shards in enumerate(copies, 1):
+                shards += its_shards
+                bar(done)
         for name in filter(self._storage.exists, (REJECTED, *SIDE_FILES)):
             self._storage.download(name, folder / name)
         changes = {
             "id": self.id,
-            "train": shards[: len(manifest.train)],
-            "validation": shards[len(manifest.train) :],
+            "train": [each for each in shards if each.path.startswith("train/")],
+            "validation": [each for each in shards if each.path.startswith("validation/")],
         }
         return manifest.model_copy(update=changes)
 
     @abstractmethod
-    def _convert(self, shard: Shard, folder: Path) -> Shard:
-        """Write the copy of one shard into the folder."""
+    def _convert(self, shard: Shard, folder: Path) -> list[Shard]:
+        """Write what becomes of one shard into the folder."""
+
+    def _blocks(self, shard: Shard) -> Iterator[bytes]:
+        with RemoteContent(self._storage, shard.path, shard.path, shard.bytes).open() as file:
+            yield from self._source.blocks(file, _BLOCK_BYTES)
 
     def _read(self, shard: Shard) -> Iterator[Rows]:
-        with RemoteContent(self._storage, shard.path, shard.path, shard.bytes).open() as file:
-            yield from map(self._source.parse, self._source.blocks(file, _BLOCK_BYTES))
+        return map(self._source.parse, self._blocks(shard))
 
 
 class Conversion(Copy):
@@ -72,7 +76,7 @@ class Conversion(Copy):
         }
         return manifest.model_copy(update=changes)
 
-    def _convert(self, shard: Shard, folder: Path) -> Shard:
+    def _convert(self, shard: Shard, folder: Path) -> list[Shard]:
         target = self._target()
         writer = ShardWriter(
             folder, [str(Path(shard.path).with_suffix(target.suffix))], target, None
@@ -80,7 +84,7 @@ class Conversion(Copy):
         for rows in self._read(shard):
             text = arrays.content(target.print_rows(rows))
             writer.add(Piece(text, [0, len(text)], [len(rows)], [], set()))
-        return writer.flush()[0]
+        return writer.flush()
 
     def _target(self) -> TextFormat:
         return self.format(self._source.layout)
