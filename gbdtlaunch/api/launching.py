@@ -12,7 +12,7 @@ from ..backends.executors import writes_in_place
 from ..common.aws import Account, aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
-from ..config.layers import Layer
+from ..config.layers import Layer, full_key, merged
 from ..config.options import flag, gather, spec_of
 from ..config.spec import Spec
 from ..config.stored import stored_config
@@ -115,7 +115,8 @@ def launch_settings(
 ) -> Layer:
     """A command's settings. Only a sweep's have a `sweep` section, and a search's a `tune`."""
     if command != "sweep":
-        return settings_of(data, {**options, "instances": instances}, tune=command == "tune")
+        layer = settings_of(data, {**options, "instances": instances}, tune=command == "tune")
+        return _checked_preset(layer, options)
     return _sweep_settings(data, {"instances": instances}, options)
 
 
@@ -125,7 +126,22 @@ def _sweep_settings(
     given = {**options, **grid}
     if given.get("factors") is not None and given.get("factor") is not None:
         raise Refused("--factor and --factors both set the scale", "--factor", "Give only one.")
-    return settings_of(data, options, grid)
+    return _checked_preset(settings_of(data, options, grid), options)
+
+
+def _checked_preset(layer: Layer, options: Mapping[str, object]) -> Layer:
+    """Refuse --preset auto where it has no effect. A config may hold it for `train`."""
+    varied = [full_key(str(key)) for key in layer.get("sweep", {}).get("vary") or ()]
+    for user, applies in {
+        "a sweep": "sweep" in layer,
+        "a search": "tune" in layer,
+        "--from": layer.get("model", {}).get("from"),
+    }.items():
+        if applies and (options.get("preset") == "auto" or "model.preset" in varied):
+            raise Refused(f"{user} does not use the preset", "--preset", "Leave it out.")
+    if "sweep" in layer and "refit" in (layer.get("provenance", {}).get("preset") or ()):
+        return merged(layer, {"model": {"refit": options.get("refit")}})  # a sweep never refits
+    return layer
 
 
 def plan_settings(

@@ -32,6 +32,8 @@ from ..runtime.run_directory import (
     RunDirectory,
     report_name,
 )
+from ..store import Storage
+from ..store.folder import Folder
 from ..store.run_store import RunFiles
 
 T = TypeVar("T")
@@ -178,6 +180,20 @@ class TrainingPlanner(ABC):
         spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
     ) -> list[Resources]:
         """What the backend could run on, at each of the counts that it can provide."""
+
+    @staticmethod
+    def accepts(spec: Spec, training: TrainParams, dataset: Dataset) -> bool:
+        """Whether the trainer that the job has without the preset takes the preset's choices."""
+        return True
+
+    @staticmethod
+    def surely_stops_early(spec: Spec, training: TrainParams) -> bool:
+        """Whether `accepts` will allow early stopping, whatever the Dataset turns out to be."""
+        return True
+
+    def root_for_copy(self, dataset: Dataset) -> Storage | None:
+        """Where to write a changed copy of a Dataset, or None if the workers could not read one."""
+        return Folder(self.folder)
 
     def check_table(self, data: DataSpec) -> None:  # noqa: B027
         """Refuse data options whose Dataset could not be trained on, before it is paid for."""

@@ -76,6 +76,8 @@ def merged(earlier: Layer, later: Layer) -> Layer:
         _drop_backend_options(result)
     for name in _stale_options(earlier, later):
         result["cluster"].pop(name, None)
+    if later.get("model", {}).get("preset"):
+        drop_preset_choices(result)
     for section, options in later.items():
         target = result.setdefault(section, {})
         for name, value in options.items():
@@ -103,6 +105,15 @@ def _stale_options(earlier: Layer, later: Layer) -> Iterator[str]:
         yield "threads"
     if "max_runtime" in derived and later.get("cluster", {}).get("max_cost"):
         yield "max_runtime"
+
+
+def drop_preset_choices(layer: Layer) -> None:
+    """Remove what the preset chose from a saved config, so that it can be chosen anew."""
+    chosen, model = layer.get("provenance", {}).pop("preset", None), layer.get("model", {})
+    for name in chosen if isinstance(chosen, list) else ():
+        model.pop(str(name), None)
+        if isinstance(params := model.get("params"), Mapping):
+            model["params"] = {key: value for key, value in params.items() if key != name}
 
 
 def _drop_backend_options(layer: Layer) -> None:

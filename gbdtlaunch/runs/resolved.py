@@ -25,6 +25,7 @@ from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
 from .job_plan import store_for
 from .lineage import check_continues, implied_by, with_parent, with_template
+from .preset import Applied, Preset, set_aside_notices, uses_preset
 from .provenance import changes_since, data_for, provenance_of
 from .refit import with_refit
 
@@ -38,6 +39,7 @@ class ResolvedConfig:
     notices: list[str]
     derived: list[str]
     search: SearchSpec | None = None
+    preset: list[str] | None = None  # what the preset chose, if it applies
 
     @cached_property
     def root(self) -> RunStore:
@@ -63,6 +65,8 @@ class ResolvedConfig:
         to = {"to": self.planner.to} if self.planner.to else {}
         counts = (sweep and sweep.instances) or [cluster.instances]
         members = self.training.members
+        # False is saved only to overrule the default of a search, or for rows that were set aside.
+        may_refit = not search.folds if search else self.dataset.manifest.is_set_aside
         may_calibrate = bool(parent) or self.dataset.manifest.encoding.is_thinned
         return Spec(
             data=DataSpec.model_validate({"source": locate(self.dataset), **to}),
@@ -70,9 +74,9 @@ class ResolvedConfig:
                 **{"from": parent.record.model} if parent else {},
                 rounds=members[0].rounds if members else self.training.rounds,
                 params=self.params,
+                preset=None if self.preset is None else "auto",
                 members=saved_members(members),
-                # False is saved only to overrule the default of a search.
-                refit=self.training.refit or (False if search and not search.folds else None),
+                refit=self.training.refit or (False if may_refit else None),
                 threshold=self.training.decision.threshold,
                 # False is saved only to overrule a parent, or the default for thinned rows.
                 calibrate=self.training.decision.calibrate or (False if may_calibrate else None),
@@ -84,7 +88,12 @@ class ResolvedConfig:
             tune=search and search.saved(),
             provenance=provenance_of(
                 self.dataset, counts, self.derived, search.folds if search else (), locate
-            ).model_copy(update={"functions": self.training.functions.checksums or None}),
+            ).model_copy(
+                update={
+                    "functions": self.training.functions.checksums or None,
+                    "preset": self.preset,
+                }
+            ),
         )
 
 
@@ -109,6 +118,9 @@ def resolve_config(
     data = with_monotone_keys(data_for(spec, account), training.params)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
+    preset = Preset(spec, training) if uses_preset(spec) and not spec.sweep else None
+    if preset:
+        data = preset.for_sharding(data, account)
     counts = spec.instance_counts
     arguments = (
         shard_divisors(spec, data, account),
@@ -133,6 +145,10 @@ def resolve_config(
         dataset, folds = obtain_dataset(like(data), *arguments), []
     if parent:
         check_continues(parent, dataset, store=store)
+    given, applied = dataset, Applied(training, dataset)
+    if preset:
+        applied = preset.applied_to(given, planner.root_for_copy(given))
+        training, dataset = applied.training, applied.dataset
     if spec.tune:
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:
@@ -143,10 +159,11 @@ def resolve_config(
     validated = [each.manifest for each in folds or [dataset]]
     refuse(list(training.decision.data_problems(validated, has_parent=bool(parent))))
     refuse(list(training.strategy.problems(training.params, max(counts))))
-    planner.fit(dataset, training)
+    planner.fit(given, training)
     # After the mode is chosen, which a default must not change.
+    refits = dataset.manifest.is_set_aside and applied.refits and not (spec.sweep or spec.tune)
     training, refit_notices = with_refit(
-        training, spec.model.refit, dataset.manifest, planner.cluster, by_default=False
+        training, spec.model.refit, dataset.manifest, planner.cluster, by_default=refits
     )
     refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
     is_validated = bool(folds or dataset.manifest.validation)
@@ -156,6 +173,7 @@ def resolve_config(
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
     notices += constraint_notices(training.given_constraints, training.params, encoding)
+    notices += [*applied.notices, *set_aside_notices(dataset.manifest, training)]
     notices += [*refit_notices, *member_notices(spec)]
     notices += [*parent.notices, *parent.decision_notices(training.decision)] if parent else []
     derived = [
@@ -165,7 +183,7 @@ def resolve_config(
         or (saved and name in saved.derived)
     ]
     return ResolvedConfig(
-        planner, store, planner.accept(dataset), training, notices, derived, search=search
+        planner, store, planner.accept(dataset), training, notices, derived, search, applied.chosen
     )
 
 

@@ -12,6 +12,7 @@ from ...config.layers import flattened
 from ...config.spec import Spec
 from ...jobs.training.functions.reading import read_functions
 from ...jobs.training.search import with_search_defaults
+from ...runs.preset import uses_preset
 from ...store.names import NameRecord
 from .inputs import OPTIONS, Inputs, change
 
@@ -76,6 +77,13 @@ def _settings(spec: Spec) -> dict[str, Any]:
     settings = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=exclude)
     settings.setdefault("model", {})["params"] = read_params(spec.model.params)
     settings["model"] |= read_functions(spec.model).checksums
+    # No --rounds and --rounds 100 differ, although 100 is the default.
+    settings["model"].pop("preset", None)
+    if not spec.sweep and uses_preset(spec):
+        settings["model"] |= {
+            "preset": "auto",
+            **spec.model.model_dump(include={"rounds"}, exclude_unset=True),
+        }
     if spec.cluster.auto_instances:
         settings.setdefault("cluster", {})["instances"] = "auto"
     if steps := spec.data.steps:

@@ -1,5 +1,6 @@
 """The Dask backend: instances are Dask workers, under a supervisor on this machine."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from ...jobs.estimates.workload import Resources
 from ...jobs.training.notices import varying_model
 from ...jobs.training.params import TrainParams
 from ...jobs.training.spec import JobSpec
-from ...store import open_storage
+from ...store import Storage, open_storage
 from ...store.run_store import RunFiles
 from .. import supervised
 from ..base import Backend, Capabilities, TrainingDryRun
@@ -76,6 +77,15 @@ class DaskPlanner(supervised.SupervisedPlanner):
             return _local_nodes(instances)
         with cluster.connected(self._scheduler) as client:
             return cluster.select_workers(client, instances)
+
+    def root_for_copy(self, dataset: Dataset) -> Storage | None:
+        """A cluster's workers may not see the workspace, but they do see the Dataset's folder."""
+        if self.to or not self._scheduler:
+            return super().root_for_copy(dataset)
+        is_writable = (
+            dataset.storage.local_path and dataset.root and os.access(dataset.root, os.W_OK)
+        )
+        return open_storage(str(dataset.root), self._account) if is_writable else None
 
     def accept(self, dataset: Dataset) -> Dataset:
         self._location = self.location_of(dataset)

@@ -11,7 +11,7 @@ from ...common.errors import Problem, Refused, refuse
 from ...config.hyperparameters import UPDATERS, read_params
 from ...config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ...config.relevance import unused_problems
-from ...config.spec import Spec, Task
+from ...config.spec import ModelSpec, Spec, Task
 from ...data.datasets.manifest import Manifest
 from ...runtime.functions.source import Functions
 from ...runtime.job import Member
@@ -55,6 +55,20 @@ class TrainParams:
     functions: Functions = field(default_factory=Functions)
     refit: bool = False  # the model is then trained again, on the validation rows too
     members: list[Member] = field(default_factory=list)  # to average. `rounds` is the sum of theirs
+    # What the preset chose: hyperparameters, among them num_round and early_stopping_rounds.
+    chosen: frozenset[str] = frozenset()
+
+    @property
+    def without_preset(self) -> "TrainParams":
+        params = {name: value for name, value in self.params.items() if name not in self.chosen}
+        if "eval_metric" in self.chosen:  # it added the last one, to stop on
+            params["eval_metric"] = self.params["eval_metric"][:-1]
+        changes: dict[str, Any] = {"params": params, "chosen": frozenset()}
+        if "num_round" in self.chosen:
+            changes["rounds"] = ModelSpec().rounds
+        if "early_stopping_rounds" in self.chosen:
+            changes["early_stopping_rounds"] = None
+        return replace(self, **changes)
 
     @property
     def task(self) -> Task | None:
@@ -76,7 +90,7 @@ def resolve_params(spec: Spec) -> TrainParams:
     threads = _option_or_param(spec.cluster.threads, "--threads", nthread, "nthread")
     _resolve_tree_method(params)
     strategy = requested_strategy(spec)
-    problems = list(_conflicts(params, instances if strategy.exchanges_histograms else 1))
+    problems = list(conflicts(params, instances if strategy.exchanges_histograms else 1))
     problems += unused_problems(params)
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
@@ -136,7 +150,7 @@ def _resolve_tree_method(params: dict[str, Any]) -> None:
         params["tree_method"] = "hist"
 
 
-def _conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
+def conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
     """Hyperparameters that conflict. `instances` is the number that grow each tree together."""
     use_hist = "Use tree_method=hist."
     if params["tree_method"] == "exact":

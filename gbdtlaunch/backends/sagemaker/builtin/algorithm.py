@@ -106,7 +106,7 @@ class BuiltIn:
         if schema.group is not None:
             yield from _ranking_problems(training, schema, factor)
         yield from _unsupported(training, self._version, self._kind)
-        yield from _metric_problems(training, self._version, hosts, schema.layout.has_weight)
+        yield from metric_problems(training, self._version, hosts, schema.layout.has_weight)
 
     def shortfalls(self, training: TrainParams, dataset: Dataset, hosts: int) -> Iterator[str]:
         """Reasons why script mode would give a better model, or truer scores, for this job."""
@@ -285,7 +285,7 @@ def _unsupported(training: TrainParams, version: str, kind: InstanceType) -> Ite
         yield Problem(cause, f"-p {name}{value}", _LEAVE_OUT)
 
 
-def _metric_problems(
+def metric_problems(
     training: TrainParams, version: str, hosts: int, weighted: bool
 ) -> Iterator[Problem]:
     objective, metrics = objective_of(training.params), _named_metrics(training)

@@ -1,20 +1,22 @@
 """Chooses the mode: AWS's built-in algorithm if it supports the whole job, else script mode."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from ....common import text
 from ....common.errors import Problem
+from ....config.objectives import reported_name
 from ....config.spec import Spec
 from ....data.datasets.dataset import Dataset
 from ....jobs.estimates.memory import peak_memory
 from ....jobs.estimates.workload import Workload
 from ....jobs.training.params import TrainParams
 from ....jobs.training.sizing import workload_of
-from ..account.instances import InstanceType
-from ..builtin.algorithm import BuiltIn
+from ....runtime.objectives.objective import objective_of
+from ..account.instances import DEFAULT_INSTANCE_TYPE, InstanceType
+from ..builtin.algorithm import BuiltIn, metric_problems
 from ..images import version_of
 from .resources import resources_of
 from .script import Script
@@ -37,7 +39,8 @@ class ModeChooser:
     """Chooses without an AWS account. With no `dataset`, only the options are considered."""
 
     def __init__(self, spec: Spec, training: TrainParams, dataset: Dataset | None = None) -> None:
-        self._spec, self._training, self._dataset = spec, training, dataset
+        # The preset suits itself to the mode, and never decides it.
+        self._spec, self._training, self._dataset = spec, training.without_preset, dataset
         self._version = version_of(spec.cluster.image_version)
 
     def choose(self, kind: InstanceType, counts: Sequence[int]) -> ModeChoice:
@@ -93,3 +96,29 @@ class ModeChooser:
         assert self._dataset
         cluster = self._spec.cluster.model_copy(update={"factor": max(self._spec.factors)})
         return workload_of(self._dataset.manifest, self._training, cluster, [])
+
+
+def accepts(spec: Spec, training: TrainParams, dataset: Dataset) -> bool:
+    kind, counts = _kind_of(spec), spec.instance_counts
+    if ModeChooser(spec, training, dataset).choose(kind, counts).mode == "script":
+        return True
+    builtin = BuiltIn(version_of(spec.cluster.image_version), kind)
+    schema, factor = dataset.manifest.encoding, max(spec.factors)
+    return not any(builtin.data_problems(training, schema, max(counts), factor))
+
+
+def surely_stops_early(spec: Spec, training: TrainParams) -> bool:
+    """Weights and groups can prevent it too, but send the job to script mode if it may go there."""
+    choice = ModeChooser(spec, training).choose(_kind_of(spec), spec.instance_counts)
+    if not choice.either_would_do:
+        return choice.mode == "script"
+    if "objective" not in (params := training.params):
+        return True
+    params = {"eval_metric": [reported_name(objective_of(params).loss, params)]} | params
+    stopping = replace(training, params=params, early_stopping_rounds=1)
+    version, hosts = version_of(spec.cluster.image_version), max(spec.instance_counts)
+    return not any(metric_problems(stopping, version, hosts, weighted=False))
+
+
+def _kind_of(spec: Spec) -> InstanceType:
+    return InstanceType(spec.cluster.instance_type or DEFAULT_INSTANCE_TYPE)

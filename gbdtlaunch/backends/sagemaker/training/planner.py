@@ -33,7 +33,7 @@ from ..monitoring.results import check_nothing_to_fetch
 from ..monitoring.status import JobContext
 from ..request import build_request
 from .candidates import candidate_resources
-from .modes import MODES, ModeChooser
+from .modes import MODES, ModeChooser, accepts, surely_stops_early
 from .resources import resources_of
 from .sdk import sdk_objects
 
@@ -46,6 +46,7 @@ class SageMakerPlanner(TrainingPlanner):
     )
     script_mode_options = MappingProxyType({"mode": "script"})
     candidate_resources = staticmethod(candidate_resources)
+    accepts, surely_stops_early = staticmethod(accepts), staticmethod(surely_stops_early)
 
     def __init__(self, spec: Spec, training: TrainParams, account: Account) -> None:
         given, most = spec.cluster, max(spec.instance_counts)
@@ -108,6 +109,8 @@ class SageMakerPlanner(TrainingPlanner):
 
     def fit(self, dataset: Dataset, training: TrainParams) -> None:
         self._set_mode(training, dataset)
+        if dataset.storage.served_by_prefix:  # a copy of it belongs in the same bucket
+            self.to = self.to or dataset.root
         self.cluster = self.cluster.model_copy(update={"mode": self._choice.mode})
         self.needs_script_mode = self._choice.mode == "script" and bool(self._choice.reason)
         self.may_use_script_mode = self._choice.either_would_do
@@ -130,7 +133,7 @@ class SageMakerPlanner(TrainingPlanner):
 
     def accept(self, dataset: Dataset) -> Dataset:
         on_s3 = dataset.storage.served_by_prefix
-        root = self.to or (on_s3 and dataset.root) or self._defaults.root()
+        root = self.to or self._defaults.root()
         self._root = S3Prefix(root, self._account, self.cluster.kms_key)
         self.to = self._root.location
         location = dataset.location if on_s3 else self._root.uri(f"datasets/{dataset.id}")
