@@ -7,11 +7,12 @@ from ..backends import backend_of, candidate_resources
 from ..backends.executors import open_executor
 from ..common import text
 from ..common.aws import Account
-from ..common.errors import Refused
+from ..common.errors import Refused, refuse
 from ..config.spec import ClusterSpec, DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, shard_command
 from ..jobs.estimates.workload import Resources, Workload
+from ..jobs.training import refit
 from ..jobs.training.constraints import with_monotone_keys
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.parent import Parent
@@ -43,6 +44,8 @@ def advise(spec: Spec, store: RunStore) -> Advice:
     dataset = _obtain_locally(spec, params, parent, divisors, store)
     manifest = dataset.manifest
     params = fit_params(params, manifest)
+    if params.refit:
+        refuse(list(refit.data_problems(params.decision, manifest)))
     offered = {
         strategy: _candidates(*with_strategy(strategy, spec, params), counts, dataset)
         for strategy, counts in strategies(spec, params, manifest).items()
@@ -152,6 +155,8 @@ def _notices(cluster: ClusterSpec, params: TrainParams, resources: Resources) ->
         yield f"Links are taken to carry {resources.gbit:g} Gbit/s; --bandwidth gives their speed."
     if params.early_stopping_rounds:
         yield f"Times are for all {params.rounds} rounds. Early stopping may end sooner."
+    if params.refit:
+        yield "Times, memory and costs cover the refit on all rows."
     if resources.is_here and not resources.gbit:
         yield "These instances share this machine. --backend sagemaker prices AWS's instead."
 

@@ -115,7 +115,11 @@ def _finished_runs(store: RunStore) -> Iterator[tuple[RunRecord, dict[str, float
             run = Run(files)
             record, status = run.record, run.stored_status()
             if status and status.state == "completed" and not (status.resumed or record.study):
-                work = record.workload.model_copy(update={"rounds": status.rounds})
+                done = {
+                    "rounds": status.rounds,
+                    "refit_rounds": status.refit.rounds if status.refit else 0,
+                }
+                work = record.workload.model_copy(update=done)
                 expected = {PHASES[0]: Estimate.within(record.resources.startup_seconds, 1)}
                 if probe := stored_probe(work):
                     expected = _uncalibrated(work, probe, record.resources)

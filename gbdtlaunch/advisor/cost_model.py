@@ -5,7 +5,7 @@ strategies share: the growth of trees with the rows, the speed of the cores, and
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 
 from ..jobs.estimates.workload import Resources, Workload
@@ -44,6 +44,18 @@ class Forecast:
 
 
 def forecast(work: Workload, probe: Probe, resources: Resources) -> Forecast:
+    """A run counts all of a refit as training time, including that of loading its rows."""
+    first, *later = (_of_stage(stage, probe, resources) for stage in work.stages)
+    return replace(
+        first,
+        compute=first.compute + sum(each.load + each.compute for each in later),
+        exchange=first.exchange + sum(each.exchange for each in later),
+        sent_bytes=first.sent_bytes + sum(each.sent_bytes for each in later),
+        histograms=max(each.histograms for each in (first, *later)),
+    )
+
+
+def _of_stage(work: Workload, probe: Probe, resources: Resources) -> Forecast:
     instances = resources.instances
     histograms, most = _histograms(work, probe, instances)
     strategy, costs = strategy_of(work), RoundCosts(*_round_costs(probe), histograms)
@@ -82,7 +94,7 @@ def _checkpointed_models(seconds: float, rounds: int) -> float:
     total, now = 0.0, max(Job.checkpoint_seconds, seconds / rounds)
     while now <= seconds:
         total += now / seconds
-        backoff = max(1, min(now / 40, 30))  # as training/worker.py spaces its checkpoints
+        backoff = max(1, min(now / 40, 30))  # as training/rounds.py spaces its checkpoints
         now += max(Job.checkpoint_seconds * backoff, seconds / rounds)
     return total
 

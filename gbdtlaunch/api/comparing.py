@@ -69,12 +69,16 @@ class Difference:
                 "Compare the models with `gbdtlaunch evaluate A DATA --against B`."
             )
         scores = [key for key in self.results if _channels_of(key)]
-        early = [key for key in scores if any(_is_before_calibration(each, key) for each in pair)]
-        if early:
-            self.notices.append(
-                f"From before calibration, and so not the models' own: {text.listed(early)}. "
-                "Compare the models with `gbdtlaunch evaluate A DATA --against B`."
-            )
+        before = {
+            "calibration": [k for k in scores if any(_is_before_calibration(e, k) for e in pair)],
+            "the refit": scores if any(map(_is_refitted, pair)) else [],
+        }
+        self.notices += [
+            f"From before {step}, and so not the models' own: {text.listed(early)}. "
+            "Compare the models with `gbdtlaunch evaluate A DATA --against B`."
+            for step, early in before.items()
+            if early
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch diff --json` prints."""
@@ -138,6 +142,8 @@ def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
         key: fields[key]
         for key in ("state", "rounds", "best_round", "metrics", "seconds", "cost_usd")
     }
+    if refit := status.refit:
+        results["refit"] = {"rows": refit.rows, "rounds": refit.rounds}
     for figure in ("peak_memory_bytes", "sent_bytes"):
         results[figure] = status.worst(figure)
     return dict(flattened(results))
@@ -154,9 +160,15 @@ def _is_before_calibration(found: Run | Study | Search | Path, key: str) -> bool
     if isinstance(found, Path):
         return False
     if isinstance(found, Study):
-        return any(point.scoring.caveat for point in found.points())
+        return any(p.scoring.caveat and not p.scoring.is_refitted for p in found.points())
     decision = (found.run if isinstance(found, Search) else found).status().decision
     return bool(decision and decision.calibration) and changes_with_calibration(key)
+
+
+def _is_refitted(found: Run | Study | Search | Path) -> bool:
+    if isinstance(found, Study):
+        return any(point.scoring.is_refitted for point in found.points())
+    return "refit.rounds" in _results(found)
 
 
 def _have_same_rows(pair: Sequence[Run | Study | Search | Path], channel: Channel) -> bool:

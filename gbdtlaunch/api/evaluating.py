@@ -127,5 +127,5 @@ def _entrant(model: Run | str | os.PathLike[str], store: RunStore, account: Acco
     predictor = open_model(path, store=store)
     name = model if isinstance(model, str) else predictor.about.run
     template = read_template(path, name, store)
-    training_rows = TrainingRows.of(predictor.about, template, store, account)
+    training_rows = TrainingRows.of(predictor, template, store, account)
     return Entrant(name, Results.of(predictor), training_rows)

@@ -77,7 +77,8 @@ class Overview:
         document, training = job.document, ["", ""]
         if job.loss:
             score = f"{job.loss} {text.score(document.get('metrics', {}).get(job.loss))}"
-            score += caveat(job.loss, bool((document.get("decision") or {}).get("calibration")))
+            is_calibrated = bool((document.get("decision") or {}).get("calibration"))
+            score += caveat(job.loss, is_calibrated, bool(document.get("refit")))
             training = [str(job.factor), score if document["state"] else text.UNKNOWN]
         seconds, cost = document.get("seconds", {}).get("total"), document.get("cost_usd")
         name, state = document.get("name") or "", document["state"] or "unknown"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..common.text import size
+from ..common.text import count, size
 from ..runtime.job import Job
 from ..runtime.model_file.decision import Decision
 from ..runtime.run_directory import OUTCOME, Event, Outcome, Report, RunDirectory
@@ -59,6 +59,19 @@ class WorkerUse:
 
 
 @dataclass(frozen=True)
+class RefitStatus:
+    """The second training of `--refit`. The rest of a Status is of the first."""
+
+    rows: int
+    rounds: int
+    rounds_done: int
+
+    def __str__(self) -> str:
+        done = "" if self.rounds_done == self.rounds else f"{self.rounds_done:,} of "
+        return f"{done}{count(self.rounds, 'round')} on all {count(self.rows, 'row')}"
+
+
+@dataclass(frozen=True)
 class Status:
     """The status of a training. A value that is unknown is None, never 0."""
 
@@ -81,6 +94,7 @@ class Status:
     notices: list[str] = field(default_factory=list)
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they ended
     decision: Decision | None = None  # with --threshold or --calibrate, once it has completed
+    refit: RefitStatus | None = None  # once it has begun
 
     def worst(self, figure: Literal["peak_memory_bytes", "sent_bytes"]) -> int | None:
         """The highest value among the workers that have reported one."""
@@ -125,6 +139,7 @@ def status_from_reports(
         experts=experts,
         trials=leader.trials,
         decision=decision_of(reports) if state == "completed" else None,
+        refit=refit_of(reports, record),
         notices=restart_notices(restarts)
         + list(expert_notices(experts))
         + [
@@ -141,6 +156,12 @@ def status_from_reports(
 def decision_of(reports: Sequence[Report | None]) -> Decision | None:
     leader = reports[0] if reports else None
     return Decision.from_dict(leader.decision) if leader and leader.decision else None
+
+
+def refit_of(reports: Sequence[Report | None], record: RunRecord) -> RefitStatus | None:
+    """After cross-validation, the training on all rows is the run's only one."""
+    leader = reports[0] if reports and not record.fold_ids else None
+    return RefitStatus(**leader.refit) if leader and leader.refit else None
 
 
 def read_outcome(files: RunFiles) -> Outcome | None:
@@ -175,14 +196,12 @@ def reason_of(outcome: Outcome, record: RunRecord, reports: Sequence[Report | No
         return f"{outcome.reason}. {remedy} --external-memory needs less."
     instances = record.cluster.instances
     needs = {
-        count: peak_memory(
-            record.workload, record.resources.model_copy(update={"instances": count})
-        ).value
-        for count in record.instance_counts
+        n: peak_memory(record.workload, record.resources.model_copy(update={"instances": n})).value
+        for n in record.instance_counts
     }
     if needs.get(instances, 0) <= room:  # other processes used the rest of the memory
         room = min(room, max((r.peak_memory_bytes or 0 for r in reports if r), default=room))
-    fitting = [count for count, need in needs.items() if count > instances and need <= room]
+    fitting = [n for n, need in needs.items() if n > instances and need <= room]
     advice = (
         f"No count that divides the shards is estimated to fit in {size(room)} each; shard finer"
     )

@@ -15,6 +15,7 @@ from ..runtime.model_file import stored_answers
 from ..runtime.model_file.categories import forest_of
 from ..runtime.model_file.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
 from ..runtime.profile.stored import ATTRIBUTE as PROFILE_ATTRIBUTE
+from ..runtime.refit import ATTRIBUTE as REFIT_ATTRIBUTE
 from ..runtime.run_directory import MODEL, PARENT
 from ..runtime.util import ubjson
 from ..store.run_store import RunStore
@@ -57,7 +58,8 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
     intercepts = set(learner["learner_model_param"]["base_score"].strip("[]").split(","))
     booster.set_attr(**{stored_answers.ATTRIBUTE: stored_answers.answers_of(booster)})
     content = bytes(booster.save_raw("ubj"))
-    sketches = about.training_rows or []
+    refitted_rows = booster.attr(REFIT_ATTRIBUTE)
+    sketches = [*(about.training_rows or []), *filter(None, [refitted_rows])]
     rules = DecisionOptions.that_gave(read_decision(booster, str(path)))
     return Parent(
         record,
@@ -70,6 +72,7 @@ def read_parent(path: Path, place: str, store: RunStore) -> Parent:
         profile,
         rules,
         booster.attr(LOSS_ATTRIBUTE),
+        is_refitted=bool(refitted_rows),
     )
 
 

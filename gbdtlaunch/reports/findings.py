@@ -13,6 +13,7 @@ from ..jobs.record import RunRecord
 from ..models.loading import open_model
 from ..models.predicting.predictor import Predictor
 from ..runs.run import Run, find_model
+from ..runtime.run_directory import BEFORE_REFIT
 from ..store import workspace
 from ..store.layout import CONFIG
 from .evaluation import Evaluation, evaluate
@@ -43,8 +44,12 @@ class Findings:
             self.dataset = _dataset_of(run.record)
         if self.predictor and self.dataset and self.dataset.manifest.validation:
             with self._or_notice("validation plots"):
-                self.rows = score_validation(self.dataset, self.predictor)
-                self.evaluation = evaluate(self.rows, self.predictor)
+                validated = self.predictor
+                if self.status.refit:  # the run's own model has trained on those rows
+                    before = run.files.local_file(BEFORE_REFIT)
+                    validated = open_model(before, store=run.files.store)
+                self.rows = score_validation(self.dataset, validated)
+                self.evaluation = evaluate(self.rows, validated)
         self.importance = self.predictor.importance() if self.predictor else []
         self.curves = learning_curves(self.status.history, self.status.best_round)
 

@@ -54,7 +54,7 @@ def learning_curves(
                 values = np.array(scores, float)
                 axes.plot(rounds, values, color=colour, marker=marker, ms=3, label=channel)
         if best_round:
-            axes.axvline(best_round, label=f"kept: round {best_round}", **_GUIDE)
+            axes.axvline(best_round, label=f"best: round {best_round}", **_GUIDE)
         axes.xaxis.set_major_locator(_whole_numbers())
         axes.legend(frameon=False, fontsize=9)
         plots[f"curve_{metric}"] = plot

@@ -62,7 +62,8 @@ def _plotted_rows(found: Findings) -> str:
     weight = found.schema.weight
     weighted = "" if weight is None else f", weighted by {weight!r}"
     chosen = " The search chose the model by them, so they flatter it." if search else ""
-    return f"The validation plots and tables are of {some} {rows}{weighted}.{chosen}"
+    early = ", from before the refit that trained on them" if found.status.refit else ""
+    return f"The validation plots and tables are of {some} {rows}{weighted}{early}.{chosen}"
 
 
 def _importance(page: Page, found: Findings) -> None:
@@ -80,7 +81,7 @@ def _importance(page: Page, found: Findings) -> None:
 
 def _tables(page: Page, found: Findings) -> None:
     if scores := found.evaluation.scores:
-        page.heading("Validation scores")
+        page.heading("Validation scores" + (", before the refit" if found.status.refit else ""))
         page.facts({name: text.score(value) for name, value in scores.items()})
     for title, (heading, *rows) in found.evaluation.tables.items():
         page.heading(title)

@@ -27,6 +27,8 @@ def headline(found: Findings) -> str:
     score = f"{loss.replace('-', ' ', 1)} {text.score(status.metrics[loss])}"
     if found.predictor and found.predictor.decision.calibration:
         score += " before calibration"
+    if status.refit:
+        score += " before the refit"
     return f"{found.schema.label}: {score}" if found.schema else score.capitalize()
 
 
@@ -74,6 +76,9 @@ def _origin(found: Findings) -> str:
     # With folds, the workload counts a row once for each fold that trains on it.
     rows = "all the rows" if record.fold_ids else text.count(record.workload.rows, "row")
     trained = f"trained on {rows}"
+    if refit := status.refit:
+        rounds = text.count(refit.rounds, "round")
+        trained = f"refitted on all {text.count(refit.rows, 'row')}"
     time = text.seconds(status.seconds.total)
     if record.study:
         return f"{kind} of {rounds}, {trained} with the best parameters of {record.study}."

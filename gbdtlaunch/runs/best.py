@@ -26,7 +26,7 @@ def save_best_config(files: RunFiles, status: Status) -> None:
     instances = spec.cluster.instances if is_distributed(spec.cluster) else 1
     recipe = spec.provenance.recipe
     changes = {
-        "model": {"params": params, "rounds": best.rounds},
+        "model": {"params": params, "rounds": status.refit.rounds if status.refit else best.rounds},
         "cluster": {"instances": instances, "distribution": "sharded"},
         "provenance": {
             "instances": [instances],

@@ -48,6 +48,7 @@ from ..store.run_store import RunFiles, RunStore
 from ..store.s3 import S3Prefix, is_s3
 from .job_plan import JobPlan
 from .lineage import own_copy_of_parent
+from .refit import refit_attributes, refit_facts
 from .resolved import ResolvedConfig, resolve_config
 from .run import Run
 from .tracking import track
@@ -80,7 +81,8 @@ class Plan(JobPlan[Run]):
             training,
             inexact,
             feature_names=metadata.feature_names(manifest),
-            model_attributes=metadata.attributes(manifest, run_id, training, bool(search)),
+            model_attributes=metadata.attributes(manifest, run_id, training, bool(search))
+            | refit_attributes(training, config.dataset),
             launch=launch,
             category_names=category_names(manifest.encoding),
             search=search,
@@ -232,6 +234,7 @@ class Plan(JobPlan[Run]):
             "dataset": self.record.dataset,
             "parent": self.record.parent and self.record.parent.model_dump(),
             "mode": self.record.cluster.mode,
+            "refit": self.config.training.refit,
             "request": self.request,
             "max_cost_usd": self.max_cost_usd,
             "peak_memory_bytes": self.peak_memory_bytes,
@@ -256,6 +259,7 @@ class Plan(JobPlan[Run]):
             "Memory": f"{self._memory.shown(text.size)} on each, estimated",
             **({"Adds to": str(self.record.parent)} if self.record.parent else {}),
             "Rounds": str(self.record.rounds),
+            **refit_facts(self.config.training, self.dataset.manifest),
             "Params": json.dumps(self.params),
             **self.record.function_facts(),
             **self._constraints.facts(),

@@ -1,13 +1,18 @@
 """Settles `--refit`, or its default, once the Dataset and the backend's mode are known."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..backends import capabilities
+from ..common.aws import aws_errors_as_refused
 from ..common.errors import refuse
+from ..common.text import count, listed
 from ..config.spec import ClusterSpec
+from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import Manifest
 from ..jobs.training import refit
 from ..jobs.training.params import TrainParams
+from ..runtime.refit import ATTRIBUTE, growth
 
 
 def with_refit(
@@ -27,7 +32,38 @@ def with_refit(
         if why := _why_skipped(training, manifest, cluster):
             return training, [f"The model is not refitted on the validation rows, as {why}."]
         training = replace(training, refit=True)
-    return training, []
+    return training, list(_unlearned(manifest)) if training.refit else []
+
+
+def refit_facts(training: TrainParams, manifest: Manifest) -> dict[str, str]:
+    if not training.refit:
+        return {}
+    trained, rows = (sum(s.rows for s in each) for each in (manifest.train, manifest.shards))
+    rounds = count(training.rounds, "round")
+    if training.early_stopping_rounds:
+        rounds = f"{growth(trained, rows):.3g} x the best round, and at most {rounds}"
+    return {"Refit": f"then on all {count(rows, 'row')}, for {rounds}"}
+
+
+def refit_attributes(training: TrainParams, dataset: Dataset) -> dict[str, str]:
+    """What tells `evaluate` and `--from` that the model has trained on the validation rows."""
+    if not training.refit:
+        return {}
+    from ..data.datasets.lineage.sketching import sketch_validation  # loads Arrow
+
+    with aws_errors_as_refused():
+        return {ATTRIBUTE: sketch_validation(dataset).pack()}
+
+
+def _unlearned(manifest: Manifest) -> Iterator[str]:
+    """What a training on the whole table would learn, and a refit on the shards cannot."""
+    if manifest.hold_out and (rows := manifest.hold_out.gap_rows):
+        yield f"The refit leaves out the {count(rows, 'row')} in the gap, which no shard holds."
+    if ids := [each.name for each in manifest.encoding.inputs if each.is_id]:
+        yield (
+            f"The refit keeps the encoding of {listed(ids)} that the training rows gave, so an id "
+            "that only validation rows have stays unseen."
+        )
 
 
 def _why_skipped(training: TrainParams, manifest: Manifest, cluster: ClusterSpec) -> str | None:

@@ -75,7 +75,10 @@ class Run(Job[Status]):
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        """The scores of the latest round, or of the best one after early stopping."""
+        """The scores of the latest round, or of the best one after early stopping.
+
+        They are from before any refit.
+        """
         return self.status().metrics
 
     @property
@@ -188,6 +191,7 @@ class Run(Job[Status]):
         current = "" if status.state in ENDED else f": {activity(status, record)}"
         resumed = ", resumed" if status.resumed else ""
         is_calibrated = bool(status.decision and status.decision.calibration)
+        best = "the best was" if status.refit else "the model is cut to"
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
@@ -198,10 +202,11 @@ class Run(Job[Status]):
             "Instances": record.instances_in_words,
             "Adds to": record.parent and str(record.parent),
             "Rounds": f"{status.rounds} of {record.rounds}"
-            + (f"; the model is cut to round {status.best_round}" if status.best_round else ""),
+            + (f"; {best} round {status.best_round}" if status.best_round else ""),
+            "Refit": status.refit and f"{status.refit}, with the validation rows",
             **record.function_facts(),
             "Metrics": ", ".join(
-                f"{name} {text.score(value)}{caveat(name, is_calibrated)}"
+                f"{name} {text.score(value)}{caveat(name, is_calibrated, bool(status.refit))}"
                 for name, value in status.metrics.items()
             ),
             **(status.decision.facts() if status.decision else {}),
@@ -255,6 +260,8 @@ def _whole(path: Path, store: RunStore) -> Path:
 def activity(status: Status, record: RunRecord) -> str:
     if status.state == "stopping":
         return "stopping"
+    if status.refit:
+        return f"refit round {status.refit.rounds_done} of {status.refit.rounds}"
     if status.trials:
         return f"{len(status.trials)} of {text.count(record.trials or 0, 'trial')}"
     if status.rounds:

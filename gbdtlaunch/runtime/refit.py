@@ -4,26 +4,27 @@ from dataclasses import replace
 
 from .job import Channel, Job
 
+# Marks a refitted model. It holds the packed sketch of the validation rows that it trained on.
+ATTRIBUTE = "gbdtlaunch_refit"
+
 # A validation table may be far larger than the training rows, and rounds grow slower than rows.
 _MOST_GROWTH = 2.0
 
 
-def scaled_rounds(best_round: int, training_rows: int, all_rows: int, limit: int) -> int:
-    """More rows bear more rounds before they overfit. `limit` is the user's --rounds."""
-    growth = min(all_rows / training_rows, _MOST_GROWTH)
-    return min(round(best_round * growth), limit)
+def growth(training_rows: int, all_rows: int) -> float:
+    """The refit's rounds over the best round: more rows bear more rounds before they overfit."""
+    return min(all_rows / training_rows, _MOST_GROWTH)
 
 
 def refit_job(job: Job, best_round: int | None) -> Job:
     """The job that trains on the training and validation rows, with no rows left to score.
 
-    `best_round` is the round that early stopping chose. Without one the job's rounds stay.
+    `best_round` is the round that early stopping chose. The job's rounds remain the limit.
     """
     train = _joined(job.train, job.validation) if job.validation else job.train
-    rounds = best_round and scaled_rounds(best_round, job.train.rows, train.rows, job.rounds)
-    return replace(
-        job, train=train, validation=None, rounds=rounds or job.rounds, early_stopping_rounds=None
-    )
+    scaled = round(best_round * growth(job.train.rows, train.rows)) if best_round else job.rounds
+    rounds = min(scaled, job.rounds)
+    return replace(job, train=train, validation=None, rounds=rounds, early_stopping_rounds=None)
 
 
 def _joined(train: Channel, validation: Channel) -> Channel:

@@ -18,11 +18,14 @@ SAMPLE = "sample.npz"  # the rows that the model's profile is made from
 STOP, OUTCOME, RESTARTS, CHECKPOINT = "stop", "outcome.json", "restarts.json", "checkpoint.zip"
 WORKER_OUTPUTS = (BEFORE_REFIT, MODEL, CHECKPOINT)  # rank 0 writes these
 TRIAL_PREFIX = "trial "  # starts the log line of a trial that has ended
+REFIT_PREFIX = "refit round "  # starts the log line of each round of a refit
 _ID_TABLES_ATTRIBUTE = "gbdtlaunch_ids"  # also in `models.description`, which is not shipped
 
 T = TypeVar("T")
 
-Event = Literal["started", "ready", "joined", "loaded", "trained", "finished", "failed"]
+Event = Literal[
+    "started", "ready", "joined", "loaded", "refitting", "trained", "finished", "failed"
+]
 
 
 @dataclass
@@ -98,13 +101,14 @@ class RunDirectory:
         write_atomically(self.checkpoint, content, durable=True)
 
     def attach_id_tables(self) -> None:
-        """Add the run's id tables to its finished model. They are too large for job.json."""
+        """Add the run's id tables to its finished models. They are too large for job.json."""
         if self.id_tables.exists():
             from .util import ubjson  # loads numpy
 
-            model = ubjson.loads(self.model.read_bytes())
-            model["learner"]["attributes"][_ID_TABLES_ATTRIBUTE] = self.id_tables.read_text()
-            write_atomically(self.model, ubjson.dumps(model), durable=True)
+            for path in filter(Path.exists, (self.before_refit, self.model)):
+                model = ubjson.loads(path.read_bytes())
+                model["learner"]["attributes"][_ID_TABLES_ATTRIBUTE] = self.id_tables.read_text()
+                write_atomically(path, ubjson.dumps(model), durable=True)
 
     def read_restarts(self) -> list[str]:
         """Why each earlier attempt ended."""

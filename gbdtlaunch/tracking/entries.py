@@ -77,6 +77,7 @@ def run_entry(run: Run, status: Status) -> Entry:
     model = stored_config(run.files).get("model", {})
     hyperparameters = model.pop("params", {})
     sizes = {"rows", "validation_rows", "features"}
+    early = "the refit" if status.refit else "calibration" if model.get("calibrate") else None
     history = [
         Metric(mlflow_name(name), number, value)
         for name, values in status.history.items()
@@ -98,7 +99,7 @@ def run_entry(run: Run, status: Status) -> Entry:
             name=record.name,
             reason=status.reason or "",  # empty, to replace that of a launch that failed
             parent=record.parent and str(record.parent),
-            metrics="before calibration" if model.get("calibrate") else None,
+            metrics=early and f"before {early}",
         ),
         dataset=DatasetUse(
             record.dataset_id, record.dataset, record.workload.model_dump(include=sizes)
@@ -208,6 +209,8 @@ def _totals(status: Status, launch: int) -> list[Metric]:
     if status.best_round:  # MLflow's tables show a curve's last value, and the model is cut earlier
         totals["best_round"] = status.best_round
         totals |= {f"best-{name}": value for name, value in status.metrics.items()}
+    if status.refit:
+        totals |= {"refit_rows": status.refit.rows, "refit_rounds": status.refit.rounds}
     return _metrics(totals, launch)
 
 

@@ -130,6 +130,7 @@ class DatasetBuilder:
         notices = self._late_notices(written, label, {"train": train, "validation": validation})
         sample = partial(sampled_facts, written, format=self._format, schema=self._schema)
         [sampled] = executor.map(sample, [train], "Sampling shards")
+        held_out = self._encodings.validation_rows
         return Manifest(
             id=self.id,
             task=self._target.task,
@@ -150,6 +151,7 @@ class DatasetBuilder:
             id_tables=self._write_id_tables(stage),
             sample=self._write_sample(stage),
             training_rows=self._sketch(),
+            validation_rows=held_out.pack() if held_out and held_out.rows else None,
         )
 
     def _sketch(self) -> str | None:

@@ -133,6 +133,7 @@ class Manifest(Record):
     sample: SampleFile | None = None
     # A packed `RowSketch`. None if these rows fitted target encodings, whose tables then have it.
     training_rows: str | None = None
+    validation_rows: str | None = None  # likewise, only if target encodings hide their ids
 
     @property
     def features(self) -> list[str]:

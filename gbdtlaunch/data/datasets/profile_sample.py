@@ -84,8 +84,8 @@ def assemble_sample(
 ) -> Sample:
     schema, batches = sampler.schema, sorted(batches, key=lambda each: each.side)
     rows = format.parse(b"".join(each.data for each in batches))
-    split_keys = np.concatenate([each.split_keys for each in batches if each.side == TRAIN])
-    trained, inputs = len(split_keys), []
+    split_keys = np.concatenate([each.split_keys for each in batches])
+    trained, inputs = sum(len(each.split_keys) for each in batches if each.side == TRAIN), []
     for column in schema.inputs:
         first, unseen, missing = schema.positions[column.name].start, 0.0, 0.0
         if column.is_id:
@@ -106,7 +106,7 @@ def assemble_sample(
     # The size of the average row's group.
     group_size = 1.0 if group_rows is None else float((group_rows**2).sum() / group_rows.sum())
     dates = [schema.positions[each.name] for each in schema.inputs if each.kind == "date"]
-    times, times_are_days = _times(rows, inputs, split_key, split_keys)
+    times, times_are_days = _times(rows, trained, inputs, split_key, split_keys)
     if times is None:  # so no periods show which columns follow time
         inputs = [replace(e, kind="date") if _is_of_one_date(e, schema) else e for e in inputs]
     return Sample(
@@ -120,6 +120,7 @@ def assemble_sample(
         rows.offset,
         times,
         times_are_days,
+        validation_rows=sum(sampler.rows[VALIDATION:]),
     )
 
 
@@ -152,9 +153,9 @@ def _is_unseen_id(
 
 
 def _times(
-    rows: Rows, inputs: Sequence[Input], split_key: SplitKey | None, split_keys: Keys
+    rows: Rows, trained: int, inputs: Sequence[Input], split_key: SplitKey | None, split_keys: Keys
 ) -> tuple[NDArray[np.float64] | None, bool]:
-    """The training rows' times, and whether those are in days.
+    """The rows' times, and whether those are in days.
 
     They are those of --split-by, of a feature that runs with the table's order, or of a date.
     """
@@ -162,8 +163,8 @@ def _times(
         return split_key.values(split_keys), split_key.column.kind == "date"
     scalars = [each for each in inputs if each.kind == "date"]
     scalars += [each for each in inputs if each.kind == "number" and each.size is None]
-    columns = feature_columns(rows.features[: len(split_keys)], [each.first for each in scalars])
-    found = next((n for n, values in enumerate(columns) if is_clock(values)), None)
+    columns = feature_columns(rows.features, [each.first for each in scalars])
+    found = next((n for n, values in enumerate(columns) if is_clock(values[:trained])), None)
     if found is None and not (scalars and scalars[0].kind == "date"):
         return None, False
     return columns[found or 0].astype(np.float64), scalars[found or 0].kind == "date"

@@ -19,6 +19,7 @@ _SMALL_TREE = 16  # histograms; almost any data grows this many
 _BATCH_NODES = 256  # the most that XGBoost splits at once
 _SMOOTHING = 0.55  # fitted to trees of depth 10 to 24
 _NODE_BYTES = 150  # in the model, and in the copies that saving it makes
+_SAVED_SHARE = 0.5  # of that, for a finished model and its checkpoint: 34 bytes a node each
 _PATIENCES = 20  # the length of a run that stops early, in `early_stopping_rounds`; assumed
 _LIBRARIES, _BUILTIN_LIBRARIES = 96 * _MIB, 290 * _MIB
 _PLAIN_CELL_BYTES, _PAGED_CELLS = 15, 10e6
@@ -36,6 +37,17 @@ def peak_memory(
     libraries: float = _LIBRARIES,
 ) -> Estimate:
     """Estimate a worker's peak. A probe may give measured `histograms` and `libraries` bytes."""
+    # A refit frees the first stage's matrices, and keeps its model.
+    peaks = (
+        _stage_peak(each, resources, histograms, libraries, models)
+        for models, each in enumerate(work.stages, 1)
+    )
+    return max(peaks, key=lambda peak: peak.value)
+
+
+def _stage_peak(
+    work: Workload, resources: Resources, histograms: float | None, libraries: float, models: int
+) -> Estimate:
     if histograms is None:
         likely = likely_histograms(work, resources)
         fewest, most = min(likely, _SMALL_TREE), min(work.most_histograms, 3 * likely)
@@ -46,7 +58,7 @@ def peak_memory(
     likely_rounds = min(work.rounds, _PATIENCES * patience)
 
     def peak(histograms: float, rounds: float) -> float:
-        model = _model_bytes(work, histograms, rounds)
+        model = _model_bytes(work, histograms, rounds) * (1 + (models - 1) * _SAVED_SHARE)
         if resources.is_builtin:
             return _builtin_bytes(work, resources, histograms) + model
         return libraries + _worker_bytes(work, resources, histograms) + model

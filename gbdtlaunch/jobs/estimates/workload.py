@@ -69,11 +69,21 @@ class Workload(Frozen):
     gate: Gate | None = None
     sparse: bool = False
     members: int = 1  # the models that are boosted side by side, to be averaged
+    refit_rounds: int = 0  # of a second training, on the validation rows too
 
     @model_validator(mode="before")
     @classmethod
     def _read_released(cls, stored: dict[str, Any]) -> dict[str, Any]:
         return with_distribution(stored)
+
+    @property
+    def stages(self) -> list["Workload"]:
+        """The trainings that follow each other in the job, each as a plain one."""
+        if not self.refit_rounds:
+            return [self]
+        first = self.model_copy(update={"refit_rounds": 0})
+        whole = {"rows": self.rows + self.validation_rows, "rounds": self.refit_rounds}
+        return [first, first.model_copy(update=whole | {"validation_rows": 0})]
 
     @property
     def row_cells(self) -> float:

@@ -52,6 +52,7 @@ class Parent:
     profile: str | None = field(default=None, repr=False)  # as its model stores it
     decision: DecisionOptions = field(default_factory=DecisionOptions)
     loss_function: str | None = None  # the name and checksum of its --objective-function
+    is_refitted: bool = False  # it also trained on its Dataset's validation rows
 
     def as_defaults(self, spec: Spec) -> Spec:
         """The spec, with the parent's hyperparameters and rules wherever it sets none."""

@@ -17,9 +17,6 @@ def option_problems(spec: Spec, decision: DecisionOptions) -> Iterator[Problem]:
             cause = "--folds requires the refit on all rows, as no fold's model has seen them all"
             yield Problem(cause, "--no-refit", "Leave it out, or use --validation, not --folds.")
     elif spec.model.refit:
-        if spec.sweep:
-            remedy = "Sweep with --no-refit, and then `replay` the best run with --refit."
-            yield Problem("a sweep does not support --refit", "--refit", remedy)
         if spec.model.experts:
             yield Problem("--experts does not support --refit", "--refit", _LEAVE_OUT)
         yield from _decision_problems(decision)

@@ -55,6 +55,7 @@ def workload_of(
         growth=_growth_of(training, outputs, _distinct_rows(rows, bins, missing > 0)),
         sparse=manifest.encoding.is_sparse,
         members=len(members),
+        refit_rounds=training.rounds if training.refit else 0,  # at most
         **training.strategy.model_options(),
     )
 

@@ -19,10 +19,12 @@ from ...data.preprocess.features import Features
 from ...data.preprocess.schema import Column, Schema
 from ...data.preprocess.template import Template
 from ...data.readers.batch import Batch
+from ...data.sources.files import Channel
+from ...runtime.refit import ATTRIBUTE as REFIT_ATTRIBUTE
 from ...runtime.util.hashing import hash64
 from ...store.run_store import RunStore
-from ..description import Description
 from ..evaluation.losses import Doubles
+from ..predicting.predictor import Predictor
 from .row_file import RowFile
 
 # A row's hashes, for a sketch without ids, for one with them, and for one with times as well.
@@ -67,17 +69,22 @@ class TrainingRows:
     store: RunStore
     account: Account
     is_recorded: bool  # False for a model of a release that kept no sketch of its training rows
+    refitted: RowSketch | None = None  # the validation rows, if it was refitted on them
 
     @classmethod
-    def of(cls, about: Description, template: Template, store: RunStore, account: Account) -> Self:
+    def of(cls, model: Predictor, template: Template, store: RunStore, account: Account) -> Self:
+        about, packed = model.about, model.booster.attr(REFIT_ATTRIBUTE)
         try:
+            refitted = RowSketch.unpack(packed) if packed else None
             sketches = list(map(RowSketch.unpack, about.training_rows or []))
         except ValueError:
             cause = "the file is damaged (its sketch of training rows cannot be read)"
             raise Refused(cause, template.place, RESTORE_IT) from None
         sketches += filter(None, [fitted_rows(template)])
         is_recorded = about.training_rows is not None
-        return cls(sketches, template.datasets, about.dataset, store, account, is_recorded)
+        return cls(
+            sketches, template.datasets, about.dataset, store, account, is_recorded, refitted
+        )
 
     @property
     def time_column(self) -> Column | None:
@@ -90,34 +97,44 @@ class TrainingRows:
         return not any(each.has_ids for each in self.sketches)
 
     def overlap_with(self, table: RowFile, has_times: bool) -> Overlap:
-        """Every sketch must be able to show an overlap, or one of them must have shown it."""
-        found = [_compared(each, table, has_times) for each in self.sketches]
-        if self.dataset_helps and self._needs_dataset(found, table):
-            for sketch in self._from_dataset(min(_AMPLE_MATCHES / table.rows, 1)):
+        found = self._in_channel("train", self.sketches, table, has_times)
+        if not self.refitted:
+            return found
+        more = self._in_channel("validation", [self.refitted], table, has_times)
+        return Overlap(min(found.share + more.share, 1.0), max(found.fewest, more.fewest))
+
+    def _in_channel(
+        self, channel: Channel, sketches: Sequence[RowSketch], table: RowFile, has_times: bool
+    ) -> Overlap:
+        """Every sketch must be able to show an overlap, or one of them must have shown it.
+
+        The last sketch is of the model's own Dataset, and the others are of its parents'.
+        """
+        found = [_compared(each, table, has_times) for each in sketches]
+        if self.dataset_helps and (not found or _is_coarse(sketches[-1], found[-1], table)):
+            for sketch in self._from_dataset(channel, min(_AMPLE_MATCHES / table.rows, 1)):
                 finer = _compared(sketch, table, has_times)
                 own = found.pop() if found else finer
                 found.append(Overlap(max(own.share, finer.share), min(own.fewest, finer.fewest)))
         fewest = max((each.fewest for each in found), default=math.inf)
         return Overlap(max((each.share for each in found), default=0.0), fewest)
 
-    def _needs_dataset(self, found: Sequence[Overlap], table: RowFile) -> bool:
-        """The last sketch is of the model's own Dataset, and the others are of its parents'."""
-        if not found or found[-1].fewest > table.rows:
-            return True
-        own = self.sketches[-1]
-        is_coarse = own.coverage < min(_AMPLE_MATCHES / table.rows, 1)
-        return is_coarse and own.table_rows <= _QUICKLY_READ_ROWS
-
-    def _from_dataset(self, share: float) -> Iterator[RowSketch]:
+    def _from_dataset(self, channel: Channel, share: float) -> Iterator[RowSketch]:
         for location in self._locations():
             with suppress(Error, OSError, ValueError):
-                yield sketch_dataset(Dataset.at(location, self.account), share)
+                yield sketch_dataset(Dataset.at(location, self.account), share, channel)
                 return
 
     def _locations(self) -> Iterator[str]:
         yield from self.datasets
         if shared := self.store.shared:
             yield f"{shared.location}/datasets/{self.dataset_id}"
+
+
+def _is_coarse(sketch: RowSketch, found: Overlap, table: RowFile) -> bool:
+    """Whether the sketch cannot check this table, or its Dataset would quickly give a finer one."""
+    is_sparse = sketch.coverage < min(_AMPLE_MATCHES / table.rows, 1)
+    return found.fewest > table.rows or (is_sparse and sketch.table_rows <= _QUICKLY_READ_ROWS)
 
 
 def _compared(training: RowSketch, table: RowFile, has_times: bool) -> Overlap:

@@ -27,8 +27,10 @@ def changes_with_calibration(metric: str) -> bool:
     return metric.partition("-")[2] not in ("auc", "aucpr")
 
 
-def caveat(metric: str, is_calibrated: bool) -> str:
+def caveat(metric: str, is_calibrated: bool, is_refitted: bool = False) -> str:
     """The words that must follow this metric's score wherever it is shown."""
+    if is_refitted:  # and so not calibrated
+        return " before the refit"
     return " before calibration" if is_calibrated and changes_with_calibration(metric) else ""
 
 

@@ -19,16 +19,23 @@ _YEAR = 366.0
 
 
 def histogram(
-    values: NDArray[Any], kind: str, periods: Periods | None, parents: Histogram | None = None
+    values: NDArray[Any],
+    kind: str,
+    periods: Periods | None,
+    parents: Histogram | None = None,
+    in_order: int | None = None,
 ) -> Histogram:
-    """`values` has NaN where they are missing. `parents` gives the usual shift, if it is given."""
+    """`values` has NaN where they are missing. `parents` gives the usual shift, if it is given.
+
+    With `in_order`, only so many of the first values are in the table's order.
+    """
     is_present = ~np.isnan(values)
     present = values[is_present].astype(np.float64)
     ascending = np.sort(present)
     if not len(present):
         return Histogram([0])
     bins = _by_category(present) if kind == "category" else Histogram([], _cuts(ascending))
-    usual, follows_time = 0.0, kind == "date" or (kind == "number" and is_clock(values))
+    usual, follows_time = 0.0, kind == "date" or (kind == "number" and is_clock(values[:in_order]))
     if parents:
         usual, follows_time = parents.usual, follows_time or parents.follows_time
     elif periods:

@@ -8,6 +8,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..objectives.outputs import class_probabilities
+from ..refit import ATTRIBUTE as REFIT_ATTRIBUTE
 from ..util import ubjson
 from .binning import DEVIATIONS, histogram
 from .periods import Periods
@@ -20,23 +21,35 @@ _FEWEST_HELD_OUT = 200
 _DENSE_CELLS = 2**22  # XGBoost makes a dense copy of the sparse rows that it predicts
 
 
-def with_profile(content: bytes | bytearray, sample_file: Path) -> bytes | bytearray:
+def with_profile(
+    content: bytes | bytearray, sample_file: Path, before_refit: bytes | bytearray | None = None
+) -> bytes | bytearray:
     """Add the profile to a model file, if the run has a sample. Nothing else in it changes."""
     if not sample_file.exists():
         return content
     model = xgboost.Booster({"nthread": 1}, [], bytearray(content))
-    profile = profile_of(model, Sample.unpack(sample_file.read_bytes()))
+    before = xgboost.Booster({"nthread": 1}, [], bytearray(before_refit)) if before_refit else None
+    profile = profile_of(model, Sample.unpack(sample_file.read_bytes()), before)
     document = ubjson.loads(content)
     document["learner"]["attributes"][ATTRIBUTE] = profile.to_json()
     return ubjson.dumps(document)
 
 
-def profile_of(model: xgboost.Booster, sample: Sample) -> Profile:
+def profile_of(
+    model: xgboost.Booster, sample: Sample, before_refit: xgboost.Booster | None = None
+) -> Profile:
     """A continued model is profiled on its new rows.
 
     If those are fewer than its parent's, or have no time, the parent knows better how days differ.
+    A refitted model is profiled on the validation rows too. What fresh rows' predictions look like
+    is then known only from the model before the refit.
     """
-    periods = Periods.of(sample.times, sample.times_are_days)
+    validated: xgboost.Booster | None = model
+    divided, in_order = sample, sample.trained
+    if model.attr(REFIT_ATTRIBUTE):
+        (sample, in_order), validated = sample.of_all_rows(), before_refit
+    times = None if sample.times is None else sample.times[: sample.trained]
+    periods = Periods.of(times, sample.times_are_days)
     timed_rows = sample.training_rows if periods else 0
     parent = Profile.from_json(sample.parent_profile) if sample.parent_profile else None
     if parent and parent.timed_rows <= timed_rows:
@@ -45,14 +58,18 @@ def profile_of(model: xgboost.Booster, sample: Sample) -> Profile:
     chosen = [(each, place) for each in sample.inputs for place in _positions(each, model)]
     columns = feature_columns(sample.features[: sample.trained], [place for _, place in chosen])
     features = [
-        _feature(column, position, values, periods, earlier.get(position))
+        _feature(column, position, values, periods, earlier.get(position), in_order)
         for (column, position), values in zip(chosen, columns, strict=True)
     ]
     timed = (each.position for each in features if each.values and each.values.follows_time)
     blanked = sorted({*sample.date_features, *timed})
+    trained = _predictions(model, sample, slice(sample.trained), blanked)
+    held_out = trained[:0]
+    if validated and divided.features.shape[0] > divided.trained:
+        held_out = _predictions(validated, divided, slice(divided.trained, None), blanked)
     outputs = [
-        _output(values, sample.trained, periods, parent.outputs[number] if parent else None)
-        for number, values in enumerate(_predictions(model, sample, blanked).T)
+        _output(*values, periods, parent.outputs[number] if parent else None)
+        for number, values in enumerate(zip(trained.T, held_out.T, strict=True))
     ]
     timed_rows = parent.timed_rows if parent else timed_rows
     return Profile(features, outputs, blanked, sample.training_rows, sample.group_size, timed_rows)
@@ -86,6 +103,7 @@ def _feature(
     values: NDArray[np.float32],
     periods: Periods | None,
     parents: FeatureProfile | None,
+    in_order: int,
 ) -> FeatureProfile:
     rows, is_missing = len(values), np.isnan(values)
     if column.kind == "id":
@@ -97,19 +115,25 @@ def _feature(
     elif periods and is_missing.any():
         usual += DEVIATIONS * periods.spread_of_shares(is_missing.astype(np.intp))
     missing = Share(round(float(is_missing.mean()), 6), rows, round(usual, 4))
-    found = histogram(values, column.kind, periods, parents.values if parents else None)
+    found = histogram(values, column.kind, periods, parents.values if parents else None, in_order)
     return FeatureProfile(column.name, position, missing, found)
 
 
-def _predictions(model: xgboost.Booster, sample: Sample, blanked: list[int]) -> NDArray[np.float32]:
-    rows, width = sample.features.shape
+def _predictions(
+    model: xgboost.Booster, sample: Sample, side: slice, blanked: list[int]
+) -> NDArray[np.float32]:
+    matrix, offsets = (
+        sample.features[side],
+        None if sample.offsets is None else sample.offsets[side],
+    )
+    rows, width = matrix.shape
     step, parts = max(1, _DENSE_CELLS // width), []
     for start in range(0, rows, step):
-        features = without_features(sample.features[start : start + step], blanked)
+        features = without_features(matrix[start : start + step], blanked)
         values = model.inplace_predict(
             features,
             predict_type="margin" if sample.has_classes else "value",
-            base_margin=None if sample.offsets is None else sample.offsets[start : start + step],
+            base_margin=None if offsets is None else offsets[start : start + step],
             validate_features=False,
         )
         values = np.asarray(values, np.float32).reshape(features.shape[0], -1)
@@ -118,9 +142,12 @@ def _predictions(model: xgboost.Booster, sample: Sample, blanked: list[int]) -> 
 
 
 def _output(
-    values: NDArray[np.float32], rows: int, periods: Periods | None, parents: OutputProfile | None
+    values: NDArray[np.float32],
+    held_out: NDArray[np.float32],
+    periods: Periods | None,
+    parents: OutputProfile | None,
 ) -> OutputProfile:
-    trained, held_out = values[:rows].astype(np.float64), values[rows:]
+    trained, rows = values.astype(np.float64), len(values)
     usual = DEVIATIONS * periods.spread_of_mean(trained) if periods else 0.0
     moments = map(float, (trained.mean(), trained.std(), trained.min(), trained.max()))
     centre, deviation, low, high = moments

@@ -5,7 +5,7 @@ The Dataset stores it, and a run keeps a copy until its model is whole. No model
 
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -40,9 +40,32 @@ class Sample:
     trained: int  # how many of the rows are training's. They come first, and in the table's order
     features: Any  # an array, or a CSR matrix
     offsets: NDArray[np.float32] | None
-    times: NDArray[np.float64] | None  # of the training rows, if the table has a time
+    times: NDArray[np.float64] | None  # of the rows, if the table has a time
     times_are_days: bool
     parent_profile: str | None = None  # of the model that a run continues
+    validation_rows: int = 0  # of the Dataset
+
+    def of_all_rows(self) -> "tuple[Sample, int]":
+        """An even sample of both sides as training rows, and how many of them were training's.
+
+        The sides were sampled at different rates, so the denser one is thinned.
+        """
+        held_out = self.features.shape[0] - self.trained
+        if not (self.validation_rows and held_out):
+            return self, self.trained
+        rate = min(self.trained / self.training_rows, held_out / self.validation_rows)
+        first = _evenly(self.trained, rate * self.training_rows)
+        rows = np.append(first, self.trained + _evenly(held_out, rate * self.validation_rows))
+        whole = replace(
+            self,
+            training_rows=self.training_rows + self.validation_rows,
+            validation_rows=0,
+            trained=len(rows),
+            features=self.features[rows],
+            offsets=None if self.offsets is None else self.offsets[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+        return whole, len(first)
 
     def pack(self) -> bytes:
         fields: dict[str, Any] = vars(self) | {"version": _VERSION}
@@ -67,6 +90,10 @@ class Sample:
                 fields["features"] = csr_matrix(tuple(stored[n] for n in _CSR_PARTS), tuple(shape))
         del fields["version"]
         return cls(**fields | {"inputs": [Input(**each) for each in fields["inputs"]]})
+
+
+def _evenly(rows: int, wanted: float) -> NDArray[np.intp]:
+    return np.linspace(0, rows - 1, max(1, round(wanted))).round().astype(np.intp)
 
 
 def feature_columns(matrix: Any, positions: list[int]) -> NDArray[np.float32]:

@@ -3,8 +3,10 @@
 from ..model_file.decision import Decision
 from ..model_file.stored_answers import with_answers
 from ..profile.fitting import with_profile
+from ..refit import ATTRIBUTE as REFIT_ATTRIBUTE
 from ..run_directory import RunDirectory
 from ..supervise.reporter import Reporter
+from ..util import ubjson
 from ..util.files import write_atomically
 from .deciding import with_decision
 
@@ -18,6 +20,9 @@ def deliver(
 ) -> None:
     """With a `refitted` model, `model` is kept beside it, for scoring the validation rows."""
     if refitted:
-        write_atomically(directory.before_refit, model, durable=True)
-    content = with_profile(with_decision(refitted or model, decision, reporter), directory.sample)
+        before = ubjson.loads(with_decision(model, decision, reporter))
+        before["learner"]["attributes"].pop(REFIT_ATTRIBUTE, None)
+        write_atomically(directory.before_refit, with_answers(ubjson.dumps(before)), durable=True)
+    decided = with_decision(refitted or model, decision, reporter)
+    content = with_profile(decided, directory.sample, model if refitted else None)
     write_atomically(directory.model, with_answers(content), durable=True)

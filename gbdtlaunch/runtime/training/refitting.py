@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..job import Job
 from ..refit import refit_job
-from ..run_directory import RunDirectory
+from ..run_directory import REFIT_PREFIX, RunDirectory
 from ..supervise.reporter import Reporter
 from . import checkpoint
 from .checkpoint import Checkpoint, Refit
@@ -39,11 +39,14 @@ def refit(
 
     def publish() -> None:
         with reporter.editing() as report:
-            report.refit = {"rows": job.train.rows, "rounds": job.rounds, "done": trainer.rounds}
+            size = {"rows": job.train.rows, "rounds": job.rounds}
+            report.refit = size | {"rounds_done": trainer.rounds}
 
-    print(f"refitting on {job.train.rows} rows for {job.rounds} rounds, from {trainer.rounds}")
     publish()
+    reporter.event("refitting")
+    if resumed:
+        print(f"going on from the checkpoint of refit round {trainer.rounds}")
     for _ in checkpointed_rounds(trainer, job, rank, save):
-        print(f"refit round {trainer.rounds}")
+        print(f"{REFIT_PREFIX}{trainer.rounds}")
         publish()
     return trainer

@@ -46,7 +46,11 @@ class Scoring:
     @property
     def caveat(self) -> str:
         """Words for a loss that is not that of the delivered model."""
-        return caveat(self.metric, bool(self.model.get("calibrate")))
+        return caveat(self.metric, bool(self.model.get("calibrate")), self.is_refitted)
+
+    @property
+    def is_refitted(self) -> bool:
+        return bool(self.model.get("refit"))
 
     @property
     def is_validated(self) -> bool:
@@ -72,7 +76,10 @@ def why_incomparable(scorings: Sequence[Scoring]) -> str | None:
     elif unequal:
         cause = f"what {first.metric} measures changes with {' and '.join(unequal)}"
         remedy = "Score their models on one table and one metric, with `gbdtlaunch predict`."
-    elif any(each.caveat for each in scorings):
+    elif len({each.is_refitted for each in scorings}) > 1:
+        cause = f"{first.metric} is measured before the refit, and so cannot show its effect"
+        remedy = "Compare the models on other rows, with `gbdtlaunch evaluate`."
+    elif not first.is_refitted and any(each.caveat for each in scorings):
         cause = f"{first.metric} is measured before calibration, which changes it"
         remedy = "Rank them by -p eval_metric=aucpr, or compare models with `gbdtlaunch evaluate`."
     else:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from ....common import machine
 from ....common.aws import Account
 from ....models.metadata import is_too_new
 from ....models.tarball import ARTIFACT, NoModel, read_member
-from ....runtime.run_directory import RunDirectory
+from ....runtime.refit import ATTRIBUTE as REFIT_ATTRIBUTE
+from ....runtime.run_directory import BEFORE_REFIT, RunDirectory
 from ....runtime.supervise.sagemaker import STATUS_FILE
 from ....runtime.util.files import write_atomically
 from ....store.s3 import S3Prefix
@@ -64,11 +66,21 @@ def fetch_model(
         write_atomically(folder / ARTIFACT, content)
         return FetchedModel(ARTIFACT, None, f"{misread}. The model is kept as it came.")
     directory = RunDirectory(folder)
+    if REFIT_ATTRIBUTE in context.model_attributes:
+        _fetch_before_refit(account, uri, directory)
     as_ubjson = content if content.startswith(b"{L") else bytes(model.save_raw("ubj"))
     write_atomically(
         directory.model, _with_metadata(as_ubjson, uri, directory, context, is_builtin)
     )
     return FetchedModel(directory.model.name, model.num_boosted_rounds())
+
+
+def _fetch_before_refit(account: Account, model_uri: str, directory: RunDirectory) -> None:
+    """Only the report and the profile use that model, and both can do without it."""
+    with suppress(NoModel):
+        content = _member(account, _output_uri(model_uri), BEFORE_REFIT, directory.folder)
+        write_atomically(directory.before_refit, content)
+        directory.attach_id_tables()
 
 
 def _with_metadata(
@@ -99,7 +111,8 @@ def _with_metadata(
         learner["attributes"][ID_TABLES_ATTRIBUTE] = directory.id_tables.read_text()
     schema = Description.of(learner["attributes"].get(ATTRIBUTE), uri).encoding
     add_categories(document, schema.category_counts, category_names(schema))
-    return bytes(with_profile(ubjson.dumps(document), directory.sample))
+    before = directory.before_refit.read_bytes() if directory.before_refit.exists() else None
+    return bytes(with_profile(ubjson.dumps(document), directory.sample, before))
 
 
 def corrected_copy(model: Path) -> Path:
@@ -118,11 +131,14 @@ def corrected_copy(model: Path) -> Path:
 
 def fetch_reports(account: Account, model_uri: str, folder: Path) -> Any:
     """The workers' reports that our supervisor left beside the model, or None."""
-    uri = f"{model_uri.rpartition('/')[0]}/output.tar.gz"
     try:
-        return json.loads(_member(account, uri, STATUS_FILE, folder))
+        return json.loads(_member(account, _output_uri(model_uri), STATUS_FILE, folder))
     except (NoModel, ValueError):
         return None
+
+
+def _output_uri(model_uri: str) -> str:
+    return f"{model_uri.rpartition('/')[0]}/output.tar.gz"
 
 
 def _member(account: Account, uri: str, member: str, folder: Path) -> bytes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....jobs.status import finite
-from ....runtime.run_directory import TRIAL_PREFIX, Outcome, Report
+from ....runtime.run_directory import REFIT_PREFIX, TRIAL_PREFIX, Outcome, Report
 from ....runtime.supervise.sagemaker import STATUS_PREFIX
 from .cloudwatch import Line
 from .failures import last_error
@@ -17,6 +17,7 @@ from .failures import last_error
 _TAB = r"(?:\t|#011)"
 _ROUND = re.compile(rf"\[(\d+)\]((?:{_TAB}(?:train|validation)-[\w@.-]+:[-+\w.]+)+)")
 _OUR_ROUND = re.compile(r"^round (\d+)((?: \S+=\S+)+)")
+_REFIT_ROUND = re.compile(rf"^{REFIT_PREFIX}(\d+)")
 _MATRIX = re.compile(r"Train matrix has (\d+) rows and (\d+) columns")
 _DROPPED = re.compile(r"not being used for distributed training|does not have (\w+ )?data")
 
@@ -52,6 +53,12 @@ class ParsedLogs:
             earlier = {} if self.outcome else self.trials
             self.trials = earlier | {trial["number"]: trial for trial in leader.trials}
 
+    def add_refit_round(self, number: int) -> None:
+        """The reports are printed only when a phase begins, and may arrive before or after this."""
+        leader = self.reports[0] if self.reports else None
+        if leader and leader.refit:
+            leader.refit["rounds_done"] = max(leader.refit["rounds_done"], number)
+
     @property
     def rounds(self) -> int:
         return max(map(len, self.history.values()), default=0)
@@ -69,6 +76,8 @@ def parse_logs(lines: Sequence[Line]) -> ParsedLogs:
             with suppress(ValueError):
                 trial = json.loads(text.removeprefix(TRIAL_PREFIX))
                 parsed.trials[trial["number"]] = trial
+        elif refit := _REFIT_ROUND.search(text):
+            parsed.add_refit_round(int(refit[1]))
         elif ours := _OUR_ROUND.search(text):
             _add_round(parsed, int(ours[1]) - 1, ours[2].replace("=", ":").split())
         elif scores := _ROUND.search(text):

@@ -181,6 +181,8 @@ class ResultCollector:
             return replace(status, artifact=fetched.name, notices=[*status.notices, fetched.notice])
         parent = self._record.parent
         rounds = (fetched.rounds or 0) - (parent.rounds if parent else 0)
+        if self._record.workload.refit_rounds:  # only the reports tell of the first training
+            return replace(status, model=fetched.name)
         status = replace(status, model=fetched.name, rounds=max(status.rounds, rounds))
         if rounds and self._record.context.get("watched"):
             return replace(status, best_round=rounds, metrics=metrics_at(status.history, rounds))

@@ -14,6 +14,7 @@ from ....jobs.status import (
     last_to_reach,
     metrics_at,
     reason_of,
+    refit_of,
     restart_notices,
     use_of,
 )
@@ -75,6 +76,7 @@ def status_of(
         experts=experts,
         trials=list(parsed.trials.values()),
         decision=decision_of(parsed.reports) if state == "completed" else None,
+        refit=refit_of(parsed.reports, record),
         notices=[*restart_notices(parsed.restarts), *expert_notices(experts)],
     )
 

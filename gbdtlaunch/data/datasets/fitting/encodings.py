@@ -26,6 +26,7 @@ class Encodings:
     ids: FittedIds
     notices: list[str]
     training_rows: RowSketch | None = None  # if they have been sketched for a check
+    validation_rows: RowSketch | None = None  # with target encodings, whose ids the shards lack
 
 
 def fit_encodings(
@@ -53,11 +54,12 @@ def fit_encodings(
     if not target_columns(fitted.schema):
         return Encodings(fitted, ids, notices)
     if ids.cross_fit:
-        tables = with_fitted_rows(ids.tables, fitted.schema, sketch(fitted)[0])
-        return Encodings(replace(fitted, id_tables=tables), ids, notices)
+        training, validation = sketch(fitted)
+        tables = with_fitted_rows(ids.tables, fitted.schema, training)
+        return Encodings(replace(fitted, id_tables=tables), ids, notices, None, validation)
     training, validation = sketch(fitted, like=fitted_rows(spec.template))
     notices += check_rows_are_new(spec.template, {"training": training, "validation": validation})
-    return Encodings(fitted, ids, notices, training)
+    return Encodings(fitted, ids, notices, training, validation)
 
 
 def _earlier_ids(

@@ -15,6 +15,7 @@ from ...preprocess.encoder import Encoder
 from ...preprocess.fitting.fit import Fitted
 from ...preprocess.ids import Keys
 from ...preprocess.schema import Column, Schema, Step
+from ...sources.files import Channel
 from ..dataset import Dataset
 from ..decoding import HoldOutReader, SplitWithOffsets
 from ..holdout.rules import TRAIN, VALIDATION
@@ -48,12 +49,14 @@ def sketch_sample(sample: Rows, rows: int, schema: Schema, steps: Sequence[Step]
     return replace(sketch, sampled=len(sample.label) / rows, deduplicated=_deduplicated(steps))
 
 
-def sketch_dataset(dataset: Dataset, share: float) -> RowSketch:
-    """Sketch at least that share of the training rows, from whole shards. Ids are not hashed."""
+def sketch_dataset(dataset: Dataset, share: float, channel: Channel = "train") -> RowSketch:
+    """Sketch at least that share of a channel's rows, from whole shards. Ids are not hashed."""
     manifest, format, sketch, read = dataset.manifest, dataset.shard_format, RowSketch(), 0
-    size = min(math.ceil(share * dataset.rows), _MOST_HASHES)
+    shards = manifest.train if channel == "train" else manifest.validation
+    rows, steps = sum(each.rows for each in shards), manifest.steps
+    size = min(math.ceil(share * rows), _MOST_HASHES)
     with workspace.temporary() as scratch:
-        for shard in manifest.train:
+        for shard in shards:
             dataset.storage.download(shard.path, scratch / "shard")
             with (scratch / "shard").open("rb") as file:
                 for block in format.blocks(file, _BLOCK_BYTES):
@@ -64,8 +67,17 @@ def sketch_dataset(dataset: Dataset, share: float) -> RowSketch:
             if read >= size and manifest.options.order == "mixed":
                 break
     # Thinned shards are a sample too: they have every rare row, but few of the table's others.
-    sampled = read / dataset.rows * _share_kept_by("sample negatives", manifest.steps)
-    return replace(sketch, sampled=sampled, deduplicated=_deduplicated(manifest.steps))
+    sampled = read / rows * (_share_kept_by("sample negatives", steps) if channel == "train" else 1)
+    return replace(sketch, sampled=sampled, deduplicated=_deduplicated(steps))
+
+
+def sketch_validation(dataset: Dataset) -> RowSketch:
+    """The sketch of the validation rows that a model keeps once it has trained on them."""
+    manifest, shards = dataset.manifest, dataset.manifest.validation
+    if manifest.validation_rows:
+        return RowSketch.unpack(manifest.validation_rows)
+    size = size_for_model(sum(each.rows for each in shards))
+    return sketch_shards(dataset.storage, shards, manifest.encoding, manifest.steps, size)
 
 
 def _hashes(rows: Rows, schema: Schema) -> Keys:
