@@ -14,6 +14,8 @@ import pytest
 from pyarrow import csv
 
 import gbdtlaunch
+from gbdtlaunch.common import machine
+from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 
 REPOSITORY = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "gbdtlaunch"]
@@ -24,6 +26,11 @@ def slow_except(cases, *quick):
     rows = [case if isinstance(case, tuple) else (case,) for case in cases]
     assert all(any(row[0] == name for row in rows) for name in quick)
     return [pytest.param(*row, marks=[] if row[0] in quick else pytest.mark.slow) for row in rows]
+
+
+def skip_unless_installed(objective):
+    if machine.xgboost_version() < OBJECTIVES[objective].since:
+        pytest.skip(f"this XGBoost has no {objective}")
 
 
 def write(content, name="data.csv"):

@@ -28,7 +28,7 @@ from tests import iceberg_tables
 from tests.handler import IMAGE, handler
 from tests.kafka_broker import Broker
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
-from tests.support import refusal
+from tests.support import refusal, skip_unless_installed
 
 SEED, ROWS = 0, 360
 FIRST_SERIAL = (
@@ -123,6 +123,7 @@ OTHER_OBJECTIVES = {
     "huber": ("squared", objective("reg:pseudohubererror", "amount", huber_slope=2)),
     "share": ("squared", objective("reg:logistic", "share")),
     "absolute": ("squared", objective("reg:absoluteerror", "amount")),
+    "expectiles": ("quantiles", objective("reg:expectileerror", "amount", expectile_alpha=0.8)),
     "gamma": ("tweedie", objective("reg:gamma", "amount")),
     "pairwise": ("ndcg", ranking("rank:pairwise", "grade")),
     "map": ("ndcg", ranking("rank:map", "relevant")),
@@ -345,6 +346,7 @@ def exported_handler():
 def test_a_case_gives_one_model_and_reports_its_true_loss(
     case, source, exported_handler, workspace
 ):
+    skip_unless_installed(options_of(case)["params"]["objective"])
     options = prepare(case)
     steps = options.get("steps", [])
     run = fit(source, options, instances=1)

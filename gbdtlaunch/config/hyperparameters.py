@@ -158,6 +158,7 @@ READERS: dict[str, Reader] = {
     "early_stopping_rounds": _integer(1),
     "eta": _PROBABILITY,
     "eval_metric": _list_of(str),
+    "expectile_alpha": _list_of(_number("(0, 1)")),
     "gamma": _NOT_NEGATIVE,
     "grow_policy": _one_of("depthwise", "lossguide"),
     "huber_slope": _number("(0, inf)"),

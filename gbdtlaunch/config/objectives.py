@@ -32,6 +32,7 @@ _METRIC_LABELS = {
     "gamma-deviance": POSITIVE,
     "mape": Domain("other than 0", lambda labels: not labels.has_zero),
 }
+_LEVELS = ("quantile", "expectile")  # each has an objective, a metric and a list of alphas
 _DECIMAL = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _CUT_OFF = (r"[1-9][0-9]{0,8}", "a whole number from 1 to 999999999")
 # What may follow the @ of a reported name: a pattern, and the same in words.
@@ -96,14 +97,15 @@ def misfits(params: dict[str, Any], found: LabelRange) -> Iterator[Problem]:
             )
         elif not labels.holds(found):
             yield Problem(f"{bare} needs labels {labels.description}, and {span}", place, choose)
-        elif len(params.get("quantile_alpha", [])) > 1 and not (
-            bare == "quantile" and objective.quantiles(params)
-        ):
-            cause = "several quantiles need reg:quantileerror, and the metric 'quantile' alone"
-            yield Problem(cause, place, "Use those, or one quantile_alpha.")
+        else:
+            for kind in _LEVELS:
+                if len(params.get(f"{kind}_alpha", [])) > 1 and not bare == kind == objective.loss:
+                    cause = f"several {kind}s need reg:{kind}error, and the metric {kind!r} alone"
+                    yield Problem(cause, place, f"Use those, or one {kind}_alpha.")
 
-    if "quantile" in params["eval_metric"] or "quantile_alpha" in objective.parameters:
-        alphas = params.get("quantile_alpha")
-        if not alphas or alphas != sorted(set(alphas)):
-            cause = "a quantile loss needs its quantiles, in ascending order"
-            yield Problem(cause, "-p quantile_alpha", "Give one such as -p quantile_alpha=0.9.")
+    for kind in _LEVELS:
+        alphas, flag = params.get(f"{kind}_alpha"), f"-p {kind}_alpha"
+        is_needed = kind in objective.metrics and kind in (objective.loss, *params["eval_metric"])
+        if is_needed and (not alphas or alphas != sorted(set(alphas))):
+            cause = f"the {kind} loss needs its {kind}s, in ascending order"
+            yield Problem(cause, flag, f"Give one such as {flag}=0.9.")

@@ -20,7 +20,7 @@ Space = dict[str, Dimension]
 _SEARCHABLE_OF_OBJECTIVES = {
     name: default
     for name, default in OBJECTIVE_DEFAULTS.items()
-    if name not in ("huber_slope", "ndcg_exp_gain", "quantile_alpha")
+    if name not in ("expectile_alpha", "huber_slope", "ndcg_exp_gain", "quantile_alpha")
 }
 SEARCHABLE: dict[str, Any] = dict(
     sorted((TREE_DEFAULTS | DART_DEFAULTS | _SEARCHABLE_OF_OBJECTIVES).items())

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import xgboost
 
+from ..common import machine
 from ..common.errors import Error, Refused
 from ..jobs.record import RunRecord
 from ..runtime.model_file.grafting import Mixture, extract_expert
 from ..runtime.model_file.stored_answers import MisreadModel, check_answers
+from ..runtime.objectives.objective import OBJECTIVES
 from ..runtime.profile.stored import drop_outputs
 from ..store.layout import RUN_RECORD
 from ..store.records import damaged
@@ -41,6 +43,7 @@ def _load(path: Path) -> xgboost.Booster:
     try:
         booster = xgboost.Booster(model_file=bytearray(content or b"?"))
     except xgboost.core.XGBoostError:
+        _check_objective(content, path)
         cause = f"XGBoost {xgboost.__version__} cannot load this as a model"
         raise Refused(cause, str(path), "Name a run, or the model.ubj of one.") from None
     try:
@@ -53,6 +56,15 @@ def _load(path: Path) -> xgboost.Booster:
         cause = "XGBoost 3.3 or newer saved this dart model, and older ones ignore its weights"
         raise Refused(cause, str(path), "Upgrade with: pip install 'xgboost>=3.3'")
     return booster
+
+
+def _check_objective(content: bytes, path: Path) -> None:
+    """Refuse a model whose objective this XGBoost does not have yet."""
+    for name, objective in OBJECTIVES.items():
+        if machine.xgboost_version() < objective.since and name.encode() in content:
+            needed = "{}.{}".format(*objective.since)
+            cause = f"a {name} model requires XGBoost {needed}, and this is {xgboost.__version__}"
+            raise Refused(cause, str(path), f"Upgrade with: pip install 'xgboost>={needed}'")
 
 
 def _has_lost_drop_weights(booster: xgboost.Booster, content: bytes) -> bool:

@@ -5,6 +5,7 @@ import re
 from ..common import machine
 from ..data.datasets.manifest import Manifest
 from ..jobs.training.params import TrainParams
+from ..runtime.objectives.objective import objective_of
 from .description import ATTRIBUTE, LOSS_ATTRIBUTE, Description
 
 # XGBoost refuses the first three in a name; the rest break its dumps or its JSON.
@@ -33,7 +34,7 @@ def attributes(
 ) -> dict[str, str]:
     """The attributes to store in a model. A search's has no hyperparameters, as yet unknown."""
     params = training.params | training.given_constraints
-    quantiles = params.get("quantile_alpha", [])
+    levels = objective_of(params).levels(params)
     parent = training.parent
     sketches = [*(parent.training_rows if parent else []), manifest.training_rows]
     described = Description(
@@ -41,7 +42,7 @@ def attributes(
         dataset=manifest.id,
         task=manifest.task,
         objective=params["objective"],
-        outputs=[f"prediction_{q:g}" for q in quantiles] if len(quantiles) > 1 else ["prediction"],
+        outputs=[f"prediction_{q:g}" for q in levels] if len(levels) > 1 else ["prediction"],
         classes=manifest.label.classes,
         features=[] if manifest.encoding.is_sparse else manifest.features,
         encoding=manifest.encoding,

@@ -30,6 +30,13 @@ def at_shares(weights: Floats, shares: Any) -> NDArray[np.intp]:
     return np.asarray(np.searchsorted(running, np.asarray(shares) * running[-1]))
 
 
+def overshoot_shares(labels: Floats, predicted: Floats, weights: Floats) -> list[float]:
+    """For each column, the share of the absolute error that comes from predicting too high."""
+    errors = predicted - labels.astype(np.float64)[:, None]
+    with np.errstate(invalid="ignore"):  # a model with no error has no share
+        return list(weights @ np.maximum(errors, 0) / (weights @ np.abs(errors)))
+
+
 def confusion(labels: Floats, scores: Any, weights: Floats, threshold: float | None = None) -> Any:
     """The weighted confusion matrix: a row per actual class, a column per predicted class."""
     classes = scores.shape[1]

@@ -45,7 +45,7 @@ def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:
     elif "concordance" in objective.scores:
         found = _survival(rows)
     else:
-        found = _regression(rows, predictor.quantiles, scores)
+        found = _regression(rows, predictor, scores)
     found.scores = scores
     return found
 
@@ -86,16 +86,17 @@ def _multiclass(rows: ScoredRows) -> Evaluation:
     return Evaluation({"calibration": plot})
 
 
-def _regression(
-    rows: ScoredRows, quantiles: Sequence[float], scores: Mapping[str, float]
-) -> Evaluation:
-    if not quantiles:
+def _regression(rows: ScoredRows, predictor: Predictor, scores: Mapping[str, float]) -> Evaluation:
+    if not (levels := predictor.levels):
         return Evaluation(plots.regression(rows.labels, rows.scores[:, 0], rows.weights))
-    middle = int(np.abs(np.subtract(quantiles, 0.5)).argmin())
+    middle = int(np.abs(np.subtract(levels, 0.5)).argmin())
     found = plots.regression(rows.labels, rows.scores[:, middle], rows.weights)
-    note = f"The residuals are those of quantile {quantiles[middle]:g}."
+    note = f"The residuals are those of {predictor.objective.loss} {levels[middle]:g}."
+    if predictor.objective.loss == "expectile":
+        shares = curves.overshoot_shares(rows.labels, rows.scores, rows.weights)
+        return Evaluation({"expectiles": plots.expectiles(levels, shares)} | found, notes=[note])
     below = [value for name, value in scores.items() if name.startswith("coverage")]
-    return Evaluation({"coverage": plots.coverage(quantiles, below)} | found, notes=[note])
+    return Evaluation({"coverage": plots.coverage(levels, below)} | found, notes=[note])
 
 
 def _survival(rows: ScoredRows) -> Evaluation:

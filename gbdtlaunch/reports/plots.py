@@ -26,6 +26,7 @@ CAPTIONS = {
     "predicted": f"At most {MOST_POINTS:,} rows are drawn. One on the diagonal has no error.",
     "residuals": "A mean that stays at zero shows no bias at any size of prediction.",
     "errors": "The outermost bars also hold the 0.5% of rows that lie beyond them.",
+    "expectiles": "On the diagonal, overshooting makes up a share alpha of an expectile's error.",
     "coverage": "On the diagonal, a predicted quantile has as many labels below it as it should.",
     "ndcg": "How near the first results of a group are to the best order.",
     "groups": "Rows with equal scores count as the mean of all their orders.",
@@ -164,6 +165,13 @@ def regression(labels: Floats, predicted: Floats, weights: Floats) -> dict[str, 
 def coverage(quantiles: Sequence[float], below: Sequence[float]) -> Plot:
     plot, axes = _unit_plot("Coverage", "quantile", "share of labels at or below it")
     axes.plot(quantiles, below, "o-", color=_BLUE)
+    _diagonal(axes)
+    return plot
+
+
+def expectiles(alphas: Sequence[float], shares: Sequence[float]) -> Plot:
+    plot, axes = _unit_plot("Expectiles", "alpha", "share of absolute error from overshooting")
+    axes.plot(alphas, shares, "o-", color=_BLUE)
     _diagonal(axes)
     return plot
 

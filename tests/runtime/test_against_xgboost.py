@@ -19,7 +19,7 @@ from gbdtlaunch.config.hyperparameters import ALIASES, READERS
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.training.row_sample import RowSample, ShardSpan
 from tests.runtime.in_process import run_in_process
-from tests.support import refusal
+from tests.support import refusal, skip_unless_installed
 
 ROWS, TRAINING_ROWS, ROUNDS, GROUP_ROWS = 900, 600, 8, 15
 DART = {"booster": "dart", "rate_drop": 0.5}
@@ -52,6 +52,7 @@ CASES = {
     "early_stopping_rounds": Case(1, {"eta": 1, "max_depth": 6, "num_round": 30}),
     "eta": Case(0.1),
     "eval_metric": Case("mae", changes_model=False),
+    "expectile_alpha": Case([0.9], {"objective": "reg:expectileerror", "expectile_alpha": [0.5]}),
     "gamma": Case(2),
     "grow_policy": Case("lossguide", {"max_leaves": 5}),
     "huber_slope": Case(3, {"objective": "reg:pseudohubererror"}),
@@ -232,6 +233,7 @@ def test_every_hyperparameter_that_we_accept_has_a_case():
 def test_a_hyperparameter_gives_plain_xgboosts_loss(comparisons, name):
     case = CASES[name]
     comparison, beside = comparisons[case.table], {"max_depth": 4} | (case.beside or {})
+    skip_unless_installed(beside.get("objective", "reg:squarederror"))
     loss, implied, margins = check_equal(comparison, beside | {name: case.value}, case.tolerance)
     _, with_own_intercept = comparison.plain(implied | beside | {name: case.value})
     assert loss == pytest.approx(with_own_intercept, rel=0.1)
@@ -272,11 +274,11 @@ def test_an_alias_plans_the_job_of_its_hyperparameter(comparisons, alias):
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_an_objective_gives_plain_xgboosts_loss(comparisons, name):
+    skip_unless_installed(name)
     tables = {"reg:logistic": "shares", "rank:map": "clicks"}
     comparison = comparisons[tables.get(name, OBJECTIVES[name].task)]
     params = {"objective": name, "max_depth": 4}
-    if name == "reg:quantileerror":
-        params["quantile_alpha"] = [0.8]
+    params |= {each: [0.8] for each in OBJECTIVES[name].parameters if each.endswith("_alpha")}
     check_equal(comparison, params)
 
 

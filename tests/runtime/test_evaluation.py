@@ -18,6 +18,7 @@ from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from gbdtlaunch.runtime.training.evaluation import Evaluator, for_booster
 from tests.models.test_rows import describe
+from tests.support import skip_unless_installed
 
 RANKING_METRICS = ["ndcg", "ndcg-", "ndcg@2", "ndcg@3-", "map", "map@2", "map@3-", "pre", "pre@2"]
 
@@ -57,6 +58,7 @@ def test_linear_gains_of_long_weighted_groups_are_scikit_learns(cut_off):
 
 @pytest.mark.parametrize("objective", OBJECTIVES.values(), ids=OBJECTIVES)
 def test_predict_gives_every_metric_as_training_does(objective, monkeypatch):
+    skip_unless_installed(objective.name)
     monkeypatch.setattr("gbdtlaunch.runtime.training.evaluation._RANKED_ROWS", 37)
     random = np.random.default_rng(2)
     x = random.normal(size=(300, 1)).astype(np.float32)
@@ -75,6 +77,7 @@ def test_predict_gives_every_metric_as_training_does(objective, monkeypatch):
     params = {"objective": objective.name, "max_depth": 2, "nthread": 1}
     params |= {"num_class": 3} if classes == 3 else {}
     params |= {"quantile_alpha": [0.3]} if "quantile" in objective.metrics else {}
+    params |= {"expectile_alpha": [0.8]} if "expectile" in objective.metrics else {}
     params |= {"huber_slope": 0.4} if "mphe" in objective.metrics else {}
     names = [*objective.metrics, *["error@0.2"] * (classes == 2), objective.loss]
     params["eval_metric"] = list(dict.fromkeys(reported_name(name, params) for name in names))

@@ -21,7 +21,7 @@ from gbdtlaunch.runtime.training.registry import TRAINERS
 from gbdtlaunch.runtime.training.row_sample import RowSample, ShardSpan
 from gbdtlaunch.runtime.training.trainers import Trainer
 from tests.sparse import as_csr, as_libsvm
-from tests.support import slow_except
+from tests.support import skip_unless_installed, slow_except
 
 ROWS = 1200
 RANDOM = np.random.default_rng(0)
@@ -38,6 +38,7 @@ BY_ROW = {"subsample": 0.6, "max_depth": 3}
 SAMPLED = BY_ROW | {"colsample_bytree": 0.9, "colsample_bylevel": 0.9, "colsample_bynode": 0.7}
 FOREST, DART = {"num_parallel_tree": 2}, {"booster": "dart", "rate_drop": 0.4}
 QUANTILES = {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.7]}
+EXPECTILES = {"objective": "reg:expectileerror", "expectile_alpha": [0.2, 0.7]}
 
 # The table, the parameters and the options. A table's name is its task, and then what it has.
 CASES = {
@@ -52,6 +53,8 @@ CASES = {
     "weighted pairs": ("ranking weighted", {"objective": "rank:pairwise"}, {}),
     "absolute": ("regression", {"objective": "reg:absoluteerror"}, {}),
     "quantiles": ("regression weighted", QUANTILES, {}),
+    "expectiles with dart": ("regression weighted", EXPECTILES | DART, {}),
+    "forest of expectiles": ("regression", FOREST | EXPECTILES, {}),
     "dart": ("binary", DART, {}),
     "vector leaves": ("multiclass", {"multi_strategy": "multi_output_tree"}, {}),
     "forest": ("multiclass", FOREST, {}),
@@ -133,6 +136,7 @@ def assert_same(found, expected):
 )
 def test_three_workers_that_resume_as_two_give_the_model_of_one(datasets, case):
     table, params, options = CASES[case]
+    skip_unless_installed(params.get("objective", "reg:squarederror"))
     one, two, three = (
         job_for(datasets(table), SAMPLED | params, instances=count, **options)
         for count in (1, 2, 3)

@@ -8,7 +8,15 @@ import xgboost
 from gbdtlaunch import plan, shard, train
 from gbdtlaunch.common import machine
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
-from tests.support import dataset_for, learnable, predict, slow_except, write, write_table
+from tests.support import (
+    dataset_for,
+    learnable,
+    predict,
+    skip_unless_installed,
+    slow_except,
+    write,
+    write_table,
+)
 
 LAMBDARANK = {
     "lambdarank_normalization": True,
@@ -59,12 +67,14 @@ def test_the_model_is_plain_xgboosts_where_bins_are_exact(tree_method):
     ),
 )
 def test_every_objective_learns_and_takes_every_metric_listed_for_it(name):
+    skip_unless_installed(name)
     objective = OBJECTIVES[name]
     labels, x = learnable(objective.task, rows=600)
     labels = labels / labels.max() if name == "reg:logistic" else labels
     params = {"objective": name, "eval_metric": [objective.loss, *objective.metrics]}
-    if "quantile" in objective.metrics:
-        params["quantile_alpha"] = 0.7
+    params |= {
+        f"{each}_alpha": 0.7 for each in ("quantile", "expectile") if each in objective.metrics
+    }
     instances = 1 if name == "survival:cox" else 2
     run = train(write_table(labels, x), instances=instances, rounds=8, params=params)
     assert None not in run.metrics.values()

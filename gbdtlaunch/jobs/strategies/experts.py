@@ -85,6 +85,9 @@ class Experts(Strategy):
             objective = params["objective"]
             cause = f"{objective} compares rows that a gate would send to different experts"
             yield Problem(cause, self.flags, "Leave out --experts.")
+        elif objective_of(params).has_own_gradients(params):
+            cause = f"--experts supports {params['objective']} only with one alpha"
+            yield Problem(cause, self.flags, "Leave out --experts.")
         if manifest.encoding.is_sparse:
             cause = "--experts is not supported with a sparse table"
             yield Problem(cause, self.flags, "Leave out --experts.")

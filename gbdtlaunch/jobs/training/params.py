@@ -186,9 +186,15 @@ def conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
 
 
 def version_problems(training: TrainParams, xgboost: tuple[int, int]) -> Iterator[Problem]:
-    """What this version of XGBoost would train wrongly. From 3.4 it no longer refits leaves."""
-    params = training.params
-    if xgboost >= (3, 4) or "objective" not in params or not objective_of(params).refits_leaves:
+    """What this version of XGBoost lacks, or would train wrongly."""
+    if "objective" not in (params := training.params):
+        return
+    if xgboost < (objective := objective_of(params)).since:
+        needed, found = ("{}.{}".format(*each) for each in (objective.since, xgboost))
+        cause = f"{objective.name} requires XGBoost {needed}, and this job would have {found}"
+        remedy = f"Train with --backend local or dask, after: pip install 'xgboost>={needed}'"
+        yield Problem(cause, f"-p objective={objective.name}", remedy)
+    if xgboost >= (3, 4) or not objective.refits_leaves:  # from 3.4 it refits none
         return
     directions = params.get("monotone_constraints", [])
     if any(directions.values() if isinstance(directions, dict) else directions):
@@ -208,9 +214,10 @@ def _offset_problems(params: dict[str, Any]) -> Iterator[Problem]:
     if "base_score" in params:
         cause = "--offset takes the place of base_score, which XGBoost would ignore"
         yield Problem(cause, "-p base_score", "Leave it out, and add its margin to the offset.")
-    if len(params.get("quantile_alpha", [])) > 1:
-        cause = "--offset has one value for each row, and each quantile has a margin of its own"
-        yield Problem(cause, "-p quantile_alpha", "Train a model for each quantile.")
+    if len(objective_of(params).levels(params)) > 1:
+        kind = objective_of(params).loss
+        cause = f"--offset has one value for each row, and each {kind} has a margin of its own"
+        yield Problem(cause, f"-p {kind}_alpha", f"Train a model for each {kind}.")
 
 
 def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:

@@ -25,6 +25,7 @@ _NOT_INHERITED = ("early_stopping_rounds", "device")
 _FIXED = {
     "objective": None,
     "quantile_alpha": None,
+    "expectile_alpha": None,
     "base_score": None,
     "multi_strategy": "one_output_per_tree",
 }

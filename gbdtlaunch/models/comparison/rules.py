@@ -94,15 +94,18 @@ def _check_comparable(ours: Predictor, other: Predictor, metric: str) -> None:
         if read(ours) != read(other):
             cause = f"both models must have one {what}, and they have {read(ours)!r} and "
             raise Refused(f"{cause}{read(other)!r}", "--against", "Evaluate each by itself.")
-    # A mean can be scored as one quantile, to see what a quantile loss gains.
-    is_mean = ours.width == other.width and not (ours.quantiles and other.quantiles)
-    if ours.quantiles != other.quantiles and not is_mean:
-        theirs = other.quantiles or "the mean"
-        cause = f"the models must predict the same, not {ours.quantiles or 'the mean'} and {theirs}"
+    # A mean can be scored as one quantile or expectile, to see what that loss gains.
+    is_mean = ours.width == other.width and not (ours.levels and other.levels)
+    if _estimate(ours) != _estimate(other) and not is_mean:
+        cause = f"the models must predict the same, not {_estimate(ours)} and {_estimate(other)}"
         raise Refused(cause, "--against", "Evaluate each by itself.")
     if metric == "logloss" and not other.objective.estimates_label:
         cause = f"logloss requires probabilities, which {other.objective.name} does not give"
         raise Refused(cause, "--against", "Add --metric accuracy.")
+
+
+def _estimate(predictor: Predictor) -> str:
+    return f"{predictor.objective.loss}s {predictor.levels}" if predictor.levels else "the mean"
 
 
 def _with_classes_of(other: Predictor, about: Description) -> tuple[Description, list[int]]:

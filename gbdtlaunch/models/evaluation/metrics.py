@@ -99,5 +99,7 @@ def _tallies(
         yield tallies.ExplainedVariance()
     if "quantile" in names or "pinball" in names:
         yield tallies.QuantileLosses(names, params)
+    if "expectile" in names:
+        yield tallies.ExpectileLoss(names, params)
     if "concordance" in names:
         yield tallies.SurvivalScores()

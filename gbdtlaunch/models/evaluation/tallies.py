@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ...runtime.objectives.auc import AREA_METRICS, ClassHistograms
 from ...runtime.objectives.cox import PartialLikelihood
 from ...runtime.objectives.objective import objective_of
-from ...runtime.objectives.outputs import pinball
+from ...runtime.objectives.outputs import expectile_loss, pinball
 from ...runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from ..predicting.predictor import Floats, choose
 from .losses import LOSSES, ROOT_MEANS, Doubles, negative_log, row_losses
@@ -100,6 +100,11 @@ class QuantileLosses(Means):
         for quantile, predicted in zip(quantiles, rows.scores.T, strict=True):
             yield f"coverage_{quantile:g}", labels <= predicted
         yield "interval_coverage", (rows.scores[:, 0] <= labels) & (labels <= rows.scores[:, -1])
+
+
+class ExpectileLoss(Means):
+    def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
+        yield "expectile", expectile_loss(rows.labels, rows.scores, self._params["expectile_alpha"])
 
 
 class ClassLosses(Means):

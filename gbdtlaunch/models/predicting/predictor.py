@@ -53,7 +53,7 @@ class Predictor:
         self.params = _params_of(booster, self.about, place)  # the hyperparameters that metrics use
         self.objective = objective_of(self.params)
         self.decision = read_decision(booster, place)
-        self.quantiles = self.objective.quantiles(self.params)
+        self.levels = self.objective.levels(self.params)  # quantiles or expectiles
         id_tables = read_id_tables(booster.attr(ID_TABLES_ATTRIBUTE), self.about.encoding, place)
         self.encoder = Encoder(self.about.encoding, id_tables)
         self._markers = self.about.encoding.markers
@@ -129,7 +129,7 @@ class Predictor:
     def margins(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
         """The raw margins, with a column for each of XGBoost's outputs (one for a binary model).
 
-        Quantiles are not sorted here, so they may cross.
+        Quantiles and expectiles are not sorted here, so they may cross.
         """
         return self._predict(matrix, offsets, "margin")
 
@@ -144,8 +144,8 @@ class Predictor:
         scores = self._predict(matrix, offsets, "margin" if by_margin else "value")
         if self.about.classes:
             return class_probabilities(scores, by_margin)
-        # Each quantile has trees of its own, so they can cross. Sorting never raises their loss.
-        return np.sort(scores, axis=1) if len(self.quantiles) > 1 else scores
+        # Each level has trees of its own, so they can cross. Sorting never raises their loss.
+        return np.sort(scores, axis=1) if len(self.levels) > 1 else scores
 
     def _predict(self, matrix: Matrix, offsets: Floats | None, kind: str) -> Floats:
         booster = self.booster
@@ -221,7 +221,7 @@ class Predictor:
         """An Arrow batch of SHAP values: for each margin, those of the columns, then the bias."""
         names, about = self._columns[0], self.about
         values = self._shap_values(matrix)
-        if len(self.quantiles) > 1 and len(values):  # each follows its margin, which `scores` sorts
+        if len(self.levels) > 1 and len(values):  # each follows its margin, which `scores` sorts
             order = np.argsort(self.margins(matrix, offsets), axis=1, kind="stable")
             values = np.take_along_axis(values, order[:, :, None], axis=1)
         values = np.concatenate([self._by_column(values), values[..., -1:]], axis=2)

@@ -14,6 +14,7 @@ import xgboost
 _ATTRIBUTE = "gbdtlaunch_metrics"
 _NAMES = (
     "eval_metric",
+    "expectile_alpha",
     "huber_slope",
     "lambdarank_num_pair_per_sample",
     "lambdarank_pair_method",

@@ -61,6 +61,8 @@ class TrainingLabels(Protocol):
 
     def quantiles(self, shares: Sequence[float]) -> list[float]: ...
 
+    def expectiles(self, levels: Sequence[float]) -> list[float]: ...
+
 
 @dataclass(frozen=True)
 class LabelScale:
@@ -104,6 +106,7 @@ class Objective:
     refits_leaves: ClassVar[bool] = False  # each leaf is reset to a quantile of its residuals
     hessian_follows_error: ClassVar[bool] = False  # the hessian depends on the residual's size
     has_known_hessian: ClassVar[bool] = True  # else `hessian` and `gain` say nothing of this loss
+    since: ClassVar[tuple[int, int]] = (1, 0)  # the first version of XGBoost that has it
     default_max_delta_step: ClassVar[float] = 0.0
     child_weights: ClassVar[tuple[float, float]] = (1, 100)  # a search's range of min_child_weight
 
@@ -128,6 +131,14 @@ class Objective:
     def output_count(self, params: Params) -> int:
         """The number of a row's margins: one for each class, level or target."""
         return params.get("num_class") or len(self.levels(params)) or params.get("num_target", 1)
+
+    def has_own_gradients(self, params: Params) -> bool:
+        """Whether we compute the gradients, because XGBoost's would give a worse model."""
+        return self.has_risk_sets
+
+    def for_xgboost(self, params: Params) -> dict[str, Any]:
+        """The hyperparameters as a booster takes them."""
+        return dict(params)
 
     def intercept(self, labels: TrainingLabels, params: Params) -> float | list[float]:
         """The best constant prediction, as a `base_score`. A list has one for each output."""
@@ -174,6 +185,36 @@ class QuantileError(Objective):
 
     def intercept(self, labels: TrainingLabels, params: Params) -> list[float]:
         return labels.quantiles(self.quantiles(params))
+
+
+class ExpectileError(SquaredError):
+    """Squared error, weighted by alpha above the prediction and by 1 - alpha below it.
+
+    Given several alphas, XGBoost fits the lowest expectile and the gaps above it. Their steps add
+    up, so that many alphas diverge, and on small labels the gaps never move. So each expectile
+    gets an output of its own, and they are sorted, as quantiles are.
+    """
+
+    since = (3, 3)
+
+    def levels(self, params: Params) -> list[float]:
+        return list(params.get("expectile_alpha", []))
+
+    def has_own_gradients(self, params: Params) -> bool:
+        return len(self.levels(params)) > 1
+
+    def for_xgboost(self, params: Params) -> dict[str, Any]:
+        if not self.has_own_gradients(params):
+            return dict(params)
+        kept = {name: value for name, value in params.items() if name not in self.parameters}
+        return kept | {"objective": "reg:squarederror", "num_target": self.output_count(params)}
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> list[float]:
+        return labels.expectiles(self.levels(params))
+
+    def usual_hessian(self, params: Params) -> float:
+        alpha = self.levels(params)[0]
+        return 2 * alpha * (1 - alpha)
 
 
 class PseudoHuberError(SquaredError):
@@ -383,6 +424,13 @@ _ALL = (
         "quantile",
         scores=(*_VALUE_SCORES, "pinball", "coverage"),
         parameters={"quantile_alpha": None},
+    ),
+    ExpectileError(
+        "reg:expectileerror",
+        "expectile",
+        (*_ERRORS, "expectile"),
+        (*_VALUE_SCORES, "expectile"),
+        parameters={"expectile_alpha": None},
     ),
     SquaredLogError("reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE),
     Logistic(

@@ -25,3 +25,15 @@ def pinball(
     """Each row's quantile loss, as the mean over the columns of `predicted`."""
     errors, shares = labels.astype(np.float64)[:, None] - predicted, np.array(quantiles)
     return np.asarray(np.maximum(shares * errors, (shares - 1) * errors).mean(axis=1))
+
+
+def expectile_loss(
+    labels: NDArray[Any], predicted: NDArray[Any], levels: Sequence[float]
+) -> NDArray[np.float64]:
+    """Each row's expectile loss, as the mean over the columns of `predicted`."""
+    errors, alphas = labels.astype(np.float64)[:, None] - predicted, np.array(levels)
+    return np.asarray((np.where(errors > 0, alphas, 1 - alphas) * errors**2).mean(axis=1))
+
+
+# By metric: the losses of a model that has an output for each of several levels.
+LEVEL_LOSSES = {"quantile": pinball, "expectile": expectile_loss}

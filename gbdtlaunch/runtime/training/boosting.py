@@ -1,6 +1,6 @@
 """How a trainer that divides the rows adds a round: by XGBoost alone, or with our corrections."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,6 +52,8 @@ def boosting_for(
         return UserLossBoosting(model, matrices, objective)
     if objective.has_risk_sets:
         return CoxBoosting(model, matrices)
+    if (named := objective_of(job.params)).has_own_gradients(job.params):
+        return ExpectileBoosting(model, matrices, named.levels(job.params))
     if objective.refits_leaves and _AVERAGES_LEAVES and _leaves_would_vary(job):
         return QuantileBoosting(model, params, matrices, job.weighted)
     return PlainBoosting(model, matrices)
@@ -104,6 +106,23 @@ class CoxBoosting(PlainBoosting):
         if len(weights := train.get_weight()):  # rows outside the sample stay in the risk sets
             gradient, hessian = gradient * (weights > 0), hessian * (weights > 0)
         self.scorer.boost(train, iteration, grad=gradient, hess=hessian)
+
+
+class ExpectileBoosting(PlainBoosting):
+    """Gives each output the gradients that XGBoost would give a model of that expectile alone."""
+
+    def __init__(self, model: xgboost.Booster, matrices: Matrices, alphas: Sequence[float]) -> None:
+        super().__init__(model.reset(), matrices)  # or XGBoost 3.5 cannot predict before round 1
+        self._alphas = np.array(alphas, np.float32)
+
+    def update(self, iteration: int) -> None:
+        train = self.scored["train"]
+        margins = self.scorer.predict(train, output_margin=True, training=True)
+        errors = margins.reshape(-1, len(self._alphas)) - train.get_label()[:, None]
+        hessian = np.where(errors < 0, self._alphas, 1 - self._alphas)
+        if len(weights := train.get_weight()):
+            hessian *= weights[:, None]
+        self.scorer.boost(train, iteration, grad=errors * hessian, hess=hessian)
 
 
 class UserLossBoosting(PlainBoosting):

@@ -3,7 +3,7 @@
 XGBoost computes most of them. We compute those where it would differ from `predict`:
 
 - the ranking metrics (see `ranking_metrics`);
-- the loss of several quantiles, whose predictions must be sorted first;
+- the loss of several quantiles or expectiles, whose predictions must be sorted first;
 - Cox's likelihood, where XGBoost ignores the weights;
 - `auc` and `aucpr` on several workers, where XGBoost averages the workers' own values.
 """
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ..objectives.auc import AREA_METRICS, ClassHistograms
 from ..objectives.cox import PartialLikelihood
 from ..objectives.objective import objective_of
-from ..objectives.outputs import class_probabilities, pinball
+from ..objectives.outputs import LEVEL_LOSSES, class_probabilities
 from ..objectives.ranking_metrics import Groups, Ranking, RankingMetric
 from .collective import allgather
 
@@ -34,7 +34,8 @@ def for_booster(params: Params) -> dict[str, Any]:
     """Remove the metrics that we compute from the parameters, as XGBoost fails on some of them."""
     own = _own_metrics(params)
     left = [name for name in params["eval_metric"] if name not in own]
-    return {**params, "eval_metric": left, "disable_default_eval_metric": True}
+    taken = objective_of(params).for_xgboost(params)
+    return taken | {"eval_metric": left, "disable_default_eval_metric": True}
 
 
 def without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
@@ -47,13 +48,13 @@ def without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
 
 
 def _own_metrics(params: Params) -> list[str]:
-    has_several_quantiles = len(objective_of(params).quantiles(params)) > 1
+    has_several_levels = len(objective_of(params).levels(params)) > 1
     return [
         name
         for name in params["eval_metric"]
         if RankingMetric.named(name)
         or name == "cox-nloglik"
-        or (name == "quantile" and has_several_quantiles)
+        or (name in LEVEL_LOSSES and has_several_levels)
         or (name in AREA_METRICS and xgboost.collective.get_world_size() > 1)
     ]
 
@@ -97,10 +98,10 @@ class Evaluator:
             hazards = self._predict(booster, 1, by_margin=False)[:, 0]
             return {"cox-nloglik": self._likelihood.loss(hazards)}
         labels, weights = self._matrix.get_label(), self._weights(self._rows)
-        if quantiles := self._objective.quantiles(self._params):
-            ordered = np.sort(self._predict(booster, len(quantiles), by_margin=True), axis=1)
-            losses = pinball(labels, ordered, quantiles)
-            return {"quantile": _mean_over_workers([_weighted_sum(losses, weights)])}
+        if levels := self._objective.levels(self._params):
+            ordered = np.sort(self._predict(booster, len(levels), by_margin=True), axis=1)
+            losses = LEVEL_LOSSES[self._objective.loss](labels, ordered, levels)
+            return {self._objective.loss: _mean_over_workers([_weighted_sum(losses, weights)])}
         by_margin = not self._objective.applies_inverse_link
         outputs = self._predict(booster, self._params.get("num_class", 1), by_margin)
         probabilities = class_probabilities(outputs, by_margin)

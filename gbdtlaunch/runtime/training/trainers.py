@@ -165,8 +165,8 @@ class Trainer(BaseTrainer):
 def _boosting(job: Job, loaded: LoadedData, model: xgboost.Booster) -> Boosting:
     params = _training_params(job, loaded)
     # Given our own gradients, dart drops trees before XGBoost seeds the round.
-    drops_unseeded = params.get("booster") == "dart" and objective_of(params).has_risk_sets
-    if is_sampled(params) or drops_unseeded:
+    has_own_gradients = objective_of(job.params).has_own_gradients(job.params)
+    if is_sampled(params) or (params.get("booster") == "dart" and has_own_gradients):
         return sampled_boosting_for(job, model, params, loaded.matrices, loaded.spans)
     return boosting_for(job, model, params, loaded.matrices)
 

@@ -14,7 +14,12 @@ _NEUTRAL_OPTIONS = (
 )
 _NEUTRAL_WITH_VALIDATION_FILE = ("source", "sample", "seed")
 # Hyperparameters that change what a metric measures, but not its name.
-_METRIC_PARAMS = {"quantile": "quantile_alpha", "mphe": "huber_slope", "ndcg": "ndcg_exp_gain"}
+_METRIC_PARAMS = {
+    "expectile": "expectile_alpha",
+    "mphe": "huber_slope",
+    "ndcg": "ndcg_exp_gain",
+    "quantile": "quantile_alpha",
+}
 
 
 @dataclass(frozen=True)

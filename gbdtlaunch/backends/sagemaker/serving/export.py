@@ -13,6 +13,7 @@ from ....common.console import announce
 from ....common.errors import Refused
 from ....config.spec import ClusterSpec, Spec
 from ....data.preprocess.steps.prepared import check_prepared
+from ....runtime.objectives.objective import Objective
 from ....store import open_storage, workspace
 from ....store.overwriting import check_output, check_unowned
 from ....store.run_store import RunStore
@@ -114,6 +115,7 @@ def package_model(model_file: Path, target: str, spec: Spec, store: RunStore) ->
     cluster = defaults.for_model(cluster)
     notices += check_hosting_vpc(cluster, account if is_s3(target) else None)
     image = image_for(cluster.image_version, account.region)
+    _check_objective(image, predictor.objective)
     _check_image(image, saved_by(content), notices)
 
     environment = {
@@ -177,6 +179,13 @@ def _account(cluster: ClusterSpec, target: str, notices: list[str]) -> Account:
                 raise
             notices.append(f"The bucket's region was not checked: {error.cause}")
     return account
+
+
+def _check_objective(image: Image, objective: Objective) -> None:
+    if (offered := _xgboost_of(image)) and offered < objective.since:
+        cause = f"{objective.name} requires an image with XGBoost {_dotted(objective.since)}"
+        remedy = "Give --image-version the URI of an image that has it, or use --format mlflow."
+        raise Refused(cause, f"--image-version {image.uri.rpartition(':')[2]}", remedy)
 
 
 def _check_image(image: Image, needed: tuple[int, ...], notices: list[str]) -> None:

@@ -34,6 +34,9 @@ def function_problems(functions: Functions, params: dict[str, Any]) -> Iterator[
             cause = f"{objective.name} {does}, so a function cannot replace its loss"
             remedy = "Use an objective of regression or classes, which gives only the link."
             yield Problem(cause, "--objective-function", remedy)
+        elif objective and len(objective.levels(params)) > 1:
+            cause = f"a function gives one gradient for a row, and each {objective.loss} needs one"
+            yield Problem(cause, "--objective-function", "Leave out the function or the objective.")
         if params.get("booster") == "dart":  # XGBoost would draw them before it seeds the round
             cause = "with --objective-function, the trees that dart drops could not be repeated"
             yield Problem(cause, "-p booster=dart", "Use booster=gbtree.")

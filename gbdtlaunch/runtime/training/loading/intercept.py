@@ -1,16 +1,20 @@
 """Choose the model's intercept, since XGBoost's own estimate varies with the worker count."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import xgboost
+from numpy.typing import NDArray
 
 from ...job import Job
 from ...objectives.objective import LabelScale, objective_of
 from ...shards.rows import Table
 from .summary import MergedSummary
 from .weighted_sample import Weights, weighted_quantiles
+
+_BISECTIONS = 48
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,29 @@ class LabelSummary:
         if self.weights is None:
             return list(map(float, np.quantile(self.sample, shares)))
         return list(map(float, weighted_quantiles(self.sample, self.weights, shares)))
+
+    def expectiles(self, levels: Sequence[float]) -> list[float]:
+        labels, weights = self._sorted(self.sample)
+
+        def slope(alpha: float, value: float) -> float:
+            errors = value - labels
+            return float((np.where(errors < 0, alpha, 1 - alpha) * errors * weights).sum())
+
+        return [_root(partial(slope, alpha), labels[0], labels[-1]) for alpha in levels]
+
+    def _sorted(self, *columns: Table) -> NDArray[np.float64]:
+        """Columns of the sample, then its weights, in an order that the workers do not change."""
+        weights = np.ones(len(self.sample)) if self.weights is None else self.weights
+        table = np.array([*columns, weights], np.float64)
+        return np.ascontiguousarray(table[:, np.lexsort(table[::-1])])
+
+
+def _root(rising: Callable[[float], float], low: float, high: float) -> float:
+    """Where a rising function is 0, by bisection; or the nearer end, if it is 0 nowhere between."""
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if rising(middle) < 0 else (low, middle)
+    return float(high)
 
 
 def base_score(labels: LabelSummary, job: Job) -> float | str:
