@@ -95,6 +95,8 @@ def _built(hint: Any, value: Any) -> Any:
     if origin is Literal and value in arguments:
         return value
     if origin in (Union, UnionType):
+        if type(value) in arguments:  # as most are: a failed choice is slow
+            return value
         for choice in arguments:
             with suppress(TypeError):
                 return _built(choice, value)

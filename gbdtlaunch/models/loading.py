@@ -22,8 +22,9 @@ from .thresholds import correct_thresholds
 
 
 def open_model(path: Path, expert: int | None = None, *, store: RunStore) -> Predictor:
-    booster, _ = open_booster(path, store=store)
-    return Predictor(booster if expert is None else _one_expert(booster, expert, path), str(path))
+    booster, about = open_booster(path, store=store)
+    chosen = booster if expert is None else _one_expert(booster, expert, path)
+    return Predictor(chosen, str(path), about)
 
 
 def open_booster(path: Path, *, store: RunStore) -> tuple[xgboost.Booster, Description]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from ...common.console import progress
 from ...common.executor import Executor
-from ...common.machine import on_all_cores
+from ...common.machine import cores, on_all_cores
 from ...common.text import count
 from ...config.spec import DataSpec
 from ...config.values import SparseMatrix
+from ...runtime.util.parallel import chain_ahead
 from ..readers.arrays import Array
 from ..readers.assembly import Assembly
 from ..readers.batch import MAX_FAULTS, Batch, RowFault
@@ -171,12 +173,14 @@ class FeatureReader:
 
     def __iter__(self) -> Iterator[Features]:
         """Yield every row in order, a batch at a time, or raise Refused."""
-        with progress("Predicting", len(self.table.splits)) as bar:
+        splits = self.table.splits
+        streams = (zip(repeat(n), self.encoder.batches(split)) for n, split in enumerate(splits))
+        with progress("Predicting", len(splits)) as bar:
 
             def batches() -> Iterator[Batch]:
-                for done, split in enumerate(self.table.splits, 1):
-                    yield from self.encoder.batches(split)
+                for done, batch in chain_ahead(streams, cores()):
                     bar(done)
+                    yield batch
 
             for features in on_all_cores(self.encoder.encode, batches()):
                 self.note(features.faults, features.unseen, features.respelled)

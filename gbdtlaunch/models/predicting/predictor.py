@@ -48,8 +48,11 @@ class Encoded:
 class Predictor:
     """Encodes rows and predicts. Threads can share it, and it can be pickled for workers."""
 
-    def __init__(self, booster: xgboost.Booster, place: str = "the model") -> None:
-        self.booster, self.about = booster, Description.of(booster.attr(ATTRIBUTE), place)
+    def __init__(
+        self, booster: xgboost.Booster, place: str = "the model", about: Description | None = None
+    ) -> None:
+        """`about` is the booster's description, if that has been read already."""
+        self.booster, self.about = booster, about or Description.of(booster.attr(ATTRIBUTE), place)
         self.params = _params_of(booster, self.about, place)  # the hyperparameters that metrics use
         self.objective = objective_of(self.params)
         self.decision = read_decision(booster, place)
@@ -265,6 +268,8 @@ def _params_of(booster: xgboost.Booster, about: Description, place: str) -> dict
 
 def choose(scores: Floats, threshold: float | None = None) -> NDArray[np.intp]:
     """The likeliest class, or the second of two wherever its probability reaches the threshold."""
-    if threshold is None:
-        return np.asarray(scores.argmax(axis=1))
-    return (scores[:, 1] >= np.float32(threshold)).astype(np.intp)
+    if threshold is not None:
+        return (scores[:, 1] >= np.float32(threshold)).astype(np.intp)
+    if scores.shape[1] == 2:  # `argmax` is slow along so short an axis
+        return (scores[:, 1] > scores[:, 0]).astype(np.intp)
+    return np.asarray(scores.argmax(axis=1))

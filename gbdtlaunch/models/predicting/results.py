@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from ...data.preprocess.steps.prepared import check_has_made_columns, check_prep
 from ...data.readers.arrays import Array
 from ...data.readers.formats.pairs import named_as_in_training
 from ...data.sources.files import File
+from ...runtime.util.parallel import ordered_map
 from ..description import Description
 from ..evaluation.drift import TableSample
 from ..evaluation.metrics import Scorer
@@ -26,6 +27,15 @@ from .predictor import Encoded, Floats, Matrix, Predictor
 from .rows import Row
 
 _SCORES_OF_A_BATCH = 2**22  # so that memory does not grow with the classes or the contributions
+
+
+class _Slice(NamedTuple):
+    """The rows that are predicted in one call."""
+
+    matrix: Matrix
+    offsets: Floats | None
+    carried: dict[str, Array]
+    known: Sequence[Any]  # the labels, weights and groups, if the table has labels
 
 
 @dataclass(frozen=True)
@@ -85,9 +95,24 @@ class Results:
         return Scorer(self.predictor.about, self.threshold, params=self.predictor.params)
 
     def batches(
-        self, table: Iterable[Features], scorer: Scorer, sample: TableSample
+        self, table: Iterable[Features], scorer: Scorer, sample: TableSample, at_once: int = 2
     ) -> Iterator[Any]:
-        """Arrow batches with one row for each row of the table, in order."""
+        """Arrow batches with one row for each row of the table, in order.
+
+        XGBoost spreads a batch over the cores. With two `at_once`, its threads neither wait for
+        this one to score and write, nor spin on cores that could be reading.
+        """
+
+        def predict(rows: _Slice) -> tuple[Any, Floats, Sequence[Any]]:
+            scores = self.predictor.scores(rows.matrix, rows.offsets)
+            return self._batch(rows.carried, scores, rows.matrix, rows.offsets), scores, rows.known
+
+        for batch, scores, known in ordered_map(predict, self._slices(table, sample), at_once):
+            if known:
+                scorer.add(scores, *known)
+            yield batch
+
+    def _slices(self, table: Iterable[Features], sample: TableSample) -> Iterator[_Slice]:
         about = self.predictor.about
         width = self.predictor.width * (1 + self.contributions * len(about.features))
         step = max(1, _SCORES_OF_A_BATCH // width)
@@ -97,14 +122,12 @@ class Results:
             known = (_coded(truth.labels, about), truth.weights, truth.groups) if truth else ()
             for start in range(0, features.matrix.shape[0], step):
                 rows = slice(start, start + step)
-                matrix = features.matrix[rows]
-                offsets = None if features.offsets is None else features.offsets[rows]
-                scores = self.predictor.scores(matrix, offsets)
-                if known:
-                    sliced: list[Any] = [None if each is None else each[rows] for each in known]
-                    scorer.add(scores, *sliced)
-                carried = {name: cells[rows] for name, cells in features.carried.items()}
-                yield self._batch(carried, scores, matrix, offsets)
+                yield _Slice(
+                    features.matrix[rows],
+                    None if features.offsets is None else features.offsets[rows],
+                    {name: cells[rows] for name, cells in features.carried.items()},
+                    [None if each is None else each[rows] for each in known],
+                )
 
     def header(self, encoder: FeatureEncoder) -> Iterator[Any]:
         """A batch with no rows, so that an empty table's result has its columns."""

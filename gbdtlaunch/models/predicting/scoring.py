@@ -119,7 +119,8 @@ class _ScoreSplits:
 
     def __call__(self, run: tuple[int, Sequence[Split]]) -> Tally:
         (number, splits), tally = run, Tally(self.results.new_scorer())
-        batches = self.results.batches(self._features(splits, tally), tally.scorer, tally.sample)
+        features = self._features(splits, tally)
+        batches = self.results.batches(features, tally.scorer, tally.sample, at_once=1)
         self.folder.write(number, batches, tally)
         return tally
 

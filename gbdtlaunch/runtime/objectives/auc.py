@@ -131,14 +131,11 @@ class Histogram:
 
     def _compact(self) -> tuple[Floats, Doubles]:
         """Returns the probabilities in ascending order, and each one's weight of each class."""
-        keys, weights = np.concatenate(self.keys), np.concatenate(self.weights)
-        # Sorting the keys along with their places is several times quicker than `argsort`.
-        packed = np.sort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
-        keys, weights = (packed >> 32).astype(np.uint32), weights[packed.astype(np.uint32)]
+        keys, weights = _sorted_by_key(np.concatenate(self.keys), np.concatenate(self.weights))
         changes = keys[1:] ^ keys[:-1]
-        while np.count_nonzero(is_new := changes >> (self.dropped + 1)) >= self._most_distinct:
+        while np.count_nonzero(is_new := changes >= 2 << self.dropped) >= self._most_distinct:
             self.dropped += 1
-        is_first = np.append(True, is_new > 0)[: len(keys)]
+        is_first = np.append(True, is_new)[: len(keys)]
         cells = 2 * (np.cumsum(is_first) - 1) + (keys & 1)
         sums = np.bincount(cells, weights, 2 * np.count_nonzero(is_first))
         table, bits = np.asarray(sums, np.float64).reshape(-1, 2), keys[is_first] >> 1
@@ -146,6 +143,14 @@ class Histogram:
         self.keys = [bits[rows] << 1 | classes.astype(np.uint32)]
         self.weights, self.size = [table[rows, classes]], len(rows)
         return bits.view(np.float32), table
+
+
+def _sorted_by_key(keys: NDArray[np.uint32], weights: Floats) -> tuple[NDArray[np.uint32], Floats]:
+    if (weights == weights[:1]).all():
+        return np.sort(keys), weights
+    # Sorting the keys along with their places is several times quicker than `argsort`.
+    packed = np.sort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
+    return (packed >> 32).astype(np.uint32), weights[packed.astype(np.uint32)]
 
 
 class ClassHistograms:

@@ -1,8 +1,9 @@
-"""A parallel `map` for streams."""
+"""A parallel `map` and `chain` for streams."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +27,22 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def chain_ahead(streams: Iterable[Iterator[T]], threads: int) -> Iterator[T]:
+    """Chain streams in order, while threads fetch the next item of each of the first few."""
+    threads = min(threads, _MAX_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+
+        def fetch(stream: Iterator[T]) -> tuple[Iterator[T], Future[list[T]]]:
+            return stream, pool.submit(lambda: list(islice(stream, 1)))
+
+        later = map(fetch, streams)
+        pending = deque(islice(later, threads))
+        while pending:
+            stream, future = pending.popleft()
+            if fetched := future.result():
+                pending.appendleft(fetch(stream))
+                yield fetched.pop()
+            else:
+                pending.extend(islice(later, 1))
