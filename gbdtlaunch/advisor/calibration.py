@@ -25,7 +25,7 @@ _LATEST_RUNS = 200
 _SAVE_SECONDS = 0.2  # storing the model
 # The factor by which an estimate may be off: times on this machine, times elsewhere, and traffic.
 _LOCAL_ERROR, _REMOTE_ERROR, _TRAFFIC_ERROR = 1.35, 2.5, 1.3
-_hardware = attrgetter("platform", "instance_type", "instances", "threads", "gbit")
+_hardware = attrgetter("platform", "instance_type", "instances", "threads", "gbit", "is_cached")
 
 
 class Calibration:

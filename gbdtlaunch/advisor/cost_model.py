@@ -81,7 +81,7 @@ def _of_stage(work: Workload, probe: Probe, resources: Resources) -> Forecast:
     joining = _JOINING_SECONDS if instances > 1 else 0
     return Forecast(
         startup=resources.startup_seconds + probe.import_seconds * oversubscription + joining,
-        load=_load_seconds(work, probe, instances) * slowdown + loading_bytes * per_byte,
+        load=_load_seconds(work, probe, resources) * slowdown + loading_bytes * per_byte,
         compute=compute,
         exchange=training_bytes * per_byte + steps * _STEP_SECONDS * oversubscription,
         sent_bytes=training_bytes + loading_bytes,
@@ -155,9 +155,12 @@ def _histograms(work: Workload, probe: Probe, instances: int) -> tuple[float, fl
     return (sum(known) + rest) / work.rounds, grown(odds(large.most_histograms))
 
 
-def _load_seconds(work: Workload, probe: Probe, instances: int) -> float:
+def _load_seconds(work: Workload, probe: Probe, resources: Resources) -> float:
     small, large = (timing.rows + timing.validation_rows for timing in (probe.small, probe.large))
-    spent = probe.large.load_seconds
-    per_row = max((spent - probe.small.load_seconds) / max(large - small, 1), spent / large / 4)
-    rows = strategy_of(work).loading_rows(work, instances)
+    on_small, spent = (
+        (resources.is_cached and timing.cached_load_seconds) or timing.load_seconds
+        for timing in (probe.small, probe.large)
+    )
+    per_row = max((spent - on_small) / max(large - small, 1), spent / large / 4)
+    rows = strategy_of(work).loading_rows(work, resources.instances)
     return max(spent - per_row * large, 0) + per_row * rows

@@ -47,6 +47,7 @@ class Timing(Frozen):
     round_seconds: list[float]
     histograms: list[float]  # round by round, for the mean tree
     most_histograms: int
+    cached_load_seconds: float | None = None  # of loading the sample a second time
 
 
 class Probe(Record):
@@ -160,6 +161,7 @@ def _sample_jobs(
             validation=channel(f"{name}-held{suffix}", validation[::step]) if validation else None,
             rounds=rounds,
             early_stopping_rounds=None,
+            cache=str(folder),
         )
         jobs[name] = {"fields": job.to_dict(), "seconds": seconds}
     return jobs

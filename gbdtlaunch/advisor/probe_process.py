@@ -28,10 +28,14 @@ def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
         _histograms(tree, job.params.get("max_depth", 6)) for tree in trainer.booster.get_dump()
     ]
     trees = len(built) // trainer.rounds
+    del trainer
+    began_again = time.perf_counter()
+    load(job, 0)
     return {
         "rows": job.train.rows,
         "validation_rows": job.validation.rows if job.validation else 0,
         "load_seconds": times[0] - began,
+        "cached_load_seconds": time.perf_counter() - began_again,
         "round_seconds": [end - start for start, end in pairwise(times)],
         "histograms": [sum(built[n : n + trees]) / trees for n in range(0, len(built), trees)],
         "most_histograms": max(built),

@@ -19,7 +19,7 @@ from ..data.datasets.manifest import MANIFEST, Manifest
 from ..data.datasets.reuse import prune_reuse_records
 from ..runs.ending import open_store
 from ..store import FileInfo, Storage, leases, owners, workspace
-from ..store.layout import CLEAN_LOCK, DOWNLOADS, EVALUATIONS, RECORDS, owner_of
+from ..store.layout import CLEAN_LOCK, DOWNLOADS, EVALUATIONS, LOAD_CACHE, RECORDS, owner_of
 from ..store.run_store import RunStore
 from ..store.s3 import S3Prefix
 from .once.pruning import prune_names
@@ -157,9 +157,9 @@ class Cleaning:
 
 
 def _list_items(root: Storage) -> dict[str, dict[str, FileInfo]]:
-    """Our files, for each Dataset, run, study, downloaded model and evaluation."""
+    """Our files, for each Dataset, run, study, downloaded model, evaluation and load cache."""
     items: dict[str, dict[str, FileInfo]] = {}
-    for collection in ("datasets", "runs", "studies", DOWNLOADS, EVALUATIONS):
+    for collection in ("datasets", "runs", "studies", DOWNLOADS, EVALUATIONS, LOAD_CACHE):
         for name, file in sorted(root.listing(f"{collection}/").items()):
             if item := owner_of(name):
                 items.setdefault(item, {})[name] = file

@@ -23,6 +23,7 @@ from ..runs.run import Run, open_job
 from ..store import FileInfo, owners
 from ..store.layout import (
     LAUNCH_LOCK,
+    LOAD_CACHE,
     MLFLOW_LOCK,
     RECORDS,
     SEARCH_RECORD,
@@ -155,6 +156,7 @@ class Retention:
         if isinstance(job, Run):
             record, dataset = job.record, f"datasets/{job.record.dataset_id}"
             self._needs[item] |= {dataset, *(f"datasets/{id}" for id in record.fold_ids)}
+            self._needs[item].add(f"{LOAD_CACHE}/{record.dataset_id}")
             self._needs[item] |= {f"studies/{record.study}"} if record.study else set()
             # A run under another root stays. An earlier release's billed run has its output here.
             if not (is_here or job.billed) and self._is_at(dataset, record.dataset):

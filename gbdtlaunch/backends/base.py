@@ -5,6 +5,7 @@ backend: a TrainingPlanner turns a training into the scheduler's request, and a 
 gets the rounds, metrics and model back.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -104,6 +105,7 @@ class DryRun:
 class TrainingDryRun(DryRun):
     dataset: str  # the location that the instances will read
     resources: Resources
+    warm_cache: Callable[[], None] | None = None  # if the job's workers keep a cache of its Dataset
 
 
 class Scheduler(ABC):
@@ -138,6 +140,10 @@ class Scheduler(ABC):
 
     def adopt(self) -> None:  # noqa: B027
         """Start the job if the process that was submitting it died first."""
+
+    def pause(self, seconds: float) -> None:
+        """Wait between two polls. A scheduler that is told when the job ends may return sooner."""
+        time.sleep(seconds)
 
     def with_credentials(self, action: Callable[[], T]) -> T:
         """Run an action that may call AWS, and say what expired credentials mean for the job."""

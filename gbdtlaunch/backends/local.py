@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from ..common import machine
 from ..common.aws import Account
@@ -16,7 +18,7 @@ from ..jobs.training.params import TrainParams
 from ..jobs.training.spec import JobSpec
 from ..runtime.supervise import supervisor
 from ..store.run_store import RunFiles
-from . import supervised
+from . import load_cache, supervised
 from .base import Backend, Capabilities, TrainingDryRun
 
 
@@ -45,7 +47,7 @@ class LocalPlanner(supervised.SupervisedPlanner):
     def candidate_resources(
         spec: Spec, training: TrainParams, counts: Sequence[int], dataset: Dataset | None = None
     ) -> list[Resources]:
-        return [_resources(instances, training.threads) for instances in counts]
+        return [_resources(instances, training.threads, dataset) for instances in counts]
 
     def accept(self, dataset: Dataset) -> Dataset:
         return dataset if self.bucket else download(dataset)
@@ -55,7 +57,9 @@ class LocalPlanner(supervised.SupervisedPlanner):
         job = job_spec.worker_job(self._threads, "127.0.0.1", location, self.location_of)
         job = replace(job, gpu_slots=list(range(job.instances)))
         job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
-        resources = _resources(job.instances, job.threads)
+        cache = load_cache.folder_for(job_spec.dataset)
+        job = replace(job, cache=cache and str(cache))
+        resources = _resources(job.instances, job.threads, job_spec.dataset)
         notices = list(varying_model(job))
         return TrainingDryRun(
             job.to_dict(),
@@ -63,19 +67,24 @@ class LocalPlanner(supervised.SupervisedPlanner):
             notices=notices,
             dataset=location,
             resources=resources,
-            stage=lambda: self._stage(job_spec),
+            stage=lambda: self._stage(job_spec, cache),
+            warm_cache=partial(load_cache.warm, job) if cache else None,
         )
 
-    def _stage(self, job_spec: JobSpec) -> None:
+    def _stage(self, job_spec: JobSpec, cache: Path | None) -> None:
         for dataset in (job_spec.dataset, *job_spec.folds):
             self.upload(dataset)
+        if cache:
+            load_cache.prepare(cache)
 
 
 BACKEND = Backend(LocalScheduler, LocalPlanner)
 
 
-def _resources(instances: int, threads: int | None) -> Resources:
-    return supervised.local_resources("this machine", instances, threads, startup=0.15)
+def _resources(instances: int, threads: int | None, dataset: Dataset | None) -> Resources:
+    resources = supervised.local_resources("this machine", instances, threads, startup=0.15)
+    is_cached = bool(dataset and load_cache.is_warm(dataset))
+    return resources.model_copy(update={"is_cached": is_cached})
 
 
 def _problems(training: TrainParams, instances: int) -> Iterator[Problem]:

@@ -28,6 +28,7 @@ from ..store.s3_run_store import RunPrefix
 from .base import Scheduler, TrainingPlanner, Why
 
 _BUCKET_POLL_SECONDS = (0.25, 5.0)
+_PROGRESS_SECONDS = 0.1
 _MIRROR = f"{__package__}.mirror"  # runs a supervisor for a run in a bucket
 VANISHED = "the supervisor ended without a result: it was killed, or the machine restarted"
 
@@ -82,6 +83,7 @@ class SupervisedScheduler(Scheduler):
 
     def __init__(self, files: RunFiles, record: JobRecord) -> None:
         super().__init__(files, record)
+        self._reaper: threading.Thread | None = None  # ends with a supervisor that we started
         self._lines: list[str] = []
         self._read = [0] * record.cluster.instances
         if files.is_remote:
@@ -134,8 +136,18 @@ class SupervisedScheduler(Scheduler):
                 stdout=stdout or log,
                 pass_fds=pass_fds,
             )
-        threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
+        self._reaper = threading.Thread(target=process.wait, daemon=True)  # leave no zombie
+        self._reaper.start()
         return process
+
+    def pause(self, seconds: float) -> None:
+        """Our own supervisor's exit ends the wait, so polls need only keep up the progress bar."""
+        if not self._reaper:
+            super().pause(seconds)
+            return
+        self._reaper.join(max(seconds, _PROGRESS_SECONDS))
+        if not self._reaper.is_alive():
+            self._reaper = None
 
     def describe(self) -> JobStatus:
         # Check in this order: the launcher releases its lock after the supervisor takes its own.

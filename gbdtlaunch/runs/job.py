@@ -112,7 +112,7 @@ class Job(text.ShownAsFacts, Generic[S]):
         return status
 
     def pause(self) -> None:
-        time.sleep(self._pause_seconds())
+        self.scheduler.pause(self._pause_seconds())
 
     def _pause_seconds(self) -> float:
         """A fiftieth of the job's age, so that a long job makes few calls."""

@@ -88,6 +88,7 @@ class Plan(JobPlan[Run]):
             search=search,
         )
         dry_run = planner.dry_run(self._job_spec, files)
+        self._warm_cache = dry_run.warm_cache
         work = (search.workload if search else workload_of)(manifest, training, cluster, inexact)
         shared_cores = dry_run.resources.shared_cores
         own = search.notices(training) if search else job_notices(cluster, shared_cores, inexact)
@@ -168,7 +169,15 @@ class Plan(JobPlan[Run]):
         self.record = self.record.model_copy(update={"notices": [*self.record.notices, notice]})
 
     def join_sweep(self, sweep: RunFiles) -> None:
-        self.record = self.record.model_copy(update={"sweep": self.files.reference_to(sweep)})
+        is_cached = {"is_cached": bool(self._warm_cache)}
+        resources = self.record.resources.model_copy(update=is_cached)
+        point = {"sweep": self.files.reference_to(sweep), "resources": resources}
+        self.record = self.record.model_copy(update=point)
+
+    def upload(self) -> None:
+        super().upload()
+        if self.record.sweep and self._warm_cache:  # else the first point would be the slowest
+            self._warm_cache()
 
     def _check_inputs(self) -> None:
         """Refuse if `clean` has deleted the Dataset since planning. `upload` checks a copy."""

@@ -121,6 +121,7 @@ class Job:
     has_upper: bool = False  # the label is a lower bound, and the rows also have an upper one
     refit: bool = False  # once the rounds are chosen, train again with the validation rows
     members: list[Member] = field(default_factory=list)  # to average. `rounds` is the sum of theirs
+    cache: str | None = None  # a folder that all the workers share; see `runtime.cache`
 
     @property
     def watched_metric(self) -> str:

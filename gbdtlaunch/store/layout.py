@@ -27,6 +27,7 @@ CACHE_RECORD = "bucket.json"  # marks a workspace's folder as the cache of a run
 RUN_INDEX = "runs/index.json.gz"  # under a root in a bucket
 CLEAN_LOCK = "runs/clean.lock"  # under a root in a bucket, held while `clean` checks and deletes
 DOWNLOADS = "downloads"  # in the workspace: models that were given as s3:// or as an archive
+LOAD_CACHE = "cache"  # in the workspace: what local workers keep from loading each Dataset
 EVALUATIONS = "evaluations"  # in the workspace: the reports that `evaluate` was given no path for
 
 _STAMP = r"\d{8}-\d{6}-[0-9a-f]{6}"
@@ -58,6 +59,7 @@ _OURS = [
         (rf"runs/(?:shard|predict)-{_STAMP}", _TABLE_JOB_FILES),
         (r"runs/wheels-[0-9a-f]{16}", r"wheels\.txt|[\w.+-]+\.whl"),
         (rf"{DOWNLOADS}/[0-9a-f]{{16}}", r"model\.ubj"),
+        (rf"{LOAD_CACHE}/[0-9a-f]{{16}}", r"[0-9a-f]{32}|\.[0-9a-f]{32}\.[\w.-]+"),
         (rf"studies/study-{_STAMP}", _STUDY_FILES),
         (r"endpoints/[a-z0-9-]+", r"endpoint\.(json|lock)|[0-9a-f]{16}/model\.tar\.gz"),
     ]

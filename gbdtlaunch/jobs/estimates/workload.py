@@ -29,6 +29,7 @@ class Resources(Frozen):
     shared_cores: bool = False
     is_here: bool = True  # the workers run on the machine that runs the probe
     is_builtin: bool = False  # AWS's algorithm trains, not our worker
+    is_cached: bool = False  # the workers find the Dataset in their cache, and load it faster
 
 
 class TreeGrowth(Frozen):

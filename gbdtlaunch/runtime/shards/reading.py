@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from ..cache import CacheEntry
 from ..job import Job, ShardFile
 from ..util.parallel import ordered_map
 from . import s3
-from .readers import ShardReader, reader_for
+from .readers import BinaryReader, CsvReader, ShardReader, reader_for
 from .rows import Rows
 
 _BLOCK_BYTES = 2**19
@@ -32,7 +33,7 @@ def read_shard(job: Job, shard: ShardFile) -> Iterator[Iterator[tuple[int, Rows]
 
     def numbered_blocks() -> Iterator[tuple[int, Rows]]:
         first_row = 0
-        for rows in ordered_map(reader.parse, _checked_blocks(job, shard, reader), job.threads):
+        for rows in _blocks(job, shard, reader):
             yield first_row, rows
             first_row += len(rows)
 
@@ -49,6 +50,33 @@ def check_readable(uri: str, region: str | None, profile: str | None = None) -> 
     else:
         with Path(uri).open("rb") as file:
             file.read(1)
+
+
+def _blocks(job: Job, shard: ShardFile, reader: ShardReader) -> Iterator[Rows]:
+    parsed = ordered_map(reader.parse, _checked_blocks(job, shard, reader), job.threads)
+    if not (job.cache and isinstance(reader, CsvReader)):
+        return parsed
+    entry = CacheEntry(job.cache, "rows", job.dataset, shard, job.layout)
+    return _cached_blocks(entry, parsed, BinaryReader(job.layout), shard.rows)
+
+
+def _cached_blocks(
+    entry: CacheEntry, parsed: Iterator[Rows], binary: BinaryReader, count: int
+) -> Iterator[Rows]:
+    """Give the entry's blocks. If it lacks some of `count` rows, go on with `parsed` and store it.
+
+    The blocks keep their sizes, as sums over them would otherwise round differently.
+    """
+    given = 0
+    for rows in map(binary.parse, entry.records()):
+        given += len(rows)
+        yield rows
+    if given < count:
+        with entry.writing() as append:
+            for rows in parsed:
+                append(rows.table.astype(binary.CELL, copy=False).tobytes())
+                if (given := given - len(rows)) < 0:
+                    yield rows
 
 
 def _checked_blocks(job: Job, shard: ShardFile, reader: ShardReader) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Joining the other workers, and exchanging arrays with them."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,7 @@ def joined(job: Job, rank: int, directory: RunDirectory) -> Iterator[None]:
     if rank == 0:
         tracker = RabitTracker(job.instances, job.tracker_host, sortby="task")
         tracker.start()
+        time.sleep(0.002)  # `worker_args` sleeps for 0.1 s unless the tracker's thread has begun
         write_json(directory.tracker, tracker.worker_args())
     # Task ids are sorted as text to give the ranks.
     context = collective.CommunicatorContext(

@@ -9,10 +9,15 @@ from pathlib import Path
 _PARTIAL_SUFFIX = ".sagemaker-ignore"
 
 
+def partial_path(path: Path) -> Path:
+    """A hidden name beside `path`, for one writer's file until it is whole."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}{_PARTIAL_SUFFIX}")
+
+
 def write_atomically(path: Path, content: bytes | bytearray, durable: bool = False) -> None:
     """Replace the file in one step. With `durable`, sync it first, to survive a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{_PARTIAL_SUFFIX}")
+    partial = partial_path(path)
     try:
         with partial.open("wb") as file:
             file.write(content)

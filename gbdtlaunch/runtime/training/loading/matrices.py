@@ -1,5 +1,7 @@
 """Build XGBoost's matrices from this worker's shards."""
 
+from collections import deque
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -16,7 +18,8 @@ from ..row_sample import ShardSpan
 from .intercept import LabelSummary, base_score
 from .sparse_spool import SparseSpool
 from .spool import DenseSpool, Spool, max_bin
-from .summary import Summary
+from .summary import MergedSummary, Summary
+from .summary_cache import CachedSummary
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,22 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
     """Building a matrix is collective: every worker makes the same ones, in the same order."""
     # Trees score binned rows correctly only with the bins that they were grown on.
     weighted_bins = resumed.weighted_bins if resumed else job.weighted
-    spool_class: type[Spool] = SparseSpool if job.sparse else DenseSpool
     parent = ParentModel(job) if job.parent_categories else None
     margins = {}
-    with spool_class.open(job) as spool:
+    with _open_spool(job) as spool:
         summary = new_summary(job, spool.summarised_layout, weighted_bins)
-        spans = _fill(spool, job, job.train, rank, summary)
+        cached = CachedSummary(job, MergedSummary, summary.settings)
+        spans = _fill(spool, job, job.train, rank, None if cached.is_found else summary)
         filler_rows = spool.balance_groups()
         if parent:  # before choosing the bins, after which a spool may round its values to them
             margins["train"] = parent.margins(spool)
-        merged = summary.merged()
+        merged = cached.or_else(summary.merged)
         labels = LabelSummary.of(merged)
         reference = spool.choose_bins(merged)
-        del summary, merged  # free them before the matrix sets the memory peak
+        del summary, cached, merged  # free them before the matrix sets the memory peak
         matrices = {"train": spool.matrix(reference)}
     if job.validation:
-        with spool_class.open(job) as spool:
+        with _open_spool(job) as spool:
             _fill(spool, job, job.validation, rank)
             if parent:
                 margins["validation"] = parent.margins(spool)
@@ -63,6 +66,20 @@ def load(job: Job, rank: int, resumed: Checkpoint | None = None) -> LoadedData:
         matrices[channel].set_base_margin(start)
     intercept, rows = base_score(labels, job), job.train.rows_of(rank)
     return LoadedData(matrices, intercept, labels, rows, spans, weighted_bins, parent, filler_rows)
+
+
+def fill_cache(job: Job) -> None:
+    """Store all that `load` would, in this process alone and without building a matrix."""
+    with _open_spool(job) as spool:
+        summary = new_summary(job, spool.summarised_layout, job.weighted)
+        if (cached := CachedSummary(job, MergedSummary, summary.settings)).is_found:
+            return
+        for shard in job.validation.shards if job.validation else ():
+            with read_shard(job, shard) as blocks:
+                deque(blocks, maxlen=0)
+        shards = job.train.shards
+        _fill(spool, job, Channel(shards, [list(range(len(shards)))], 1), 0, summary)
+        spool.choose_bins(cached.or_else(summary.merged))
 
 
 def new_summary(job: Job, layout: RowLayout, weighted_bins: bool) -> Summary:
@@ -78,11 +95,15 @@ def counted_rows(job: Job, rows: Rows) -> Rows:
     return rows if counts.all() else rows[counts]
 
 
+def _open_spool(job: Job) -> AbstractContextManager[Spool]:
+    return (SparseSpool if job.sparse else DenseSpool).open(job)
+
+
 def _fill(
     spool: Spool, job: Job, channel: Channel, rank: int, summary: Summary | None = None
 ) -> list[ShardSpan]:
     """Read this rank's shards into the spool. Each shard enters one rank's summary, once."""
-    to_summarise = channel.summarised_by(rank) if summary else set()
+    to_summarise = channel.summarised_by(rank)
     spans = []
     for copy, number in product(range(channel.copies), channel.assignment[rank]):
         spool.start_shard()

@@ -13,6 +13,7 @@ from ...shards.rows import CsrRows, Rows
 from .sparse_bins import Edges, find_edges
 from .spool import Place, Spool, max_bin
 from .summary import MergedSummary
+from .summary_cache import CachedSummary
 
 _BLOCKS_PER_PAGE = 64  # in external memory
 
@@ -40,8 +41,12 @@ class SparseSpool(Spool):
 
     def choose_bins(self, summary: MergedSummary) -> None:
         """A plain DMatrix takes no reference, so the values are rounded to our bins instead."""
-        if self._job.params["tree_method"] == "hist":
-            self._edges = find_edges(self._job, self._summarised_blocks, max_bin(self._job))
+        job = self._job
+        if job.params["tree_method"] == "hist":
+            cached = CachedSummary(job, Edges, job.categories, max_bin(job))
+            self._edges = cached.or_else(
+                lambda: find_edges(job, self._summarised_blocks, max_bin(job))
+            )
 
     def reset(self) -> None:
         self._file.seek(0)

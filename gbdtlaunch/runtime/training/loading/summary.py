@@ -68,6 +68,7 @@ class Summary:
         self, rows: int, layout: RowLayout, classes: int, distinct: int, weighted: bool = False
     ) -> None:
         """`rows` counts those of all workers. A `layout` without features summarises the labels."""
+        self.settings = rows, layout, classes, distinct, weighted
         wanted = min(max(_SAMPLE_CELLS // layout.width, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
         self._sampled_below = wanted / rows * 2.0**64
         self._layout, self._classes, self._distinct = layout, classes, distinct
