@@ -31,7 +31,7 @@ def models(log: pl.DataFrame, today: date) -> dict[str, gbdtlaunch.Run]:
     stopped = {"rounds": 300, "params": {"eta": 0.1, "early_stopping_rounds": 20}}
     base = gbdtlaunch.train(older, drop="scheduled", **IDS, **BY_TIME, **stopped)
     return {
-        "time as a feature": gbdtlaunch.train(history, **IDS),
+        "time as a feature": gbdtlaunch.train(history, preset="xgboost", **IDS),
         "--split-by": gbdtlaunch.train(history, **IDS, **BY_TIME, **stopped),
         "--from": gbdtlaunch.train(between(log, today - WEEK, today), from_=base, rounds=5),
     }

@@ -65,7 +65,7 @@ def prepared(
 ) -> tuple[Job, LoadedData]:
     rows, options = table
     dataset = gbdtlaunch.shard(rows, label="label", validation=0.25, to=folder, **options)
-    request = gbdtlaunch.plan(dataset, threads=1, params=params).request
+    request = gbdtlaunch.plan(dataset, threads=1, params=params, preset="xgboost").request
     job = replace(Job.from_dict(request), storage=folder)
     return job, load(job, 0)
 

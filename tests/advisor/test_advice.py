@@ -154,7 +154,7 @@ def test_counts_follow_the_shards_and_the_tree_method():
 @pytest.mark.slow
 def test_a_job_that_cannot_fit_is_refused_with_what_would_unless_overruled(aws):
     dataset = shard(write_table(*learnable(rows=20_000, features=100)), shards=8)
-    job = {**CLOUD, "factor": 1000, "mode": "builtin"}
+    job = {**CLOUD, "factor": 1000, "mode": "builtin", "preset": "xgboost"}
     remedy = refusal(plan, dataset, **job).remedy
     assert remedy.startswith("2 instances or 1 x ml.m5.2xlarge would fit. --mode script")
     assert plan(dataset, ignore_memory=True, **job).peak_memory_bytes > 16 * 2 * 10**9

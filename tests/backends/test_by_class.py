@@ -139,7 +139,7 @@ def test_the_builtin_algorithm_is_refused_and_script_mode_gets_every_shard(datas
 
 def test_rows_that_fit_only_when_divided_are_refused(aws):
     job = {"backend": "sagemaker", "stack": STACK, "mode": "script", "instances": 4}
-    job |= {"instance_type": "ml.m5.large", "factor": 1000}
+    job |= {"instance_type": "ml.m5.large", "factor": 1000, "preset": "xgboost"}
     large = dataset_for("multiclass", rows=80_000)
     plan(large, **job)
     refused = refusal(plan, large, distribution="classes", **job | {"instances": 3})

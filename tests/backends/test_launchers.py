@@ -134,7 +134,7 @@ def test_a_study_that_is_stopped_during_its_upload_leaves_no_job_running(
 
 def test_a_stop_waits_for_a_job_that_is_being_created(aws, monkeypatch):
     aws.fake.faults, create = Faults(never_starts=True), TrainingJob.create
-    planned = plan(dataset_for(), backend="sagemaker", stack=STACK)
+    planned = plan(dataset_for(), backend="sagemaker", stack=STACK, preset="xgboost")
     stopper = threading.Thread(target=lambda: Run(planned.id).stop())
 
     def slowly(job, request):

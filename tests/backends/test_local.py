@@ -62,7 +62,7 @@ def test_a_dead_worker_is_named_and_the_rest_are_ended(rank, workspace):
 
 @pytest.mark.parametrize("replacement", slow_except([b"4", b"x"], b"4"))
 def test_a_shard_damaged_after_planning_fails_the_run_by_name(replacement):
-    planned = plan(dataset_for(), instances=4)
+    planned = plan(dataset_for(), instances=4, preset="xgboost")
     shard = Path(planned.dataset.to_dict()["train"][6]["uri"])
     shard.write_bytes(shard.read_bytes().replace(b"3", replacement, 1))
     with pytest.raises(RunFailed, match=r"worker 2 .*part-00006.csv does not match") as failure:

@@ -41,7 +41,7 @@ def sharded(**options):
 
 def trained(dataset, name="model.ubj", **options):
     """The file of a model that was trained in this process."""
-    plan = gbdtlaunch.plan(dataset, **options)
+    plan = gbdtlaunch.plan(dataset, preset="xgboost", **options)
     if parent := plan.config.training.parent:
         plan.files.write(PARENT, parent.content)
     run_in_process(plan)[1].save_model(name)
@@ -103,7 +103,10 @@ def test_deep_trees_on_thinned_rows_are_calibrated_unless_that_is_declined():
     assert saved(dataset, calibrate=False) is False  # so that `replay` does the same
     assert saved(payments(3), validation=HELD_OUT, sample_negatives=0.5, from_=parent) is True
     assert not saved(dataset, params={"objective": "binary:hinge"})
-    assert "--no-calibrate" in refusal(gbdtlaunch.plan, TRAINING, sample_negatives=0.5).remedy
+    assert (
+        "--no-calibrate"
+        in refusal(gbdtlaunch.plan, TRAINING, sample_negatives=0.5, preset="xgboost").remedy
+    )
 
 
 def test_a_child_chooses_again_by_its_parents_rules_or_is_refused():
@@ -176,7 +179,7 @@ def test_what_cannot_be_decided_is_refused_when_planning():
     def cause(source, **options):
         return str(refusal(gbdtlaunch.plan, source, **options))
 
-    assert "has none" in cause(TRAINING, threshold="f1")
+    assert "has none" in cause(TRAINING, threshold="f1", preset="xgboost")
     assert "two classes" in cause(dataset_for("multiclass", 60), threshold=0.2)
     assert "probabilities" in cause(sharded(), calibrate=True, params={"objective": "binary:hinge"})
     assert "both classes" in cause(TRAINING, validation=HELD_OUT.assign(label=0), calibrate=True)

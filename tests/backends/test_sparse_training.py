@@ -114,7 +114,7 @@ def many_values(rows=3000):
 
 
 def job_of(table, **options):
-    request = gbdtlaunch.plan(table, instances=1, shards=2, **options).request
+    request = gbdtlaunch.plan(table, instances=1, shards=2, preset="xgboost", **options).request
     return Job.from_dict(request | {"storage": "."})
 
 

@@ -214,4 +214,7 @@ def test_what_cannot_work_is_refused_when_planning(validated, options, words):
 
 
 def test_a_metric_requires_validation_rows():
-    assert "has none" in refusal(gbdtlaunch.plan, table(), metric_function=closeness).cause
+    assert (
+        "has none"
+        in refusal(gbdtlaunch.plan, table(), metric_function=closeness, preset="xgboost").cause
+    )

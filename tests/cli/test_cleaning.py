@@ -51,7 +51,7 @@ def test_a_run_that_starts_while_clean_asks_keeps_its_dataset(cleaned, to):
 
 def test_a_job_that_starts_elsewhere_while_clean_asks_keeps_its_dataset(aws, cleaned, monkeypatch):
     aws.fake.faults = Faults(never_starts=True)
-    planned = plan(dataset_for(), backend="sagemaker", stack=STACK)
+    planned = plan(dataset_for(), backend="sagemaker", stack=STACK, preset="xgboost")
     planned.upload()
     before = aws.keys()
 
@@ -108,7 +108,10 @@ def test_a_study_whose_record_is_not_yet_written_keeps_its_dataset(cleaned, work
 def test_clean_waits_for_a_launch_that_is_uploading(aws, cleaned, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "gbdtlaunch")
     aws.fake.faults = Faults(never_starts=True)
-    planned, upload = plan(dataset_for(), backend="sagemaker", stack=STACK), Plan.upload
+    planned, upload = (
+        plan(dataset_for(), backend="sagemaker", stack=STACK, preset="xgboost"),
+        Plan.upload,
+    )
     with ThreadPoolExecutor() as pool:
         cleanings = []
 
@@ -125,7 +128,7 @@ def test_clean_waits_for_a_launch_that_is_uploading(aws, cleaned, monkeypatch, c
 
 def test_no_job_starts_on_a_dataset_that_another_machine_is_deleting(aws, caplog, monkeypatch):
     monkeypatch.setattr(leases, "RENEW_SECONDS", 0.25)
-    planned = plan(dataset_for(), backend="sagemaker", stack=STACK)
+    planned = plan(dataset_for(), backend="sagemaker", stack=STACK, preset="xgboost")
     planned.upload()
     cleaning, launches = plan_cleaning(stack=STACK), []
     delete = cleaning._delete_listed
@@ -144,7 +147,7 @@ def test_no_job_starts_on_a_dataset_that_another_machine_is_deleting(aws, caplog
 
 
 def test_a_plan_whose_dataset_was_cleaned_is_refused_before_it_starts(cleaned, workspace):
-    planned = plan(dataset_for())
+    planned = plan(dataset_for(), preset="xgboost")
     cleaned()
     assert "has been deleted" in refusal(planned.submit).cause
     assert not list(workspace.glob("runs/*"))

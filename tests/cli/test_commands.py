@@ -92,8 +92,8 @@ def test_progress_is_drawn_on_a_terminal():
     dataset_for()
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen([*COMMAND, "train", "--json"], stdout=subprocess.PIPE, stderr=theirs,
-                          env=environment) as command:  # fmt: skip
+    train = [*COMMAND, "train", "--rounds=100", "--json"]
+    with subprocess.Popen(train, stdout=subprocess.PIPE, stderr=theirs, env=environment) as command:
         os.close(theirs)
         drawn = b""
         with suppress(OSError):  # how Linux tells that the other end has closed

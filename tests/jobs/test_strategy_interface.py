@@ -54,12 +54,14 @@ def dataset(monkeypatch):
 
 
 def test_a_plan_follows_a_new_strategy(dataset):
-    planned = plan(dataset, distribution="classes", instances=3)  # which 8 shards do not suit
+    planned = plan(
+        dataset, distribution="classes", instances=3, preset="xgboost"
+    )  # which 8 shards do not suit
     assert planned.request["trainer"] == "hoarding"
     assert planned.request["train"]["assignment"] == [list(range(8))] * 3
     assert planned.facts()["Hoards"] == "on 3 instances"
     assert "It hoards." in planned.notices
-    assert planned.peak_memory_bytes > plan(dataset).peak_memory_bytes + 20e6
+    assert planned.peak_memory_bytes > plan(dataset, preset="xgboost").peak_memory_bytes + 20e6
 
 
 def test_a_new_strategy_gives_its_own_refusals(dataset):

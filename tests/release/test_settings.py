@@ -58,9 +58,9 @@ def test_the_current_folders_config_is_used(name):
     assert gbdtlaunch.plan(dataset_for(rows=50)).request["rounds"] == 7
 
 
-def test_options_that_are_not_given_keep_their_defaults():
+def test_without_the_preset_options_that_are_not_given_keep_their_defaults():
     dataset = gbdtlaunch.shard(write_table(*learnable(rows=500)))
-    plan = gbdtlaunch.plan()
+    plan = gbdtlaunch.plan(preset="xgboost")
     assert plan.dataset.id == dataset.id
     facts = {name: len(dataset.to_dict()[name]) for name in ("train", "validation")}
     for name in ("instances", "rounds", "retries", "silence_seconds", "external_memory"):

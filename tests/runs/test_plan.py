@@ -26,7 +26,7 @@ from tests.support import cli, dataset_for, learnable, refusal, write, write_tab
     ],
 )  # fmt: skip
 def test_hyperparameters_are_made_explicit(task, given, expected):
-    params = plan(dataset_for(task), params=given).params
+    params = plan(dataset_for(task), params=given, preset="xgboost").params
     assert {name: params[name] for name in expected} == expected
 
 
@@ -175,7 +175,7 @@ def test_with_no_data_the_last_dataset_is_used():
     first = dataset_for()
     dataset_for(seed=1)
     dataset_for()
-    assert plan().dataset.id == first.id
+    assert plan(preset="xgboost").dataset.id == first.id
 
 
 def test_validation_is_divided_only_when_that_is_exact():

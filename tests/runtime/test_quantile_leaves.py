@@ -89,7 +89,9 @@ def test_on_one_worker_the_model_is_xgboosts_bit_for_bit(params, columns):
 
 @pytest.mark.parametrize("params", [ABSOLUTE, QUANTILES | {"num_parallel_tree": 2}])
 def test_a_resumed_run_gives_the_same_model(params):
-    plan = gbdtlaunch.plan(sorted_table(), weight="w", validation=0.2, threads=1, params=params)
+    plan = gbdtlaunch.plan(
+        sorted_table(), weight="w", validation=0.2, threads=1, params=params, preset="xgboost"
+    )
     job = replace(Job.from_dict(plan.request), storage=".")
 
     def trained(rounds, resumed=None):

@@ -93,7 +93,8 @@ def datasets(tmp_path_factory):
 
 
 def job_for(dataset, params, **options):
-    job = Job.from_dict(gbdtlaunch.plan(dataset, params=params, threads=1, **options).request)
+    plan = gbdtlaunch.plan(dataset, params=params, preset="xgboost", threads=1, **options)
+    job = Job.from_dict(plan.request)
     return replace(job, params=with_defaults(job.params), storage=tempfile.mkdtemp(dir="."))
 
 

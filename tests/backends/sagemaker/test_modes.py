@@ -104,7 +104,7 @@ def test_a_job_that_fits_only_our_workers_memory_gets_our_worker(aws, monkeypatc
 
 def test_shards_on_s3_are_not_downloaded_to_be_converted(aws):
     dataset = gbdtlaunch.shard(table(), shards=2, shard_format="binary", stack=STACK)
-    plan = gbdtlaunch.plan(dataset, **CLOUD)
+    plan = gbdtlaunch.plan(dataset, preset="xgboost", **CLOUD)
     assert (mode_of(plan), plan.dataset.location) == ("script", dataset.location)
 
 
@@ -115,7 +115,7 @@ def test_an_image_too_old_for_our_worker_keeps_the_built_in_algorithm_or_names_b
 
 
 def test_a_saved_config_keeps_its_mode_and_one_that_names_none_was_built_in(aws):
-    (saved := Path("saved.yaml")).write_bytes(dump_config(planned(table("town")).spec))
+    (saved := Path("saved.yaml")).write_bytes(dump_config(planned(table("town"), rounds=9).spec))
     assert mode_of(plan_replay(saved, None, None, {})) == "script"
     config = yaml.safe_load(saved.read_text())
     del config["cluster"]["mode"]
@@ -123,7 +123,9 @@ def test_a_saved_config_keeps_its_mode_and_one_that_names_none_was_built_in(aws)
     assert mode_of(plan_replay("released.yaml", None, None, {})) == "builtin"
     assert mode_of(plan_replay("released.yaml", None, None, {"mode": "auto"})) == "script"
 
-    (local := Path("local.yaml")).write_bytes(dump_config(gbdtlaunch.plan("data.csv").spec))
+    (local := Path("local.yaml")).write_bytes(
+        dump_config(gbdtlaunch.plan("data.csv", rounds=9).spec)
+    )
     assert mode_of(plan_replay(local, None, None, CLOUD)) == "script"
 
 

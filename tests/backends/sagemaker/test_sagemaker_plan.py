@@ -16,7 +16,8 @@ GPU = {"instance_type": "ml.g5.xlarge", "image_version": "3.0-5"}
 
 def planned(task="binary", validation=0.2, **options):
     dataset = dataset_for(task, validation=validation)
-    return plan(dataset, **{"backend": "sagemaker", "stack": STACK, "instances": 2} | options)
+    job = {"backend": "sagemaker", "stack": STACK, "instances": 2, "preset": "xgboost"}
+    return plan(dataset, **job | options)
 
 
 def distributions(request):

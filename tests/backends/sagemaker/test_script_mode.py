@@ -53,7 +53,7 @@ def test_spot_training_goes_on_after_an_interruption(aws):
 def test_a_shard_that_no_host_got_fails_the_job_with_the_reason(aws):
     aws.fake.faults = Faults(lost_object=True)
     with pytest.raises(RunFailed, match="hosts got 4, 3 train shards"):
-        train(dataset_for(), instances=2, yes=True, **SCRIPT)
+        train(dataset_for(), instances=2, rounds=2, yes=True, **SCRIPT)
 
 
 def test_the_built_in_mode_names_script_mode_for_what_it_cannot_do(aws):

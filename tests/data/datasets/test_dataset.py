@@ -80,12 +80,15 @@ def test_a_damaged_shard_is_refused_before_training_and_mended_by_sharding_again
     error = refusal(plan, dataset)
     assert words in error.cause
     assert error.place == str(paths(dataset)[3])
-    assert plan(dataset_for()).dataset.id == dataset.id
+    assert plan(dataset_for(), preset="xgboost").dataset.id == dataset.id
 
 
 def test_a_dataset_can_be_moved():
     Path(dataset_for(to="shared").location).rename("elsewhere")
-    assert paths(plan("elsewhere").dataset)[0] == Path("elsewhere/train/part-00000.csv").absolute()
+    assert (
+        paths(plan("elsewhere", preset="xgboost").dataset)[0]
+        == Path("elsewhere/train/part-00000.csv").absolute()
+    )
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_parts_go_up_while_rows_are_dealt_and_an_unfinished_upload_is_adopted(aw
 )
 def test_a_stray_missing_or_changed_object_is_refused_by_name(aws, name, damage, words):
     dataset = dataset_for(to=aws.root)
-    planned = plan(dataset, backend="sagemaker", stack=STACK)
+    planned = plan(dataset, backend="sagemaker", stack=STACK, preset="xgboost")
     uri = f"{dataset.location}/{name}"
     if damage:
         aws.put(aws.key_of(uri), damage(content_of(aws, uri) if "part" in name else b""))
