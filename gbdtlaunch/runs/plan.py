@@ -48,6 +48,7 @@ from ..store.run_store import RunFiles, RunStore
 from ..store.s3 import S3Prefix, is_s3
 from .job_plan import JobPlan
 from .lineage import own_copy_of_parent
+from .preset import preset_fact
 from .refit import refit_attributes, refit_facts
 from .resolved import ResolvedConfig, resolve_config
 from .run import Run
@@ -244,6 +245,9 @@ class Plan(JobPlan[Run]):
             "parent": self.record.parent and self.record.parent.model_dump(),
             "mode": self.record.cluster.mode,
             "refit": self.config.training.refit,
+            "preset": "xgboost" if self.config.preset is None else "auto",
+            "params": self.config.params,
+            "rounds": self.record.rounds,
             "request": self.request,
             "max_cost_usd": self.max_cost_usd,
             "peak_memory_bytes": self.peak_memory_bytes,
@@ -269,6 +273,7 @@ class Plan(JobPlan[Run]):
             **({"Adds to": str(self.record.parent)} if self.record.parent else {}),
             "Rounds": str(self.record.rounds),
             **refit_facts(self.config.training, self.dataset.manifest),
+            **({} if self.config.preset is None else {"Preset": preset_fact(self.config.training)}),
             "Params": json.dumps(self.params),
             **self.record.function_facts(),
             **self._constraints.facts(),
