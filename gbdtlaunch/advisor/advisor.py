@@ -19,6 +19,7 @@ from ..jobs.training.parent import Parent
 from ..jobs.training.sizing import bins_of
 from ..runs.lineage import implied_by, with_parent, with_template
 from ..runs.provenance import data_for
+from ..runs.refit import for_refit
 from ..store import open_storage, workspace
 from ..store.folder import Folder
 from ..store.run_store import RunStore
@@ -132,7 +133,7 @@ def _obtain_locally(
     data = with_template(data_for(spec, account), account, implied_by(spec, parent), store=store)
     exists = data.source is None or is_dataset(data.source, account)
     divisors, executor = [1] if exists else counts, partial(open_executor, spec.cluster)
-    data = with_monotone_keys(data, params.params)
+    data = for_refit(with_monotone_keys(data, params.params), spec, params, account)
     return obtain_dataset(data, divisors, params.task, root, account, None, executor)
 
 

@@ -9,8 +9,8 @@ from . import verbs
 
 def shard(task: Task, scheduler: str) -> dict[str, Any]:
     options = _options(task, scheduler)
-    if share := options.pop("set_aside", None):  # a config's key, but no keyword
-        options["set"] = {"data.set_aside": share}
+    if keys := options.keys() & {"set_aside", "for_refit"}:  # a config's keys, but no keywords
+        options["set"] = {f"data.{key}": options.pop(key) for key in keys}
     return verbs.shard(task.sources, **options).to_dict()
 
 

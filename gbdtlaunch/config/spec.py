@@ -325,6 +325,8 @@ class DataSpec(Section):
     ] = None
     # The share that the preset holds out if no option names validation rows.
     set_aside: SkipJsonSchema[Literal["auto"] | Annotated[float, Field(gt=0, lt=1)] | None] = None
+    # A refit is to follow, so a category that only the validation rows have gets a code too.
+    for_refit: SkipJsonSchema[bool | None] = None
     # The options that came from a config file. They are accepted with a Dataset made with them.
     inherited: Annotated[SkipJsonSchema[frozenset[str]], _UNSTORED] = frozenset()
     # What `like` names, once it has been opened: a `preprocess.template.Template`.

@@ -10,7 +10,7 @@ from ..data.datasets.dataset import Dataset, is_dataset
 from .provenance import may_exist, recipe_of
 
 # The folds hold out rows of their own, and a topic's URL in a recipe has its offsets.
-_LEFT_OUT = ("validation", "validation_where", "set_aside", "since")
+_LEFT_OUT = ("validation", "validation_where", "set_aside", "for_refit", "since")
 
 
 def with_folds(

@@ -15,8 +15,9 @@ from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import shard_command
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import RunRecord
+from ..jobs.training.params import TrainParams
 from ..jobs.training.parent import Parent, sha256_of
-from ..runtime.run_directory import MODEL, PARENT
+from ..runtime.run_directory import BEFORE_REFIT, MODEL, PARENT
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
 from ..store.s3 import is_s3
@@ -132,6 +133,25 @@ def check_continues(parent: Parent, dataset: Dataset, *, store: RunStore) -> Non
         raise Refused(cause, dataset.location, f"Give the table in its place, or run: {again}")
     if dataset.manifest.version < 3 and "like" in dataset.manifest.command:
         _check_released_dataset(parent, dataset, store)
+
+
+def check_validation_is_fresh(parent: Parent, training: TrainParams, dataset: Dataset) -> list[str]:
+    """Refuse to decide by validation rows that the parent trained on, and warn of their scores."""
+    if not (dataset.manifest.validation and parent.training_rows):
+        return []
+    from ..data.datasets.lineage.leaks import trained_share_of_validation  # loads Arrow
+
+    if not (share := trained_share_of_validation(parent.training_rows, dataset)):
+        return []
+    cause = f"the parent was trained on an estimated {share:.0%} of the validation rows"
+    remedy = "Validate on newer rows"
+    if parent.is_refitted:
+        remedy += f", or continue the {BEFORE_REFIT} in the folder of {parent.record.run}"
+    if training.decision.needs_validation:
+        place = " ".join(training.decision.flags)
+        raise Refused(f"this needs rows that no tree has seen, and {cause}", place, f"{remedy}.")
+    misleads = " and misleads early stopping" if training.early_stopping_rounds else ""
+    return [f"{cause.capitalize()}, which flatters their scores{misleads}. {remedy}."]
 
 
 def _check_released_dataset(parent: Parent, dataset: Dataset, store: RunStore) -> None:

@@ -4,15 +4,29 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..backends import capabilities
-from ..common.aws import aws_errors_as_refused
+from ..common.aws import Account, aws_errors_as_refused
 from ..common.errors import refuse
 from ..common.text import count, listed
-from ..config.spec import ClusterSpec
-from ..data.datasets.dataset import Dataset
+from ..config.spec import ClusterSpec, DataSpec, Spec
+from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.manifest import Manifest
 from ..jobs.training import refit
 from ..jobs.training.params import TrainParams
 from ..runtime.refit import ATTRIBUTE, growth
+
+
+def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Account) -> DataSpec:
+    """Ask for a table to be sharded for a refit, if one is to follow.
+
+    A saved Dataset that must be made again is made as it was.
+    """
+    is_default = spec.model.refit is None and spec.tune and isinstance(data.validation, float)
+    follows = bool(training.refit or (is_default and not training.decision.needs_validation))
+    source, saved = spec.data.source, spec.provenance
+    if follows == bool(data.for_refit) or data.source is None or is_dataset(data.source, account):
+        return data
+    is_saved = saved and isinstance(source, str) and source == saved.location
+    return data if is_saved else data.model_copy(update={"for_refit": follows or None})
 
 
 def with_refit(

@@ -18,16 +18,23 @@ from ..jobs.training.constraints import constraint_notices, with_monotone_keys
 from ..jobs.training.functions.checking import check_on_data
 from ..jobs.training.members import member_notices, saved_members
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
+from ..jobs.training.refit import is_held_out_by_fraction
 from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
 from ..store.folder import Folder
 from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
 from .job_plan import store_for
-from .lineage import check_continues, implied_by, with_parent, with_template
+from .lineage import (
+    check_continues,
+    check_validation_is_fresh,
+    implied_by,
+    with_parent,
+    with_template,
+)
 from .preset import Applied, Preset, set_aside_notices, uses_preset
 from .provenance import changes_since, data_for, provenance_of
-from .refit import with_refit
+from .refit import for_refit, with_refit
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,7 @@ def resolve_config(
     data = with_monotone_keys(data_for(spec, account), training.params)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
+    data = for_refit(data, spec, training, account)
     preset = Preset(spec, training) if uses_preset(spec) and not spec.sweep else None
     if preset:
         data = preset.for_sharding(data, account)
@@ -162,6 +170,7 @@ def resolve_config(
     planner.fit(given, training)
     # After the mode is chosen, which a default must not change.
     refits = dataset.manifest.is_set_aside and applied.refits and not (spec.sweep or spec.tune)
+    refits = refits or (bool(search) and is_held_out_by_fraction(dataset.manifest))
     training, refit_notices = with_refit(
         training, spec.model.refit, dataset.manifest, planner.cluster, by_default=refits
     )
@@ -175,6 +184,7 @@ def resolve_config(
     notices += constraint_notices(training.given_constraints, training.params, encoding)
     notices += [*applied.notices, *set_aside_notices(dataset.manifest, training)]
     notices += [*refit_notices, *member_notices(spec)]
+    notices += check_validation_is_fresh(parent, training, dataset) if parent else []
     notices += [*parent.notices, *parent.decision_notices(training.decision)] if parent else []
     derived = [
         name

@@ -39,8 +39,8 @@ def held_after(_gate, monkeypatch):
         return start(request | {"Environment": environment}, *rest)
 
     @contextmanager
-    def hold(rounds, from_rank=0):
-        (_gate / "closed").write_text(json.dumps([rounds, from_rank]))
+    def hold(rounds, from_rank=0, of="round"):
+        (_gate / "closed").write_text(json.dumps([rounds, from_rank, of]))
         try:
             yield
         finally:

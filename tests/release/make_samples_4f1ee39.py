@@ -141,7 +141,7 @@ def held_after(count):
     """Workers save a checkpoint each round, and get no further than this round or trial."""
     with tempfile.TemporaryDirectory() as folder:
         gate = shutil.copytree(REPOSITORY / "tests/backends/gate", Path(folder, "gate"))
-        (gate / "closed").write_text(json.dumps([count, 0]))
+        (gate / "closed").write_text(json.dumps([count, 0, "round"]))
         path, start = os.pathsep.join([str(gate), str(REPOSITORY)]), script_host.start
 
         def start_with_gate(request, *rest):

@@ -66,7 +66,9 @@ class DatasetBuilder:
         """`command` has the options that make this Dataset. `required` columns stay features."""
         self._prepared, self._spec, self._executor = prepared, spec, executor
         self._encodings = fit_encodings(prepared, target, division, spec, executor, required)
-        self._command = command
+        # Where `for_refit` changed nothing, this is the Dataset that `shard` makes.
+        is_for_refit = self._encodings.is_for_refit
+        self._command = {k: v for k, v in command.items() if k != "for_refit" or is_for_refit}
         self._schema, tables = self._encodings.fitted.schema, self._encodings.fitted.id_tables
         self._id_tables = ids.pack(tables) if tables else None
         self._target, self._division, self._strata = target, division, division.strata

@@ -23,6 +23,7 @@ _BY_OUTCOME = {
     *("label", "task", "positive", "weight", "group", "offset", "min_count", "gap"),
     *("validation", "split_by", "split_group", "validation_where", "where", "sample", "dedup"),
     *("header", "delimiter", "skip_lines", "union_columns", "missing", "not_missing", "since"),
+    "for_refit",
 }
 # The schema and formats capture the effect of these too, but not their effect on steps.
 _BY_OUTCOME_WITHOUT_STEPS = {"decimal", "date_order", "types", "categorical", "drop", "keep"}

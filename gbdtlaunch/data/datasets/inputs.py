@@ -174,7 +174,8 @@ def shard_command(dataset: Dataset, changes: Mapping[str, object]) -> str:
     options = with_positive_class(manifest.command, manifest.version, manifest.task, classes)
     if not changes.get("like") and (plain := plain_dates(manifest.encoding)):
         options = options | {"types": (options.get("types") or {}) | dict.fromkeys(plain, "date")}
-    for name, value in {**options, "to": root, "since": None, "set_aside": None, **changes}.items():
+    left_out = dict.fromkeys(["since", "set_aside", "for_refit"])
+    for name, value in {**options, "to": root, **left_out, **changes}.items():
         if value is True or (value is False and name == "header"):
             words.append(flag(name if value else f"no_{name}"))
         elif isinstance(value, dict):

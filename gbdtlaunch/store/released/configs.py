@@ -11,6 +11,14 @@ def with_saved_mode(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"cluster": {"mode": "builtin"} | cluster}
 
 
+def with_saved_refit(config: dict[str, Any]) -> dict[str, Any]:
+    """Add `refit` to a search's config. Before it was saved, only folds led to a refit."""
+    search = config.get("tune")
+    if "provenance" not in config or not search or search.get("folds"):
+        return config
+    return config | {"model": {"refit": False} | config.get("model", {})}
+
+
 def with_released_defaults(recipe: dict[str, Any]) -> dict[str, Any]:
     """Before a recipe listed them, two classes were in sorted order, and no date had a calendar."""
     return {"earlier_classes": (), "earlier_calendars": ()} | recipe

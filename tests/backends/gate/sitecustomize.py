@@ -7,16 +7,17 @@ import time
 from pathlib import Path
 
 GATE = Path(__file__).with_name("closed")
+PREFIXES = ("round ", "refit round ", "trial ")
 _print = builtins.print
 
 
 def must_wait(text):
     try:
-        rounds, from_rank = json.loads(GATE.read_text())
+        rounds, from_rank, of = json.loads(GATE.read_text())
     except FileNotFoundError:
         return False
-    is_next = text == f"round {rounds + 1}"
-    if text.startswith("trial "):
+    is_next = text == f"{of} {rounds + 1}"
+    if text.startswith("trial ") and of == "round":
         is_next = json.loads(text.removeprefix("trial "))["number"] > rounds
     return is_next and int(sys.argv[2]) >= from_rank
 
@@ -26,7 +27,7 @@ def print_when_open(*values, **options):
 
     It prints a trial after saving it and before reporting it, and meanwhile answers no other.
     """
-    while values and str(values[0]).startswith(("round ", "trial ")) and must_wait(values[0]):
+    while values and str(values[0]).startswith(PREFIXES) and must_wait(values[0]):
         time.sleep(0.02)
     _print(*values, **options)
 

@@ -1,7 +1,8 @@
 """Fit each column's categories to the rows that are trained on.
 
 The scan has seen the whole table. A category that only held-out rows or rows of weight 0 have must
-get no code, so that such a row is encoded as `predict` would encode it.
+get no code, so that such a row is encoded as `predict` would encode it. Only for a refit do
+the validation rows' categories get codes too.
 """
 
 from collections import Counter
@@ -20,6 +21,7 @@ from ...preprocess.fitting.profile import MAX_CATEGORIES
 from ...preprocess.schema import Column, Schema
 from ...readers.spellings import look_alikes
 from ..decoding import HoldOutReader, SplitWithOffsets
+from ..holdout.rules import TRAIN, VALIDATION
 from ..holdout.splitter import TrainValidationSplit
 from ..preparing import Prepared
 from .id_sums import check_size
@@ -48,8 +50,11 @@ def fit_dictionaries(
     spec: DataSpec,
     executor: Executor,
     required: Collection[str] = (),
-) -> tuple[Schema, list[str]]:
-    """The schema with its final categories, and notices. No `required` column is left out."""
+) -> tuple[Schema, list[str], bool]:
+    """The schema with its final categories, notices, and whether validation rows added any.
+
+    No `required` column is left out.
+    """
     schema, notices = prepared.fitted.schema, []
     earlier: Mapping[str, Column] = spec.template.inputs if spec.template else {}
     least = None if spec.template else spec.min_count
@@ -71,6 +76,16 @@ def fit_dictionaries(
     sought = {} if least or earlier else new
     counted = _training_words(prepared, division, names, sought, executor) if names else {}
 
+    # What only a random sample has is too rare to learn, and is not worth another Dataset.
+    is_random = isinstance(spec.validation, float) and not division.hold_out
+    added: dict[str, list[str]] = {}
+    if spec.for_refit and "validation" in division.strata and not (least or is_random):
+        untrained = {
+            name: _uncoded(new[name], [*_known(earlier, name), *found.rows], schema.rules)
+            for name, found in counted.items()
+        }
+        added = _in_validation(division, untrained, executor)
+
     inputs, asked = [], {*required, *prepared.fitted.roles.keep}
     for column in schema.inputs:
         name, fitted = column.name, column
@@ -87,13 +102,18 @@ def fit_dictionaries(
                 notices += of_pruning
             else:
                 trained = words.in_order(word for word in new[name] if word in found.rows)
-                fitted = replace(column, categories=[*_known(earlier, name), *trained])
+                own = [*trained, *added.get(name, [])]
+                fitted = replace(column, categories=[*_known(earlier, name), *own])
                 notices += _untrained_notices(fitted, new[name], schema.rules)
         inputs.append(fitted)
         notices += _category_notices(fitted, earlier.get(name), spec.min_count)
     if not inputs:
         raise Refused("no column is left to be a feature", "--min-count", "Lower it.")
-    return replace(schema, inputs=inputs), notices
+    notices += [
+        f"In {name!r}, only validation rows have {listed(found)}: coded for a refit to learn."
+        for name, found in added.items()
+    ]
+    return replace(schema, inputs=inputs), notices, bool(added)
 
 
 def _known(earlier: Mapping[str, Column], name: str) -> list[str]:
@@ -137,15 +157,32 @@ def _training_words(
     return found
 
 
+def _in_validation(
+    division: TrainValidationSplit, sought: Mapping[str, list[str]], executor: Executor
+) -> dict[str, list[str]]:
+    """Which of each column's `sought` words occur in validation rows, and not just in a gap."""
+    counts = {name: Counter[str]() for name, its_words in sought.items() if its_words}
+    if counts:
+        task = partial(_count_words, division.reader, list(counts), side=VALIDATION)
+        for _, more in executor.map_runs(task, division.portions, "Counting new categories"):
+            _add(counts, more)
+    found = {name: words.in_order(rows.keys() & sought[name]) for name, rows in counts.items()}
+    return {name: its_words for name, its_words in found.items() if its_words}
+
+
 def _count_words(
-    reader: HoldOutReader, names: Sequence[str], portions: Sequence[SplitWithOffsets]
+    reader: HoldOutReader,
+    names: Sequence[str],
+    portions: Sequence[SplitWithOffsets],
+    side: int = TRAIN,
 ) -> dict[str, Counter[str]]:
-    """Count each word's training rows. Bad rows are skipped; the last pass reports them."""
+    """Count each word's rows on one side. Bad rows are skipped; the last pass reports them."""
     counts = {name: Counter[str]() for name in names}
     for rows in (rows for portion in portions for rows in reader.batches(portion, names)):
+        is_counted = (rows.sides == side) & rows.has_weight
         for name in names:
             found, places = rows.decoder.words(name)
-            for word, uses in zip(found, np.bincount(places[rows.trained]).tolist(), strict=False):
+            for word, uses in zip(found, np.bincount(places[is_counted]).tolist(), strict=False):
                 if word is not None and uses:
                     counts[name][word] += uses
             check_size(name, len(counts[name]))
@@ -189,9 +226,13 @@ def _pruned(column: Column, counts: Counter[str], least: int) -> tuple[Column, l
     return replace(column, categories=[*frequent, rare], rare=rare), [notice]
 
 
+def _uncoded(scanned: Sequence[str], categories: list[str], rules: int) -> list[str]:
+    codes = words.Dictionary(categories, rules)
+    return [w for w in scanned if codes.code(w) is None and codes.loose_code(w) is None]
+
+
 def _untrained_notices(column: Column, scanned: Sequence[str], rules: int) -> Iterator[str]:
-    codes = words.Dictionary(column.categories or [], rules)
-    if unseen := sum(codes.code(w) is None and codes.loose_code(w) is None for w in scanned):
+    if unseen := len(_uncoded(scanned, column.categories or [], rules)):
         yield (
             f"No row that is trained on has {unseen:,} of the values of {column.name!r}; they are "
             "read as missing, as in `predict`."

@@ -27,6 +27,7 @@ class Encodings:
     notices: list[str]
     training_rows: RowSketch | None = None  # if they have been sketched for a check
     validation_rows: RowSketch | None = None  # with target encodings, whose ids the shards lack
+    is_for_refit: bool = False  # some categories are those of the validation rows alone
 
 
 def fit_encodings(
@@ -39,12 +40,23 @@ def fit_encodings(
 ) -> Encodings:
     """Fit categories and id tables. A `required` column stays even if it gets no category."""
     counted = division.with_set_aside or division  # categories owe nothing to the labels
-    schema, notices = fit_dictionaries(prepared, counted, spec, executor, required)
+    schema, notices, is_for_refit = fit_dictionaries(prepared, counted, spec, executor, required)
     size = len(target.classes or []) if target.task == "multiclass" else None
     inputs = [replace(each, size=size) if each.kind == "target" else each for each in schema.inputs]
     fitted = replace(prepared.fitted, schema=replace(schema, inputs=inputs))
+    encodings = _with_ids(fitted, prepared, division, spec, executor, notices)
+    return replace(encodings, is_for_refit=is_for_refit)
 
-    if not any(each.is_id for each in inputs):
+
+def _with_ids(
+    fitted: Fitted,
+    prepared: Prepared,
+    division: TrainValidationSplit,
+    spec: DataSpec,
+    executor: Executor,
+    notices: list[str],
+) -> Encodings:
+    if not any(each.is_id for each in fitted.schema.inputs):
         return Encodings(fitted, FittedIds({}, division.portions), notices)
 
     fit = partial(fit_ids, prepared, fitted.schema, division, spec, executor)

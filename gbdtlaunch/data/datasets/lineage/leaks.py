@@ -4,7 +4,7 @@ Such a row would find its own label in its id's mean. Trees learn to read it, an
 new rows, while the validation score improves.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ....common.errors import RESTORE_IT, Refused
@@ -14,7 +14,7 @@ from ...preprocess.schema import Schema
 from ...preprocess.template import Template
 from ..dataset import Dataset
 from .row_sketch import RowSketch
-from .sketching import size_for_ids, sketch_shards
+from .sketching import size_for_ids, sketch_shards, sketch_validation
 
 _HARMLESS_SHARE = 0.01  # an overlap below this share of a channel's rows is allowed
 _FEWEST_COMPARED = 10  # a check needs the sketch to cover at least this many new rows
@@ -48,6 +48,21 @@ def sketch_of(dataset: Dataset, channel: str = "train") -> RowSketch:
     if not shards:
         return RowSketch()
     return sketch_shards(dataset.storage, shards, manifest.encoding, manifest.steps, size)
+
+
+def trained_share_of_validation(trained: Sequence[str], dataset: Dataset) -> float:
+    """The largest share of the validation rows in any of these packed sketches; 0 if harmless."""
+    held_out = sketch_validation(dataset)
+    if held_out.pack() in trained:  # the very rows of a refit, however few or alike they are
+        return 1.0
+    try:
+        sketches = list(map(RowSketch.unpack, trained))
+    except ValueError:
+        cause = "the parent is damaged (its sketch of training rows cannot be read)"
+        raise Refused(cause, "--from", RESTORE_IT) from None
+    alike = (each for each in sketches if each.has_ids == held_out.has_ids)
+    share = max((each.share_of(held_out) for each in alike), default=0.0)
+    return share if share >= _HARMLESS_SHARE else 0.0
 
 
 def check_rows_are_new(template: Template, channels: Mapping[str, RowSketch]) -> list[str]:

@@ -7,7 +7,7 @@ from ..manifest import Manifest
 
 # The options that choose no row, or do so only through the files' checksums and the steps' counts.
 _CHOOSE_NO_ROW = {
-    *("drop", "keep", "categorical", "types", "min_count", "offset", "like"),
+    *("drop", "keep", "categorical", "types", "min_count", "offset", "like", "for_refit"),
     *("source", "validation", "to", "shards", "shard_format", "order"),
 }
 
