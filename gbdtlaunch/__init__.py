@@ -53,18 +53,17 @@ if TYPE_CHECKING:
     from .api.estimators.estimators import Classifier as Classifier
     from .api.estimators.estimators import Regressor as Regressor
     from .api.evaluating import evaluate
+    from .api.predicting import load, predict
     from .api.promoting import NamedModel, models, promote
+    from .api.sharding import shard
     from .api.verbs import (
         advise,
         diff,
         export,
-        load,
         plan,
-        predict,
         replay,
         report,
         resume,
-        shard,
         sweep,
         train,
         tune,
@@ -99,8 +98,11 @@ else:
         "Study": ".studies.sweep.study",
         "deploy": ".api.endpoints",
         "evaluate": ".api.evaluating",
+        "load": ".api.predicting",
         "models": ".api.promoting",
+        "predict": ".api.predicting",
         "promote": ".api.promoting",
+        "shard": ".api.sharding",
         "undeploy": ".api.endpoints",
     }
 

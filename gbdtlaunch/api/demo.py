@@ -13,7 +13,7 @@ from ..common.errors import Refused
 from ..runtime.util.files import write_atomically
 from ..store import workspace
 from ..studies.sweep.study import Study
-from . import verbs
+from . import sharding, verbs
 
 ROWS, FEATURES = 400_000, 20
 
@@ -22,7 +22,7 @@ def run_demo() -> Study:
     table = workspace.home() / "demo.csv"
     _generate(table)
     log.info("Generated %s rows in %s", f"{ROWS:,}", table)
-    dataset = verbs.shard(table, shards=8, validation=0.1, task="binary")
+    dataset = sharding.shard(table, shards=8, validation=0.1, task="binary")
     log.info("%s", dataset)
     counts = [1, 2, 4] if machine.cores() >= 4 else [1, 2]  # sharing a core spoils the timing
     return verbs.sweep(dataset, instances=counts, factors=[1, 4], rounds=40)

@@ -19,10 +19,10 @@ from ..store.layout import EVALUATIONS
 from ..store.overwriting import check_output
 from ..store.run_store import RunStore
 from . import table_jobs, unloading
-from .account import upload_target
+from .arguments import Source
 from .keywords import EvaluateOptions
-from .launching import Source
 from .signatures import with_options
+from .uploads import upload_target
 
 if TYPE_CHECKING:
     from ..models.comparison.evaluating import Entrant

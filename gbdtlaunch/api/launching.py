@@ -1,10 +1,10 @@
 """Planning and launching as separate steps, so that the command line can ask in between."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, cast
 
 from ..advisor import advisor
 from ..advisor.slowdown import slowdown_notice
@@ -16,7 +16,7 @@ from ..config.layers import Layer, full_key, merged
 from ..config.options import flag, gather, spec_of
 from ..config.spec import Spec
 from ..config.stored import stored_config
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import is_dataset
 from ..jobs.record import TRAINING_KINDS
 from ..jobs.training.functions.reading import check_named_again
 from ..runs.access import STORE_OPTIONS
@@ -35,56 +35,12 @@ from ..studies.search.plan import SearchPlan, plan_search
 from ..studies.search.search import Search
 from ..studies.sweep.plan import NewSweep, SweepPlan, plan_remaining
 from ..studies.sweep.study import Study
+from .arguments import Data, Planned, settings_of
 from .comparing import Subject, config_of, find
 from .opening import job_of
 
-
-class ArrowStream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-class Cursor(Protocol):
-    def fetchmany(self, size: int, /) -> Any: ...
-
-
-class Sparse(Protocol):
-    def tocsr(self) -> Any: ...
-
-
-class Dense(Protocol):
-    def __array__(self) -> Any: ...
-
-
-class Lazy(Protocol):
-    def collect_schema(self) -> Any: ...
-
-
-Matrix: TypeAlias = Dense | Sparse
-Source: TypeAlias = (
-    str | os.PathLike[str] | ArrowStream | Cursor | Lazy | Matrix | tuple[Matrix, Any]
-)
-Data: TypeAlias = Source | Sequence[Source] | Dataset
 Command: TypeAlias = Literal["train", "tune", "sweep"]
-Counts: TypeAlias = int | Sequence[int] | str
 Prepare: TypeAlias = Callable[[Layer, RunStore], Layer]  # may put a Dataset in place of the table
-Handle = TypeVar("Handle", covariant=True)
-
-
-class Planned(Protocol[Handle]):
-    """The plan of a job, a search or a sweep, as a command that launches sees it."""
-
-    @property
-    def billed(self) -> bool: ...
-
-    @property
-    def max_cost_usd(self) -> float | None: ...
-
-    @property
-    def requests(self) -> Mapping[str, Any]: ...
-
-    def to_dict(self) -> dict[str, Any]: ...
-
-    def launch(self, yes: bool, detach: bool = False) -> Handle: ...
 
 
 class Attachment:
@@ -271,13 +227,3 @@ def plan_replay(
     if gather({"config": config}, tune=True)["tune"]:
         return plan_tuning(data, instances, given)
     return plan_run(data, instances, given)
-
-
-def settings_of(
-    data: Data | None,
-    options: Mapping[str, object],
-    sweep: Mapping[str, object] | None = None,
-    tune: bool = False,
-) -> Layer:
-    source = data.location if isinstance(data, Dataset) else data
-    return gather({**options, "source": source}, sweep, tune)

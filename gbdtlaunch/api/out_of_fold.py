@@ -10,7 +10,8 @@ from ..data.sources.resolver import source_of
 from ..data.sources.sql.sources import Database
 from ..studies.search.plan import SearchPlan
 from ..studies.search.search import Search
-from .launching import Data, Planned, launch_settings
+from .arguments import Data, Planned
+from .launching import launch_settings
 from .once.launch import Approve, plan_launch
 from .unloading import check_carried
 

@@ -24,7 +24,7 @@ from ..runs.since import with_since
 from ..store import open_storage
 from ..store.run_store import RunStore
 from ..store.s3 import is_s3
-from .launching import Counts, Data, settings_of
+from .arguments import Counts, Data, settings_of
 
 _JOB_OPTIONS = (
     *("role", "instance_type", "image_version", "subnets", "security_groups", "tags"),
@@ -109,7 +109,7 @@ def plan_predict(
     """`asked` has the options that decide the result's columns."""
     machine.require_xgboost()
     from ..data.preprocess.steps.prepared import check_prepared
-    from ..models.loading import open_model  # these load XGBoost and polars
+    from ..models.loading import open_model  # these load XGBoost
     from ..models.predicting.parts import PartFolder
     from ..models.predicting.results import Results
     from ..runtime.model_file.stored_answers import saved_by, with_answers
@@ -159,7 +159,7 @@ def check_predict(
 ) -> None:
     """Make those checks of `predict` that need no table, for one that is billed to read."""
     machine.require_xgboost()
-    from ..models.loading import open_model  # these load XGBoost and polars
+    from ..models.loading import open_model  # these load XGBoost
     from ..models.predicting.results import Results
     from ..models.predicting.scoring import check_target
 

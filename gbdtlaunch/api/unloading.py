@@ -21,9 +21,9 @@ from ..runs.lineage import with_parent
 from ..runs.run import Run, find_model
 from ..store.run_store import RunStore
 from ..store.s3 import S3Prefix, is_s3
-from .account import upload_target
-from .launching import Planned
+from .arguments import Planned
 from .table_jobs import predict_spec
+from .uploads import upload_target
 
 Approve = Callable[[Planned[Any]], bool]
 

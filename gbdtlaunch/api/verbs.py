@@ -1,115 +1,49 @@
-"""The verbs of the SDK. They take the command line's options, under the same names."""
+"""The verbs that train a model, and report on, compare and export what was trained."""
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 from ..advisor import advisor
 from ..advisor.advice import Advice
 from ..backends import implied_backend
-from ..backends.executors import check_placement, open_executor, runs_as_job
 from ..common import machine
-from ..common.aws import Account, aws_errors_as_refused
+from ..common.aws import aws_errors_as_refused
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.options import build_spec, spec_of
-from ..config.spec import Spec, SweepSpec
-from ..data.datasets.dataset import Dataset
-from ..data.datasets.inputs import obtain_dataset
-from ..data.datasets.transfer import publish
-from ..models.predicting.predictions import Predictions
+from ..config.spec import SweepSpec
 from ..reports.report import Report
 from ..runs.access import Where
 from ..runs.ending import open_store
-from ..runs.lineage import with_template
 from ..runs.model_files import is_model_file
 from ..runs.named_models import pin_model
 from ..runs.plan import Plan
 from ..runs.run import Run, find_model
-from ..store import open_storage, workspace
 from ..store.run_store import RunStore
 from ..studies.search.search import Search
 from ..studies.sweep.study import Study
 from ..tracking.export import MlflowExport, export_folder
-from . import table_jobs, unloading
-from .account import Export, export_model, upload_target, with_upload_key
+from .account import Export, export_model
+from .arguments import Counts, Data, Planned, settings_of
 from .comparing import Difference, Subject
 from .keywords import (
     AdviseOptions,
     ExportOptions,
-    PredictOptions,
     ReplayOptions,
     ResumeOptions,
-    ShardOptions,
     SweepOptions,
     TrainOptions,
     TuneOptions,
 )
-from .launching import (
-    Counts,
-    Data,
-    Planned,
-    Source,
-    plan_replay,
-    plan_resumption,
-    plan_run,
-    settings_of,
-)
+from .launching import plan_replay, plan_resumption, plan_run
 from .once.launch import plan_launch
 from .opening import open_run_or_study
 from .out_of_fold import plan_tune
+from .predicting import predict as predict
+from .sharding import shard as shard
 from .signatures import with_options
-
-if TYPE_CHECKING:
-    from ..models.model import Model
-
-
-@with_options
-def shard(
-    data: Data | None = None,
-    *,
-    instances: Counts | None = None,
-    yes: bool = False,
-    **options: Unpack[ShardOptions],
-) -> Dataset:
-    """Check a table and divide its rows into balanced shards.
-
-    Args:
-        data: Files, globs, folders or s3:// locations; a database's URL, or a cursor; a pandas or
-            polars DataFrame; a LazyFrame; any Arrow stream; `(X, y)`, where X is an array, a frame
-            or a sparse matrix; or, with `to`, a Dataset to upload. By default the config's.
-        instances: Instance counts that the shard count must suit.
-        yes: Allow a billed job on SageMaker, as `max_cost` does, or an Athena query.
-
-    Returns:
-        The Dataset. An equal one that is already stored is reused.
-
-    Raises:
-        Refused: The table or an option has a fault. Nothing has been written.
-
-    Example:
-        >>> dataset = gbdtlaunch.shard("data.csv", label="label", validation=0.2)
-    """
-    spec = table_jobs.shard_spec(data, instances, options)
-    spec = unloading.for_sharding(spec, open_store(options), lambda _: yes)
-    if runs_as_job(spec.cluster):
-        return table_jobs.dataset_of(table_jobs.plan_shard(spec, open_store(options)).launch(yes))
-    return shard_here(spec, open_store(options))
-
-
-def shard_here(spec: Spec, store: RunStore) -> Dataset:
-    """Shard in this process, or on the Dask workers that it leads."""
-    account = Account(spec.cluster.profile, spec.cluster.region)
-    with aws_errors_as_refused():
-        to, key = upload_target(spec, account)
-        root = open_storage(to or str(workspace.home()), account, key)
-        check_placement(spec.cluster)
-        executor = partial(open_executor, spec.cluster)
-        data = with_template(spec.data, account, store=store)
-        dataset = obtain_dataset(data, spec.instance_counts, None, root, account, None, executor)
-        return publish(dataset, root) if to else dataset
 
 
 @with_options
@@ -412,106 +346,6 @@ def diff(a: Subject, b: Subject, **options: Unpack[Where]) -> Difference:
         (4, 8)
     """
     return Difference(a, b, open_store(options))
-
-
-@with_options
-def predict(
-    model: Run | str | os.PathLike[str],
-    data: Source | Sequence[Source],
-    *,
-    out: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    carry: str | int | Sequence[str | int] | None = None,
-    threshold: float | None = None,
-    contributions: bool = False,
-    expert: int | None = None,
-    fail_on_drift: bool = False,
-    yes: bool = False,
-    **options: Unpack[PredictOptions],
-) -> Predictions:
-    """Predict from a raw table, with the encodings that the model was trained with.
-
-    Args:
-        model: A Run, its id, `@NAME`, a Model, or a model file or model.tar.gz, here or in s3://.
-        data: A table in any form that `shard` takes, with or without its label.
-        out: A CSV or .parquet file to stream to, or a folder for parts: text that ends in "/",
-            here or in s3://. Without it, the result is held in memory.
-        overwrite: Replace the earlier predictions in that folder.
-        carry: Columns to copy through as they are, ahead of the predictions.
-        threshold: Predict the second of two classes where its probability is at least this.
-        contributions: Add each column's SHAP values, which with the bias add up to the margin.
-        expert: Score every row with this one of the model's experts, counted from 0.
-        fail_on_drift: Raise CheckFailed if a column or the predictions have drifted.
-        yes: Allow a billed job on SageMaker, as `max_cost` does, or an Athena query.
-
-    Returns:
-        The Predictions, with their `drift`, and with `scores` if the table has labels.
-
-    Raises:
-        Refused: The table does not suit the model, or an option has a fault.
-        CheckFailed: With `fail_on_drift`. The predictions are written, and are its `result`.
-
-    Example:
-        >>> table = gbdtlaunch.predict(run, "test.csv").to_pandas()
-    """
-    machine.require_xgboost()
-    from ..models.loading import open_booster, open_model  # these load XGBoost and polars
-    from ..models.predicting.results import Results, as_columns
-    from ..models.predicting.scoring import predict_table
-
-    if isinstance(data[0] if isinstance(data, list) and data else data, Mapping):
-        raise Refused(
-            "predict requires a table, and not dicts",
-            "DATA",
-            "Call gbdtlaunch.load(model).predict(rows).",
-        )
-    target = None if out is None else os.fspath(out)
-    asked = {"carry": carry, "threshold": threshold, "contributions": contributions}
-    check = partial(table_jobs.check_predict, model, target, expert, overwrite, asked)
-    data, options = unloading.for_scoring([model], data, options, lambda _: yes, check)
-    spec, store = table_jobs.predict_spec(data, options), open_store(options)
-    model = pin_model(model, store)
-    if fail_on_drift:
-        table_jobs.check_has_profile(model, store)
-    if runs_as_job(spec.cluster):
-        planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
-        job = planned.launch(yes)
-        _, about = open_booster(find_model(model, store), store=store)
-        result = table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
-        return result.check_drift() if fail_on_drift else result
-    check_placement(spec.cluster)
-    executor = partial(open_executor, spec.cluster)
-    with aws_errors_as_refused():
-        path = find_model(model, store)
-        results = Results.of(open_model(path, expert, store=store), carry, threshold, contributions)
-        spec = with_upload_key(spec, target)
-        result = predict_table(path, results, spec, target, overwrite, executor)
-    return result.check_drift() if fail_on_drift else result
-
-
-@with_options
-def load(model: Run | str | os.PathLike[str], **options: Unpack[Where]) -> "Model":
-    """Open a trained model, to score many tables or single rows, and to explain it.
-
-    Args:
-        model: A Run, its id, `@NAME`, or a model file or model.tar.gz, here or in s3://.
-
-    Returns:
-        The Model, with `predict`, `transform`, `importance` and `booster`.
-
-    Raises:
-        Refused: There is no such model, or gbdtlaunch did not train it.
-
-    Example:
-        >>> model = gbdtlaunch.load(run)
-        >>> gains = model.importance()
-    """
-    machine.require_xgboost()
-    from ..models.model import Model  # loads XGBoost
-
-    with aws_errors_as_refused():
-        store = open_store(options)
-        return Model(find_model(model, store), store)
 
 
 @with_options

@@ -8,7 +8,7 @@ from .output import confirm_launch, echo, show, show_dry_run
 
 if TYPE_CHECKING:
     from .. import Search, Study
-    from ..api.launching import Planned
+    from ..api.arguments import Planned
     from ..api.once.launch import Approve
     from ..runs.job import Job
 

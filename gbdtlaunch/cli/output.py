@@ -10,7 +10,7 @@ from ..common.errors import Refused
 from ..common.text import printable, worst_case
 
 if TYPE_CHECKING:
-    from ..api.launching import Planned
+    from ..api.arguments import Planned
 
 
 class Result(Protocol):

@@ -34,9 +34,10 @@ from ...studies.search.search import Search
 from ...studies.sweep.plan import NewSweep, SweepPlan
 from ...studies.sweep.study import Study
 from .. import unloading
-from ..account import upload_target
+from ..arguments import Data, Planned
 from ..chaining import sharded_first, with_dataset_of
-from ..launching import Command, Data, Planned, launch_settings, plan_resumption, plan_settings
+from ..launching import Command, launch_settings, plan_resumption, plan_settings
+from ..uploads import upload_target
 from .ledger import Ledger
 from .request import PER_ATTEMPT, Request
 

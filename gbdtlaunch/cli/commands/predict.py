@@ -46,7 +46,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Predict from a raw table, in its own labels. With labels present, print the score."""
-    from ...api import table_jobs, unloading, verbs
+    from ...api import predicting, table_jobs, unloading
     from ...backends.executors import runs_as_job
     from ...common.errors import Refused
     from ...models.predicting.drift_report import Drift
@@ -72,4 +72,4 @@ def predict(
         return
     table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))
     options |= asked | {"out": out, "overwrite": overwrite, "expert": expert}
-    show(verbs.predict(model, data, fail_on_drift=fail_on_drift, **options), as_json)
+    show(predicting.predict(model, data, fail_on_drift=fail_on_drift, **options), as_json)

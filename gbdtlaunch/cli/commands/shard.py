@@ -26,7 +26,7 @@ def shard(
     **options: Any,
 ) -> None:
     """Check a table and divide its rows into balanced shards."""
-    from ...api import table_jobs, unloading, verbs
+    from ...api import sharding, table_jobs, unloading
     from ...backends.executors import runs_as_job
     from ...runs.ending import open_store
 
@@ -39,4 +39,4 @@ def shard(
         return
     table_jobs.check_runs_as_job(spec, job_switches(dry_run=dry_run, detach=detach))
     spec = unloading.for_sharding(spec, open_store(options), asking(yes))
-    show(verbs.shard_here(spec, open_store(options)), as_json)
+    show(sharding.shard_here(spec, open_store(options)), as_json)

@@ -13,8 +13,8 @@ import xgboost
 from distributed import Client, Security
 
 import gbdtlaunch
+from gbdtlaunch.api.arguments import settings_of
 from gbdtlaunch.api.chaining import sharded_first
-from gbdtlaunch.api.launching import settings_of
 from gbdtlaunch.backends.sagemaker.scheduler import SageMakerScheduler
 from gbdtlaunch.backends.sagemaker.tables import entry, host, shipping, tls
 from gbdtlaunch.backends.sagemaker.tables.planning import plan_task
