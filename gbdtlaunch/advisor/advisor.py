@@ -1,33 +1,36 @@
 """Probe a Dataset, estimate every option, and recommend one."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..backends import backend_of, candidate_resources
 from ..backends.executors import open_executor
 from ..common import text
 from ..common.aws import Account
-from ..common.errors import Refused, refuse
+from ..common.errors import Refused
 from ..config.spec import ClusterSpec, DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.inputs import obtain_dataset, shard_command
 from ..jobs.estimates.workload import Resources, Workload
-from ..jobs.training import refit
+from ..jobs.strategies import Strategy
 from ..jobs.training.constraints import with_monotone_keys
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
 from ..jobs.training.parent import Parent
 from ..jobs.training.sizing import bins_of
 from ..runs.lineage import implied_by, with_parent, with_template
+from ..runs.preset import Applied, Preset, uses_preset
 from ..runs.provenance import data_for
-from ..runs.refit import for_refit
+from ..runs.refit import for_refit, with_refit
 from ..store import open_storage, workspace
 from ..store.folder import Folder
 from ..store.run_store import RunStore
 from .advice import Advice
-from .calibration import Calibration
+from .calibration import Calibration, Figures
 from .cost_model import forecast
 from .probe import Probe, probe
 from .recommendation import Option, choose
+from .stopping import likely_workload, up_to
 from .strategies import alternatives, strategies, with_strategy, workload_with
 
 _MAX_SHARING_CORES = 8  # the most instances offered by default that would share cores
@@ -42,11 +45,13 @@ def advise(spec: Spec, store: RunStore) -> Advice:
     params = resolve_params(spec)
     candidate_resources(spec, params, [1])  # refuse bad options before reading the table
     divisors = params.strategy.shard_divisors(requested or (1,), shards_are_set=False)
-    dataset = _obtain_locally(spec, params, parent, divisors, store)
-    manifest = dataset.manifest
-    params = fit_params(params, manifest)
-    if params.refit:
-        refuse(list(refit.data_problems(params.decision, manifest)))
+    preset = Preset(spec, params) if uses_preset(spec) else None
+    dataset = _obtain_locally(spec, params, parent, preset, divisors, store)
+    applied = Applied(params, dataset)
+    if preset:
+        applied = preset.applied_to(dataset, _local_root(spec))
+    manifest = applied.dataset.manifest
+    params = _with_defaults(spec, fit_params(applied.training, manifest), dataset, applied)
     offered = {
         strategy: _candidates(*with_strategy(strategy, spec, params), counts, dataset)
         for strategy, counts in strategies(spec, params, manifest).items()
@@ -58,23 +63,34 @@ def advise(spec: Spec, store: RunStore) -> Advice:
 
     works = {strategy: workload_with(strategy, manifest, params, cluster) for strategy in offered}
     own = next(iter(offered))
-    probed, calibration = probe(dataset, params, works[own]), Calibration(store)
+    stops = bool(preset and params.early_stopping_rounds)
+    probed, calibration = probe(applied.dataset, params, works[own], stops), Calibration(store)
+    limits = works
+    if stops:
+        works = {each: likely_workload(work, probed, calibration) for each, work in limits.items()}
+
+    def figures(strategy: Strategy, resources: Resources) -> Figures:
+        likely, most = (
+            calibration.estimated(w[strategy], probed, resources) for w in (works, limits)
+        )
+        return up_to(likely, most) | calibration.measured(works[strategy], resources)
+
     options = [
         Option(
             resources,
-            calibration.estimated(work, probed, resources) | calibration.measured(work, resources),
+            figures(strategy, resources),
             resources.instances in manifest.instance_counts or not strategy.exchanges_histograms,
             strategy,
         )
-        for strategy, work in works.items()
-        for resources in offered[strategy]
+        for strategy, its_resources in offered.items()
+        for resources in its_resources
     ]
     # If the user asked for another kind of model, the other strategies are only for comparison.
     eligible = [option for option in options if option.strategy == own or not own.changes_model]
     best, why = choose(eligible, cluster.deadline, cluster.max_cost)
     platforms = {option.resources.platform: option.resources for option in options}
-    notices = list(_calibration_notices(platforms.values(), calibration))
-    notices += _notices(cluster, params, candidates[-1])
+    notices = [*applied.notices, *_calibration_notices(platforms.values(), calibration)]
+    notices += _notices(cluster, params, candidates[-1], works[own].rounds)
     if uneven := sorted({o.resources.instances for o in options if not o.divides_shards}):
         again = shard_command(dataset, {"shards": None, "instances": list(requested or [])})
         notices.append(
@@ -124,16 +140,40 @@ def resolve_auto_instances(spec: Spec, store: RunStore) -> tuple[Spec, str]:
     return spec.model_copy(update=changes), f"Following the advice. {advice.why}"
 
 
-def _obtain_locally(
-    spec: Spec, params: TrainParams, parent: Parent | None, counts: Sequence[int], store: RunStore
-) -> Dataset:
-    """Open the Dataset, or shard a table to suit the counts. Advice never writes to S3."""
+def _with_defaults(
+    spec: Spec, params: TrainParams, given: Dataset, applied: Applied
+) -> TrainParams:
+    """Calibrate and refit where `train` would by default."""
+    manifest = applied.dataset.manifest
+    if spec.model.calibrate is None:
+        params = replace(params, decision=params.decision.by_default(manifest, params.params))
+    is_builtin = candidate_resources(spec, params, [1], given)[0].is_builtin
+    cluster = spec.cluster.model_copy(update={"mode": "builtin" if is_builtin else "script"})
+    refits = manifest.is_set_aside and applied.refits
+    return with_refit(params, spec.model.refit, manifest, cluster, refits)[0]
+
+
+def _local_root(spec: Spec) -> Folder:
+    """Advice never writes to S3."""
     account, to = Account(spec.cluster.profile, spec.cluster.region), spec.data.to
-    root = Folder((to and open_storage(to, account).local_path) or workspace.home())
+    return Folder((to and open_storage(to, account).local_path) or workspace.home())
+
+
+def _obtain_locally(
+    spec: Spec,
+    params: TrainParams,
+    parent: Parent | None,
+    preset: Preset | None,
+    counts: Sequence[int],
+    store: RunStore,
+) -> Dataset:
+    """Open the Dataset, or shard a table to suit the counts."""
+    account, root = Account(spec.cluster.profile, spec.cluster.region), _local_root(spec)
     data = with_template(data_for(spec, account), account, implied_by(spec, parent), store=store)
     exists = data.source is None or is_dataset(data.source, account)
     divisors, executor = [1] if exists else counts, partial(open_executor, spec.cluster)
     data = for_refit(with_monotone_keys(data, params.params), spec, params, account)
+    data = preset.for_sharding(data, account) if preset else data
     return obtain_dataset(data, divisors, params.task, root, account, None, executor)
 
 
@@ -148,13 +188,20 @@ def _calibration_notices(platforms: Iterable[Resources], calibration: Calibratio
             )
 
 
-def _notices(cluster: ClusterSpec, params: TrainParams, resources: Resources) -> Iterator[str]:
+def _notices(
+    cluster: ClusterSpec, params: TrainParams, resources: Resources, likely_rounds: int
+) -> Iterator[str]:
     price_notice = backend_of(cluster).planner.price_notice
     if price_notice and resources.usd_per_hour and not cluster.price:
         yield price_notice
     if resources.gbit and not (resources.instance_type or cluster.bandwidth):
         yield f"Links are taken to carry {resources.gbit:g} Gbit/s; --bandwidth gives their speed."
-    if params.early_stopping_rounds:
+    if likely_rounds < params.rounds:
+        yield (
+            f"Times and costs are for the {likely_rounds:,} rounds that early stopping is likely "
+            f"to take. Their ranges reach the limit of {params.rounds:,}."
+        )
+    elif params.early_stopping_rounds:
         yield f"Times are for all {params.rounds} rounds. Early stopping may end sooner."
     if params.refit:
         yield "Times, memory and costs cover the refit on all rows."

@@ -66,6 +66,15 @@ class Calibration:
         known = {name: [f[name] for f in same if name in f] for run in same for name in run}
         return {n: Estimate(median(v), min(v), max(v), "measured") for n, v in known.items()}
 
+    def finished_like(self, work: Workload) -> Workload | None:
+        """What a finished run did that had this workload as its limit."""
+        for record, _, _ in reversed(self._finished):
+            done = record.workload
+            limits = {"rounds": record.rounds, "refit_rounds": done.refit_rounds and record.rounds}
+            if done.model_copy(update=limits) == work:
+                return done
+        return None
+
     def _ratios(self, name: str, work: Workload, resources: Resources) -> list[float]:
         usable = [
             (record, measured[name] / expected[name].value)

@@ -48,6 +48,7 @@ class Timing(Frozen):
     histograms: list[float]  # round by round, for the mean tree
     most_histograms: int
     cached_load_seconds: float | None = None  # of loading the sample a second time
+    best_round: int | None = None  # if it was to stop early
 
 
 class Probe(Record):
@@ -97,9 +98,13 @@ def typical_probe(work: Workload, resources: Resources) -> Probe:
     return Probe(machine="", rounds=1, small=small, large=large, **idle)
 
 
-def probe(dataset: Dataset, params: TrainParams, work: Workload) -> Probe:
-    """Reuse the workload's stored probe if it covers enough rounds, or else run one."""
-    if (probed := stored_probe(work)) and probed.rounds >= work.rounds:
+def probe(dataset: Dataset, params: TrainParams, work: Workload, stops: bool = False) -> Probe:
+    """Reuse the workload's stored probe if it covers enough rounds, or else run one.
+
+    With `stops` the samples stop early, to show where the job will.
+    """
+    probed = stored_probe(work)
+    if probed and probed.rounds >= work.rounds and stops == bool(probed.small.best_round):
         return probed
     if params.wants_gpu and not machine.gpus():
         cause = "advice for a GPU job requires a GPU on this machine, to time it"
@@ -109,7 +114,7 @@ def probe(dataset: Dataset, params: TrainParams, work: Workload) -> Probe:
     began = time.monotonic()
     with workspace.temporary() as folder:
         jobs_file = folder / "jobs.json"
-        jobs_file.write_text(json.dumps(_sample_jobs(dataset, params, work, folder)))
+        jobs_file.write_text(json.dumps(_sample_jobs(dataset, params, work, folder, stops)))
         process = subprocess.run(
             [sys.executable, "-P", "-m", f"{__package__}.probe_process", jobs_file],
             env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
@@ -128,7 +133,7 @@ def probe(dataset: Dataset, params: TrainParams, work: Workload) -> Probe:
 
 
 def _sample_jobs(
-    dataset: Dataset, params: TrainParams, work: Workload, folder: Path
+    dataset: Dataset, params: TrainParams, work: Workload, folder: Path, stops: bool
 ) -> dict[str, Any]:
     from ..data.datasets.shards.sampling import sample_lines  # loads numpy and Arrow
 
@@ -150,17 +155,19 @@ def _sample_jobs(
 
     cluster = ClusterSpec(external_memory=work.external_memory)
     template = JobSpec("probe", folder, dataset, cluster, params, []).worker_job(1, "")
+    # Where a sample stops says most if it is the whole table.
+    large_rounds = work.rounds if stops and rows >= work.rows else min(work.rounds, _LARGE_ROUNDS)
     jobs = {}
     for name, step, rounds, seconds in (
         ("small", stride, work.rounds, _SMALL_SECONDS),
-        ("large", 1, min(work.rounds, _LARGE_ROUNDS), _LARGE_SECONDS),
+        ("large", 1, large_rounds, _LARGE_SECONDS),
     ):
         job = replace(
             template,
             train=channel(name + suffix, train[::step]),
             validation=channel(f"{name}-held{suffix}", validation[::step]) if validation else None,
             rounds=rounds,
-            early_stopping_rounds=None,
+            early_stopping_rounds=params.early_stopping_rounds if stops else None,
             cache=str(folder),
         )
         jobs[name] = {"fields": job.to_dict(), "seconds": seconds}

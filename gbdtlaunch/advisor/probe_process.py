@@ -28,6 +28,7 @@ def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
         _histograms(tree, job.params.get("max_depth", 6)) for tree in trainer.booster.get_dump()
     ]
     trees = len(built) // trainer.rounds
+    best_round = trainer.best_round
     del trainer
     began_again = time.perf_counter()
     load(job, 0)
@@ -39,6 +40,7 @@ def time_training(fields: dict[str, Any], seconds: float) -> dict[str, Any]:
         "round_seconds": [end - start for start, end in pairwise(times)],
         "histograms": [sum(built[n : n + trees]) / trees for n in range(0, len(built), trees)],
         "most_histograms": max(built),
+        "best_round": best_round,
     }
 
 

@@ -18,6 +18,7 @@ from ..jobs.training.search import with_search_defaults
 from ..runs.job import TaskJob
 from ..runs.job_plan import JobPlan
 from ..runs.lineage import implied_by, with_parent, with_template
+from ..runs.preset import Preset, uses_preset
 from ..runs.refit import for_refit
 from ..runs.resolved import shard_divisors
 from ..store.run_store import RunStore
@@ -44,6 +45,8 @@ def sharded_first(
         planner_for(spec, training, account).check_table(data)  # before anything is billed
         counts = SweepSpec(instances=shard_divisors(spec, data, account))
 
+    if uses_preset(spec) and not spec.sweep:
+        data = Preset(spec, training).for_sharding(data, account)
     data = for_refit(with_task(data, training.task), spec, training, account)
     plan = plan_shard(Spec(data=data, cluster=_for_sharding(cluster), sweep=counts), store)
     job = plan.launch(approve(plan))

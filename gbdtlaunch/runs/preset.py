@@ -38,7 +38,7 @@ def uses_preset(spec: Spec) -> bool:
         return False
     if model.preset:
         return model.preset == "auto"
-    return False
+    return "rounds" not in model.model_fields_set and not read_params(model.params).keys() & CHOSEN
 
 
 @dataclass(frozen=True)
