@@ -81,8 +81,8 @@ class Threads:
         reuse_freed_memory()
         with progress(description, len(items)) as bar:
             for done, result in enumerate(on_all_cores(function, items), 1):
-                bar(done)
                 yield result
+                bar(done)  # only now, as a result may be a generator that has yet to do its work
 
     def map_runs(
         self, function: Callable[[Sequence[T]], R], items: Sequence[T], description: str

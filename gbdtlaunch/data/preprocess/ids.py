@@ -49,13 +49,20 @@ class IdTable:
         if len(wanted) < _FEW_KEYS:
             places = self.keys.searchsorted(wanted)
         else:  # searches in ascending order mostly stay in the processor's cache
-            order, places = wanted.argsort(), np.empty(len(wanted), np.intp)
+            order, places = _rough_order(wanted), np.empty(len(wanted), np.intp)
             places[order] = self.keys.searchsorted(wanted[order])
         places[self.keys.take(places, mode="clip") != wanted] = -1
         return places
 
 
 IdTables: TypeAlias = Mapping[str, IdTable]  # by column
+
+
+def _rough_order(keys: Keys) -> NDArray[np.intp]:
+    """Order keys by their high bits. Sorting with an index in the low ones outruns `argsort`."""
+    low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
+    tagged = keys & ~low_bits | np.arange(len(keys), dtype=np.uint64)
+    return (np.sort(tagged) & low_bits).astype(np.intp)
 
 
 def pack(tables: IdTables) -> bytes:

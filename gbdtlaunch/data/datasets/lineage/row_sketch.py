@@ -85,10 +85,10 @@ class RowSketch:
     def _aligned(self, other: "RowSketch") -> tuple[Keys, Integers, Integers]:
         """The hashes within both limits, and each sketch's counts of them."""
         both = [each._up_to(min(self.limit, other.limit)) for each in (self, other)]  # noqa: SLF001
-        hashes = np.union1d(both[0].hashes, both[1].hashes)
+        hashes, places = np.unique(np.concatenate([e.hashes for e in both]), return_inverse=True)
         counts = np.zeros((2, len(hashes)), np.int64)
-        for row, each in zip(counts, both, strict=True):
-            row[hashes.searchsorted(each.hashes)] = each.counts
+        counts[0, places[: len(both[0].hashes)]] = both[0].counts
+        counts[1, places[len(both[0].hashes) :]] = both[1].counts
         return hashes, counts[0], counts[1]
 
     @property

@@ -13,7 +13,7 @@ from ....runtime.util.hashing import hash64
 from ....store import Storage, workspace
 from ...preprocess.encoder import Encoder
 from ...preprocess.fitting.fit import Fitted
-from ...preprocess.ids import Keys
+from ...preprocess.ids import IdTable, Keys
 from ...preprocess.schema import Column, Schema, Step
 from ...sources.files import Channel
 from ..dataset import Dataset
@@ -115,7 +115,7 @@ def sketch_table(
     else:
         with_ids, time = like.has_ids, Column(*like.time_column) if like.time_column else None
     size = size_for_ids(int(division.strata["train"].sum()))
-    task = _Task(division.reader, Encoder(fitted.schema, fitted.id_tables), with_ids, time, size)
+    task = _Task(division.reader, _encoder_for_hashing(fitted), with_ids, time, size)
     empty = RowSketch(deduplicated=_deduplicated(steps), has_ids=with_ids)
     sides = [_Side(empty, empty), _Side(empty, empty)]
     for _, more in executor.map_runs(task, division.portions, "Sketching rows"):
@@ -128,6 +128,14 @@ def sketch_table(
         else side.plain
         for side in sides
     ]
+
+
+def _encoder_for_hashing(fitted: Fitted) -> Encoder:
+    """Target encodings are not hashed, so empty tables spare their look-ups."""
+    tables = dict(fitted.id_tables or {})
+    for name in (each.name for each in fitted.schema.inputs if each.kind == "target"):
+        tables[name] = IdTable(tables[name].keys[:0], tables[name].values[-1:])
+    return Encoder(fitted.schema, tables)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """Encode a split's rows in a shard format, and cut them into a piece for each shard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
 
 import numpy as np
 
+from ....runtime.util.parallel import ordered_map
 from ...readers import arrays
 from ...readers.arrays import Integers
 from ...readers.batch import RowFault
@@ -42,14 +45,18 @@ class PieceEncoder:
     sampler: RowSampler
     thinning: Thinning | None
 
-    def __call__(self, split: SplitWithOffsets) -> Iterator[Piece]:
+    def __call__(self, split: SplitWithOffsets, threads: int = 1) -> Iterator[Piece]:
+        """The caller's thread reads the batches, and `threads` encode them."""
+        return ordered_map(call, self._tasks(split), threads)
+
+    def _tasks(self, split: SplitWithOffsets) -> Iterator[Callable[[], Piece]]:
         skips_faults, is_refused = self.reader.row_decoder.fault_limit is None, False
         for rows in self.reader.batches(split, with_features=True):
             is_refused |= bool(rows.decoder.faults) and not skips_faults
             if is_refused:  # the counts that partitioning relies on no longer hold
-                yield Piece(memoryview(b""), [], [], rows.decoder.faults, set())
+                yield partial(Piece, memoryview(b""), [], [], rows.decoder.faults, set())
             elif (rows.sides != UNUSED).any():
-                yield self._piece(rows)
+                yield partial(self._piece, rows)
 
     def _piece(self, decoded: DecodedRows) -> Piece:
         rows = (

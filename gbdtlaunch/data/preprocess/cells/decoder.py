@@ -137,12 +137,12 @@ class Decoder:
     def _check_range(self, name: str, numbers: Array) -> None:
         # Try numpy first: it is much faster than Arrow, but also sees the garbage under nulls.
         is_float = pa.types.is_floating(numbers.type)
-        raw = arrays.to_numpy(numbers, f"{'f' if is_float else 'i'}{numbers.type.bit_width // 8}")
+        raw = arrays.to_numpy(numbers, f"{'f' if is_float else 'u'}{numbers.type.bit_width // 8}")
         if is_float:
             peak = max(-np.fmin.reduce(raw, initial=0), np.fmax.reduce(raw, initial=0))
             if float(peak) < values.FLOAT32_OVERFLOW:
                 return
-        elif 0 <= raw.min(initial=0) <= raw.max(initial=0) <= _LARGEST_EXACT:
+        elif raw.max(initial=0) <= _LARGEST_EXACT:  # as unsigned, a negative number is far above it
             return
         low, high = (bound.as_py() or 0 for bound in pc.min_max(numbers).values())
         if max(-low, high) > _LARGEST_EXACT and pa.types.is_integer(numbers.type):

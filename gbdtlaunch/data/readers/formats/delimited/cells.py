@@ -37,6 +37,9 @@ class Cells:
         self._selected = 0
         self._before: dict[int, Integers] = {}
         self._markers: tuple[Integers, Integers] | None = None
+        # These are slow to find, and in Python 3.11 all threads share a `cached_property`'s lock.
+        self._listed: NDArray[Any] | None = None
+        self._marked: Cells | None = None
 
     @classmethod
     def of(cls, data: bytes, width: int, syntax: Syntax) -> Self:
@@ -127,19 +130,21 @@ class Cells:
         cells = arrays.spans(self.data, self._locate(ranks - 1) + 1, self._locate(ranks))
         return arrays.is_true(pc.is_in(cells, arrays.strings(list(words))))
 
-    @cached_property
+    @property
     def _with_nan(self) -> "Cells | None":
         """A copy with `nan` for each missing marker, or None if `plain_columns` found none."""
-        if self._markers is None:
-            return None
-        starts, ends = self._markers
-        kept = arrays.spans(self.data, np.append(0, ends), np.append(starts, len(self.data)))
-        joined = arrays.content(arrays.join([kept, arrays.strings(["nan"])[0]]))
-        return Cells.of(joined[: -len("nan")].tobytes(), self.width, self.syntax)
+        if self._markers is not None and self._marked is None:
+            starts, ends = self._markers
+            kept = arrays.spans(self.data, np.append(0, ends), np.append(starts, len(self.data)))
+            joined = arrays.content(arrays.join([kept, arrays.strings(["nan"])[0]]))
+            self._marked = Cells.of(joined[: -len("nan")].tobytes(), self.width, self.syntax)
+        return self._marked
 
-    @cached_property
+    @property
     def all_separators(self) -> NDArray[Any]:
-        return self._separators().positions()
+        if self._listed is None:
+            self._listed = self._separators().positions()
+        return self._listed
 
     def before(self, position: int, rows: Integers | None = None) -> Integers:
         """Each row's offset of the separator before a column; -1 for the block's first cell."""
@@ -148,7 +153,7 @@ class Cells:
             return (ends if rows is None else ends[rows]) - 1
         if rows is not None:
             return self._locate(rows * self.width + position - 1)
-        if "all_separators" in vars(self):
+        if self._listed is not None:
             return self.all_separators[position - 1 :: self.width]
         if position not in self._before:
             if position == 1 and not self._has_quotes:  # the label's end, in most plain tables
@@ -164,10 +169,7 @@ class Cells:
 
     def _locate(self, ranks: Integers) -> Integers:
         self._selected += len(ranks)
-        if (
-            "all_separators" not in vars(self)
-            and self._selected * _SELECT_COST < self.rows * self.width
-        ):
+        if self._listed is None and self._selected * _SELECT_COST < self.rows * self.width:
             found = self._separators().select(np.maximum(ranks, 0))
         else:
             found = self.all_separators[ranks]
