@@ -2,7 +2,7 @@
 
 import shutil
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...common.executor import Executor
+from ...common.machine import cores
 from ...common.text import count, listed
 from ...config.spec import DataSpec
 from ...store import Stage, Storage
@@ -42,7 +43,7 @@ from .shards.formats import FORMATS
 from .shards.grouping import GroupPartitioner, regroup
 from .shards.joining import Joiner, store_pieces
 from .shards.partitioning import ClassPartitioner, Partitioner
-from .shards.pieces import PieceEncoder
+from .shards.pieces import Piece, PieceEncoder
 from .shards.sampling import sampled_facts
 from .shards.thinning import Thinning
 from .shards.writing import ShardWriter, held
@@ -129,9 +130,11 @@ class DatasetBuilder:
             shutil.copyfile(prepared.rejects.path, folder / REJECTED)
 
         label = self._label()
-        notices = self._late_notices(written, label, {"train": train, "validation": validation})
-        sample = partial(sampled_facts, written, format=self._format, schema=self._schema)
-        [sampled] = executor.map(sample, [train], "Sampling shards")
+        estimate = partial(sampled_facts, written, format=self._format, schema=self._schema)
+        with executor.map_async(estimate, [train]) as estimates:
+            notices = self._late_notices(written, label, {"train": train, "validation": validation})
+            sample, training_rows = self._write_sample(stage), self._sketch()
+            [sampled] = estimates()
         held_out = self._encodings.validation_rows
         return Manifest(
             id=self.id,
@@ -151,8 +154,8 @@ class DatasetBuilder:
             train=train,
             validation=validation,
             id_tables=self._write_id_tables(stage),
-            sample=self._write_sample(stage),
-            training_rows=self._sketch(),
+            sample=sample,
+            training_rows=training_rows,
             validation_rows=held_out.pack() if held_out and held_out.rows else None,
         )
 
@@ -218,7 +221,13 @@ class DatasetBuilder:
         writer = ShardWriter(
             stage.folder, names, task.format, None if self._grouped else stage.grew
         )
-        for pieces in executor.map(lambda i: held(task(i), executor.scratch), items, description):
+
+        def pieces_of(split: SplitWithOffsets) -> Iterator[Piece]:
+            if len(items) == 1:  # such as one row group of Parquet: its batches share the cores
+                return task(split, cores())
+            return held(task(split), executor.scratch)
+
+        for pieces in executor.map(pieces_of, items, description):
             for piece in pieces:
                 rejects.add(piece.faults)
                 self._large |= piece.large
