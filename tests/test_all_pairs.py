@@ -23,6 +23,7 @@ from gbdtlaunch.models.evaluation.metrics import Scorer
 from gbdtlaunch.models.predicting.predictor import Predictor
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
+from gbdtlaunch.runtime.run_directory import BEFORE_REFIT
 from gbdtlaunch.runtime.shards.reading import read_shard
 from tests import iceberg_tables
 from tests.handler import IMAGE, handler
@@ -109,6 +110,7 @@ FACTORS = {
     "source": {"parquet": {}, "iceberg": {}, "kafka": {}, "cursor": {}},
     "tuning": {
         "untuned": {},
+        "refitted": {"refit": True},  # a search with a fraction refits too, by default
         # Both choices are tried whichever worker is quicker, so the search does not depend on time.
         "tuned": {"trials": 2, "space": {"eta": [0.3, 0.5]}},
         "folds": {"trials": 2, "space": {"eta": [0.3, 0.5]}, "folds": 2},
@@ -139,6 +141,7 @@ REFUSALS = [
     (EXPERTS, ["ndcg", "cox", "sparse", "parent", *SEARCHES], "experts"),
     (["sparse"], ["csv"], "--shard-format"),
     (["parent"], SEARCHES, "--from"),
+    (["refitted"], ["rare events", *EXPERTS], "--refit"),
     (["folds"], ["by condition", "second file"], "--folds"),
 ]
 
@@ -365,11 +368,14 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
     # A training row's target encoding leaves out its own fold, so `predict` encodes it otherwise.
     if (channel, case["ids"]) == ("train", "target"):
         scores = scores_of_training_shards(run, workspace)
+    if is_refitted := bool(run.status().refit):
+        scores = gbdtlaunch.predict(run.folder / BEFORE_REFIT, table, steps=steps).scores
     [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
     assert scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
     evaluated = gbdtlaunch.evaluate(run, table, steps=steps)
     assert evaluated.scores == pytest.approx(predicted.scores)
-    assert channel == "train" or evaluated.overlap == 0
+    if channel == "validation":
+        assert evaluated.overlap > 0.8 if is_refitted else evaluated.overlap == 0
 
     rows = as_dicts(table, steps)
     assert_same_answers(gbdtlaunch.load(run).predict(rows, prepared=True).to_dicts(), answers)
@@ -379,7 +385,7 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
         assert_same_answers(answers_of_mlflow(run, rows), answers)
 
     # Cox's rows cannot be divided, so only a search's trials can go to two workers.
-    divides_trials = case["tuning"] != "untuned" and case["division"] == "replicated"
+    divides_trials = case["tuning"] in SEARCHES and case["division"] == "replicated"
     if case["objective"] == "cox" and not divides_trials:
         assert "survival:cox" in str(refusal(fit, source, options, instances=2))
         return

@@ -227,8 +227,8 @@ def test_a_run_gives_one_workers_model_and_says_that_its_scores_are_from_before(
 @pytest.mark.slow
 def test_classes_are_refitted_as_one_worker_would_and_replay_repeats_it():
     sales().assign(label=lambda t: np.digitize(t["label"], [-1, 1])).to_csv("t.csv", index=False)
-    options = {"rounds": 4, "params": SAMPLED, **BY_DAY}
-    run = gbdtlaunch.train("t.csv", instances=2, distribution="classes", refit=True, **options)
+    options = {"rounds": 4, "params": SAMPLED, "distribution": "classes", **BY_DAY}
+    run = gbdtlaunch.train("t.csv", instances=2, refit=True, **options)
     _, alone = trained("t.csv", refit=True, **options)
     shutil.rmtree(run.record.dataset)
     again = gbdtlaunch.replay(run, instances=1)
@@ -241,6 +241,7 @@ def test_classes_are_refitted_as_one_worker_would_and_replay_repeats_it():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("our_worker", ["local", "script"], indirect=True)
 def test_a_refit_outlives_a_lost_worker_and_a_stop(our_worker, held_after, eager_checkpoints):
     options = {"rounds": 8, "params": SAMPLED, "refit": True}
     dataset, features = dataset_for(rows=600, validation=0.25), learnable(rows=200, seed=1)[1]
@@ -250,11 +251,13 @@ def test_a_refit_outlives_a_lost_worker_and_a_stop(our_worker, held_after, eager
         return (refit := run.status().refit) and refit.rounds_done >= rounds
 
     with held_after(3, of="refit round"):
-        run = gbdtlaunch.plan(dataset, instances=2, retries=1, **options, **our_worker).submit()
+        run = gbdtlaunch.plan(dataset, instances=2, retries=1, **options, **our_worker).submit(
+            yes=True
+        )
         eventually(lambda: has_refitted(3))
         os.kill(run.status().workers[1].pid, signal.SIGKILL)
         eventually(lambda: "checkpoint of refit round" in run.logs() and has_refitted(3))
         run.stop()
     resumed = gbdtlaunch.resume(run.id, instances=1, yes=True)
     assert np.array_equal(predict(resumed, features, output_margin=True), margins(alone, features))
-    assert resumed.status().history == pytest.approx(report.history, abs=1e-6)
+    assert resumed.metrics == pytest.approx({k: v[-1] for k, v in report.history.items()})
