@@ -10,7 +10,7 @@ import yaml
 
 from ..common.errors import Refused
 from ..store import workspace
-from ..store.released.configs import with_saved_mode, with_saved_refit
+from ..store.released.configs import with_saved_average, with_saved_mode, with_saved_refit
 from .layers import Layer, check_keys
 from .relevance import drop_unused_settings
 from .spec import Spec
@@ -89,7 +89,7 @@ def read_layers(name: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> 
         earlier = layer.get(section, {}).get(option)  # a path, or a run's id
         if isinstance(earlier, str) and (path.parent / earlier).exists():
             layer[section][option] = _relative_to_config(path, earlier)
-    yield with_saved_refit(with_saved_mode(layer))
+    yield with_saved_average(with_saved_refit(with_saved_mode(layer)))
 
 
 def _read(path: Path, place: str) -> dict[str, Any]:

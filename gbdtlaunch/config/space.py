@@ -6,7 +6,6 @@ from typing import Any
 
 from ..common.errors import Problem, did_you_mean, refuse
 from ..runtime.objectives.defaults import DART_DEFAULTS, TREE_DEFAULTS, with_defaults
-from ..runtime.objectives.objective import objective_of
 from .hyperparameters import ALIASES, READERS
 from .relevance import OBJECTIVE_DEFAULTS, why_unused
 
@@ -26,27 +25,7 @@ SEARCHABLE: dict[str, Any] = dict(
     sorted((TREE_DEFAULTS | DART_DEFAULTS | _SEARCHABLE_OF_OBJECTIVES).items())
 )
 
-_DEFAULT_SPACE = {
-    "eta": "0.04:0.4:log",
-    "max_depth": "3:10",
-    "subsample": "0.6:1",
-    "colsample_bytree": "0.5:1",
-}
-_LAMBDAS = (0.1, 100)
 _SYNTAX = "Write KEY=LOW:HIGH, KEY=LOW:HIGH:log or KEY=A,B."
-
-
-def default_space(params: Mapping[str, Any], hessian_ratio: float = 1.0) -> Space:
-    """The default ranges. Those of `lambda` and `min_child_weight` scale with the hessians."""
-    scale = 1.0 if 0.1 <= hessian_ratio <= 10 else 10.0 ** round(math.log10(hessian_ratio))
-    limits = {"lambda": _LAMBDAS, "min_child_weight": objective_of(params).child_weights}
-    space = _DEFAULT_SPACE | {
-        name: f"{low * scale:g}:{high * scale:g}:log" for name, (low, high) in limits.items()
-    }
-    if params.get("max_leaves"):  # the user limits trees by their leaves, not by their depth
-        del space["max_depth"]
-        space["max_leaves"] = "8:512:log"
-    return read_space(space)
 
 
 def own_values(space: Space, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -72,6 +72,16 @@ class RefitStatus:
 
 
 @dataclass(frozen=True)
+class Chosen:
+    """The trials that a search's model is made from: the best, or several that are averaged."""
+
+    trials: list[int]  # their numbers, best first
+    rounds: list[int]  # that each has in the model, after any refit
+    value: float  # their score together, before any refit
+    folds: list[float] | None  # each fold's
+
+
+@dataclass(frozen=True)
 class Status:
     """The status of a training. A value that is unknown is None, never 0."""
 
@@ -93,6 +103,7 @@ class Status:
     experts: list[ExpertStatus] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they ended
+    chosen: Chosen | None = None  # once a search has completed. Earlier releases stored none
     decision: Decision | None = None  # with --threshold or --calibrate, once it has completed
     refit: RefitStatus | None = None  # once it has begun
 
@@ -138,6 +149,7 @@ def status_from_reports(
         resumed=bool(restarts) or record.launches > 1,
         experts=experts,
         trials=leader.trials,
+        chosen=chosen_of(reports) if state == "completed" else None,
         decision=decision_of(reports) if state == "completed" else None,
         refit=refit_of(reports, record),
         notices=restart_notices(restarts)
@@ -151,6 +163,11 @@ def status_from_reports(
             Job.from_dict(record.request), rows
         ),
     )
+
+
+def chosen_of(reports: Sequence[Report | None]) -> Chosen | None:
+    leader = reports[0] if reports else None
+    return Chosen(**leader.chosen) if leader and leader.chosen else None
 
 
 def decision_of(reports: Sequence[Report | None]) -> Decision | None:

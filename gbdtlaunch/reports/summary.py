@@ -80,6 +80,9 @@ def _origin(found: Findings) -> str:
         rounds = text.count(refit.rounds, "round")
         trained = f"refitted on all {text.count(refit.rows, 'row')}"
     time = text.seconds(status.seconds.total)
+    if status.chosen and len(status.chosen.trials) > 1:
+        trials = f"the {len(status.chosen.trials)} best trials of {record.study}"
+        return f"{kind} of {rounds}, {trained}. It is the average of {trials}."
     if record.study:
         return f"{kind} of {rounds}, {trained} with the best parameters of {record.study}."
     if parent := record.parent:

@@ -1,12 +1,14 @@
-"""Gives a completed search's run the config of its best trial."""
+"""Gives a completed search's run the config that trains its model again."""
 
 from ..config.options import spec_of
 from ..config.stored import store_config, stored_config
 from ..data.datasets.counts import for_all_rows
 from ..jobs.status import Status
+from ..jobs.training.members import saved_members
 from ..jobs.training.search import Trial, best_of, is_distributed
 from ..runtime.functions.source import name_in
-from ..runtime.job import watched_metric
+from ..runtime.job import Member, watched_metric
+from ..runtime.objectives.defaults import MEMBER_PARAMS
 from ..store.run_store import RunFiles
 
 
@@ -25,8 +27,12 @@ def save_best_config(files: RunFiles, status: Status) -> None:
     params.pop("early_stopping_rounds", None)
     instances = spec.cluster.instances if is_distributed(spec.cluster) else 1
     recipe = spec.provenance.recipe
+    members = _members(status) or [Member({}, best.rounds)]
+    model = {"params": params, "rounds": members[0].rounds}
+    if not (spec.model.refit or recipe.get("set_aside")):  # false overruled a search's default
+        model["refit"] = None
     changes = {
-        "model": {"params": params, "rounds": status.refit.rounds if status.refit else best.rounds},
+        "model": model | {"members": saved_members(members) if members[1:] else None},
         "cluster": {"instances": instances, "distribution": "sharded"},
         "provenance": {
             "instances": [instances],
@@ -36,3 +42,14 @@ def save_best_config(files: RunFiles, status: Status) -> None:
     }
     sections = {name: getattr(spec, name).model_copy(update=new) for name, new in changes.items()}
     store_config(files, spec.model_copy(update={**sections, "tune": None}))
+
+
+def _members(status: Status) -> list[Member]:
+    """The chosen trials, with their rounds after any refit. None if an earlier release chose."""
+    if not (chosen := status.chosen):
+        return []
+    searched = {trial["number"]: trial["params"] for trial in status.trials}
+    return [
+        Member({k: v for k, v in searched[number].items() if k in MEMBER_PARAMS}, rounds)
+        for number, rounds in zip(chosen.trials, chosen.rounds, strict=True)
+    ]

@@ -26,6 +26,7 @@ from ..jobs.record import RunRecord
 from ..jobs.strategies import requested_strategy
 from ..jobs.training.constraints import ConstrainedFeatures
 from ..jobs.training.functions.reading import check_named_again
+from ..jobs.training.members import member_facts
 from ..jobs.training.notices import job_notices
 from ..jobs.training.sizing import workload_of
 from ..jobs.training.spec import JobSpec
@@ -272,6 +273,7 @@ class Plan(JobPlan[Run]):
             "Memory": f"{self._memory.shown(text.size)} on each, estimated",
             **({"Adds to": str(self.record.parent)} if self.record.parent else {}),
             "Rounds": str(self.record.rounds),
+            **member_facts(self.config.training.members),
             **refit_facts(self.config.training, self.dataset.manifest),
             **({} if self.config.preset is None else {"Preset": preset_fact(self.config.training)}),
             "Params": json.dumps(self.params),

@@ -9,7 +9,7 @@ from ..common import text
 from ..common.aws import Account
 from ..common.errors import Refused
 from ..config.hyperparameters import read_params
-from ..config.preset import CHOSEN, Shape, choose
+from ..config.preset import CHOSEN, choose
 from ..config.spec import DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset
 from ..data.datasets.manifest import Manifest
@@ -20,8 +20,8 @@ from ..jobs.training.params import (
     conflicts,
     fit_params,
     fit_params_at_any_scale,
-    tree_sums,
 )
+from ..jobs.training.sizing import shape_of
 from ..runtime.job import is_hist_on_cpu, samples_by_identity
 from ..runtime.objectives.objective import objective_of
 from ..store import Storage
@@ -75,7 +75,7 @@ class Preset:
         """`root` is where a copy of the Dataset may go, if the workers can read one anywhere."""
         own = self._training
         if self._saved is not None:
-            copy = own.early_stopping_rounds and _with_validation(given, root)
+            copy = own.early_stopping_rounds and with_validation(given, root)
             return Applied(own, copy if isinstance(copy, Dataset) else given, self._saved)
 
         plain = fit_params_at_any_scale(_without_stopping(own), given.manifest)
@@ -83,18 +83,8 @@ class Preset:
         why_fixed = None
         if isinstance(dataset, str):
             training, dataset, why_fixed = own, given, dataset
-        sums, manifest = tree_sums(plain, given.manifest), dataset.manifest
-        shape = Shape(
-            rows=sum(shard.rows for shard in manifest.shards),
-            features=manifest.encoding.feature_count,
-            categories=tuple(filter(None, manifest.encoding.category_counts)),
-            classes=len(manifest.label.classes or []),
-            hessian_ratio=sums.hessian_ratio if sums else 1,
-            params=plain.params,
-            rounds=self._own_rounds,
-            stops_early=not why_fixed,
-        )
-        choice = choose(shape)
+        manifest = dataset.manifest
+        choice = choose(shape_of(plain, given.manifest, self._own_rounds, not why_fixed))
         if not self._own_rounds:
             training = _choosing(training, "num_round", rounds=choice.rounds)
         if "early_stopping_rounds" in training.chosen:
@@ -122,7 +112,7 @@ class Preset:
                 self._spec, replace(fitted, early_stopping_rounds=1), given
             ):
                 return training, "the built-in algorithm cannot stop this job early"
-        return training, _with_validation(given, root)
+        return training, with_validation(given, root)
 
     def _why_not_stoppable(self, params: dict[str, Any]) -> str | None:
         functions = self._training.functions
@@ -177,7 +167,7 @@ def _is_step(metric: str) -> bool:
     return metric.partition("@")[0] in _STEP_METRICS
 
 
-def _with_validation(dataset: Dataset, root: Storage | None) -> Dataset | str:
+def with_validation(dataset: Dataset, root: Storage | None) -> Dataset | str:
     """The Dataset or a copy with rows set aside, or else the reason why it can have none."""
     manifest, too_few = dataset.manifest, "the table has too few rows to set some aside"
     if manifest.validation:
@@ -215,8 +205,8 @@ def preset_fact(training: TrainParams) -> str:
     return f"auto: {work}{'; at most as many again to refit' * training.refit}"
 
 
-def set_aside_notices(manifest: Manifest, training: TrainParams) -> Iterator[str]:
+def set_aside_notices(manifest: Manifest, training: TrainParams, by: str) -> Iterator[str]:
     if manifest.is_set_aside:
         held, rows = (sum(s.rows for s in each) for each in (manifest.validation, manifest.shards))
         fate = "The model is then refitted on all" if training.refit else "No tree is grown on them"
-        yield f"The preset set aside {held:,} of {text.count(rows, 'row')} for validation. {fate}."
+        yield f"The {by} set aside {held:,} of {text.count(rows, 'row')} for validation. {fate}."

@@ -20,7 +20,8 @@ def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Accoun
 
     A saved Dataset that must be made again is made as it was.
     """
-    is_default = spec.model.refit is None and spec.tune and isinstance(data.validation, float)
+    is_fraction = isinstance(data.validation, float) or data.set_aside
+    is_default = spec.model.refit is None and spec.tune and is_fraction
     follows = bool(training.refit or (is_default and not training.decision.needs_validation))
     source, saved = spec.data.source, spec.provenance
     if follows == bool(data.for_refit) or data.source is None or is_dataset(data.source, account):

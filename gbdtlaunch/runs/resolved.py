@@ -24,6 +24,7 @@ from ..store import Storage, open_storage
 from ..store.folder import Folder
 from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
+from .hold_out import setting_aside, with_rows_to_score
 from .job_plan import store_for
 from .lineage import (
     check_continues,
@@ -125,6 +126,9 @@ def resolve_config(
     data = with_monotone_keys(data_for(spec, account), training.params)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
+    lacks_folds = bool(spec.tune and not spec.tune.folds)
+    if lacks_folds:
+        data = setting_aside(data, account)
     data = for_refit(data, spec, training, account)
     preset = Preset(spec, training) if uses_preset(spec) and not spec.sweep else None
     if preset:
@@ -157,6 +161,8 @@ def resolve_config(
     if preset:
         applied = preset.applied_to(given, planner.root_for_copy(given))
         training, dataset = applied.training, applied.dataset
+    if lacks_folds:
+        dataset = with_rows_to_score(given, planner.root_for_copy(given))
     if spec.tune:
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:
@@ -169,7 +175,7 @@ def resolve_config(
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(given, training)
     # After the mode is chosen, which a default must not change.
-    refits = dataset.manifest.is_set_aside and applied.refits and not (spec.sweep or spec.tune)
+    refits = dataset.manifest.is_set_aside and applied.refits and not spec.sweep
     refits = refits or (bool(search) and is_held_out_by_fraction(dataset.manifest))
     training, refit_notices = with_refit(
         training, spec.model.refit, dataset.manifest, planner.cluster, by_default=refits
@@ -182,7 +188,8 @@ def resolve_config(
     notices = list(changes_since(saved, dataset, counts, account)) if saved else []
     encoding = dataset.manifest.encoding
     notices += constraint_notices(training.given_constraints, training.params, encoding)
-    notices += [*applied.notices, *set_aside_notices(dataset.manifest, training)]
+    notices += applied.notices
+    notices += set_aside_notices(dataset.manifest, training, "search" if search else "preset")
     notices += [*refit_notices, *member_notices(spec)]
     notices += check_validation_is_fresh(parent, training, dataset) if parent else []
     notices += [*parent.notices, *parent.decision_notices(training.decision)] if parent else []

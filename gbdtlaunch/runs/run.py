@@ -27,6 +27,8 @@ from .named_models import pin_model
 from .summary import Summary
 from .tracking import catch_up, is_tracked, mlflow_run
 
+_OF_A_SEARCH = ("trials", "chosen")  # in the search's own document
+
 
 class RunFailed(JobFailed):
     """A run ended without a model. `run` is that Run."""
@@ -71,6 +73,13 @@ class Run(Job[Status]):
             return copy.deepcopy(self.record.params)
         with suppress(Refused, KeyError):  # a damaged config must not hide the run
             return dict(stored_config(self.files)["model"]["params"])
+        return None
+
+    def _members(self) -> list[dict[str, Any]] | None:
+        """The `rounds` and own `params` of each model, if the run averages several."""
+        if self.record.study or self.record.workload.members > 1:
+            with suppress(Refused, KeyError):
+                return list(stored_config(self.files)["model"]["members"])
         return None
 
     @property
@@ -138,12 +147,13 @@ class Run(Job[Status]):
             "dataset": record.dataset,
             "parent": record.parent and record.parent.model_dump(),
             "params": self._params(),
+            "members": self._members(),
             "instances": record.cluster.instances,
             "instance_type": record.cluster.instance_type,
             "factor": record.cluster.factor,
             "threads": record.cluster.threads,
             "shared_cores": record.resources.shared_cores,
-            **{name: value for name, value in asdict(status).items() if name != "trials"},
+            **{name: value for name, value in asdict(status).items() if name not in _OF_A_SEARCH},
             "threshold": status.decision and status.decision.threshold,
             "config": self.files.uri(CONFIG),
             "mlflow_run": mlflow_run(self.files, record.cluster),
@@ -192,13 +202,15 @@ class Run(Job[Status]):
         resumed = ", resumed" if status.resumed else ""
         is_calibrated = bool(status.decision and status.decision.calibration)
         best = "the best was" if status.refit else "the model is cut to"
+        members = self._members()
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
             "Name": record.name,
             "Reason": status.reason,
             "Owner": record.owner,
-            "Search": record.study and f"{record.study}; this run keeps its best trial's model",
+            "Search": record.study and f"{record.study}; this run keeps its model",
+            "Average": members and f"of {text.count(len(members), 'model')}, as its config lists",
             "Instances": record.instances_in_words,
             "Adds to": record.parent and str(record.parent),
             "Rounds": f"{status.rounds} of {record.rounds}"

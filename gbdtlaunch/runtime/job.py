@@ -56,7 +56,7 @@ class Member:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """The settings of a hyperparameter search. The job's model is that of its best trial."""
+    """The settings of a hyperparameter search. The job's model is made from its best trials."""
 
     trials: int
     space: dict[str, dict[str, Any]]
@@ -68,6 +68,8 @@ class SearchSettings:
     folds: list[Fold]  # without any, trials are scored on the job's validation rows
     launch: int = 1  # each launch gets `seconds` again, shared by its retries and interruptions
     startup_seconds: float = 0.0  # the part of `seconds` that passes before the workers start
+    portfolio: list[dict[str, Any]] = field(default_factory=list)  # values for trial 1 onwards
+    average: int = 1  # the most trials that the model may average
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "SearchSettings":

@@ -27,6 +27,19 @@ def refit_job(job: Job, best_round: int | None) -> Job:
     return replace(job, train=train, validation=None, rounds=rounds, early_stopping_rounds=None)
 
 
+def search_growth(job: Job) -> float:
+    """`growth` for the trials of a search. After folds there are no rows to add."""
+    return growth(job.train.rows, job.train.rows + (job.validation.rows if job.validation else 0))
+
+
+def refit_cost(job: Job) -> float:
+    """The time that a search's trial would take to refit, as a multiple of its own."""
+    if not (job.refit or (job.search and job.search.folds)):
+        return 0
+    all_rows = job.train.rows + (job.validation.rows if job.validation else 0)
+    return search_growth(job) * all_rows / sum(fold.train.rows for fold in job.fold_jobs())
+
+
 def _joined(train: Channel, validation: Channel) -> Channel:
     """One channel, whose shards have the same numbers at any instance count, as sampling needs."""
     assignment, instances = validation.assignment, len(train.assignment)

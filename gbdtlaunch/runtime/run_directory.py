@@ -48,6 +48,7 @@ class Report:
     resumed_at: int = 0  # rounds restored from a checkpoint
     experts: list[dict[str, Any]] = field(default_factory=list)  # each one's rows and scores
     trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, as they end
+    chosen: dict[str, Any] | None = None  # the trials that a search's model is made from
     decision: dict[str, Any] | None = None  # the model's threshold and calibration
     refit: dict[str, int] | None = None  # once it has begun: its rows, its rounds, and those done
     version: int = 2

@@ -120,6 +120,9 @@ def search_entry(search: Search, status: Status) -> Entry:
     is_final = status.state == "completed" and status.history
     best = best_of(trials, record.metric, record.maximize) if is_final else None
 
+    chosen = status.chosen.trials if status.chosen else []
+    averaged = ",".join(map(str, chosen)) if chosen[1:] else None
+
     def artifacts() -> Artifacts:
         yield from entry.artifacts()
         search.write_report()
@@ -130,7 +133,7 @@ def search_entry(search: Search, status: Status) -> Entry:
         name=search.id,
         params={**(entry.params if best else {}), **_as_text(params)},
         metrics=entry.metrics if best else _totals(status, search.run.record.launches),
-        tags={**entry.tags, **_tags(best_trial=best and best.number)},
+        tags={**entry.tags, **_tags(best_trial=best and best.number, averaged_trials=averaged)},
         artifacts=artifacts,
         children=[_trial_entry(trial, entry, record.metric) for trial in trials],
     )

@@ -5,12 +5,9 @@ from gbdtlaunch.config.hyperparameters import READERS
 from gbdtlaunch.config.space import (
     SEARCHABLE,
     combinations,
-    default_space,
-    own_values,
     read_space,
     spelled,
 )
-from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from tests.support import refusal
 
 
@@ -71,18 +68,6 @@ def test_choices_may_come_from_numpy():
 def test_every_fault_is_listed():
     refused = refusal(read_space, {"eta": "0.1:0.2", "learning_rate": "0.1", "depth": "1:2"})
     assert len(refused.problems) == 2
-
-
-@pytest.mark.parametrize("objective", OBJECTIVES)
-def test_the_default_space_holds_xgboosts_defaults(objective):
-    space = default_space(params := {"objective": objective})
-    for name, value in own_values(space, params).items():
-        assert space[name]["low"] <= value <= space[name]["high"]
-
-
-def test_a_limit_on_leaves_is_searched_in_place_of_depth():
-    space = default_space({"objective": "binary:logistic", "max_leaves": 31})
-    assert ("max_leaves" in space, "max_depth" in space) == (True, False)
 
 
 def test_the_defaults_are_values_that_the_parameters_take():

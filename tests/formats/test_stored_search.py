@@ -39,6 +39,6 @@ def test_a_search_goes_on_from_its_stored_checkpoint(workspace):
     reporter = Reporter(directory := RunDirectory(workspace), 0)
     coordinator = Coordinator(job, directory, reporter)
     reporter.close()
-    assert coordinator.call("best")["number"] == 0
+    assert [trial["number"] for trial in coordinator.call("finalists")] == [0]
     assert coordinator.call("next_trial")["number"] == 3
     assert coordinator.call("next_trial") is None

@@ -11,9 +11,11 @@ from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.run_directory import RunDirectory
 from gbdtlaunch.runtime.supervise.reporter import Reporter
-from gbdtlaunch.runtime.training.search import trials as search
+from gbdtlaunch.runtime.training.search import trials, worker
 from gbdtlaunch.runtime.training.search.coordinator import Coordinator
 from tests.support import dataset_for, learnable, write_table
+
+SINGLE = {"average": 1, "refit": False}
 
 
 def job_of(data, **options):
@@ -25,7 +27,7 @@ def run(job):
     reporter = Reporter(directory := RunDirectory(job.storage), 0)
     try:
         reporter.event("started")
-        search.run_search(job, 0, directory, reporter)
+        worker.run_search(job, 0, directory, reporter)
     finally:
         reporter.close()
     return directory.read_report(0), xgboost.Booster(model_file=directory.model)
@@ -59,16 +61,16 @@ def test_cross_validation_agrees_with_xgboost_on_each_fold_and_ends_on_all_the_r
 
 @pytest.mark.parametrize(("metric", "best_of"), [("logloss", min), ("auc", max)])
 def test_hopeless_trials_are_pruned_and_the_data_is_loaded_once(metric, best_of, monkeypatch):
-    loads, load = [], search.load
-    monkeypatch.setattr(search, "load", lambda *given: loads.append(given) or load(*given))
-    options = {"trials": 12, "rounds": 40, "params": {"eval_metric": metric}}
+    loads, load = [], trials.load
+    monkeypatch.setattr(trials, "load", lambda *given: loads.append(given) or load(*given))
+    options = {"trials": 12, "rounds": 60, "params": {"eval_metric": metric}, **SINGLE}
     space = {"eta": "0.0001:0.5:log", "max_depth": "1:4"}
     report, model = run(job_of(dataset_for(rows=600, validation=0.3), space=space, **options))
     completed = [trial for trial in report.trials if trial["state"] == "completed"]
     pruned = [trial for trial in report.trials if trial["state"] == "pruned"]
     best = best_of(completed, key=lambda trial: trial["value"])
     assert pruned
-    assert all(trial["rounds"] < 40 for trial in pruned)
+    assert all(trial["rounds"] < 60 for trial in pruned)
     assert report.history[f"validation-{metric}"][report.best_round - 1] == best["value"]
     assert (model.num_boosted_rounds(), len(loads)) == (best["rounds"], 1)
 
@@ -102,7 +104,7 @@ def test_a_search_that_is_out_of_time_ends_with_the_best_so_far():
     assert (trial["state"], trial["rounds"]) == ("completed", model.num_boosted_rounds())
 
 
-@pytest.mark.parametrize("held_out", [{"validation": 0.3}, {"folds": 2}])
+@pytest.mark.parametrize("held_out", [{"validation": 0.3, "refit": False}, {"folds": 2}])
 def test_a_first_trial_that_outlasts_the_time_still_gives_a_model(held_out):
     options = {"rounds": 500, "params": {"early_stopping_rounds": 500}, "max_runtime": 100}
     job = job_of(write_table(*learnable(rows=100)), **held_out, **options)
@@ -140,7 +142,7 @@ def test_another_max_bin_is_binned_anew():
 
 def test_a_trial_that_killed_its_worker_is_not_drawn_again():
     job = job_of(dataset_for(rows=100, validation=0.3), trials=3)
-    directory = RunDirectory(job.storage)
+    job, directory = replace(job, instances=2), RunDirectory(job.storage)
 
     def first_drawn(launch=1):
         reporter = Reporter(directory, 0)
@@ -150,7 +152,7 @@ def test_a_trial_that_killed_its_worker_is_not_drawn_again():
         return [coordinator.call("next_trial") for _ in range(2)][1]["changes"]["eta"]
 
     drawn = [first_drawn(), first_drawn(launch=2)]
-    assert first_drawn() == drawn[0]
+    assert first_drawn() == drawn[0] == job.search.portfolio[0]["eta"]
     for _ in range(2):
         directory.add_restart("worker 0 was killed", 1)
         drawn.append(first_drawn())

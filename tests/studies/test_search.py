@@ -46,6 +46,7 @@ def searched(tmp_path_factory):
     table = write_table(*learnable(rows=1000), folder / "data.csv")
     options = ["--validation", 0.3, "--shards", 3, "--instances", 2, "-p", "max_depth=1"]
     options += ["--space", "max_depth=3:6", "--space", "learning_rate=0.1:0.5:log"]
+    options += ["--average", 1, "--no-refit"]
     done = cli("tune", table, "--trials", 8, *options, "--json", cwd=folder)
     return folder, json.loads(done.stdout)
 
@@ -143,9 +144,33 @@ def test_what_cannot_work_is_refused_before_the_table_is_read(options, words, wo
     assert not workspace.exists()
 
 
-def test_without_rows_to_score_on_both_ways_are_named(workspace):
-    assert re.search("--validation.*--folds", refusal(tune, dataset_for(rows=100)).remedy)
+def test_without_validation_rows_a_small_table_is_cross_validated_and_others_set_some_aside():
+    small = planned(write_table(*learnable(rows=300)), shards=1)
+    assert len(search_of(small).folds) == 5
+    assert "cross-validates with --folds 5" in " ".join(small.to_dict()["notices"])
+    for plan, refits in [
+        (planned("data.csv", shards=1, refit=False), False),
+        (planned(write_table(*learnable(rows=2500)), shards=1), True),
+        (planned(shard("data.csv", shards=1)), True),
+    ]:
+        job = Job.from_dict(plan.request)
+        assert (job.search.folds, job.refit) == ([], refits)
+        assert job.train.rows == pytest.approx(4 * job.validation.rows, abs=5)
+        assert "The search set aside" in " ".join(plan.to_dict()["notices"])
+
+
+def test_a_table_that_can_spare_no_rows_is_refused_with_both_ways(workspace):
+    refused = refusal(tune, dataset_for(rows=100, shards=1), refit=False)
+    assert re.search("--validation.*--folds", refused.remedy)
     assert not (workspace / "studies").exists()
+
+
+def test_only_the_default_space_has_a_portfolio():
+    dataset = dataset_for(rows=300, validation=0.3)
+    usual = search_of(planned(dataset))
+    assert usual.first["eta"] == 0.3 > usual.portfolio[0]["eta"]
+    assert search_of(planned(dataset, params=usual.portfolio[0])).portfolio == usual.portfolio[1:]
+    assert not search_of(planned(dataset, space={"eta": "0.01:0.3"})).portfolio
 
 
 @pytest.mark.parametrize(
@@ -202,7 +227,7 @@ def test_train_ignores_the_tune_section_of_a_config():
     dataset = dataset_for(rows=100, validation=0.3)
     assert plan_run(dataset, None, {}).request["search"] is None
     space = {"eta": "0.1:0.2", "max_depth": "2,4"}
-    assert planned(dataset).to_dict()["tune"] == {"trials": 7, "space": space}
+    assert planned(dataset).to_dict()["tune"] == {"trials": 7, "space": space, "average": 4}
 
 
 def test_data_that_does_not_fit_one_instance_is_divided_and_the_plan_says_so(monkeypatch):

@@ -26,6 +26,11 @@ def member_notices(spec: Spec) -> Iterator[str]:
         yield f"The config averages {count(len(members), 'model')}. With {why}, this trains one."
 
 
+def member_facts(members: Sequence[Member]) -> dict[str, str]:
+    rounds = ", ".join(str(member.rounds) for member in members)
+    return {"Average": f"of {count(len(members), 'model')}, of {rounds} rounds"} if members else {}
+
+
 def saved_members(members: Sequence[Member]) -> list[MemberSpec] | None:
     return [MemberSpec(rounds=each.rounds, params=each.params) for each in members] or None
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...common.errors import Problem, Refused, refuse
-from ...common.text import count
+from ...common.text import count, listed
 from ...config.hyperparameters import read_params
+from ...config.portfolio import default_search
 from ...config.space import (
     Space,
     check_effect,
     combinations,
-    default_space,
     extremes,
     own_values,
     read_space,
@@ -25,18 +25,17 @@ from ...runtime.objectives.scale import PENALTIES
 from ...store.records import Frozen
 from ..estimates.workload import Workload
 from ..strategies import DISTRIBUTIONS, requested_strategy
-from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params, tree_sums
-from .sizing import workload_of
+from .params import TrainParams, check_scale, fit_params_at_any_scale, resolve_params
+from .sizing import shape_of, workload_of
 
 ROUNDS, PATIENCE, RETRIES = 1000, 20, 2  # unless the user says otherwise
 
 # The share of the runtime limit for trials. The rest covers slow starts and storing the model.
 _SEARCHING_SHARE = 0.8
-_NO_VALIDATION = (
-    "a search needs validation rows to compare its trials, and there are none",
-    "--validation",
-    "Hold some out with --validation 0.2, or cross-validate with --folds 5.",
-)
+
+
+class NoValidation(Refused):
+    """A search has no rows to score its trials on."""
 
 
 class Trial(Frozen):
@@ -69,10 +68,22 @@ class SearchSpec:
     space: Space
     folds: list[Dataset]  # none if trials are scored on the Dataset's validation rows
     first_rounds: int  # the fewest rounds of the first trial; 0 if the user set early stopping
+    portfolio: list[dict[str, Any]]
+    average: int
 
     def saved(self) -> TuneSpec:
         space = {name: spelled(dimension) for name, dimension in self.space.items()}
-        return TuneSpec(trials=self.trials, folds=len(self.folds) or None, space=space)
+        return TuneSpec(
+            trials=self.trials,
+            folds=len(self.folds) or None,
+            space=space,
+            average=self.average,
+            portfolio=self.portfolio or None,
+        )
+
+    @property
+    def finalists(self) -> int:
+        return min(self.average, self.trials)
 
     def for_workers(
         self, params: dict[str, Any], cluster: ClusterSpec, folds: list[Fold], launch: int
@@ -87,15 +98,19 @@ class SearchSpec:
             seconds=cluster.max_runtime and _SEARCHING_SHARE * cluster.max_runtime,
             folds=folds,
             launch=launch,
+            portfolio=self.portfolio,
+            average=self.average,
         )
 
     def workload(
         self, manifest: Manifest, training: TrainParams, cluster: ClusterSpec, inexact: list[str]
     ) -> Workload:
-        """The workload of the largest trial in the space, with all its folds in memory."""
+        """The workload of the largest trial in the space, with its folds and the finalists."""
         changes = self._largest(training.params) if self.trials > 1 else {}
         largest = replace(training, params=training.params | changes)
         work = workload_of(manifest, largest, cluster, inexact)
+        kept = {"trees": work.trees * self.finalists}
+        work = work.model_copy(update=kept | {"members": self.finalists if training.refit else 1})
         if not self.folds:
             return work
         return work.model_copy(
@@ -134,7 +149,9 @@ class SearchSpec:
             how = f"{cluster.instances} at a time, each on one instance"
         facts = {"Trials": f"{self.trials}, {how}"}
         if self.folds:
-            facts["Folds"] = f"{len(self.folds)}; the best trial is then trained on all the rows"
+            facts["Folds"] = f"{len(self.folds)}; the model is then trained on all the rows"
+        if self.finalists > 1:
+            facts["Average"] = f"of the {self.finalists} best trials, if it beats the best one"
         if self.trials > 1:
             facts["Space"] = " ".join(f"{k}={v}" for k, v in self.saved().space.items())
         return facts
@@ -205,8 +222,6 @@ def fit_search(
     tune: TuneSpec, training: TrainParams, dataset: Dataset, folds: list[Dataset]
 ) -> tuple[SearchSpec, TrainParams]:
     """Fit a search to its Datasets. Early stopping is added if the user has not set it."""
-    if not (folds or dataset.manifest.validation):
-        raise Refused(*_NO_VALIDATION)
     for fold in folds:
         fit_params_at_any_scale(training, fold.manifest)
     patience, first_rounds = training.early_stopping_rounds, 0
@@ -220,14 +235,25 @@ def fit_search(
         return fit_params_at_any_scale(changed, dataset.manifest)
 
     fitted = fit_with({})
-    sums = tree_sums(fitted, dataset.manifest)
-    space = read_space(tune.space) or default_space(
-        fitted.params, sums.hessian_ratio if sums else 1
-    )
+    shape = shape_of(fitted, dataset.manifest, training.rounds, stops_early=bool(patience))
+    space, portfolio = (read_space(tune.space), []) if tune.space else default_search(shape)
+    if tune.portfolio is not None:
+        portfolio = _read_portfolio(tune.portfolio, space)
     check_effect(space, fitted.params)
     _check_space(space, fit_with)
     own = own_values(space, fitted.params)
     mildest = {name: min(own[name], *extremes(space[name])) for name in PENALTIES if name in space}
     check_scale(fit_with(mildest) if tune.trials > 1 else fitted, dataset.manifest)
-    search = SearchSpec(tune.trials, space, folds, first_rounds)
+    portfolio = [values for values in portfolio if values != own]
+    # Dart weighs its trees as it predicts, in a way that differs among XGBoost's versions.
+    average = 1 if fitted.params.get("booster") == "dart" else tune.average
+    search = SearchSpec(tune.trials, space, folds, first_rounds, portfolio, average)
     return search, replace(fitted, early_stopping_rounds=patience)
+
+
+def _read_portfolio(given: list[dict[str, Any]], space: Space) -> list[dict[str, Any]]:
+    portfolio = list(map(read_params, given))
+    if others := sorted({name for values in portfolio for name in values} - space.keys()):
+        cause = f"a portfolio can set only what is searched, and not {listed(others)}"
+        raise Refused(cause, "tune.portfolio", "Add it to --space, or leave it out.")
+    return portfolio

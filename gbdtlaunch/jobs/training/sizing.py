@@ -3,12 +3,13 @@
 import hashlib
 import json
 
+from ...config.preset import Shape
 from ...config.spec import ClusterSpec
 from ...data.datasets.manifest import Manifest
 from ...runtime.job import is_sampled
 from ...runtime.objectives.objective import objective_of
 from ..estimates.workload import TreeGrowth, Workload
-from .params import TrainParams
+from .params import TrainParams, tree_sums
 
 _DEEPEST = 24  # stands for no limit on depth
 
@@ -57,6 +58,23 @@ def workload_of(
         members=len(members),
         refit_rounds=training.rounds if training.refit else 0,  # at most
         **training.strategy.model_options(),
+    )
+
+
+def shape_of(
+    fitted: TrainParams, manifest: Manifest, rounds: int | None, stops_early: bool
+) -> Shape:
+    """What the preset and a search's portfolio are chosen by."""
+    sums = tree_sums(fitted, manifest)
+    return Shape(
+        rows=sum(shard.rows for shard in manifest.shards),
+        features=manifest.encoding.feature_count,
+        categories=tuple(filter(None, manifest.encoding.category_counts)),
+        classes=len(manifest.label.classes or []),
+        hessian_ratio=sums.hessian_ratio if sums else 1,
+        params=fitted.params,
+        rounds=rounds,
+        stops_early=stops_early,
     )
 
 

@@ -31,6 +31,7 @@ def turns(rounds: Sequence[int]) -> list[int]:
 def average(models: Sequence[Model]) -> bytearray:
     """The models must have the same intercept and trees for each round, and not be dart's."""
     documents = list(map(ubjson.loads, models))
+    documents[0]["learner"]["attributes"].pop("best_iteration", None)  # it would cut the result
     for document in documents:
         forest = forest_of(document)
         forest["trees"] = [_divided(tree, len(models)) for tree in forest["trees"]]

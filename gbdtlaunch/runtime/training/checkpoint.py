@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..job import Job
+from ..job import Job, Member
 from ..model_file.stored_answers import is_from_newer_xgboost
 from ..objectives.auc import AREA_METRICS
 from ..objectives.objective import objective_of
@@ -42,9 +42,10 @@ class Refit:
     params: dict[str, Any]
     rounds: int
     checkpoint: Checkpoint
+    members: list[Member] = field(default_factory=list)
 
     def is_of(self, job: Job) -> bool:
-        return (self.params, self.rounds) == (job.params, job.rounds)
+        return (self.params, self.rounds, self.members) == (job.params, job.rounds, job.members)
 
 
 def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
@@ -61,6 +62,7 @@ def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
         if refit := checkpoint.refit:
             history = refit.checkpoint.history
             state["refit"] = {"params": refit.params, "rounds": refit.rounds, "history": history}
+            state["refit"]["members"] = list(map(vars, refit.members))
             archive.writestr("refit.ubj", bytes(refit.checkpoint.model))
         archive.writestr("state.json", json.dumps(state))
         archive.writestr("model.ubj", bytes(checkpoint.model))
@@ -108,7 +110,8 @@ def load(path: Path, job: Job) -> Checkpoint | None:
 
 def _read_refit(archive: zipfile.ZipFile, state: dict[str, Any], job: Job) -> Refit:
     so_far = Checkpoint(bytearray(archive.read("refit.ubj")), state["history"], job.weighted)
-    return Refit(state["params"], state["rounds"], so_far)
+    members = [Member(**member) for member in state.get("members", [])]
+    return Refit(state["params"], state["rounds"], so_far, members)
 
 
 def _redefined_metric(job: Job) -> str | None:

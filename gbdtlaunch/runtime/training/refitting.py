@@ -34,7 +34,7 @@ def refit(
     trainer = TRAINERS[job.trainer].make(job, rank, resumed, collectively)
 
     def save(latest: Checkpoint) -> None:
-        so_far = Refit(job.params, job.rounds, latest)
+        so_far = Refit(job.params, job.rounds, latest, job.members)
         checkpoint.save(directory.checkpoint, job, replace(chosen, refit=so_far))
 
     def publish() -> None:

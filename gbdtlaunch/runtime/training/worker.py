@@ -16,7 +16,7 @@ from .devices import require_device
 from .refitting import refit
 from .registry import TRAINERS
 from .rounds import checkpointed_rounds
-from .search.trials import run_search
+from .search.worker import run_search
 from .splitless import require_splits
 from .trainers import BaseTrainer
 

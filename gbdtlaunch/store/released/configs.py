@@ -19,6 +19,13 @@ def with_saved_refit(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"model": {"refit": False} | config.get("model", {})}
 
 
+def with_saved_average(config: dict[str, Any]) -> dict[str, Any]:
+    """Add `average` to a search's config. Before it was saved, the best trial stood alone."""
+    if "provenance" not in config or not config.get("tune"):
+        return config
+    return config | {"tune": {"average": 1} | config["tune"]}
+
+
 def with_released_defaults(recipe: dict[str, Any]) -> dict[str, Any]:
     """Before a recipe listed them, two classes were in sorted order, and no date had a calendar."""
     return {"earlier_classes": (), "earlier_calendars": ()} | recipe

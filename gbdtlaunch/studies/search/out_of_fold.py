@@ -1,6 +1,6 @@
 """Out-of-fold predictions: each held-out row, scored by the model of the fold that held it out.
 
-A search keeps no fold's model. The best trial's are trained again here, as ordinary runs, so any
+A search keeps no fold's model. They are trained again here, as ordinary runs, so any
 completed search can give its predictions.
 """
 
@@ -30,14 +30,12 @@ from ...data.readers.names import find_column
 from ...data.sources.files import File
 from ...data.sources.resolver import SourceResolver, source_of
 from ...jobs.training.functions.reading import check_named_again
-from ...jobs.training.search import Trial
 from ...models.loading import open_model
 from ...models.predicting.output import output_path, write_predictions
 from ...models.predicting.parts import names_folder
 from ...models.predicting.predictions import Predictions
 from ...models.predicting.predictor import Floats, Predictor
 from ...models.predicting.results import as_columns
-from ...runs.ending import open_store
 from ...runs.lineage import with_template
 from ...runs.plan import Plan
 from ...runs.provenance import may_exist, recipe_of
@@ -130,9 +128,9 @@ class Wanted:
         return tuple(dict.fromkeys(found))
 
 
-def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) -> Predictions:
+def predict_out_of_fold(files: RunFiles, run: Run, wanted: Wanted) -> Predictions:
     """`files` are the search's, and `run` is its job."""
-    saved, store = spec_of(stored_config(files)), open_store()
+    saved, store = spec_of(stored_config(files)), files.store
     assert saved.provenance and saved.provenance.folds
     loss = {"objective_function": wanted.objective_function}
     check_named_again(loss, {k: v for k, v in run.record.functions.items() if k in loss})
@@ -147,7 +145,7 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
         with open_executor(wanted.reading, shared, scratch, tables) as executor:
             manifests = [fold.manifest for fold in folds]
             reader, portions = read_folds(tables, data, manifests, executor)
-            spec = _best_settings(saved, best, run, account, loss)
+            spec = _best_settings(saved, run, account, loss)
             models = _fold_models(spec, folds, store.under(str(scratch / "folds"), account))
             if decision := run.status().decision:  # it was chosen on these very predictions
                 for model in models:
@@ -168,17 +166,14 @@ def predict_out_of_fold(files: RunFiles, run: Run, best: Trial, wanted: Wanted) 
     return Predictions(kept, rows, {}, notices, None, carried, has_text_classes)
 
 
-def _best_settings(
-    saved: Spec, best: Trial, run: Run, account: Account, loss: dict[str, Any]
-) -> Spec:
-    """The best trial as a plain training. It runs here if the search's backend costs money."""
-    params = saved.model.params | best.changes
-    params.pop("early_stopping_rounds", None)
+def _best_settings(saved: Spec, run: Run, account: Account, loss: dict[str, Any]) -> Spec:
+    """The search's model as a plain training. It runs here if the search's backend costs money."""
+    best = spec_of(stored_config(run.files))
     where: dict[str, Any] = {"profile": account.profile, "region": saved.cluster.region}
     if not run.billed:
-        cluster = spec_of(stored_config(run.files)).cluster  # has the instances of one trial
-        where |= cluster.model_dump(include=_OF_A_TRIAL)
-    model = ModelSpec(rounds=best.rounds, params=params, calibrate=False, **loss)
+        where |= best.cluster.model_dump(include=_OF_A_TRIAL)  # it has the instances of one trial
+    trees = best.model.model_dump(include={"rounds", "params", "members"})
+    model = ModelSpec(**trees, calibrate=False, **loss)
     return Spec(model=model, cluster=ClusterSpec(**where))
 
 

@@ -1,16 +1,17 @@
 """Plan a search, which is one job, and launch it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ...backends import script_mode_options
 from ...common import text
 from ...common.aws import aws_errors_as_refused
 from ...common.console import announce, log, without_repeats
-from ...common.errors import Error
+from ...common.errors import Error, Refused
 from ...config.spec import Spec
 from ...config.stored import store_config
-from ...jobs.training.search import with_search_defaults
+from ...jobs.training.search import NoValidation, with_search_defaults
 from ...runs.job import stop_on_interrupt
 from ...runs.job_plan import check_consent
 from ...runs.plan import Plan
@@ -19,8 +20,12 @@ from ...runtime.job import watched_metric
 from ...store import owners
 from ...store.layout import LAUNCH_LOCK, SEARCH_RECORD
 from ...store.run_store import RunStore
+from ..sweep.grid import stream_name
 from .record import SearchRecord
 from .search import Search
+
+# A fifth of fewer rows ranks the trials too roughly. With more, folds gain little for their cost.
+_ROWS_FOR_HOLD_OUT, _FOLDS = 2000, 5
 
 
 class SearchPlan(text.ShownAsFacts):
@@ -98,7 +103,7 @@ def plan_search(requested: Spec, store: RunStore) -> SearchPlan:
     if cluster.distribution == "replicated" and cluster.instances > trials:
         notices = [f"A trial runs on one instance, so the search uses {trials}."]
         spec = _with_cluster(spec, instances=trials)
-    config = resolve_config(spec, store)
+    spec, config = _resolve(spec, store)
     may_divide = "distribution" not in requested.cluster.model_fields_set and cluster.instances > 1
     if may_divide and not cluster.ignore_memory and (shortage := _shortage(config)):
         notices = [f"{shortage}, so each trial is a distributed run on all the instances."]
@@ -109,6 +114,36 @@ def plan_search(requested: Spec, store: RunStore) -> SearchPlan:
     for notice in notices:
         plan.add_notice(notice)
     return SearchPlan(plan)
+
+
+def _resolve(spec: Spec, store: RunStore) -> tuple[Spec, ResolvedConfig]:
+    """If the user named no validation rows, cross-validate a table too small to set some aside."""
+    try:
+        config = resolve_config(spec, store)
+    except NoValidation:
+        if folded := _with_folds(spec, store):
+            return folded
+        raise
+    manifest = config.dataset.manifest
+    is_small = sum(shard.rows for shard in manifest.shards) < _ROWS_FOR_HOLD_OUT
+    is_replay = spec.provenance and spec.provenance.dataset == config.dataset.id
+    if manifest.is_set_aside and is_small and not is_replay:
+        return _with_folds(spec, store) or (spec, config)
+    return spec, config
+
+
+def _with_folds(spec: Spec, store: RunStore) -> tuple[Spec, ResolvedConfig] | None:
+    """None if the table cannot be read again, or the options or its rows rule folds out."""
+    assert spec.tune
+    if any(map(stream_name, spec.data.sources)):
+        return None
+    spec = spec.model_copy(update={"tune": spec.tune.model_copy(update={"folds": _FOLDS})})
+    try:
+        config = resolve_config(spec, store)
+    except Refused:
+        return None
+    notice = f"The table is small, so the search cross-validates with --folds {_FOLDS}."
+    return spec, replace(config, notices=[*config.notices, notice])
 
 
 def _with_cluster(spec: Spec, **changes: Any) -> Spec:

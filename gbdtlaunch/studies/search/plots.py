@@ -34,6 +34,9 @@ def _history(results: SearchResults) -> Plot:
         numbers.append(results.trials[-1].number)
         so_far.append(so_far[-1])
     line = axes.step(numbers, so_far, "0.5", where="post", label="best so far")
+    if average := results.average:
+        style: dict[str, Any] = {"color": series_style(1)[0], "linestyle": "--", "linewidth": 1}
+        line.append(axes.axhline(average.value, label="average of the best", **style))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     plot.add_legend([*_scatter(axes, results, lambda trial: trial.number), *line])
     return plot

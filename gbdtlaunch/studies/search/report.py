@@ -29,7 +29,7 @@ def write_report(files: RunFiles, results: SearchResults) -> None:
     page = Page(record.id, results.headline, results.summary)
     page.columns(partial(_overview, page, results), partial(_best_parameters, page, results))
     if folds := results.fold_cells():
-        page.heading("The best trial, fold by fold")
+        page.heading(f"The {'average' if results.average else 'best trial'}, fold by fold")
         page.table(folds)
     if plots := figures(results):
         page.heading("History, and the effect of each parameter")
@@ -51,7 +51,7 @@ def write_report(files: RunFiles, results: SearchResults) -> None:
 
 def _best_parameters(page: Page, results: SearchResults) -> None:
     if results.best and results.best.changes:
-        page.heading("The best parameters")
+        page.heading("The best trial's parameters" if results.average else "The best parameters")
         flags = (f"-p {name}={value}" for name, value in results.best.changes.items())
         page.preformatted(" \\\n".join(flags))
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from statistics import stdev
 from typing import Any
 
 from ...common import text
 from ...data.datasets.holdout.summary import HoldOut
 from ...jobs.record import RunRecord
-from ...jobs.status import Status
+from ...jobs.status import Chosen, Status
 from ...jobs.training.search import Trial
 from ...runtime.job import is_maximised
 from ...runtime.model_file.decision import caveat
@@ -27,15 +28,38 @@ class SearchResults:
         return [trial for trial in self.trials if trial.value is not None]
 
     @property
+    def average(self) -> Chosen | None:
+        chosen = self.status.chosen
+        return chosen if chosen and len(chosen.trials) > 1 else None
+
+    def average_to_dict(self) -> dict[str, Any] | None:
+        if not (average := self.average):
+            return None
+        params = {trial.number: trial.params for trial in self.trials}
+        members = [
+            {"trial": number, "rounds": rounds, "params": params[number]}
+            for number, rounds in zip(average.trials, average.rounds, strict=True)
+        ]
+        return {"value": average.value, "folds": average.folds, "members": members}
+
+    @property
     def progress(self) -> str:
         done = f"{len(self.trials)} of {text.count(self.job.trials or 0, 'trial')}"
-        return f"{done}, best {self._score(self.best)}" if self.best else done
+        return (
+            f"{done}, best {self._score(self.best.value, self.best.spread)}" if self.best else done
+        )
 
     @property
     def headline(self) -> str:
         if not (best := self.best):
             return "No trial has completed"
-        score = f"{self._score(best)} after {text.count(best.rounds, 'round')}"
+        if average := self.average:
+            *others, last = average.trials
+            score = self._score(average.value, stdev(average.folds) if average.folds else None)
+            trials = f"trials {', '.join(map(str, others))} and {last}"
+            return f"The average of {trials} is the best, with {score}{self._caveat}"
+        score = f"{self._score(best.value, best.spread)} after {text.count(best.rounds, 'round')}"
+        score += self._caveat and f",{self._caveat}"
         if self.job.trials == 1:
             return f"Your parameters give {score}"
         so_far = "" if self.status.state == "completed" else " so far"
@@ -49,12 +73,19 @@ class SearchResults:
         if self.job.trials == 1:
             sentences.clear()
         first = self.trials[0] if self.trials and self.trials[0].number == 0 else None
+        if self.average and self.best:
+            alone = (
+                f"Trial {self.best.number} is the best alone, with {text.score(self.best.value)}"
+            )
+            sentences.append(f"{alone}; --average 1 would deliver it.")
         if first and self.best and self.best.number and first.state == "completed":
             sentences.append(f"Your own parameters, trial 0, gave {text.score(first.value)}.")
         if self.best:
             over = f", a mean over {self.record.folds} folds," if self.record.folds else ""
             chosen = "the rounds" if self.job.trials == 1 else "the best"
             sentences.append(f"The score{over} was used to choose {chosen}, so it is optimistic.")
+        if refit := self.status.refit:
+            sentences.append(f"Scores and plots are from before the refit ({refit}).")
         return " ".join(sentences)
 
     @property
@@ -73,11 +104,13 @@ class SearchResults:
             notices.append(f"The search ended after {ended}, to stay within its runtime limit.")
         return notices
 
-    def _score(self, trial: Trial) -> str:
-        spread = "" if trial.spread is None else f" ± {trial.spread:.2g}"
+    def _score(self, value: float | None, spread: float | None) -> str:
+        return f"{self.record.metric} {text.score(value)}{f' ± {spread:.2g}' if spread else ''}"
+
+    @property
+    def _caveat(self) -> str:
         is_calibrated = bool(self.status.decision and self.status.decision.calibration)
-        metric = self.record.metric
-        return f"{metric} {text.score(trial.value)}{spread}{caveat(metric, is_calibrated)}"
+        return caveat(self.record.metric, is_calibrated, bool(self.status.refit))
 
     def rows(self) -> list[list[Any]]:
         """A header row, and then a row for each trial."""
@@ -93,7 +126,7 @@ class SearchResults:
         return rows
 
     def fold_scores(self) -> list[dict[str, Any]]:
-        """Each fold's rows and their range in time, with its score in the best trial."""
+        """Each fold's rows and their range in time, with the score of the chosen model."""
         shown = {"rows", "first", "last"}
         return [
             {
@@ -122,7 +155,8 @@ class SearchResults:
         return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
     def _scored_folds(self) -> list[tuple[HoldOut, float]]:
-        scores = (self.best and self.best.folds) or []
+        chosen = self.average or self.best
+        scores = (chosen and chosen.folds) or []
         return list(zip(self.record.hold_outs, scores, strict=False))
 
     def ranked(self) -> list[Trial]:
@@ -141,7 +175,8 @@ class SearchResults:
             scores = [text.score(trial.value), *(_short(trial.spread) for _ in spread)]
             effort = [str(trial.rounds), text.seconds(trial.seconds)]
             params = [_short(trial.params[name]) for name in names]
-            cells.append([str(trial.number), trial.state, *scores, *effort, *params])
+            state = "averaged" if self.average and trial.number in self.average.trials else None
+            cells.append([str(trial.number), state or trial.state, *scores, *effort, *params])
         return cells
 
 

@@ -86,7 +86,7 @@ class Search:
 
     @property
     def best(self) -> Run | None:
-        """The Run that has the best trial's model, once the search has completed."""
+        """The Run that has the search's model, once the search has completed."""
         return self.run if self.state == "completed" else None
 
     @property
@@ -96,8 +96,13 @@ class Search:
         return dict(best.params) if best else None
 
     @property
+    def average(self) -> dict[str, Any] | None:
+        """If the model averages several trials: its `value`, `folds` and `members`."""
+        return self._results().average_to_dict()
+
+    @property
     def fold_scores(self) -> list[dict[str, Any]]:
-        """Each `fold`'s `train` and `validation` rows, and its `score` in the best trial so far."""
+        """Each `fold`'s `train` and `validation` rows, and the `score` of the chosen model."""
         return self._results().fold_scores()
 
     def out_of_fold(
@@ -109,7 +114,7 @@ class Search:
         steps: Sequence[Callable[[Any], Any]] | None = None,
         objective_function: str | Callable[..., Any] | None = None,
     ) -> "Predictions":
-        """Predict each held-out row with the best trial's model of the fold that held it out.
+        """Predict each held-out row with the search's model, trained without the row's fold.
 
         Args:
             data: The search's table. It is needed only if that was a frame, or has moved.
@@ -130,9 +135,9 @@ class Search:
 
         if not self.record.folds:
             raise Refused("the search has no folds", self.id, "Search with --folds 5.")
-        if self.state != "completed" or not (best := self._results().best):
+        if self.state != "completed":
             raise Refused(f"the search is {self.state}", self.id, "Resume it, or wait for it.")
-        return predict_out_of_fold(self.files, self.run, best, wanted)
+        return predict_out_of_fold(self.files, self.run, wanted)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each trial, and a column for each parameter."""
@@ -195,6 +200,7 @@ class Search:
             "predictions": self.predictions and self.predictions.to_dict(),
             "trials": [trial.model_dump() for trial in results.trials],
             "best_trial": results.best and results.best.number,
+            "average": results.average_to_dict(),
             "best": self.run.to_dict() if state == "completed" else None,
             "cost_usd": status.cost_usd,
             "report": self.report,

@@ -10,6 +10,7 @@ from ....jobs.status import (
     State,
     Status,
     WorkerUse,
+    chosen_of,
     decision_of,
     last_to_reach,
     metrics_at,
@@ -75,6 +76,7 @@ def status_of(
         resumed=_was_interrupted(job) or parsed.restarted or record.launches > 1,
         experts=experts,
         trials=list(parsed.trials.values()),
+        chosen=chosen_of(parsed.reports) if state == "completed" else None,
         decision=decision_of(parsed.reports) if state == "completed" else None,
         refit=refit_of(parsed.reports, record),
         notices=[*restart_notices(parsed.restarts), *expert_notices(experts)],
@@ -123,6 +125,8 @@ def _best_round(parsed: ParsedLogs, context: JobContext) -> int | None:
     """The best round by the logs' rounded scores, until the fetched model gives its own."""
     if not (watched := context.watched):
         return None
+    if parsed.reports and (leader := parsed.reports[0]) and leader.best_round:
+        return leader.best_round  # an average keeps all its rounds, whichever scores best
     sign = -1 if is_maximised(watched, context.maximize) else 1
     scores = parsed.history.get(f"validation-{watched}", [])
     ranked = [(sign * score, n) for n, score in enumerate(scores, 1) if score is not None]

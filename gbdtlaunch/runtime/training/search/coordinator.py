@@ -1,6 +1,7 @@
-"""Rank 0's part in a search: it hands out trials, prunes them, and keeps the best model."""
+"""Rank 0's part in a search: it hands out trials, prunes them, and keeps the best models."""
 
 import base64
+import heapq
 import json
 import math
 import secrets
@@ -12,6 +13,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...job import Job
+from ...objectives.defaults import MEMBER_PARAMS
+from ...refit import refit_cost
 from ...run_directory import TRIAL_PREFIX, RunDirectory, write_json
 from ...supervise.link import Link, Message, connect, listening
 from ...supervise.reporter import Reporter
@@ -19,12 +22,18 @@ from .. import checkpoint
 from ..checkpoint import Checkpoint
 from ..collective import Caller, tracker_address
 
-_UNPUBLISHED = ("curve", "launch", "elapsed")  # trial keys that only a restart needs
+_UNPUBLISHED = ("curve", "launch", "elapsed")  # keys of a checkpoint's trials that no user needs
+_FEWEST_RIVALS = 3  # a trial is pruned if it cannot join this many best ones, or the finalists
+_PRUNED = {"state": "pruned"}
 _CUT_SHORT = {"state": "completed", "reason": "the runtime limit ended it before early stopping"}
 
 
 class Coordinator:
-    """Checkpoints each trial that ends. After a failure, unfinished trials are sampled again."""
+    """Checkpoints each trial that ends. After a failure, unfinished trials are sampled again.
+
+    The finalists are the trials that would be averaged. Their models are kept in memory, and only
+    the best one's is in the checkpoint, which is written after every trial.
+    """
 
     def __init__(self, job: Job, directory: RunDirectory, reporter: Reporter) -> None:
         from .sampler import Sampler  # only rank 0 of a search needs Optuna
@@ -42,73 +51,106 @@ class Coordinator:
         unused = [number for number in range(job.search.trials) if number not in ended]
         self._waiting = unused[: max(0, job.search.trials - len(ended))]
         self._running: dict[int, Message] = {}
+        self._ranked = self._in_order([t for t in self.kept.trials if t["state"] == "completed"])
+        self._models: dict[int, list[str]] = {}  # by trial, one for each fold, in base64
+        if self.kept.model:
+            self._models[self._ranked[0]["number"]] = [base64.b64encode(self.kept.model).decode()]
+
+        # A restart must not repeat a trial that caused the crash.
+        attempt = (job.search.launch - 1, len(directory.read_restarts()), len(self.kept.trials))
+        seed, self._portfolio = job.search.seed, dict(enumerate(job.search.portfolio, 1))
+        if any(attempt):
+            seed += zlib.crc32(str(attempt).encode())
+            for number in self._waiting[: 1 if job.search.is_distributed else job.instances]:
+                self._portfolio.pop(number, None)
         self._sampler = Sampler(
-            job.search.space, job.search.trials, self._seed(), self._sign < 0, self.kept.trials
+            job.search.space, job.search.trials, seed, self._sign < 0, self.kept.trials
         )
         for trial in self.kept.trials:
             self._publish(trial)
-
-    def _seed(self) -> int:
-        """Change the seed on a restart, so as not to repeat a trial that caused the crash."""
-        attempt = (
-            self._search.launch - 1,
-            len(self._directory.read_restarts()),
-            len(self.kept.trials),
-        )
-        return self._search.seed + (zlib.crc32(str(attempt).encode()) if any(attempt) else 0)
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Answer a request from any worker, rank 0 included."""
         methods: dict[str, Caller] = {
             "next_trial": self._next_trial,
             "early_end": self._early_end,
-            "is_best": self._is_best,
+            "is_finalist": self._is_finalist,
             "finish": self._finish,
-            "best": self._best,
+            "finalists": self._affordable_finalists,
+            "models": self._models.get,
         }
         with self._lock:
             return methods[name](*arguments)
 
     def _next_trial(self) -> Message | None:
         """The next trial, or None when the search is over. Trial 0 has the job's own parameters."""
-        best = self._best()
-        if not self._waiting or (best and self._is_out_of_time(best["seconds"])):
+        if not self._waiting or (self._ranked and self._is_out_of_time()):
             return None
-        number = self._waiting.pop(0)
-        params = self._sampler.ask(number, None if number else self._search.first)
-        self._running[number] = {"number": number, "params": params, "curve": []}
+        if number := self._waiting.pop(0):
+            params = self._sampler.ask(number, self._portfolio.get(number, {}))
+        else:
+            self._sampler.register(number, params := self._search.first)
+        self._running[number] = {"number": number, "params": params}
         return {"number": number, "changes": params if number else {}}
 
-    def _early_end(self, number: int, value: float, seconds: float) -> Message | None:
-        """Record a running trial's latest score. Return its final state if it must end now."""
-        self._running[number]["curve"].append(value)
-        is_hopeless, best = self._sampler.report(number, value), self._best()
-        if not best:  # pruning it would leave the search without a model
-            return _CUT_SHORT if self._is_out_of_time(seconds) else None
-        is_pruned = (is_hopeless and number) or self._is_out_of_time(best["seconds"])
-        return {"state": "pruned"} if is_pruned else None
+    def _early_end(self, number: int, hope: float | None, seconds: float) -> Message | None:
+        """A running trial's final state, if it must end now. `hope` is its `best_hope`."""
+        if self._is_out_of_time(seconds):
+            # Pruning the only trial would leave the search without a model.
+            return _PRUNED if self._ranked else _CUT_SHORT
+        rivals = max(_FEWEST_RIVALS, self._search.average)
+        if not number or hope is None or len(self._ranked) < rivals:
+            return None
+        is_hopeless = self._sign * hope > self._sign * self._ranked[rivals - 1]["value"]
+        return _PRUNED if is_hopeless else None
 
-    def _is_out_of_time(self, trial_seconds: float) -> bool:
-        """Whether time is up. With folds, reserve `trial_seconds` for the refit on all rows."""
-        refit = trial_seconds if self._search.folds else 0
+    def _is_out_of_time(self, running_seconds: float = 0) -> bool:
+        """Whether only the time for the refit is left, should the running trial be a finalist."""
+        seconds = [running_seconds, *(each["seconds"] for each in self._finalists(self._ranked))]
+        refit = refit_cost(self._job) * sum(heapq.nlargest(self._search.average, seconds))
         return time.monotonic() - self._began + refit > (self._search.seconds or math.inf)
 
-    def _best(self) -> Message | None:
-        completed = [trial for trial in self.kept.trials if trial["state"] == "completed"]
-        return min(completed, key=lambda t: (self._sign * t["value"], t["number"]), default=None)
+    def _in_order(self, trials: list[Message]) -> list[Message]:
+        return sorted(trials, key=lambda trial: (self._sign * trial["value"], trial["number"]))
 
-    def _is_best(self, number: int, value: float) -> bool:
-        best = self._best() or {"value": self._sign * math.inf, "number": 0}
-        return bool((self._sign * value, number) < (self._sign * best["value"], best["number"]))
+    def _finalists(self, ranked: list[Message]) -> list[Message]:
+        """The best trial, and the next best that it can be averaged with. No two are the same."""
+        finalists = ranked[:1]
+        for trial in ranked[1:]:
+            if len(finalists) == self._search.average:
+                break
+            params, best = trial["params"], finalists[0]["params"]
+            is_alike = all(params[name] == best[name] for name in params.keys() - MEMBER_PARAMS)
+            if is_alike and all(trial["value"] != each["value"] for each in finalists):
+                finalists.append(trial)
+        return finalists
 
-    def _finish(self, number: int, result: Message, model: Message | None) -> None:
+    def _affordable_finalists(self) -> list[Message]:
+        """If time is up, leave out those whose models a restart has lost."""
+        finalists = self._finalists(self._ranked)
+        if not self._is_out_of_time():
+            return finalists
+        held = [trial for trial in finalists if trial["number"] in self._models]
+        return held if held[:1] == finalists[:1] else finalists[:1]
+
+    def _is_finalist(self, number: int, value: float) -> bool:
+        trial = self._running[number] | {"value": value}
+        return trial in self._finalists(self._in_order([*self._ranked, trial]))
+
+    def _finish(self, number: int, result: Message, kept: Message | None) -> None:
         """Record an ended trial. Compare it again, as a better one may have ended meanwhile."""
         clock = {"launch": self._search.launch, "elapsed": time.monotonic() - self._began}
         trial: Message = self._running.pop(number) | result | clock
-        self._sampler.tell(number, trial["state"], trial["value"])
+        self._sampler.tell(number, trial["value"])
+        if trial["state"] == "completed":
+            self._ranked = self._in_order([*self._ranked, trial])
         content, history = self.kept.model, self.kept.history
-        if model and self._is_best(number, trial["value"]):
-            content, history = bytearray(base64.b64decode(model["bytes"])), model["history"]
+        if kept:
+            self._models[number] = kept["models"]
+            for lost in self._models.keys() - {t["number"] for t in self._finalists(self._ranked)}:
+                del self._models[lost]
+            if self._ranked[0] is trial and not self._search.folds:
+                content, history = bytearray(base64.b64decode(kept["models"][0])), kept["history"]
         self.kept = Checkpoint(content, history, self._job.weighted, [*self.kept.trials, trial])
         checkpoint.save(self._directory.checkpoint, self._job, self.kept)
         self._publish(trial)

@@ -1,89 +1,31 @@
-"""What one worker does in a search: load the data once, then run trial after trial."""
+"""Runs a search's trials on one worker, which loads the data once."""
 
 import base64
-import json
 import math
 import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from xgboost.core import XGBoostError
 
 from ...functions.source import NotFinite
-from ...job import Job
-from ...model_file.decision import Decision
-from ...objectives.defaults import with_defaults
-from ...run_directory import RunDirectory
+from ...job import Job, Member
 from ...supervise.link import Message
 from ...supervise.reporter import Reporter, describe_error
-from .. import checkpoint, collective
-from ..checkpoint import Checkpoint
 from ..collective import Caller
-from ..deciding import decide
-from ..delivery import deliver
 from ..loading.intercept import LabelSummary
 from ..loading.matrices import LoadedData, load
-from ..refitting import refit
-from ..splitless import require_splits
 from ..trainers import BaseTrainer, Trainer
-from .coordinator import Coordinator, connected, serving
+from .pruning import best_hope
 
-# The pruner compares trials at equal sums of eta, so that a low rate is not taken for a bad
-# trial. A rate too low to make this many steps within the limit on rounds is counted by rounds.
-_FEWEST_STEPS = 20
+_ROUNDS_BETWEEN_CALLS = 4  # to the coordinator, which may end a trial
 
 
-def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter) -> None:
-    assert job.search
-    coordinator = None if rank else Coordinator(job, directory, reporter)
-    resumed = coordinator.kept if coordinator else checkpoint.load(directory.checkpoint, job)
-    refit_so_far = resumed.refit if resumed else None  # read before any trial ends, so all agree
-    del resumed
-
-    def finish(worker: _TrialRunner) -> tuple[Decision, BaseTrainer | None]:
-        decision = worker.decide(coordinator)
-        kept = coordinator.kept if coordinator else Checkpoint(bytearray(), {})
-        return decision, worker.refit(replace(kept, refit=refit_so_far), directory, reporter)
-
-    if job.search.is_distributed:
-        with collective.joined(job, rank, directory):
-            worker = _TrialRunner(job, rank, _broadcasting(coordinator))
-            worker.take_trials(reporter)
-            decision, trainer = finish(worker)
-            refitted = trainer.final_model() if trainer else None
-    else:
-        with serving(coordinator, job, directory) if coordinator else connected(directory) as call:
-            worker = _TrialRunner(job, rank, call)
-            worker.take_trials(reporter)
-        if coordinator:
-            decision, trainer = finish(worker)
-            refitted = trainer.final_model() if trainer else None
-    if coordinator:
-        model, history = coordinator.kept.model, coordinator.kept.history
-        if job.search.folds:  # no trial has a model, or scores of one
-            assert trainer and refitted
-            model, history, refitted = refitted, trainer.history, None
-        best = coordinator.call("best")
-        chosen = replace(job, params=job.params | (best["params"] if best["number"] else {}))
-        require_splits(model, best["rounds"], worker.labels, chosen)
-        with reporter.editing() as report:
-            report.history, report.rounds = history, max(map(len, history.values()))
-            if job.early_stopping_rounds:
-                report.best_round = best["rounds"]
-        deliver(model, refitted, decision, directory, reporter)
-    reporter.event("trained")
-
-
-def _broadcasting(coordinator: Coordinator | None) -> Caller:
-    """For trials that workers train together: every rank calls, and gets rank 0's answer."""
-
-    def call(*arguments: Any) -> Any:
-        own = json.dumps(coordinator.call(*arguments)).encode() if coordinator else b""
-        return json.loads(collective.allgather_bytes(own)[0])
-
-    return call
+def member_of(trial: Message) -> Member:
+    """A completed trial, up to its best round. None stands for a default, in trial 0."""
+    params = {name: value for name, value in trial["params"].items() if value is not None}
+    return Member(params, trial["rounds"])
 
 
 class CrossValidation(BaseTrainer):
@@ -101,39 +43,63 @@ class CrossValidation(BaseTrainer):
         return bytearray()
 
 
-class _TrialRunner:
+class TrialRunner:
     labels: LabelSummary
 
     def __init__(self, job: Job, rank: int, call: Caller) -> None:
         assert job.search
-        self._job, self._search, self._rank, self._call = job, job.search, rank, call
-        self._share = rank if job.search.is_distributed else 0  # the rank whose shards it reads
+        self.job, self._search, self._rank, self.call = job, job.search, rank, call
+        self.share = rank if job.search.is_distributed else 0  # the rank whose shards it reads
         self._metric = job.watched_metric
         self._loaded: list[LoadedData] = []
         self._max_bin = job.params.get("max_bin")
 
     def take_trials(self, reporter: Reporter) -> None:
         reporter.event("joined")
-        self._load(self._job)
+        self.folds_of(self.job)
         self.labels = self._loaded[0].labels
         with reporter.editing() as report:
             report.rows = sum(loaded.rows for loaded in self._loaded)
         reporter.event("loaded")
-        while trial := self._call("next_trial"):
+        while trial := self.call("next_trial"):
             began = time.monotonic()
-            result, model = self._attempt(trial)
+            result, kept = self._attempt(trial)
             timing = {"seconds": time.monotonic() - began, "worker": self._rank}
-            self._call("finish", trial["number"], result | timing, model)
+            self.call("finish", trial["number"], result | timing, kept)
 
-    def _load(self, job: Job) -> None:
-        """Load the folds, unless they are already binned with this trial's `max_bin`."""
+    def folds_of(self, job: Job) -> list[tuple[Job, LoadedData]]:
+        """Each fold's job and data. They are loaded again only for another `max_bin`."""
         if not self._loaded or job.params.get("max_bin") != self._max_bin:
-            self._loaded.clear()
-            self._loaded = [load(fold, self._share) for fold in job.fold_jobs()]
+            self.unload()
+            self._loaded = [load(fold, self.share) for fold in job.fold_jobs()]
             self._max_bin = job.params.get("max_bin")
+        folds = zip(job.fold_jobs(), self._loaded, strict=True)
+        return [(fold, loaded.for_trial(fold)) for fold, loaded in folds]
+
+    def unload(self) -> None:
+        self._loaded.clear()
+
+    def models_of(self, trial: Message) -> list[bytearray]:
+        """A finalist's model of each fold. Those that a restart has lost are trained again."""
+        if kept := self.call("models", trial["number"]):
+            return [bytearray(base64.b64decode(model)) for model in kept]
+        print(f"training trial {trial['number']} again, for its model")
+        folds = self._trainers(self.job.averaging([member_of(trial)]))
+        for fold in folds:
+            while not fold.is_done:
+                fold.step()
+        return self._models(folds, trial["rounds"])
+
+    def _trainers(self, job: Job) -> list[Trainer]:
+        return [Trainer(fold, loaded, scores_training=False) for fold, loaded in self.folds_of(job)]
+
+    def _models(self, folds: Sequence[Trainer], rounds: int) -> list[bytearray]:
+        if self._search.folds:  # these are only scored, so they need no names or attributes
+            return [fold.booster[:rounds].save_raw("ubj") for fold in folds]
+        return [folds[0].final_model()]
 
     def _attempt(self, trial: Message) -> tuple[Message, Message | None]:
-        job = replace(self._job, params=self._job.params | trial["changes"])
+        job = replace(self.job, params=self.job.params | trial["changes"])
         try:
             return self._train(job, trial["number"])
         except (XGBoostError, MemoryError, NotFinite) as error:
@@ -142,11 +108,8 @@ class _TrialRunner:
             return _failure(describe_error(error), rounds=0), None
 
     def _train(self, job: Job, number: int) -> tuple[Message, Message | None]:
-        self._load(job)
-        folds = [
-            Trainer(fold, loaded.for_trial(fold), scores_training=False)
-            for fold, loaded in zip(job.fold_jobs(), self._loaded, strict=True)
-        ]
+        """The trial's result, and its models and history if it is among the finalists so far."""
+        folds = self._trainers(job)
         trainer = CrossValidation(job, folds) if self._search.folds else folds[0]
         ending = self._boost(trainer, job, number)
         rounds = trainer.best_round or trainer.rounds
@@ -156,62 +119,25 @@ class _TrialRunner:
         result = ending | {"value": value, "rounds": rounds}
         if self._search.folds:
             values = [fold.history[self._metric][rounds - 1] for fold in folds]
-            return result | {"folds": values, "spread": statistics.stdev(values)}, None
-        if ending["state"] == "pruned" or not self._call("is_best", number, value):
+            result |= {"folds": values, "spread": statistics.stdev(values)}
+        if ending["state"] == "pruned" or not self.call("is_finalist", number, value):
             return result, None
-        content = base64.b64encode(trainer.final_model()).decode()
-        return result, {"bytes": content, "history": trainer.history}
+        models = [base64.b64encode(model).decode() for model in self._models(folds, rounds)]
+        return result, {"models": models, "history": trainer.history}
 
     def _boost(self, trainer: BaseTrainer, job: Job, number: int) -> Message:
         """Boost until the trial is done or pruned, and return the state in which it ended."""
-        eta = with_defaults(job.params)["eta"]
-        steps_per_round = min(1, max(eta, _FEWEST_STEPS / job.rounds))
-        least = 0 if number else self._search.first_rounds
-        better = max if job.maximises else min
-        steps, began = 0, time.monotonic()
+        least, began = 0 if number else self._search.first_rounds, time.monotonic()
         while not trainer.is_done or trainer.rounds < least:
-            if trainer.rounds * steps_per_round >= steps + 1:
-                steps += 1
-                value, seconds = better(trainer.history[self._metric]), time.monotonic() - began
-                ending: Message | None = self._call("early_end", number, value, seconds)
+            if trainer.rounds and trainer.rounds % _ROUNDS_BETWEEN_CALLS == 0:
+                hope = best_hope(trainer.history[self._metric], job.rounds, job.maximises)
+                seconds = time.monotonic() - began
+                ending: Message | None = self.call("early_end", number, hope, seconds)
                 if ending:
                     return ending
             if not math.isfinite(trainer.step()[self._metric]):
                 break
         return {"state": "completed"}
-
-    def _best_job(self) -> Job:
-        """The job that trains the best trial's model again."""
-        if not (best := self._call("best")):
-            raise RuntimeError("no trial has completed; `gbdtlaunch logs` gives each one's reason")
-        params = self._job.params | (best["params"] if best["number"] else {})
-        return replace(self._job, params=params, rounds=best["rounds"], early_stopping_rounds=None)
-
-    def decide(self, coordinator: Coordinator | None) -> Decision:
-        """Decide by the best trial's validation rows, or by its out-of-fold predictions."""
-        job, validated = self._best_job(), []
-        if job.decides_by_validation and self._search.folds:
-            self._load(job)
-            for fold, loaded in zip(job.fold_jobs(), self._loaded, strict=True):
-                trainer = Trainer(fold, loaded.for_trial(fold), scores_training=False)
-                while not trainer.is_done:
-                    trainer.step()
-                validated.append((fold, trainer.booster.save_raw("ubj")))
-        elif job.decides_by_validation:
-            kept = bytes(coordinator.kept.model) if coordinator else b""
-            validated.append((job, bytearray(collective.allgather_bytes(kept)[0])))
-        return decide(job, validated, self._share)
-
-    def refit(
-        self, kept: Checkpoint, directory: RunDirectory, reporter: Reporter
-    ) -> BaseTrainer | None:
-        """Train the best trial on all rows, after cross-validation or with --refit."""
-        if not (self._search.folds or self._job.refit):
-            return None
-        self._loaded.clear()
-        best = self._best_job()
-        job = replace(best, rounds=self._job.rounds)
-        return refit(job, best.rounds, kept, self._share, directory, reporter)
 
 
 def _failure(reason: str, rounds: int) -> Message:
