@@ -166,9 +166,17 @@ REPEATS += [
     for case in RUNNING
     if case["objective"] == "squared" and case["division"] not in EXPERTS
 ][:2]
+# And so does the preset, which sets rows aside itself. A refit would train on the rows scored here.
+REPEATS += [
+    case | {"split": "set aside"}
+    for case in RUNNING
+    if (case["parent"], case["tuning"]) == ("no parent", "untuned")
+    and case["objective"] != "rare events"  # it would stop on a second metric
+][:3]
 OPTIONS_OF_LEVEL = {level: added for levels in FACTORS.values() for level, added in levels.items()}
 OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in OTHER_OBJECTIVES.items()}
 OPTIONS_OF_LEVEL["own loss"] = OWN_LOSS
+OPTIONS_OF_LEVEL["set aside"] = {"preset": "auto", "refit": False}
 
 
 def make_table(seed):

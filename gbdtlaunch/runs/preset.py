@@ -38,7 +38,9 @@ def uses_preset(spec: Spec) -> bool:
         return False
     if model.preset:
         return model.preset == "auto"
-    return "rounds" not in model.model_fields_set and not read_params(model.params).keys() & CHOSEN
+    if spec.provenance or "rounds" in model.model_fields_set:  # a saved config says if it used it
+        return False
+    return not read_params(model.params).keys() & CHOSEN
 
 
 @dataclass(frozen=True)

@@ -211,12 +211,13 @@ def test_target_encodings_never_see_the_labels_that_it_stops_on():
         (table()[:30], {}, {}),
         (table(label=(np.arange(ROWS) < 3).astype(int)), {}, {}),
         (table(q=np.arange(ROWS) // 250), {"group": "q"}, {}),
-        (table(), {"shards": ROWS}, {}),
+        (table(w=(np.arange(ROWS) < 20).astype(int)), {"weight": "w"}, {}),
+        (table()[:300], {"shards": 300}, {}),
         (table(), {}, {"params": {"booster": "dart"}}),
         (table(), {}, {"params": {"objective": "binary:hinge"}}),
         (table(), {}, {"objective_function": squared}),
     ],
-    ids=["tiny", "rare", "few queries", "a row a shard", "dart", "hinge", "own loss"],
+    ids=["tiny", "rare", "few queries", "weightless", "a row a shard", "dart", "hinge", "own loss"],
 )
 def test_what_cannot_stop_early_trains_on_all_rows(source, frame, data, options):
     planned = source(frame, data, **options)
@@ -327,10 +328,8 @@ def test_a_name_tells_the_preset_from_a_hundred_rounds():
 )  # fmt: skip
 def test_it_never_changes_the_mode(aws, more, options, mode, stops):
     job = {"instances": 2, "shards": 2, **CLOUD, **options}
-    planned = plan(stored(table(**more)), **job)
-    assert (
-        planned.to_dict()["mode"] == plan("data.csv", rounds=100, **job).to_dict()["mode"] == mode
-    )
+    planned, plain = plan(stored(table(**more)), **job), plan("data.csv", rounds=100, **job)
+    assert planned.to_dict()["mode"] == plain.to_dict()["mode"] == mode
     assert stops_early(planned) == bool(rows(planned, "validation")) == stops
     assert planned.to_dict()["refit"] == (mode == "script")
     if mode == "builtin":

@@ -17,12 +17,17 @@ from ..preparing import Prepared
 from .splitter import Splitter, TrainValidationSplit
 
 
-def share_of(strata: Integers, is_ranking: bool) -> float:
-    """The preset's share, given the rows of each class or group. A regression is one class."""
+def share_of(strata: Integers, is_ranking: bool, weighted_rows: int) -> float:
+    """The preset's share, given the rows of each class or group. A regression is one class.
+
+    Only the `weighted_rows`, whose weight is above 0, can tell when to stop.
+    """
     rows = int(strata.sum())
     if is_ranking:
-        return share_to_set_aside(rows, groups=int(np.count_nonzero(strata)))
-    return share_to_set_aside(rows, rows - int(strata.max()) if len(strata) > 1 else None)
+        groups = math.ceil(np.count_nonzero(strata) * weighted_rows / rows)
+        return share_to_set_aside(weighted_rows, groups=groups)
+    rare_rows = (rows - int(strata.max())) * weighted_rows // rows if len(strata) > 1 else None
+    return share_to_set_aside(weighted_rows, rare_rows)
 
 
 def with_rows_set_aside(
@@ -39,7 +44,7 @@ def with_rows_set_aside(
     """
     whole, is_ranking, share = splitter.undivided, bool(prepared.group_rows), spec.set_aside
     if share == "auto":
-        share = share_of(whole.strata["train"], is_ranking)
+        share = share_of(whole.strata["train"], is_ranking, prepared.weighted_labels["train"].rows)
     if share:
         held = spec.model_copy(update={"set_aside": share, "validation": share})
         with suppress(Refused):  # --split-group may find too few entities

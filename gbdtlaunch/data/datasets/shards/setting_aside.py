@@ -49,7 +49,8 @@ class SettingAside(Copy):
         for shard, tally in zip(manifest.train, self._tallies, strict=True):
             self._before[shard.path] = self._rows[: len(self._classes) or 1].copy()
             self._rows[tally.strata] += tally.rows
-        self._share = share_of(self._rows, self._is_ranking)
+        weighted_rows = manifest.label.scale.rows if manifest.label.scale else dataset.rows
+        self._share = share_of(self._rows, self._is_ranking, weighted_rows)
         self.id = hashlib.sha256(f"{dataset.id} less {self._share}".encode()).hexdigest()[:16]
 
     def is_possible(self) -> bool:
