@@ -4,18 +4,18 @@ from typing import Any
 
 from ..jobs.definition import Task
 from ..jobs.kinds.table import MODEL
-from . import verbs
+from . import predicting, sharding
 
 
 def shard(task: Task, scheduler: str) -> dict[str, Any]:
     options = _options(task, scheduler)
     if keys := options.keys() & {"set_aside", "for_refit"}:  # a config's keys, but no keywords
         options["set"] = {f"data.{key}": options.pop(key) for key in keys}
-    return verbs.shard(task.sources, **options).to_dict()
+    return sharding.shard(task.sources, **options).to_dict()
 
 
 def predict(task: Task, scheduler: str) -> dict[str, Any]:
-    return verbs.predict(MODEL, task.sources, **_options(task, scheduler)).to_dict()
+    return predicting.predict(MODEL, task.sources, **_options(task, scheduler)).to_dict()
 
 
 def _options(task: Task, scheduler: str) -> dict[str, Any]:

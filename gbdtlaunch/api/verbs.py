@@ -41,8 +41,6 @@ from .launching import plan_replay, plan_resumption, plan_run
 from .once.launch import plan_launch
 from .opening import open_run_or_study
 from .out_of_fold import plan_tune
-from .predicting import predict as predict
-from .sharding import shard as shard
 from .signatures import with_options
 
 

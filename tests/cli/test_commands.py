@@ -144,6 +144,7 @@ def test_predicting_to_parquet_loads_no_library_that_it_does_not_use():
     loaded = set(done.stderr.decode().split())
     assert "xgboost" in loaded
     assert not loaded & {"polars", "pandas", "boto3", "rich", "numpy.f2py.f2py2e", "sklearn.base"}
+    assert not loaded & {"gbdtlaunch.advisor", "gbdtlaunch.studies", "gbdtlaunch.reports"}
 
 
 def test_repeats_of_a_list_of_columns_add_up():
