@@ -14,7 +14,7 @@ class Arrays:
 
     features: Any
     labels: Any = None
-    label: str | None = None  # what to call the labels, in place of their own name
+    label: tuple[str, ...] | None = None  # what to call the labels, in place of their own names
     names: tuple[str, ...] | None = None  # of an array's columns, in place of f0, f1 and so on
 
 
@@ -45,6 +45,7 @@ def is_pair(value: Any) -> bool:
     if not is_data_frame(features):
         return is_array(features)
     if is_data_frame(labels):
-        return labels.shape == (len(features), 1) and labels.columns[0] not in features.columns
+        is_beside = set(features.columns).isdisjoint(labels.columns)
+        return is_beside and len(labels) == len(features) and len(labels.columns) > 0
     is_table = str(getattr(labels, "dtype", "")).startswith("Struct")  # as an Arrow stream
     return isinstance(labels, list) or (is_instance(labels, *_COLUMNS) and not is_table)

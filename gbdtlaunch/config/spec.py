@@ -120,12 +120,12 @@ class DataSpec(Section):
         ),
     ] = None
     label: Annotated[
-        str | int | None,
+        str | int | Annotated[tuple[str | int, ...], Field(min_length=1)] | None,
         Option(
             COLUMNS,
             "COL",
-            "The label's name, or its position from 0. By default the column called label, "
-            "target, class or y, else the first.",
+            "The label's name, or its position from 0; A,B for several targets. By default the "
+            "column called label, target, class or y, else the first.",
             common=True,
         ),
     ] = None
@@ -199,8 +199,12 @@ class DataSpec(Section):
         Option(COLUMNS, "COLS", "Columns to read as categories, whatever they hold."),
     ] = None
     positive: Annotated[
-        str | int | float | None,
-        Option(COLUMNS, "VALUE", "The positive class. By default the rare one, else the last."),
+        str | int | float | tuple[str | int | float, ...] | None,
+        Option(
+            COLUMNS,
+            "VALUE",
+            "The positive class, or that of each label. By default the rare one, else the last.",
+        ),
     ] = None
     names: Annotated[
         Names | None,

@@ -36,7 +36,7 @@ def recipe_of(dataset: Dataset) -> dict[str, Any]:
     recipe["shards"] = len(manifest.train)
     if len(validation := manifest.tables("validation")) == 1:
         recipe["validation"] = validation[0]
-    recipe["earlier_classes"] = manifest.label.classes if manifest.task == "binary" else None
+    recipe["earlier_classes"] = dataset.classes if manifest.task == "binary" else None
     calendars = [each.name for each in manifest.encoding.calendars]
     recipe["earlier_calendars"] = calendars if plain_dates(manifest.encoding) else None
     return recipe

@@ -94,7 +94,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _train(self, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Self:
         self._is_sparse = sparse.issparse(X)
-        self._columns = list(getattr(self, "feature_names_in_", default_names(X.shape[1], None)))
+        self._columns = list(getattr(self, "feature_names_in_", default_names(X.shape[1])))
         beside = pd.DataFrame()
         for role, cells in {"label": y, "weight": weights}.items():
             if cells is not None:

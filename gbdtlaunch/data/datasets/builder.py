@@ -21,7 +21,7 @@ from ..sources.files import Channel
 from . import counts
 from .decoding import RowDecoder, SplitWithOffsets
 from .fitting.encodings import fit_encodings
-from .fitting.label_scale import ScaleTally
+from .fitting.label_scale import TargetTallies
 from .fitting.target import Target, describe_classes
 from .holdout.rules import TRAIN
 from .holdout.splitter import TrainValidationSplit
@@ -71,6 +71,8 @@ class DatasetBuilder:
         is_for_refit = self._encodings.is_for_refit
         self._command = {k: v for k, v in command.items() if k != "for_refit" or is_for_refit}
         self._schema, tables = self._encodings.fitted.schema, self._encodings.fitted.id_tables
+        if classes := [each.classes for each in target.several if each.classes]:
+            self._schema = replace(self._schema, target_classes=classes)
         self._id_tables = ids.pack(tables) if tables else None
         self._target, self._division, self._strata = target, division, division.strata
         self.notices = listing_notices + prepared.notices + target.notices + division.notices
@@ -95,7 +97,7 @@ class DatasetBuilder:
         )
         self._format = FORMATS[format](self._schema.layout)
         self._large: set[str] = set()
-        self._scale = ScaleTally()
+        self._scale = TargetTallies()
         self._sampler = RowSampler(
             self._schema, [int(each.sum()) for each in division.strata.values()]
         )
@@ -129,17 +131,20 @@ class DatasetBuilder:
         if prepared.rejects.path and prepared.rejects.path.stat().st_size:
             shutil.copyfile(prepared.rejects.path, folder / REJECTED)
 
-        label = self._label()
+        labels = list(map(self._label, range(len(self._target.each))))
         estimate = partial(sampled_facts, written, format=self._format, schema=self._schema)
         with executor.map_async(estimate, [train]) as estimates:
-            notices = self._late_notices(written, label, {"train": train, "validation": validation})
+            notices = self._late_notices(
+                written, labels, {"train": train, "validation": validation}
+            )
             sample, training_rows = self._write_sample(stage), self._sketch()
             [sampled] = estimates()
         held_out = self._encodings.validation_rows
         return Manifest(
             id=self.id,
             task=self._target.task,
-            label=label,
+            label=Label.spanning(labels),
+            targets=labels if len(labels) > 1 else [],
             encoding=self._schema,
             **sampled,
             options=self._options,
@@ -264,13 +269,17 @@ class DatasetBuilder:
         shards = list(zip(range(len(names)), names, rows.tolist(), strict=True))
         return list(executor.map(join, shards, "Joining shards"))
 
-    def _label(self) -> Label:
-        classes, whole = self._target.classes, LabelTally()
-        for tally in self._prepared.labels.values():
+    def _label(self, number: int) -> Label:
+        target, whole = self._target.each[number], LabelTally()
+        classes, validated = target.classes, list(self._strata.get("validation", []))
+        for tally in self._prepared.label_counts[number].channels.values():
             whole.merge(tally)
-        if self._prepared.fitted.label_is_text:
+        if validated and self._target.several:
+            rows, positives = np.take(self._scale.validated, [0, 1 + number])
+            validated = [rows - positives, positives]
+        if self._schema.labels[number] in self._prepared.fitted.text_labels:
             whole = LabelTally(low=0, high=len(classes or []) - 1, has_zero=True)
-        held_out = zip(classes or [], self._strata.get("validation", []), strict=False)
+        held_out = zip(classes or [], validated, strict=False)
         return Label(
             low=whole.low,
             high=whole.high,
@@ -278,12 +287,12 @@ class DatasetBuilder:
             integers=whole.integers,
             classes=classes,
             unvalidated_classes=[name for name, rows in held_out if not rows],
-            positive_by_rarity=self._target.positive_by_rarity,
-            scale=self._scale.scale(),
+            positive_by_rarity=target.positive_by_rarity,
+            scale=self._scale.scales[number].scale(),
         )
 
     def _late_notices(
-        self, written: Storage, label: Label, shards: dict[Channel, list[Shard]]
+        self, written: Storage, labels: list[Label], shards: dict[Channel, list[Shard]]
     ) -> list[str]:
         said = []
         for channel, its_shards in shards.items():
@@ -293,10 +302,10 @@ class DatasetBuilder:
         if large := [each.name for each in self._schema.inputs if each.name in self._large]:
             cause = "XGBoost's 32-bit floats cannot tell apart all integers"
             said.append(f"{cause} as large as in {listed(large)}.")
-        if label.unvalidated_classes:
-            said.append(
-                f"No validation row is of class {describe_classes(label.unvalidated_classes)}."
-            )
+        for name, label in zip(self._schema.labels, labels, strict=True):
+            if lacking := describe_classes(label.unvalidated_classes):
+                where = f" in {name!r}" if self._target.several else ""
+                said.append(f"No validation row is of class {lacking}{where}.")
         # A row that is in both channels has another target encoding in each.
         if shards["validation"] and not self._encodings.ids.cross_fit:
             from .holdout.overlap import shared_rows  # loads polars

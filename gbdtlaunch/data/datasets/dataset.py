@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,8 +81,10 @@ class Dataset(text.ShownAsFacts):
         return self.manifest.task
 
     @property
-    def label(self) -> str:
-        return self.manifest.encoding.label
+    def label(self) -> str | list[str]:
+        """The label's column, or a list of them if there are several targets."""
+        schema = self.manifest.encoding
+        return schema.labels if schema.more_labels else schema.label
 
     @property
     def features(self) -> list[str]:
@@ -90,8 +93,8 @@ class Dataset(text.ShownAsFacts):
 
     @property
     def classes(self) -> list[Any] | None:
-        """The original labels in code order, or None for regression."""
-        classes = self.manifest.label.classes
+        """The original labels in code order, or None for regression. Several have a list each."""
+        classes = deepcopy(self.manifest.encoding.target_classes) or self.manifest.label.classes
         return None if classes is None else list(classes)
 
     @property
@@ -173,10 +176,12 @@ class Dataset(text.ShownAsFacts):
         features = text.count(self.manifest.encoding.feature_count, "feature")
         sparsity = self.manifest.sparsity
         stored = f", with {text.count(sparsity.cells, 'stored cell')}" if sparsity else ""
+        names, classes = self.manifest.encoding.labels, self.manifest.label.classes
+        labels = f"labels {text.listed(names)}," if names[1:] else f"label {names[0]!r}"
         return {
             "Dataset": self.location,
-            "Task": self.task + (f", {len(self.classes)} classes" if self.classes else ""),
-            "Columns": f"label {self.label!r} and {features}{stored}",
+            "Task": self.task + (f", {len(classes)} classes" if classes else ""),
+            "Columns": f"{labels} and {features}{stored}",
             "Train": channel(self.manifest.train),
             "Validation": channel(self.manifest.validation),
             **(self.manifest.hold_out.facts() if self.manifest.hold_out else {}),

@@ -25,8 +25,8 @@ from .holdout.split_keys import SplitKey
 class SplitCounts:
     """A split's labels and groups, counted for partitioning. Rows with a fault are left out."""
 
-    labels: LabelTally = field(default_factory=LabelTally)
-    weighted: LabelTally = field(default_factory=LabelTally)  # of the rows whose weight is above 0
+    labels: list[LabelTally]  # of each target
+    weighted: list[LabelTally]  # the same, of the rows whose weight is above 0
     # For ranking: the distinct pairs of a group and a weight, a batch at a time, and their rows.
     groups: list[tuple[NDArray[np.float64], Integers]] = field(default_factory=list)
     faults: list[RowFault] = field(default_factory=list)
@@ -36,7 +36,7 @@ class SplitCounts:
 class _Leading:
     """The columns that come before the features."""
 
-    labels: Labels
+    labels: list[Labels]  # of each target
     weights: Array | None
     offsets: Array | None
     groups: Array | None
@@ -69,7 +69,7 @@ class DecodedRows:
     groups: Integers | None
     weights: Array | None
     keys: Keys
-    labels: Labels | None  # None if the labels are classes
+    labels: Sequence[Labels | Integers]  # of each target: its labels, or its classes' codes
     blocks: list[Block | Lookup]  # a shard's columns, if they were asked for
     before: Integers  # the table's earlier rows, by side and by class
     after: Integers  # the same, with this batch
@@ -91,10 +91,19 @@ class DecodedRows:
 
     @property
     def targets(self) -> NDArray[np.float64]:
-        """Each row's label as a number, or its class's code."""
-        if self.labels is None:
-            return self.classes.astype(np.float64)
-        return np.asarray(self.labels.found, np.float64)[self.labels.places]
+        """Each row's first label as a number, or its class's code."""
+        return _as_numbers(self.labels[0])
+
+    @property
+    def all_targets(self) -> list[NDArray[np.float64]]:
+        """The same for each of the labels."""
+        return list(map(_as_numbers, self.labels))
+
+
+def _as_numbers(labels: Labels | Integers) -> NDArray[np.float64]:
+    if isinstance(labels, Labels):
+        return np.asarray(labels.found, np.float64)[labels.places]
+    return labels.astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -102,7 +111,7 @@ class HoldOutReader:
     """Reads a split, and tells its training rows from those that are held out."""
 
     row_decoder: "RowDecoder"
-    codes: Mapping[Label, int]  # the code of each class
+    codes: Sequence[Mapping[Label, int]]  # for each target, the code of each class
     rule: Rule
     key: SplitKey | None
     verbatim: frozenset[str] = frozenset()  # the columns also wanted as they are stored
@@ -122,7 +131,7 @@ class RowDecoder:
         self._schema, self._formats = fitted.schema, fitted.formats
         self.features, self.fault_limit = Encoder(fitted.schema, fitted.id_tables), fault_limit
         self._groups = Dictionary(fitted.groups)
-        self._label_is_text = fitted.label_is_text
+        self._text_labels = fitted.text_labels
         self._split_names = [each.name for each in fitted.split_columns]
         # A column that chooses the validation rows is checked for faults once, feature or not.
         checked = {(each.name, each.kind) for each in fitted.schema.inputs}
@@ -135,16 +144,19 @@ class RowDecoder:
         self._checker = Encoder(replace(fitted.schema, inputs=unchecked))
 
     def count(self, check_features: bool, split: Split) -> SplitCounts:
-        counts = SplitCounts()
+        names = self._schema.labels
+        counts = SplitCounts([LabelTally() for _ in names], [LabelTally() for _ in names])
         for decoder in self._decoders(split, check_features, self.fault_limit):
             leading = self._leading(decoder)
             if check_features:
                 self.features.decoded(decoder)
             counts.faults += decoder.faults
-            counts.labels.merge(LabelTally.of(leading.labels, decoder))
+            for tally, labels in zip(counts.labels, leading.labels, strict=True):
+                tally.merge(LabelTally.of(labels, decoder))
             if leading.weights is not None:
                 has_weight = arrays.floats(leading.weights) != 0
-                counts.weighted.merge(LabelTally.of(leading.labels, decoder, has_weight))
+                for tally, labels in zip(counts.weighted, leading.labels, strict=True):
+                    tally.merge(LabelTally.of(labels, decoder, has_weight))
             if leading.groups is not None:
                 weights = leading.groups if leading.weights is None else leading.weights
                 pairs = np.column_stack([arrays.floats(leading.groups), arrays.floats(weights)])
@@ -164,10 +176,14 @@ class RowDecoder:
         limit = self.fault_limit or 0
         for decoder in self._decoders(split, with_features, limit, names, reader.verbatim):
             leading, blocks = self._leading(decoder), []
-            label, classes = self._label(decoder, leading.labels, reader.codes)
+            targets = zip(self._schema.labels, leading.labels, reader.codes, strict=True)
+            columns, labels = zip(*(_label_column(decoder, *each) for each in targets), strict=True)
+            classes = np.zeros(len(decoder.good), np.int64)
+            if len(labels) == 1 and reader.codes[0]:  # several labels do not stratify the rows
+                classes = labels[0]
             if with_features:
                 roles = in_shard_order(
-                    [label], leading.uppers, leading.weights, leading.offsets, leading.groups
+                    columns, leading.uppers, leading.weights, leading.offsets, leading.groups
                 )
                 blocks = self.features.decoded(decoder, roles)
             groups = None
@@ -185,7 +201,6 @@ class RowDecoder:
                 sides[good] = reader.rule.sides(strata[good], keys[good], before.sum(axis=0))
             cells = (sides.astype(np.int64) * before.shape[1] + classes)[good]
             after = before + np.bincount(cells, minlength=before.size).reshape(before.shape)
-            labels = None if reader.codes else leading.labels
             rows = DecodedRows(
                 decoder,
                 sides,
@@ -224,7 +239,7 @@ class RowDecoder:
 
     def _leading(self, decoder: Decoder) -> _Leading:
         schema, weights, groups = self._schema, None, None
-        labels = read_labels(decoder, schema.label, self._label_is_text)
+        labels = [read_labels(decoder, name, name in self._text_labels) for name in schema.labels]
         if schema.weight is not None:
             amounts = arrays.floats(weights := decoder.number(schema.weight))
             decoder.require(np.isnan(amounts), schema.weight, "weight")
@@ -236,17 +251,20 @@ class RowDecoder:
         self._checker.blocks(decoder)
         return _Leading(labels, weights, offsets, groups)
 
-    def _label(
-        self, decoder: Decoder, labels: Labels, codes: Mapping[Label, int]
-    ) -> tuple[Block, Integers]:
-        """Return the shard's label column and each row's class.
 
-        Labels that already equal their codes are copied from the source, digit for digit.
-        """
-        found: Sequence[Label | None] = list(labels.found) if codes else []
+def _label_column(
+    decoder: Decoder, name: str, labels: Labels, codes: Mapping[Label, int]
+) -> tuple[Block, Labels | Integers]:
+    """Return a label's column of the shard, and each row's class or else the labels.
+
+    Labels that already equal their codes are copied from the source, digit for digit.
+    """
+    read: Labels | Integers = labels
+    if codes:
+        found: Sequence[Label | None] = list(labels.found)
         its_codes = np.array([codes.get(label, 0) for label in found], np.int64)  # type: ignore[arg-type]
-        classes = its_codes[labels.places] if codes else np.zeros(len(labels.places), np.int64)
+        read = its_codes[labels.places]
         if any(label != code for label, code in codes.items()):
-            return arrays.from_numpy(classes), classes
-        position = decoder.plain_position(self._schema.label)
-        return labels.numbers if position is None else Span(position, position), classes
+            return arrays.from_numpy(read), read
+    position = decoder.plain_position(name)
+    return labels.numbers if position is None else Span(position, position), read

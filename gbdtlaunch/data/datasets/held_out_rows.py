@@ -13,7 +13,7 @@ from ..readers.arrays import Integers
 from ..readers.carry import Carried, find_carried
 from ..sources.files import File
 from .decoding import HoldOutReader, SplitWithOffsets
-from .fitting.target import find_target
+from .fitting.several_targets import find_targets
 from .holdout.rules import VALIDATION, Rule
 from .holdout.splitter import Splitter
 from .manifest import Manifest
@@ -51,7 +51,7 @@ def read_folds(
     if [each.sha256 for each in prepared.sources] != [each.sha256 for each in folds[0].sources]:
         raise changed
     carried = find_carried(prepared.table, spec.carried, bool(spec.union_columns))
-    splitter = Splitter(prepared, find_target(prepared, spec), spec, executor, len(folds))
+    splitter = Splitter(prepared, find_targets(prepared, spec), spec, executor, len(folds))
     divisions = splitter.divisions()
     for division, fold in zip(divisions, folds, strict=True):
         found, stored = division.hold_out, fold.hold_out

@@ -54,6 +54,7 @@ def dataset_id(
         [hold_out and hold_out.model_dump(exclude={"train", "validation"}), split],
         # None without cross-fitting, as when --like looks the same rows up in the same tables.
         [id_tables and hashlib.sha256(id_tables).hexdigest(), by_entity],
+        *([each.classes, each.positive_by_rarity] for each in target.several),
         *((source.source, source.version) for source in prepared.sources if source.version),
     ]
     return hashlib.sha256(json.dumps(facts, default=_fields).encode()).hexdigest()[:16]

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...common.errors import Problem
 from ...config.spec import Order, ShardFormatName, Task
-from ...runtime.objectives.objective import LabelScale
+from ...runtime.objectives.objective import LabelRange, LabelScale
 from ...store.records import Frozen, Record
 from ..preprocess.schema import Schema, Step
 from ..sources.files import Channel
@@ -80,6 +80,29 @@ class Label(Frozen):
     positive_by_rarity: bool = False
     scale: LabelScale | None = None  # of the training rows; earlier releases did not measure it
 
+    @property
+    def coded_range(self) -> LabelRange:
+        """The labels as training sees them, where a class is its code."""
+        if self.classes:
+            return LabelRange(0, len(self.classes) - 1, has_zero=True, integers=True)
+        return LabelRange(self.low, self.high, self.has_zero, self.integers)
+
+    @classmethod
+    def spanning(cls, labels: Sequence["Label"]) -> "Label":
+        """Several labels as one, of no classes: all their codes or values, at the widest scale."""
+        if len(labels) == 1:
+            return labels[0]
+        ranges, scales = [each.coded_range for each in labels], (each.scale for each in labels)
+        return cls(
+            low=min(each.low for each in ranges),
+            high=max(each.high for each in ranges),
+            has_zero=any(each.has_zero for each in ranges),
+            integers=all(each.integers for each in ranges),
+            classes=None,
+            unvalidated_classes=[],
+            scale=max(filter(None, scales), key=lambda each: each.standard_deviation),
+        )
+
 
 def unnamed_positive_class(option: str, classes: Sequence[int | float | str]) -> Problem:
     """Refuse an option that depends on the positive class, if that class is ambiguous."""
@@ -114,6 +137,7 @@ class Manifest(Record):
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
     task: Task
     label: Label
+    targets: list[Label] = Field(default_factory=list)  # of several labels, which `label` spans
     encoding: Schema
     distinct: list[int]  # about how many values each feature has; empty if there is `sparsity`
     sparsity: Sparsity | None = None
@@ -134,6 +158,11 @@ class Manifest(Record):
     # A packed `RowSketch`. None if these rows fitted target encodings, whose tables then have it.
     training_rows: str | None = None
     validation_rows: str | None = None  # likewise, only if target encodings hide their ids
+
+    @property
+    def labels(self) -> list[Label]:
+        """One for each target."""
+        return self.targets or [self.label]
 
     @property
     def features(self) -> list[str]:

@@ -32,19 +32,48 @@ from .staleness import side_file_checksums
 
 
 @dataclass(frozen=True)
+class LabelCounts:
+    """The values of one label."""
+
+    splits: list[LabelTally]
+    channels: dict[Channel, LabelTally]
+    weighted: dict[Channel, LabelTally]  # the same, without the rows of weight 0
+
+
+@dataclass(frozen=True)
 class Prepared:
     table: Table  # after the steps
     fitted: Fitted
     row_decoder: RowDecoder
     rejects: Rejects
-    split_labels: list[LabelTally]
-    labels: dict[Channel, LabelTally]
-    weighted_labels: dict[Channel, LabelTally]  # the same, without the rows of weight 0
+    label_counts: list[LabelCounts]  # of each target. The properties below are the first's
     group_rows: dict[Channel, Integers]  # by the group's code; empty unless the task is ranking
     sources: list[SourceFile]
     facts: list[object]  # what else the Dataset's id depends on, such as each file's dialect
     steps: list[Step]
     notices: list[str]
+
+    @property
+    def split_labels(self) -> list[LabelTally]:
+        return self.label_counts[0].splits
+
+    @property
+    def labels(self) -> dict[Channel, LabelTally]:
+        return self.label_counts[0].channels
+
+    @property
+    def weighted_labels(self) -> dict[Channel, LabelTally]:
+        """If no training row has a weight, these are of all rows, and a later check says so."""
+        weighted = self.label_counts[0].weighted
+        return weighted if weighted["train"].rows else self.labels
+
+    def by_target(self) -> list["Prepared"]:
+        """For each label, the table as if that were its only one."""
+        fitted, schema = self.fitted, self.fitted.schema
+        return [
+            replace(self, fitted=replace(fitted, schema=schema.of_target(n)), label_counts=[counts])
+            for n, counts in enumerate(self.label_counts)
+        ]
 
 
 def prepare(
@@ -79,7 +108,7 @@ def prepare(
             fitted = replace(fitted, schema=schema)
         fitted = with_merged_groups(table, fitted, executor)
         row_decoder = RowDecoder(fitted, rejects.limit)
-        split_labels, weighted, group_rows = _counted(table, fitted, row_decoder, executor, rejects)
+        label_counts, group_rows = _counted(table, fitted, row_decoder, executor, rejects)
         scan = staging.scan if staging else fitted.scan
         described = zip(source.parts, checksums(), strict=True)
         sources = [
@@ -100,12 +129,9 @@ def prepare(
     sources += _empty_splits(files, {part.file.origin for part in source.parts})
     sources = _naming_each_source_once(sources)
 
-    labels, steps = {channel: LabelTally() for channel in files}, staging.steps if staging else []
+    labels, steps = label_counts[0].channels, staging.steps if staging else []
     rows = dict.fromkeys(files, 0)
-    for split, tally, its_rows in zip(
-        table.splits, split_labels, fitted.scan.split_rows, strict=True
-    ):
-        labels[split.channel].merge(tally)
+    for split, its_rows in zip(table.splits, fitted.scan.split_rows, strict=True):
         rows[split.channel] += its_rows
     steps += [step for channel in files for step in rejects.steps(channel, rows[channel])]
     _check_has_rows(table, files, {c for c in files if labels[c].rows}, faulty=bool(steps))
@@ -122,10 +148,7 @@ def prepare(
         fitted,
         row_decoder,
         rejects,
-        split_labels,
-        labels,
-        # If no training row has a weight, a later check says so.
-        weighted if weighted["train"].rows else labels,
+        label_counts,
         group_rows,
         sources,
         facts,
@@ -160,29 +183,41 @@ def _naming_each_source_once(splits: Sequence[SourceFile]) -> list[SourceFile]:
 
 def _counted(
     table: Table, fitted: Fitted, row_decoder: RowDecoder, executor: Executor, rejects: Rejects
-) -> tuple[list[LabelTally], dict[Channel, LabelTally], dict[Channel, Integers]]:
-    """Count the labels of each split, those of each channel's weighted rows, and groups' rows.
+) -> tuple[list[LabelCounts], dict[Channel, Integers]]:
+    """Count the values of each label, and the rows of each group.
 
     This takes a pass over the table only if the scan could not count them.
     """
-    weighted = {part.channel: LabelTally() for part in table.parts}
     if fitted.labels is not None and not (rejects.path or fitted.groups or fitted.scan.weightless):
-        return fitted.labels, weighted, {}
-    labels, groups = [], {part.channel: _Groups(len(fitted.groups)) for part in table.parts}
+        return [_by_channel(table, fitted.labels, [])], {}
+    labels, weighted = [], []
+    groups = {part.channel: _Groups(len(fitted.groups)) for part in table.parts}
     task = partial(row_decoder.count, fitted.has_faults or bool(rejects.path))
     for split, counts in zip(
         table.splits, executor.map(task, table.splits, "Counting rows"), strict=True
     ):
         rejects.add(counts.faults)
         labels.append(counts.labels)
-        weighted[split.channel].merge(counts.weighted)
+        weighted.append(counts.weighted)
         groups[split.channel].add(counts)
     rejects.close()
+    by_target = zip(zip(*labels, strict=True), zip(*weighted, strict=True), strict=True)
     return (
-        labels,
-        weighted,
+        [_by_channel(table, *each) for each in by_target],
         {channel: each.rows for channel, each in groups.items() if fitted.groups},
     )
+
+
+def _by_channel(
+    table: Table, splits: Sequence[LabelTally], weighted: Sequence[LabelTally]
+) -> LabelCounts:
+    def merged(tallies: Sequence[LabelTally]) -> dict[Channel, LabelTally]:
+        channels = {part.channel: LabelTally() for part in table.parts}
+        for split, tally in zip(table.splits, tallies, strict=False):
+            channels[split.channel].merge(tally)
+        return channels
+
+    return LabelCounts(list(splits), merged(splits), merged(weighted))
 
 
 class _Groups:

@@ -14,6 +14,7 @@ from ...common.errors import Refused
 from ...common.executor import Executor, Threads
 from ...config.arrays import Arrays
 from ...config.spec import DataSpec, ShardFormatName
+from ...config.values import SparseMatrix
 from ...store import Stage, Storage, workspace
 from ..sources.files import Channel, File
 from ..sources.resolver import SourceResolver, without_unused_options
@@ -65,7 +66,7 @@ def make_datasets(
     spec = without_unused_options(spec)
     if spec.set_aside and (folds or spec.names_validation):  # a replay with other options
         spec = spec.model_copy(update={"set_aside": None})
-    if any(isinstance(each, Arrays) for each in spec.sources):
+    if any(isinstance(each, Arrays | SparseMatrix) for each in spec.sources):
         from ..readers.formats.pairs import with_label  # loads numpy and Arrow
 
         spec = with_label(spec)
@@ -114,14 +115,14 @@ def _builders(
 ) -> Iterator["DatasetBuilder"]:
     """Yield a builder for each of the `folds`, if any, and then one for all the rows."""
     from .builder import DatasetBuilder  # these load numpy and Arrow
-    from .fitting.target import find_target
+    from .fitting.several_targets import find_targets
     from .holdout.setting_aside import with_rows_set_aside
     from .holdout.splitter import Splitter
     from .preparing import prepare
 
     prepared = prepare(files, spec, executor)
     format = _choose_format(prepared, spec.shard_format, formats)
-    target = find_target(prepared, spec)
+    target = find_targets(prepared, spec)
     splitter = Splitter(prepared, target, spec, executor, folds)
     divisions, command = splitter.divisions(), spec.as_given()
     if command.pop("set_aside", None):

@@ -198,6 +198,8 @@ class Schema:
     columns: list[str]  # every source column, to match a later table that has no header
     label: str  # the first, if there are several
     more_labels: list[str] = field(default_factory=list)  # those of the other targets
+    # Of several yes-or-no labels: the negative class and then the positive one, for each.
+    target_classes: list[list[int | float | str]] | None = None
     label_upper: str | None = None  # the upper bound of a censored label
     weight: str | None = None
     group: str | None = None
@@ -221,6 +223,16 @@ class Schema:
     def labels(self) -> list[str]:
         """The column of each target."""
         return [self.label, *self.more_labels]
+
+    @property
+    def text_targets(self) -> list[str]:
+        """Of several labels, those whose classes are text."""
+        pairs = zip(self.labels, self.target_classes or (), strict=False)
+        return [name for name, classes in pairs if isinstance(classes[0], str)]
+
+    def of_target(self, number: int) -> "Schema":
+        """The schema with one of its labels alone."""
+        return replace(self, label=self.labels[number], more_labels=[], target_classes=None)
 
     @property
     def leading(self) -> list[str]:

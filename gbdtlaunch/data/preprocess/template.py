@@ -10,6 +10,7 @@ from ...common.errors import Refused, did_you_mean
 from ...common.text import listed
 from ...config.options import flag
 from ...config.spec import DataSpec, Task
+from ..readers.names import label_columns
 from ..readers.table import Table
 from . import ids
 from .cells import words
@@ -63,6 +64,8 @@ class Template:
             raise self.conflict(f"its task is {self.task}", "task")
         ours = {role: getattr(self.schema, role) for role in _ROLES if getattr(spec, role) is None}
         changes = {role: name for role, name in ours.items() if name is not None}
+        if self.schema.more_labels and spec.label is None:
+            changes["label"] = tuple(self.schema.labels)
         read = {each.name: each for each in self.schema.required} | self._source_columns
         zones = (each.source_timezone or each.timezone for each in read.values())
         if spec.timezone is None and (zone := next(filter(None, zones), None)):
@@ -76,8 +79,8 @@ class Template:
         return Refused(f"{cause}, which {flag(option)} would change", self.place, "Leave that out.")
 
     def check_columns(self, spec: DataSpec, table: Table) -> None:
-        named = [getattr(spec, role) for role in _ROLES]
-        roles = [name for name in named if name in self.schema.leading]
+        named = [getattr(spec, role) for role in _ROLES] + label_columns(spec.label, table.names)
+        roles = [name for name in dict.fromkeys(named) if name in self.schema.leading]
         present, place = set(table.names), table.parts[0].file.name
         if self.schema.rules == 1:  # a whole struct was a column
             present.update(table.parts[0].positions)
@@ -89,7 +92,8 @@ class Template:
     def kinds(self, given: Mapping[str, Kind], categorical: Sequence[str]) -> dict[str, Kind]:
         """The kinds of the label and the inputs. Vectors are left out, as their type shows them."""
         has_text_classes = any(isinstance(each, str) for each in self.classes or [])
-        kinds: dict[str, Kind] = {self.schema.label: "text" if has_text_classes else "number"}
+        texts = [self.schema.label] if has_text_classes else self.schema.text_targets
+        kinds: dict[str, Kind] = {n: "text" if n in texts else "number" for n in self.schema.labels}
         kinds |= {name: each.kind for name, each in self.inputs.items()}
         for name, kind in {**given, **dict.fromkeys(categorical, "text")}.items():
             if name in self.inputs and kind != kinds[name]:
@@ -105,8 +109,8 @@ class Template:
 
     def narrowed(self, roles: "Roles", names: Sequence[str]) -> tuple["Roles", list[str]]:
         """The roles, with columns outside the template dropped, and a notice of new ones."""
-        if roles.label != self.schema.label:
-            raise self.conflict(f"its label is {self.schema.label!r}", "label")
+        if roles.labels != self.schema.labels:
+            raise self.conflict(f"its label is {','.join(self.schema.labels)!r}", "label")
         inputs = self.inputs
         if reassigned := sorted(inputs.keys() & {*roles.drop, *roles.special}):
             cause = f"{reassigned[0]!r} is one of its features, so it cannot take another role"
@@ -182,6 +186,10 @@ class Template:
         """Why the features would mean something else under a later schema, if they would."""
         if [*self.inputs] != [column.name for column in later.inputs]:
             return "its features are other columns, or in another order"
+        if (self.schema.more_labels or later.more_labels) and self.schema.labels != later.labels:
+            return "its labels are other columns, or in another order"
+        if self.schema.target_classes != later.target_classes:
+            return "its classes are other ones, or in another order"
         if (self.schema.offset is None) != (later.offset is None):
             return "only one of the two has an offset"
         if self.schema.steps and self.schema.steps.rewritten and not later.steps:

@@ -11,7 +11,7 @@ from ...config.spec import DataSpec
 from ..sources.files import Channel, File
 from ..sources.resolver import promoted
 from .base import Expected, Range, Reader, shared_code_page
-from .names import default_names, find_label, given_names, spelled_like
+from .names import default_names, find_labels, given_names, label_columns, spelled_like
 from .registry import Opened, open_file
 from .spellings import unique_names
 from .table import Part, Table
@@ -123,7 +123,8 @@ class Assembly:
         header = next(filter(None, self._headers), None)
         by_position = [name for name in earlier if name not in self.opened[0].file.partition]
         names = list(header or by_position or self._default_names(first.width))
-        asked = [spec.label, spec.weight, spec.group, *(spec.keep or ()), *(spec.categorical or ())]
+        labels = label_columns(spec.label, [*names, *self.opened[0].file.context])
+        asked = [*labels, spec.weight, spec.group, *(spec.keep or ()), *(spec.categorical or ())]
         asked += [
             *(spec.drop or ()),
             *(spec.types or ()),
@@ -155,7 +156,7 @@ class Assembly:
         self,
         features: Sequence[str],
         columns: Sequence[str],
-        label: str,
+        labels: Collection[str],
         by_name: bool,
         carried: Sequence[str] = (),
     ) -> Table:
@@ -187,7 +188,7 @@ class Assembly:
             return Table(self._parts(header, features, remedy), names + absent, True, self._ranges)
 
         partition, width = list(self.opened[0].file.partition), self._readers[0].width
-        unlabelled = [name for name in columns if name != label]
+        unlabelled = [name for name in columns if name not in labels]
         for choice in (columns, unlabelled, features):
             if len(own := [name for name in choice if name not in partition]) == width:
                 if not by_name:
@@ -202,13 +203,12 @@ class Assembly:
 
     def _default_names(self, width: int) -> list[str]:
         spec = self._spec
-        if spec.label in self.opened[0].file.context:
-            return default_names(width, None)
-        if spec.label is not None:
-            return default_names(width, find_label(spec.label, None, width)[0])
+        if labels := label_columns(spec.label, context := self.opened[0].file.context):
+            stored = [each for each in labels if each not in context]
+            return default_names(width, find_labels(stored, None, width)[0] if stored else [])
         roles = spec.weight, spec.offset, spec.group, spec.split_by, spec.split_group
         taken = {str(column) for column in (*(spec.drop or []), *roles)}
-        return default_names(width, next((n for n in range(width) if str(n) not in taken), 0))
+        return default_names(width, [next((n for n in range(width) if str(n) not in taken), 0)])
 
     def _promote(self, keys: Collection[str]) -> None:
         self.opened = [replace(each, file=promoted(each.file, keys)) for each in self.opened]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...common.console import announce
 from ...common.errors import Refused, did_you_mean
@@ -32,12 +32,32 @@ def given_names(spec: DataSpec, width: int, place: str) -> list[str] | None:
     return list(spec.names) if spec.names else None
 
 
-def default_names(width: int, label: int | None) -> list[str]:
-    """Column names for a table without a header: `label`, and XGBoost's f0, f1 and so on."""
-    names = [f"f{number}" for number in range(width - (label is not None))]
-    if label is not None:
-        names.insert(label, "label")
-    return names
+def default_names(width: int, labels: Sequence[int] = ()) -> list[str]:
+    """Column names for a table without a header: its labels', and XGBoost's f0, f1 and so on."""
+    named = dict(zip(labels, default_label_names(len(labels)), strict=True))
+    features = (f"f{number}" for number in range(width))
+    return [named.get(position) or next(features) for position in range(width)]
+
+
+def default_label_names(targets: int) -> list[str]:
+    return ["label"] if targets == 1 else [f"label_{number}" for number in range(targets)]
+
+
+def label_columns(
+    label: str | int | Sequence[str | int] | None, names: Iterable[str] | None = None
+) -> list[str | int]:
+    """The columns that --label gives. Commas divide them, except those within one of `names`."""
+    if not isinstance(label, str):
+        return [] if label is None else [label] if isinstance(label, int) else list(label)
+    known = {name.casefold() for name in names or ()}
+    most = 1 + max((name.count(",") for name in known), default=0)
+    pieces, columns = label.split(","), list[str | int]()
+    while pieces:
+        joined = (",".join(pieces[:count]) for count in range(most, 0, -1))
+        found = (n for each in joined for n in (each, each.strip()) if n.casefold() in known)
+        columns.append(name := next(found, pieces[0].strip()))
+        del pieces[: 1 + name.count(",")]
+    return columns
 
 
 def find_column(column: str | int, names: Sequence[str] | None, width: int, flag: str) -> int:
@@ -57,14 +77,14 @@ def find_column(column: str | int, names: Sequence[str] | None, width: int, flag
     )
 
 
-def find_label(
-    label: str | int | None, names: Sequence[str] | None, width: int
-) -> tuple[int, bool]:
-    """The label's position, and whether it was chosen only for being the first column."""
-    if label is not None:
-        return find_column(label, names, width, "--label"), False
+def find_labels(
+    label: str | int | Sequence[str | int] | None, names: Sequence[str] | None, width: int
+) -> tuple[list[int], bool]:
+    """The labels' positions, and whether one was chosen only for being the first column."""
+    if columns := label_columns(label, names):
+        return [find_column(each, names, width, "--label") for each in columns], False
     likely = [name for name in names or [] if name.lower() in LABEL_NAMES]
     if len(likely) > 1:
         cause = f"{' and '.join(map(repr, likely))} could each be the label"
         raise Refused(cause, "--label", "Choose one with --label.")
-    return (names.index(likely[0]), False) if names and likely else (0, True)
+    return ([names.index(likely[0])], False) if names and likely else ([0], True)

@@ -111,10 +111,10 @@ def fit_ids(
     assigner = FoldAssigner(
         spec.seed, spec.split_group is not None, copied=schema if has_grown else None
     )
-    if has_targets and (schema.weight is not None or not reader.codes):
+    if has_targets and (schema.weight is not None or not reader.codes[0]):
         measure = partial(_measure, reader)
         extents = list(executor.map(measure, division.training_portions, "Measuring labels"))
-        scale = _scaled(scale.rows, extents, bool(reader.codes))
+        scale = _scaled(scale.rows, extents, bool(reader.codes[0]))
         earlier = [*accumulate((each.weightless for each in extents), initial=0)]
         portions = [
             replace(portion, weightless=earlier[min(number, len(extents))])

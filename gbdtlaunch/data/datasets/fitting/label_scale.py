@@ -75,6 +75,20 @@ class ScaleTally:
         )
 
 
+@dataclass
+class TargetTallies:
+    """Each target's scale. Several labels stratify nothing, so their validation rows are summed."""
+
+    scales: list[ScaleTally] = field(default_factory=list)
+    validated: Doubles | float = 0.0  # the number of validation rows, and then each label's sum
+
+    def merge(self, other: "TargetTallies") -> None:
+        self.scales += [ScaleTally() for _ in other.scales[len(self.scales) :]]
+        for ours, theirs in zip(self.scales, other.scales, strict=False):
+            ours.merge(theirs)
+        self.validated = self.validated + other.validated
+
+
 def _lowest(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
     if len(keys) <= _SAMPLE_ROWS:
         return np.arange(len(keys))

@@ -30,10 +30,17 @@ class Target:
     classes: list[Class] | None = None  # the original labels, in code order
     codes: dict[Label, int] = field(default_factory=dict)  # by label, in every spelling
     positive_by_rarity: bool = False  # as in the manifest's Label
+    several: Sequence["Target"] = ()  # of several labels, which then have no `classes` in common
+
+    @property
+    def each(self) -> Sequence["Target"]:
+        return self.several or [self]
 
 
 def find_target(prepared: Prepared, spec: DataSpec) -> Target:
+    """The target of a table that has one label. `find_targets` takes any table."""
     task, positive = spec.task, spec.positive
+    assert not isinstance(positive, tuple)
     if spec.template:
         return _earlier_target(prepared, spec.template, positive)
     schema, tally, table = prepared.fitted.schema, prepared.labels["train"], prepared.table
@@ -127,7 +134,7 @@ def _first_is_positive(
     found: list[Label], names: Mapping[Label, Label], prepared: Prepared, spec: DataSpec
 ) -> bool:
     """Whether the positive class is the first of the two that are `found` in sorted order."""
-    if spec.positive is not None:
+    if isinstance(spec.positive, Class):
         return _position(list(map(_original, found)), spec.positive) == 0
     texts = [label for label in found if isinstance(label, str)]
     if not texts or spec.earlier_classes == ():

@@ -145,7 +145,8 @@ class Splitter:
         return rows
 
     def _reader(self, rule: Rule) -> HoldOutReader:
-        return HoldOutReader(self._prepared.row_decoder, self._target.codes, rule, self._key)
+        codes = [each.codes for each in self._target.each]
+        return HoldOutReader(self._prepared.row_decoder, codes, rule, self._key)
 
     def _at_random(self, fraction: float) -> TrainValidationSplit:
         """Hold out a random fraction. The counts are chosen beforehand, so this needs no pass."""
@@ -309,9 +310,10 @@ class Splitter:
         first = last = None
         if isinstance(key, TimeKey) and tally.high[side] != MISSING:
             first, last = key.spelled(tally.low[side]), key.spelled(tally.high[side])
+        has_mean = self._target.task != "multiclass" and not self._target.several
         return Side(
             rows=rows,
-            label_mean=None if self._target.task == "multiclass" else tally.label_sums[side] / rows,
+            label_mean=tally.label_sums[side] / rows if has_mean else None,
             class_rows=dict(zip(names, tally.classes[side].tolist(), strict=False)),
             first=first,
             last=last,

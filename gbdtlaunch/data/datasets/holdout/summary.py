@@ -10,7 +10,7 @@ HoldOutOption = Literal["split_by", "split_group", "validation_where"]
 
 class Side(Frozen):
     rows: int
-    label_mean: float | None  # unweighted; the positive share if binary, None if multiclass
+    label_mean: float | None  # unweighted; the positive share if binary, None if there is none
     class_rows: dict[str, int]  # empty without classes
     # The range of the --split-by column.
     first: str | None

@@ -29,7 +29,7 @@ _TILTS = np.geomspace(1e-3, 20, 64)[:, None]  # those tried for a Chernoff bound
 def row_hashes(
     schema: Schema, labels: ArrayLike, matrix: Any, id_keys: Mapping[str, Keys] | None = None
 ) -> Keys:
-    """A hash of each row's label (or class's code) and features, which are dense or CSR.
+    """A hash of each row's labels (or classes' codes) and features, which are dense or CSR.
 
     Features hash alike from any file format. A target encoding differs between
     training and later use, so it is left out, and its `id_keys` take its place if they are known.
@@ -44,7 +44,7 @@ def row_hashes(
         cells = hash64(matrix.indices, _bits(matrix.data)) * is_hashed[matrix.indices]
         sums = np.diff(np.append(np.zeros(1, np.uint64), cells.cumsum())[matrix.indptr])
     keys = [id_keys[each.name] for each in schema.inputs if id_keys and each.kind == "target"]
-    return hash64(sums, _bits(labels), *keys)
+    return hash64(sums, *np.atleast_2d(_bits(labels).T), *keys)
 
 
 def _bits(numbers: ArrayLike) -> NDArray[np.uint32]:

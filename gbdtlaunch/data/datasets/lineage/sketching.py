@@ -173,7 +173,8 @@ class _Task:
                 continue
             keys = {name: rows.decoder.id_keys(name) for name in ids}
             with np.errstate(over="ignore"):  # such a label has a fault already
-                hashes = row_hashes(schema, rows.targets, self.encoder.matrix(rows.decoder), keys)
+                labels = np.column_stack(rows.all_targets)
+                hashes = row_hashes(schema, labels, self.encoder.matrix(rows.decoder), keys)
             times = time_keys(rows.decoder.batch, self.time) if self.time else None
             for side in (TRAIN, VALIDATION):
                 is_here = (rows.sides == side) & rows.has_weight

@@ -14,7 +14,7 @@ from ...preprocess.shuffle import Spill, SpillWriter, gather
 from ...readers.arrays import Integers
 from ...readers.batch import MAX_FAULTS, RowFault
 from ...sources.files import temporary_path
-from ..fitting.label_scale import ScaleTally
+from ..fitting.label_scale import TargetTallies
 from ..manifest import Shard
 from ..profile_sample import SampledRows
 from .formats import ShardFormat
@@ -29,7 +29,7 @@ class StoredPieces:
     spills: list[Spill] = field(default_factory=list)
     faults: list[RowFault] = field(default_factory=list)
     large: set[str] = field(default_factory=set)
-    scale: ScaleTally = field(default_factory=ScaleTally)
+    scale: TargetTallies = field(default_factory=TargetTallies)
     sampled: list[SampledRows] = field(default_factory=list)
 
 

@@ -13,8 +13,8 @@ from ...readers.arrays import Integers
 from ...readers.batch import RowFault
 from ..decoding import DecodedRows, HoldOutReader, SplitWithOffsets
 from ..fitting.cross_fitting import CrossFit
-from ..fitting.label_scale import ScaleTally
-from ..holdout.rules import TRAIN, UNUSED
+from ..fitting.label_scale import ScaleTally, TargetTallies
+from ..holdout.rules import TRAIN, UNUSED, VALIDATION
 from ..profile_sample import RowSampler, SampledRows
 from .formats import ShardFormat
 from .partitioning import Partitioner
@@ -30,7 +30,7 @@ class Piece:
     rows: list[int]  # the number of rows for each shard
     faults: list[RowFault]
     large: set[str]  # columns with integers that a float32 cannot tell apart
-    scale: ScaleTally = field(default_factory=ScaleTally)
+    scale: TargetTallies = field(default_factory=TargetTallies)
     sampled: list[SampledRows] = field(default_factory=list)
 
 
@@ -84,7 +84,12 @@ class PieceEncoder:
         return shards
 
 
-def _training_scale(rows: DecodedRows) -> ScaleTally:
+def _training_scale(rows: DecodedRows) -> TargetTallies:
     is_training = rows.sides == TRAIN
     weights = None if rows.weights is None else arrays.floats(rows.weights)[is_training]
-    return ScaleTally.of(rows.targets[is_training], weights, int(rows.before[TRAIN].sum()))
+    targets, first_row = rows.all_targets, int(rows.before[TRAIN].sum())
+    scales = [ScaleTally.of(each[is_training], weights, first_row) for each in targets]
+    if len(targets) == 1:
+        return TargetTallies(scales)
+    is_held = rows.sides == VALIDATION
+    return TargetTallies(scales, np.array([is_held.sum(), *(t[is_held].sum() for t in targets)]))

@@ -133,11 +133,11 @@ def _column(written: str, names: Sequence[str], derived: str) -> str:
 def _check_label(derivation: Derivation, roles: Roles) -> None:
     guess = " Or name another label with --label." if roles.label_guessed else ""
     for derived in derivation.columns:
-        if derived.name == roles.label:
+        if derived.name in roles.labels:
             cause = "the label cannot be derived, since its inputs would be features"
             raise Refused(cause, _place(derived.name), f"Compute it in the table first.{guess}")
-        if roles.label in derived.reads:
-            cause = f"it uses the label, {roles.label!r}, which a row to predict does not have"
+        if used := [name for name in roles.labels if name in derived.reads]:
+            cause = f"it uses the label, {used[0]!r}, which a row to predict does not have"
             raise Refused(cause, _place(derived.name), f"Use the other columns.{guess}")
 
 

@@ -44,7 +44,7 @@ class Fitted:
     schema: Schema
     formats: list[Format]  # of each file
     roles: Roles
-    label_is_text: bool
+    text_labels: frozenset[str]  # the labels whose classes are text
     groups: list[str]  # in code order
     scan: ScanResult
     # The labels of each split, or None if the scan could not count them reliably.
@@ -53,6 +53,10 @@ class Fitted:
     notices: list[str] = field(default_factory=list)
     split_columns: Sequence[Column] = ()  # the columns that choose the validation rows
     id_tables: IdTables | None = None  # those of --like; otherwise they are fitted later
+
+    @property
+    def label_is_text(self) -> bool:
+        return self.schema.label in self.text_labels
 
 
 def fit(
@@ -129,6 +133,7 @@ def fit(
         header=template.schema.header if template else table.has_header,
         columns=table.names,
         label=roles.label,
+        more_labels=list(roles.more_labels),
         weight=roles.weight,
         group=roles.group,
         offset=roles.offset,
@@ -146,16 +151,16 @@ def fit(
     said += of_calendars
     said += notices.of_spellings(read, formats, profiles, spec)
 
-    is_text = kinds[roles.label] == "text"
+    texts = frozenset(name for name in roles.labels if kinds[name] == "text")
     has_faults = bool(scan.faults) or None in scan.labels
     has_faults |= any(has_strays(profiles[each.name], each.kind) for each in read)
     has_comma = any(roles.label in each.decimal_comma for each in formats)
-    is_counted = request.label == (roles.label, is_text) and not (has_faults or has_comma)
+    is_counted = request.label == (roles.label, bool(texts)) and not (has_faults or has_comma)
     labels = [each for each in scan.labels if each is not None] if is_counted else None
     groups = [] if roles.group is None else columns[roles.group].categories or []
     tables = template.unpacked_id_tables() if template else None
     return Fitted(
-        schema, formats, roles, is_text, groups, scan, labels, has_faults, said, split, tables
+        schema, formats, roles, texts, groups, scan, labels, has_faults, said, split, tables
     )
 
 
@@ -234,7 +239,7 @@ def _look_at_head(
     if not (head := split.head(names)):
         return request, set()
     pointed, counting = _pointed_and_counting(head, names)
-    if roles.label in request.names:
+    if roles.label in request.names and not roles.more_labels:  # several are counted in a pass
         alone = replace(request, names=[roles.label], skim=frozenset())
         kind = roles.kind(roles.label, scan_batch(head, alone).profiles[roles.label])
         if kind in ("text", "number"):
@@ -332,7 +337,7 @@ def _choose(
         if is_id_like and min_count:  # the training rows will decide its categories
             chosen.append(name)
             continue
-        if name == roles.label:
+        if name in roles.labels:
             _check_label(name, kind, roles.label_guessed and why, table.names)
         elif why and not is_asked:
             said.append(f"Column {shown!r} {why}, and is left out; --keep keeps it.")

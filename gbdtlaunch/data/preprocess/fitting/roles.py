@@ -1,14 +1,15 @@
 """Which columns are the label, the weight, the offset, the group and the features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ....common.errors import Refused
+from ....common.errors import Problem, Refused, refuse
+from ....config.options import flag
 from ....config.spec import DataSpec
 from ...readers.arrow_types import MAX_SPARSE_SIZE
 from ...readers.base import MAX_COLUMNS
-from ...readers.names import find_column, find_label, is_unnamed_index
+from ...readers.names import find_column, find_labels, is_unnamed_index
 from ...readers.spellings import reads_like_an_id
 from ...readers.table import Table
 from ..schema import ID_KINDS, Kind
@@ -19,6 +20,12 @@ from .scan import MAX_GUESSED_CATEGORIES
 MAX_GROUPS = 2**24  # a worker holds group numbers as float32
 _FEW_CATEGORIES = 20
 _NUMBER_TYPES = ("int", "uint", "float", "double", "decimal")  # how Arrow's names start
+_OF_ONE_LABEL = {
+    "group": "a query's rows have one order",
+    "label_upper": "it is that label's upper bound",
+    "offset": "each target has a margin of its own",
+    "sample_negatives": "a row may be common in one label and rare in another",
+}
 
 
 @dataclass(frozen=True)
@@ -39,16 +46,21 @@ class Roles:
     offset: str | None = None
     ids: Mapping[str, Kind] = field(default_factory=dict)  # the columns encoded by count or target
     calendars: Mapping[str, bool] = field(default_factory=dict)  # where --type says yes or no
+    more_labels: Sequence[str] = ()  # those after `label`, if there are several targets
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label, *self.more_labels]
 
     @property
     def special(self) -> list[str]:
         """The label, weight, offset and group columns, in a shard's order."""
-        roles = self.label, self.weight, self.offset, self.group
+        roles = *self.labels, self.weight, self.offset, self.group
         return [name for name in roles if name is not None]
 
     @property
     def most_words(self) -> dict[str, int]:
-        most = dict.fromkeys({self.label, *self.keep, *self.declared}, MAX_CATEGORIES)
+        most = dict.fromkeys({*self.labels, *self.keep, *self.declared}, MAX_CATEGORIES)
         return most if self.group is None else most | {self.group: MAX_GROUPS}
 
     @property
@@ -72,7 +84,7 @@ class Roles:
             are_numbers = {each.startswith(_NUMBER_TYPES) for each in profile.types} == {True}
             return "number" if are_numbers else "text"
         kind = self.kinds.get(name) or guess_kind(profile)
-        if name == self.label:
+        if name in self.labels:
             are_months = kind == "date" and profile.counts["months"] == profile.counts["dates"] > 0
             return "text" if kind == "boolean" or are_months else kind
         return "text" if name in self.declared and name not in self.kinds else kind
@@ -111,11 +123,14 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
     drop, keep = set(named("--drop", spec.drop)), {*named("--keep", spec.keep), *kinds, *ids}
     split_by, entity = one("--split-by", spec.split_by), one("--split-group", spec.split_group)
     split = [name for name in (split_by, entity) if name is not None]
-    label, guessed = find_label(spec.label, names, len(names))
+    places, guessed = find_labels(spec.label, names, len(names))
     guessed |= spec.label is None and not table.has_header
     if guessed and table.has_header:
         taken = {*drop, *ids, *split, weight, offset, group}
-        label = next((p for p, name in enumerate(names) if name not in taken), 0)
+        places = [next((p for p, name in enumerate(names) if name not in taken), 0)]
+    labels = [names[place] for place in places]
+    if len(labels) > 1:
+        refuse(list(_several_target_problems(spec)))
     if spec.validation_where:
         from ..steps.stages import columns_in  # loads polars
 
@@ -123,19 +138,19 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
     # A dropped column may be given a --type if it chooses the validation rows or feeds --derive.
     operands = table.source.computed.operands if table.source.computed else ()
     keep -= (drop & {*split, *operands} & kinds.keys()) - {*named("--keep", spec.keep)}
-    special = [name for name in (names[label], weight, offset, group) if name is not None]
+    special = [name for name in (*labels, weight, offset, group) if name is not None]
     twice = [name for name in special if special.count(name) > 1 or name in drop]
     if twice := twice + sorted(keep & drop | ids.keys() & {*special, *kinds}):
         cause = f"column {twice[0]!r} is given two roles"
         raise Refused(cause, "the data options", "Name it in only one of them.")
-    if spec.task in ("regression", "ranking") and _is_strings(table, names[label]):
-        kinds.setdefault(names[label], "number")
+    if spec.task in ("regression", "ranking"):
+        kinds = {name: "number" for name in labels if _is_strings(table, name)} | kinds
 
     leaves = table.leaves
     declared = {name for name, leaf in leaves if leaf.categorical}
     unreadable = {name: leaf.type_name for name, leaf in leaves if leaf.stored is None}
     return Roles(
-        names[label],
+        labels[0],
         guessed,
         weight,
         group,
@@ -149,7 +164,21 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         offset=offset,
         ids=ids,
         calendars=calendars,
+        more_labels=labels[1:],
     )
+
+
+def _several_target_problems(spec: DataSpec) -> Iterator[Problem]:
+    apart = "Leave it out, or train a model for each label."
+    for option, cause in _OF_ONE_LABEL.items():
+        if getattr(spec, option, None) is not None:
+            yield Problem(f"this requires one label, as {cause}", flag(option), apart)
+    if spec.task in ("multiclass", "ranking"):
+        cause = f"several labels are for regression or for two classes each, not {spec.task}"
+        yield Problem(cause, "--label", "Train a model for each label.")
+    for column in (name for name, kind in (spec.types or {}).items() if kind == "target"):
+        remedy = "Encode it by count, or keep its frequent values with --min-count."
+        yield Problem("a target encoding requires one label", f"--type {column}=target", remedy)
 
 
 def _is_strings(table: Table, column: str) -> bool:

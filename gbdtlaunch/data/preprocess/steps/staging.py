@@ -15,6 +15,7 @@ from ....config.spec import DataSpec
 from ...readers import arrays
 from ...readers.batch import PLACE_BITS, Batch, RowFault
 from ...readers.formats.staged import KEYS, Chunk, PlainText, StagedReader
+from ...readers.names import label_columns
 from ...readers.spellings import Markers
 from ...readers.table import Part, Split, Table
 from ...sources.files import Channel
@@ -319,7 +320,8 @@ def _without_unknown_columns(spec: DataSpec, names: list[str]) -> DataSpec:
         for option in ("drop", "keep", "categorical")
     }
     changes["types"] = {name: kind for name, kind in (spec.types or {}).items() if known(name)}
-    for option in ("label", "weight", "offset", "group", "split_by", "split_group"):
+    changes["label"] = tuple(filter(known, label_columns(spec.label, names))) or None
+    for option in ("weight", "offset", "group", "split_by", "split_group"):
         if not known(getattr(spec, option)):
             changes[option] = None
     return spec.model_copy(update=changes | {"validation_where": None, "template": None})

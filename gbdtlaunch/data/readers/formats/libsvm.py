@@ -19,6 +19,7 @@ from .. import arrays, base
 from ..arrow_types import MAX_SPARSE_SIZE, sparse_vectors
 from ..base import Expected, Range, Reader, Request
 from ..batch import Batch, RowFault, row_keys
+from ..names import label_columns
 from ..unpacking import line_end
 from . import libsvm_sides, typed
 from .staged import KEYS, Chunk, StagedReader
@@ -121,9 +122,8 @@ class LibsvmReader(Reader):
 
     def with_roles(self, spec: DataSpec) -> DataSpec:
         """Make the file's weight the --weight and its qid the --group, or else drop them."""
-        named = set(
-            map(str, (*(spec.drop or ()), spec.label, spec.weight, spec.group, spec.offset))
-        )
+        labels = label_columns(spec.label)
+        named = set(map(str, (*(spec.drop or ()), *labels, spec.weight, spec.group, spec.offset)))
         is_ranking = spec.task in (None, "ranking")
         for position, name in enumerate(self._layout.names):
             option = {"weight": "weight", "qid": "group"}.get(name)

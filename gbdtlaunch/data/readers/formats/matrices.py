@@ -10,6 +10,7 @@ from ....common.errors import Refused
 from ....common.executor import Shared
 from ....config.values import SparseMatrix
 from ..arrow_types import MAX_SPARSE_SIZE, sparse_vectors
+from ..names import default_label_names
 from . import frames
 from .staged import Chunk, StagedReader
 
@@ -53,9 +54,9 @@ def _label_table(labels: Any, rows: int, name: str) -> Any:
             table = frames.as_stream(labels).read_all()
         else:
             column = labels if hasattr(labels, "dtype") else np.asarray(labels)
-            if isinstance(column, np.ndarray) and column.shape[1:] == (1,):
-                column = np.asarray(column).ravel()
-            table = pa.table([pa.array(column, from_pandas=True)], ["label"])
+            columns = list(np.asarray(column).T) if np.ndim(column) == 2 else [column]
+            cells = [pa.array(each, from_pandas=True) for each in columns]
+            table = pa.table(cells, default_label_names(len(cells)))
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise Refused(f"the labels cannot be read ({error})", name, _PAIR) from error
     if len(table) != rows:

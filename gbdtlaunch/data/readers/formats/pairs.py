@@ -14,9 +14,10 @@ from ....common.errors import Refused
 from ....common.text import count
 from ....config.arrays import Arrays, is_array, is_data_frame, is_instance
 from ....config.spec import DataSpec
+from ....config.values import SparseMatrix
 from ...sources.files import File
 from .. import base
-from ..names import default_names
+from ..names import default_label_names, default_names, label_columns
 from .frames import as_stream
 
 _PLACE = "(X, y)"
@@ -25,31 +26,47 @@ _ONE_EACH = "Give y one label for each row of X."
 
 def with_label(spec: DataSpec) -> DataSpec:
     """Make y the label, so that no column of X is taken for it."""
-    pairs = [each for each in spec.sources if isinstance(each, Arrays)]
-    if not pairs or isinstance(spec.label, str):
+    pairs = [
+        each
+        for each in spec.sources
+        if isinstance(each, Arrays) or (isinstance(each, SparseMatrix) and _width(each.labels) > 1)
+    ]
+    if not pairs or any(isinstance(each, str) for each in label_columns(spec.label)):
         return spec
     if (labels := pairs[0].labels) is None:
         if spec.label is None:
             raise Refused("the array has no labels", "DATA", "Pass (X, y).")
     elif _has_several_columns(labels):
         if spec.label is None:
-            raise Refused("y has several columns", _PLACE, "Name the label with label=.")
+            return spec.model_copy(update={"label": _columns_without_role(labels, spec)})
     elif spec.label is not None:
         raise Refused("y is the label, so it has no position", "--label", "Leave it out.")
     else:
-        return spec.model_copy(update={"label": _own_name(labels) or "label"})
+        name, width = _own_name(labels), _width(labels)
+        names = tuple(default_label_names(width)) if width > 1 else name or "label"
+        return spec.model_copy(update={"label": names})
     return spec
 
 
+def _columns_without_role(labels: Any, spec: DataSpec) -> tuple[str, ...] | None:
+    """A frame as y may also bring the weights, and other columns that an option names."""
+    roles = spec.weight, spec.offset, spec.group, spec.split_by, spec.split_group
+    named = (*roles, *(spec.drop or ()), *(spec.keep or ()), getattr(spec, "label_upper", None))
+    taken = {str(each).casefold() for each in named if each is not None}
+    if not (names := tuple(n for n in map(str, labels.columns) if n.casefold() not in taken)):
+        raise Refused("every column of y has another role", _PLACE, "Name the label with label=.")
+    return names
+
+
 def named_as_in_training(
-    file: File, label: str, columns: Sequence[str], features: Sequence[str]
+    file: File, labels: Sequence[str], columns: Sequence[str], features: Sequence[str]
 ) -> File:
-    """Give y the name of a model's label, and an array the model's columns by position."""
+    """Give y the names of a model's labels, and an array the model's columns by position."""
     if not isinstance(file.table, Arrays):
         return file
-    pair = replace(file.table, label=label)
+    pair = replace(file.table, label=tuple(labels))
     if is_array(pair.features) and pair.features.ndim == 2 and not pair.names:
-        beside = {label, *(pair.labels.columns if _has_several_columns(pair.labels) else ())}
+        beside = {*labels, *(pair.labels.columns if _has_several_columns(pair.labels) else ())}
         choices = [tuple(n for n in each if n not in beside) for each in (columns, features)]
         width = pair.features.shape[1]
         if not (names := next((each for each in choices if len(each) == width), None)):
@@ -59,12 +76,14 @@ def named_as_in_training(
     return replace(file, table=pair)
 
 
-def joined(pair: Arrays, label: str | int | None = None) -> Any:
+def joined(pair: Arrays, label: str | int | Sequence[str | int] | None = None) -> Any:
     """The pair as an Arrow stream. `label` names y, unless the pair does."""
     features = _feature_stream(pair)
     if pair.labels is None:
         return features
-    labels = _label_table(pair, pair.label or (label if isinstance(label, str) else None))
+    is_one_name = isinstance(label, str) and _width(pair.labels) == 1
+    given = [label] if is_one_name else label_columns(label)
+    labels = _label_table(pair, pair.label or [each for each in given if isinstance(each, str)])
     if len(labels) != len(pair.features):
         cause = f"there are {len(labels):,} labels for {len(pair.features):,} rows"
         raise Refused(cause, _PLACE, _ONE_EACH)
@@ -103,7 +122,7 @@ def _feature_stream(pair: Arrays) -> Any:
     if array.ndim != 2 or not array.shape[1]:
         remedy = "Give it a row for each example and a column for each feature."
         raise Refused(f"X has the shape {array.shape}", _PLACE, remedy)
-    names = list(pair.names or default_names(array.shape[1], None))
+    names = list(pair.names or default_names(array.shape[1]))
     if array.dtype.kind not in "biuf" or np.ma.isMaskedArray(array):
         import pandas as pd  # the type of such a column depends on all its rows
 
@@ -118,20 +137,32 @@ def _feature_stream(pair: Arrays) -> Any:
     return pa.RecordBatchReader.from_batches(batch(len(array)).schema, batches)
 
 
-def _label_table(pair: Arrays, name: str | None) -> Any:
+def _label_table(pair: Arrays, names: Sequence[str]) -> Any:
     if is_instance(labels := pair.labels, "polars.Series"):
         labels = labels.to_frame()
     elif not is_instance(labels, "polars.DataFrame"):
         import pandas as pd
 
-        if not (is_data_frame(labels) or np.shape(labels)[1:] in ((), (1,))) or not np.ndim(labels):
+        if np.ndim(labels) not in (1, 2) or not _width(labels):
             raise Refused(f"y has the shape {np.shape(labels)}", _PLACE, _ONE_EACH)
         labels = pd.DataFrame(labels).reset_index(drop=True)
     table = as_stream(labels).read_all()
-    if table.num_columns > 1:
+    if _has_several_columns(pair.labels):
         return table
-    field = table.field(0).with_name(name or _own_name(pair.labels) or "label")
-    return pa.table(table.columns, schema=pa.schema([field]))
+    width, own = table.num_columns, _own_name(pair.labels)
+    if len(names := names or ([own] if own else default_label_names(width))) != width:
+        cause = f"y has the shape {np.shape(pair.labels)}, for {count(len(names), 'label')}"
+        raise Refused(cause, _PLACE, "Give y a column for each label.")
+    fields = [field.with_name(name) for field, name in zip(table.schema, names, strict=True)]
+    return pa.table(table.columns, schema=pa.schema(fields))
+
+
+def _width(labels: Any) -> int:
+    """The columns of an array, or of a list of rows. A frame counts as one, as it has names."""
+    is_rows = isinstance(labels, list) and isinstance(next(iter(labels), None), list | np.ndarray)
+    if is_rows:
+        return len(labels[0])
+    return int(labels.shape[1]) if is_array(labels) and labels.ndim == 2 else 1
 
 
 def _has_several_columns(labels: Any) -> bool:
