@@ -160,9 +160,9 @@ class ResumeOptions(UndeployOptions, total=False):
 class ShardOptions(PredictOptions, total=False):
     """The keywords of `shard`."""
 
-    label: str | int | None
-    """The label's name, or its position from 0. By default the column called label, target, class
-    or y, else the first."""
+    label: str | int | Sequence[str | int] | None
+    """The label's name, or its position from 0; A,B for several targets. By default the column
+    called label, target, class or y, else the first."""
     validation: Any | None
     """A validation table, or a share to hold out."""
     task: Literal["binary", "multiclass", "regression", "ranking"] | None
@@ -181,8 +181,8 @@ class ShardOptions(PredictOptions, total=False):
     """Columns to keep even if they look like ids or free text."""
     categorical: Sequence[str | int] | str | int | None
     """Columns to read as categories, whatever they hold."""
-    positive: str | int | float | None
-    """The positive class. By default the rare one, else the last."""
+    positive: str | int | float | Sequence[str | int | float] | None
+    """The positive class, or that of each label. By default the rare one, else the last."""
     types: (
         Mapping[
             str | int, Literal["number", "text", "boolean", "date", "calendar", "count", "target"]

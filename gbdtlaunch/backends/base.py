@@ -24,6 +24,7 @@ from ..jobs.record import JobRecord, RunRecord
 from ..jobs.status import ENDED, JobStatus, Status, status_from_reports
 from ..jobs.training.params import TrainParams, version_problems
 from ..jobs.training.spec import JobSpec
+from ..jobs.training.targets import vector_leaf_problems
 from ..runtime.run_directory import (
     MODEL,
     OUTCOME,
@@ -76,7 +77,9 @@ class Capabilities:
             yield Problem(why[0], "--from", why[1])
         if (why := self.no_refit) and training.refit:
             yield Problem(why[0], "--refit", why[1])
-        yield from version_problems(training, self.xgboost or machine.xgboost_version())
+        xgboost = self.xgboost or machine.xgboost_version()
+        yield from version_problems(training, xgboost)
+        yield from vector_leaf_problems(training.params, xgboost)
 
     def role_problems(self, columns: object) -> list[Problem]:
         """`columns` names the weight, offset and group: a DataSpec, or a Dataset's Schema."""

@@ -182,6 +182,7 @@ READERS: dict[str, Reader] = {
     "normalize_type": _one_of("tree", "forest"),
     "nthread": _integer(-1, 4096),
     "num_class": _integer(2),
+    "num_target": _integer(1),
     "num_parallel_tree": _integer(1),
     "num_round": _integer(1),
     "objective": _objective,

@@ -23,7 +23,7 @@ _METRIC_OF = {
     "quantile_alpha": "quantile",
     "tweedie_variance_power": "tweedie-nloglik",
 }
-_DECIDING = ("objective", "booster", "eval_metric")
+_DECIDING = ("objective", "booster", "eval_metric", "num_target")
 _INSTEAD = {"scale_pos_weight": "Leave it out. To weigh rows or classes, use --weight."}
 
 
@@ -35,9 +35,19 @@ def why_unused(name: str, params: Mapping[str, Any]) -> tuple[str, str] | None:
         return None
     if name in objective_of(params).parameters:
         return None
+    if name == "multi_strategy":
+        if params.get("num_target", 1) > 1:
+            return None
+        cause = f"{name} is only for several labels, or for an objective of many classes"
+        return cause, "Leave it out."
     takers = ", ".join(each.name for each in OBJECTIVES.values() if name in each.parameters)
     cause = f"{name} means nothing for {params['objective']}, and is only for objective={takers}"
     return cause, _INSTEAD.get(name, "Leave it out, or set such an objective with -p.")
+
+
+def before_data(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters to check while the table is unread, and so may have several labels."""
+    return {"num_target": 2, **params}
 
 
 def unused_problems(params: Mapping[str, Any]) -> Iterator[Problem]:

@@ -120,6 +120,7 @@ def resolve_config(
     executor = partial(open_executor, placement)
     spec = spec.model_copy(update={"cluster": for_training(spec.cluster)})
     planner = planner_for(spec, training, account)
+    training = replace(training, xgboost=capabilities(planner.cluster).xgboost)
     root: Storage = Folder(planner.folder)
     if writes_in_place(placement) and planner.to:  # else shards are uploaded once the job is sure
         root = open_storage(planner.to, account, planner.cluster.kms_key)

@@ -76,6 +76,7 @@ CASES = {
     "normalize_type": Case("forest", DART),
     "nthread": Case(2, changes_model=False),
     "num_class": Case(3, table="multiclass", changes_model=False),
+    "num_target": Case(1, changes_model=False),  # test_targets.py has several
     "num_parallel_tree": Case(3, {"subsample": 0.6}),
     "num_round": Case(3),
     "objective": Case("reg:gamma"),

@@ -72,6 +72,12 @@ def version_of(choice: str | None) -> str:
     return next((version for version in VERSIONS if tag.startswith(version)), VERSIONS[0])
 
 
+def xgboost_of(choice: str | None) -> tuple[int, int]:
+    """The version of XGBoost that a job is checked against. It is the start of the image's."""
+    major, minor = version_of(choice).partition("-")[0].split(".")
+    return int(major), int(minor)
+
+
 def image_for(choice: str | None, region: str) -> Image:
     """`choice` is a version or an image URI."""
     choice, place = choice or VERSIONS[0], f"--image-version {choice}"

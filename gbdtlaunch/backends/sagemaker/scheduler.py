@@ -4,6 +4,7 @@ import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ...common.aws import Account, AwsError
@@ -21,6 +22,7 @@ from ...store.s3 import S3Prefix
 from ..base import Capabilities, DryRun, Scheduler
 from .account.instances import InstanceType
 from .api import TrainingJob
+from .images import xgboost_of
 from .monitoring.cloudwatch import Logs
 from .monitoring.status import WAITING, ended_at
 from .monitoring.stored_log import StoredLog
@@ -49,7 +51,8 @@ class SageMakerScheduler(Scheduler):
 
     @staticmethod
     def capabilities(cluster: ClusterSpec) -> Capabilities:
-        return MODES["builtin" if cluster.mode == "builtin" else "script"].capabilities
+        mode = MODES["builtin" if cluster.mode == "builtin" else "script"]
+        return replace(mode.capabilities, xgboost=xgboost_of(cluster.image_version))
 
     @staticmethod
     def dry_run(job: JobDef) -> DryRun:

@@ -55,7 +55,8 @@ class Workload(Frozen):
     bins: int  # of all features together
     widest_bins: int  # of the feature that has the most
     missing_share: float
-    outputs: int  # classes, or quantiles
+    outputs: int  # classes, quantiles or targets
+    targets: int = 1
     trees: int  # per round
     depth: int
     max_leaves: int

@@ -145,7 +145,12 @@ class Strategy(ABC):
         """A worker's memory besides features and trees: labels, gradients and predictions."""
         share = self.share(work, instances)
         rows, held_out = share.rows, share.validation_rows
-        return 37 * (rows + held_out) + 22 * rows * work.outputs + 8 * held_out * (work.outputs - 1)
+        by_row = 33 + 4 * work.targets
+        return (
+            by_row * (rows + held_out)
+            + 22 * rows * work.outputs
+            + 8 * held_out * (work.outputs - 1)
+        )
 
     def round_seconds(self, work: Workload, instances: int, costs: RoundCosts) -> float:
         """The busiest worker's time for a round. A validation row counts as half a training row."""

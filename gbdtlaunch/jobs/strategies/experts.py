@@ -88,6 +88,11 @@ class Experts(Strategy):
         elif objective_of(params).has_own_gradients(params):
             cause = f"--experts supports {params['objective']} only with one alpha"
             yield Problem(cause, self.flags, "Leave out --experts.")
+        if manifest.targets:
+            cause = "--experts requires one label, to which its gate is fitted"
+            yield Problem(
+                cause, self.flags, "Leave out --experts, or train a model for each label."
+            )
         if manifest.encoding.is_sparse:
             cause = "--experts is not supported with a sparse table"
             yield Problem(cause, self.flags, "Leave out --experts.")

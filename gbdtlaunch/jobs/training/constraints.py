@@ -86,7 +86,7 @@ class _FeatureIndex:
     def _not_a_feature(self, name: str, place: str) -> Refused:
         encoding = self.encoding
         roles = {
-            encoding.label: "label",
+            **dict.fromkeys(encoding.labels, "label"),
             encoding.weight: "weight",
             encoding.offset: "offset",
             encoding.group: "group",

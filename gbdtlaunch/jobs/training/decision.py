@@ -47,6 +47,10 @@ class DecisionOptions:
         if objective.task != "binary":
             cause = f"this is for two classes, and the task is {objective.task}"
             yield Problem(cause, place, "Leave it out.")
+        elif self.needs_validation and params.get("num_target", 1) > 1:
+            cause = "this is fitted to one label, and there are several"
+            remedy = "Give --threshold a number for all of them, or train a model for each."
+            yield Problem(cause, place, remedy)
         elif not objective.estimates_label:
             cause = f"this needs probabilities, and {params['objective']} gives none"
             yield Problem(cause, place, "Use binary:logistic.")

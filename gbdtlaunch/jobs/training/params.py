@@ -3,19 +3,20 @@
 `resolve_params` needs no data, so most mistakes are refused before a table is read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ...common import machine
 from ...common.errors import Problem, Refused, refuse
 from ...config.hyperparameters import UPDATERS, read_params
 from ...config.objectives import APPROXIMATE_METRICS, misfits, reported_name
-from ...config.relevance import unused_problems
+from ...config.relevance import before_data, unused_problems
 from ...config.spec import ModelSpec, Spec, Task
-from ...data.datasets.manifest import Manifest
+from ...data.datasets.manifest import Label, Manifest
 from ...runtime.functions.source import Functions
 from ...runtime.job import Member
-from ...runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, LabelRange, objective_of
+from ...runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, objective_of
 from ...runtime.objectives.scale import TreeSums
 from ...runtime.objectives.user_loss import objective_for
 from ..strategies import Strategy, requested_strategy
@@ -29,6 +30,7 @@ from .label_scale import rounding_problems
 from .members import read_members
 from .parent import Parent
 from .positive_class import positive_class_problems
+from .targets import target_problems, vector_leaf_problems
 
 # The hyperparameters that `exact` rejects or ignores, each with the value that turns it off.
 _NOT_FOR_EXACT = {
@@ -53,6 +55,7 @@ class TrainParams:
     divides_rows: bool = False  # at the largest instance count
     decision: DecisionOptions = field(default_factory=DecisionOptions)
     functions: Functions = field(default_factory=Functions)
+    xgboost: tuple[int, int] | None = None  # the job's version, if it is not the installed one
     refit: bool = False  # the model is then trained again, on the validation rows too
     members: list[Member] = field(default_factory=list)  # to average. `rounds` is the sum of theirs
     # What the preset chose: hyperparameters, among them num_round and early_stopping_rounds.
@@ -91,7 +94,7 @@ def resolve_params(spec: Spec) -> TrainParams:
     _resolve_tree_method(params)
     strategy = requested_strategy(spec)
     problems = list(conflicts(params, instances if strategy.exchanges_histograms else 1))
-    problems += unused_problems(params)
+    problems += unused_problems(before_data(params))
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
     decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
@@ -165,11 +168,9 @@ def conflicts(params: dict[str, Any], instances: int) -> Iterator[Problem]:
         if params.get("max_depth") == 0:
             yield Problem("exact needs a limit on depth", "-p max_depth=0", use_hist)
     if params.get("multi_strategy") == "multi_output_tree" and (
-        params["tree_method"] != "hist"
-        or params.get("booster") == "dart"
-        or params.keys() & {"monotone_constraints", "quantile_alpha"}
+        params["tree_method"] != "hist" or "quantile_alpha" in params
     ):
-        cause = "multi_output_tree needs hist, and no dart, monotone constraints or quantiles"
+        cause = "multi_output_tree needs hist, and no quantiles"
         yield Problem(cause, "-p multi_strategy=multi_output_tree", "Leave it out.")
     if params.get("booster") == "dart" and "early_stopping_rounds" in params:
         cause = "dart reweights its earlier trees, so a model cannot be cut back to its best round"
@@ -227,46 +228,74 @@ def fit_params(training: TrainParams, manifest: Manifest) -> TrainParams:
     return fitted
 
 
-def tree_sums(fitted: TrainParams, manifest: Manifest) -> TreeSums | None:
-    """The gradient sums that trees will see, or None if the scale or the loss is unknown."""
-    if manifest.label.scale is None:  # an older Dataset
+def tree_sums(
+    fitted: TrainParams, manifest: Manifest, label: Label | None = None
+) -> TreeSums | None:
+    """The gradient sums that trees will see, or None if the scale or the loss is unknown.
+
+    `label` is one of several targets, in place of the one that varies most.
+    """
+    if (scale := (label or manifest.label).scale) is None:  # an older Dataset
         return None
     is_known = objective_for(fitted.params, fitted.functions).has_known_hessian
-    if not is_known and manifest.label.scale.rows:  # no loss can learn from weights of 0
+    if not is_known and scale.rows:  # no loss can learn from weights of 0
         return None
     share = fitted.copies / fitted.strategy.models
     has_start = bool(fitted.parent) or manifest.encoding.offset is not None
-    return TreeSums(manifest.label.scale, fitted.params, share, starts_at_intercept=not has_start)
+    return TreeSums(scale, fitted.params, share, starts_at_intercept=not has_start)
 
 
 def check_scale(fitted: TrainParams, manifest: Manifest) -> None:
     """Refuse weights or labels whose scale leaves trees unable to split."""
-    if sums := tree_sums(fitted, manifest):
-        refuse([Problem(*fault) for fault in sums.faults()])
+
+    def faults(label: Label) -> list[Problem]:
+        sums = tree_sums(fitted, manifest, label)
+        return [Problem(*fault) for fault in sums.faults()] if sums else []
+
+    refuse(_of_each_label(manifest, faults))
+
+
+def _of_each_label(
+    manifest: Manifest, check: Callable[[Label], Iterable[Problem]]
+) -> list[Problem]:
+    """A problem names its label, unless all the labels have it."""
+    found = [list(check(label)) for label in manifest.labels]
+    named = (
+        each if all(each in its for its in found) else replace(each, cause=f"{name}: {each.cause}")
+        for name, problems in zip(manifest.encoding.labels, found, strict=True)
+        for each in problems
+    )
+    return list(dict.fromkeys(named))
+
+
+def _label_problems(label: Label, params: dict[str, Any], has_parent: bool) -> Iterator[Problem]:
+    yield from misfits(params, label.coded_range)
+    yield from rounding_problems(label)
+    if not has_parent:  # a parent has settled which class is positive
+        yield from positive_class_problems(params, label)
+    if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
+        cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
+        yield Problem(cause, "-p eval_metric", "Use another metric, or more validation.")
 
 
 def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainParams:
     """`fit_params` without `check_scale`, which only some of a search's trials need to pass."""
     asked = {"objective": DEFAULT_OBJECTIVES[manifest.task], **training.params}
+    if manifest.targets:
+        asked.setdefault("num_target", len(manifest.targets))
     params = dict(asked)
     metrics = params.get("eval_metric", [objective_of(params).loss])
     names = [reported_name(metric, params) for metric in metrics]
     # A repeated metric keeps its last place, since early stopping watches the last.
     params["eval_metric"] = [name for n, name in enumerate(names) if name not in names[n + 1 :]]
     label = manifest.label
-    coded = label.classes and LabelRange(0, len(label.classes) - 1, has_zero=True, integers=True)
-    found = coded or LabelRange(label.low, label.high, label.has_zero, label.integers)
-    if manifest.task == "ranking" and not GRADES.holds(found):
+    if manifest.task == "ranking" and not GRADES.holds(label.coded_range):
         params.setdefault("ndcg_exp_gain", False)  # XGBoost has 2^grade only for grades to 31
-    problems = [*unused_problems(asked), *misfits(params, found)]
-    problems += rounding_problems(label)
+    xgboost, has_parent = training.xgboost or machine.xgboost_version(), bool(training.parent)
+    problems = [*unused_problems(asked), *target_problems(params, manifest.encoding, xgboost)]
+    problems += _of_each_label(manifest, lambda each: _label_problems(each, params, has_parent))
     problems += training.decision.model_problems(params)
     problems += function_problems(training.functions, params)
-    if not training.parent:  # a parent has settled which class is positive
-        problems += positive_class_problems(params, label)
-    if label.unvalidated_classes and APPROXIMATE_METRICS.intersection(params["eval_metric"]):
-        cause = f"auc is undefined, as no validation row is of class {label.unvalidated_classes[0]}"
-        problems.append(Problem(cause, "-p eval_metric", "Use another metric, or more validation."))
 
     classes = len(label.classes or []) if manifest.task == "multiclass" else None
     if (given := params.get("num_class", classes)) != classes:
@@ -283,11 +312,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
         problems.append(
             Problem(cause, "-p tree_method=exact", "Use hist, or --drop those columns.")
         )
-    has_vector_leaves = classes and params.get("multi_strategy") == "multi_output_tree"
-    if has_vector_leaves and any(manifest.encoding.category_counts):
-        cause = "multi_output_tree cannot split on categories in some supported XGBoost versions"
-        remedy = "Leave it out, or encode those columns with --type COL=target."
-        problems.append(Problem(cause, "-p multi_strategy=multi_output_tree", remedy))
+    problems += vector_leaf_problems(params, xgboost, manifest.encoding)
     problems += training.strategy.data_problems(params, manifest)
     if manifest.encoding.offset is not None:
         problems += _offset_problems(params)

@@ -8,6 +8,7 @@ from ...common.errors import Problem, Refused, refuse
 from ...common.text import count, listed
 from ...config.hyperparameters import read_params
 from ...config.portfolio import default_search
+from ...config.relevance import before_data
 from ...config.space import (
     Space,
     check_effect,
@@ -180,7 +181,7 @@ def with_search_defaults(spec: Spec, for_our_worker: Mapping[str, Any]) -> Spec:
     spec = spec.model_copy(update=changes)
     resolve_params(spec)
     space = read_space(searched)
-    check_effect(space, params)
+    check_effect(space, before_data(params))
     _check_space(space, lambda change: _resolve_with(spec, params | change))
     return spec
 

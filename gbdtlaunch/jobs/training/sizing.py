@@ -44,6 +44,7 @@ def workload_of(
         widest_bins=max(bins),
         missing_share=missing / (rows * len(bins)),
         outputs=outputs,
+        targets=len(manifest.labels),
         trees=outputs * params.get("num_parallel_tree", 1),
         depth=min(max(each.get("max_depth", 6) or _DEEPEST for each in members), _DEEPEST),
         max_leaves=params.get("max_leaves", 0),

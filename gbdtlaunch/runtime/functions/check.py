@@ -33,10 +33,10 @@ def early_margins(objective: Objective, params: Params, labels: NDArray[Any]) ->
     if objective.task != "regression" or objective.link not in (IDENTITY, LOG):
         margins = noise
     elif objective.link is LOG:
-        margins = noise + np.log(np.abs(labels).mean() or 1)
+        margins = noise + np.log(np.where(labels.any(axis=0), np.abs(labels).mean(axis=0), 1))
     else:  # within the labels' range, outside which a loss may be undefined
-        mean = labels.mean()
-        margins = mean + noise * min(mean - labels.min(), labels.max() - mean)
+        mean = labels.mean(axis=0)
+        margins = mean + noise * np.minimum(mean - labels.min(axis=0), labels.max(axis=0) - mean)
     return np.asarray(margins if outputs > 1 else margins[:, 0], np.float32)
 
 
@@ -50,7 +50,7 @@ def check_loss(
         cause = f"the hessians of {name} must add up to more than 0, or no tree can split"
         raise FunctionFailed(f"{cause}; where the true one is 0 or less, return a constant")
     further, _ = loss.gradients(margins + (margins.std() or 1), labels, _NO_WEIGHTS)
-    if margins.ndim == 1 and (further < gradient).all():
+    if margins.shape == labels.shape and (further < gradient).all():
         raise FunctionFailed(
             f"the gradient of {name} has the wrong sign: it falls as the margin rises, on every "
             "row, where that of squared error is margin - label"

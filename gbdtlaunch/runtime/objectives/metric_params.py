@@ -19,6 +19,7 @@ _NAMES = (
     "lambdarank_num_pair_per_sample",
     "lambdarank_pair_method",
     "ndcg_exp_gain",
+    "num_target",
     "quantile_alpha",
     "tweedie_variance_power",
 )

@@ -47,9 +47,18 @@ class Link:
 
     base_scores: Domain
     at_margin_zero: float
+    margin: Callable[[float], float]
 
 
-IDENTITY, LOGIT, LOG = Link(ANY, 0.0), Link(INSIDE_UNIT, 0.5), Link(POSITIVE, 1.0)
+def _logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+IDENTITY, LOGIT, LOG = (
+    Link(ANY, 0.0, float),
+    Link(INSIDE_UNIT, 0.5, _logit),
+    Link(POSITIVE, 1.0, math.log),
+)
 
 
 class TrainingLabels(Protocol):
@@ -96,6 +105,8 @@ class Objective:
     parameters: Params = field(default_factory=dict)
     # False where XGBoost predicts a margin or a class, so that probabilities are ours to compute.
     applies_inverse_link: bool = True
+    # The first version of XGBoost in which it fits several labels; None if it takes only one.
+    several_targets_since: tuple[int, int] | None = None
 
     task: ClassVar[Task] = "regression"
     # False for a rank, a hazard ratio or hinge's 0 and 1, which have no residual or calibration.
@@ -318,7 +329,7 @@ class Logistic(Objective):
         share = labels.means[0]
         positive = share * float(self.parameter("scale_pos_weight", params))
         probability = min(max(positive / (positive + 1 - share), _EPSILON), 1 - _EPSILON)
-        return probability if self.link is LOGIT else math.log(probability / (1 - probability))
+        return probability if self.link is LOGIT else _logit(probability)
 
     def usual_hessian(self, params: Params) -> float:
         return 0.2
@@ -403,6 +414,7 @@ _ALL = (
         _BINARY_SCORES,
         link=LOGIT,
         parameters=_CLASS_WEIGHT,
+        several_targets_since=(3, 0),
     ),
     # The next two give XGBoost no probabilities, which its logloss needs.
     BinaryLogistic(
@@ -416,9 +428,14 @@ _ALL = (
     Hinge("binary:hinge", "error", ("error", *_AREAS), _CLASS_SCORES),
     Softmax("multi:softprob", "mlogloss", **_MULTICLASS),
     Softmax("multi:softmax", "mlogloss", applies_inverse_link=False, **_MULTICLASS),
-    SquaredError("reg:squarederror", "rmse"),
-    AbsoluteError("reg:absoluteerror", "mae"),
-    PseudoHuberError("reg:pseudohubererror", "mphe", parameters={"huber_slope": 1.0}),
+    SquaredError("reg:squarederror", "rmse", several_targets_since=(3, 0)),
+    AbsoluteError("reg:absoluteerror", "mae", several_targets_since=(3, 0)),
+    PseudoHuberError(
+        "reg:pseudohubererror",
+        "mphe",
+        parameters={"huber_slope": 1.0},
+        several_targets_since=(3, 0),
+    ),
     QuantileError(
         "reg:quantileerror",
         "quantile",
@@ -432,7 +449,9 @@ _ALL = (
         (*_VALUE_SCORES, "expectile"),
         parameters={"expectile_alpha": None},
     ),
-    SquaredLogError("reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE),
+    SquaredLogError(
+        "reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE, several_targets_since=(3, 0)
+    ),
     Logistic(
         "reg:logistic",
         "rmse",
@@ -440,6 +459,7 @@ _ALL = (
         labels=UNIT,
         link=LOGIT,
         parameters=_CLASS_WEIGHT,
+        several_targets_since=(3, 0),
     ),
     Gamma(
         "reg:gamma",
@@ -448,6 +468,7 @@ _ALL = (
         (*_VALUE_SCORES, "gamma_deviance"),
         labels=POSITIVE,
         link=LOG,
+        several_targets_since=(3, 0),
     ),
     Tweedie(
         "reg:tweedie",
@@ -457,6 +478,7 @@ _ALL = (
         labels=NOT_NEGATIVE,
         link=LOG,
         parameters={"tweedie_variance_power": 1.5},
+        several_targets_since=(3, 2),
     ),
     Poisson(
         "count:poisson",
@@ -465,6 +487,7 @@ _ALL = (
         (*_VALUE_SCORES, "poisson_deviance"),
         labels=NOT_NEGATIVE,
         link=LOG,
+        several_targets_since=(3, 2),
     ),
     LambdaRank("rank:ndcg", "ndcg", labels=NOT_NEGATIVE, **_RANKING),
     LambdaRank("rank:pairwise", "ndcg", labels=NOT_NEGATIVE, **_RANKING),

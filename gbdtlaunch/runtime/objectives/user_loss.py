@@ -56,7 +56,7 @@ class UserLoss(Objective):
                 raise FunctionFailed(f"{name} returned a {part} {shapes}")
             if not np.isfinite(values).all():
                 cell = tuple(np.argwhere(~np.isfinite(values))[0])
-                where = f"margin {margins[cell]:g} and label {labels[cell[0]]:g}"
+                where = f"margin {margins[cell]:g} and label {labels[cell[: labels.ndim]]:g}"
                 raise NotFinite(f"{name} returned a {part} of {values[cell]} for {where}")
         if not len(weights):
             return gradient, hessian

@@ -78,7 +78,7 @@ def profile_of(
 def profiled_outputs(values: NDArray[np.float32], has_classes: bool) -> NDArray[np.float32]:
     """The outputs to profile, from the margins of classes or from any other model's predictions."""
     if not has_classes:
-        return np.nan_to_num(np.sort(values, axis=1)[:, :_MOST_OUTPUTS])
+        return np.nan_to_num(values[:, :_MOST_OUTPUTS])
     probabilities = class_probabilities(values, True)
     return probabilities[:, 1:] if values.shape[1] == 1 else probabilities[:, :_MOST_OUTPUTS]
 
@@ -137,6 +137,8 @@ def _predictions(
             validate_features=False,
         )
         values = np.asarray(values, np.float32).reshape(features.shape[0], -1)
+        if sample.targets == 1 and not sample.has_classes:
+            values = np.sort(values, axis=1)  # as `predict` sorts quantiles
         parts.append(profiled_outputs(values, sample.has_classes))
     return np.concatenate(parts)
 

@@ -43,6 +43,7 @@ class Sample:
     times: NDArray[np.float64] | None  # of the rows, if the table has a time
     times_are_days: bool
     parent_profile: str | None = None  # of the model that a run continues
+    targets: int = 1
     validation_rows: int = 0  # of the Dataset
 
     def of_all_rows(self) -> "tuple[Sample, int]":

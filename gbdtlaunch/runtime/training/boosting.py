@@ -15,7 +15,7 @@ from ..objectives.defaults import TREE_DEFAULTS
 from ..objectives.objective import objective_of
 from ..objectives.user_loss import UserLoss, objective_for
 from ..util import ubjson
-from .evaluation import without_features
+from .evaluation import labels_of, without_features
 from .leaf_quantiles import integer_weights, leaf_quantiles
 
 Matrices = Mapping[str, xgboost.DMatrix]  # by channel
@@ -136,8 +136,8 @@ class UserLossBoosting(PlainBoosting):
         train = self.scored["train"]
         margins = self.scorer.predict(train, output_margin=True, training=True, strict_shape=True)
         gradient, hessian = self._loss.gradients(
-            margins if self._loss.task == "multiclass" else margins.ravel(),
-            train.get_label(),
+            margins if margins.shape[1] > 1 else margins.ravel(),
+            labels_of(train),
             train.get_weight(),
         )
         self.scorer.boost(train, iteration, grad=gradient, hess=hessian)
@@ -155,12 +155,12 @@ class QuantileBoosting:
     ) -> None:
         self._matrices, train = matrices, matrices["train"]
         self._alphas = objective_of(params).quantiles(params)  # none for the absolute error
-        self._outputs = len(self._alphas) or 1
+        self._outputs = objective_of(params).output_count(params)
         self._trees_per_output = params.get("num_parallel_tree", 1)
         eta = np.float32(params.get("eta", TREE_DEFAULTS["eta"]))
         self._rate = eta / np.float32(self._trees_per_output)
         self._resources = {"nthread": params["nthread"], "device": params.get("device", "cpu")}
-        self._labels = train.get_label()[:, None]
+        self._labels = train.get_label().reshape(-1, params.get("num_target", 1))
         self._integer_weights = integer_weights(train.get_weight()) if weighted else None
 
         self._forest = Forest(model.reset(), self._outputs, self._trees_per_output)
@@ -220,7 +220,8 @@ class QuantileBoosting:
             channel: np.rint(self._predict(numbering, matrix) / _LEAF_NUMBER_SCALE).astype(np.int32)
             for channel, matrix in self._matrices.items()
         }
-        for output, (tree, alpha) in enumerate(zip(trees, self._alphas or [0.5], strict=True)):
+        alphas = self._alphas or [0.5] * self._outputs
+        for output, (tree, alpha) in enumerate(zip(trees, alphas, strict=True)):
             nodes, values = _leaf_nodes(tree), tree["split_conditions"].copy()
             own = leaves["train"][sampled, output], len(nodes), residuals[sampled, output]
             quantiles = leaf_quantiles(*own, weights, alpha)

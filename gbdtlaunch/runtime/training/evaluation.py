@@ -5,7 +5,8 @@ XGBoost computes most of them. We compute those where it would differ from `pred
 - the ranking metrics (see `ranking_metrics`);
 - the loss of several quantiles or expectiles, whose predictions must be sorted first;
 - Cox's likelihood, where XGBoost ignores the weights;
-- `auc` and `aucpr` on several workers, where XGBoost averages the workers' own values.
+- `auc` and `aucpr` on several workers, where XGBoost averages the workers' own values, and
+  for several targets, where they are the mean over those.
 """
 
 import math
@@ -38,24 +39,31 @@ def for_booster(params: Params) -> dict[str, Any]:
     return taken | {"eval_metric": left, "disable_default_eval_metric": True}
 
 
+def labels_of(matrix: xgboost.DMatrix) -> Floats:
+    """A label for each row, or a column for each target, which XGBoost 3.0 would flatten."""
+    labels = matrix.get_label()
+    return labels.reshape(matrix.num_row(), -1) if labels.size > matrix.num_row() else labels
+
+
 def without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
     """Copy the labels and weights. A booster with no trees then scores the copy's base margin."""
     nothing = np.full((matrix.num_row(), 1), np.nan, np.float32)
     weights = matrix.get_weight()
     return xgboost.DMatrix(
-        nothing, matrix.get_label(), weight=weights if len(weights) else None, nthread=1
+        nothing, labels_of(matrix), weight=weights if len(weights) else None, nthread=1
     )
 
 
 def _own_metrics(params: Params) -> list[str]:
     has_several_levels = len(objective_of(params).levels(params)) > 1
+    has_parts = xgboost.collective.get_world_size() > 1 or params.get("num_target", 1) > 1
     return [
         name
         for name in params["eval_metric"]
         if RankingMetric.named(name)
         or name == "cox-nloglik"
         or (name in LEVEL_LOSSES and has_several_levels)
-        or (name in AREA_METRICS and xgboost.collective.get_world_size() > 1)
+        or (name in AREA_METRICS and has_parts)
     ]
 
 
@@ -103,8 +111,13 @@ class Evaluator:
             losses = LEVEL_LOSSES[self._objective.loss](labels, ordered, levels)
             return {self._objective.loss: _mean_over_workers([_weighted_sum(losses, weights)])}
         by_margin = not self._objective.applies_inverse_link
-        outputs = self._predict(booster, self._params.get("num_class", 1), by_margin)
-        probabilities = class_probabilities(outputs, by_margin)
+        outputs = self._predict(booster, self._objective.output_count(self._params), by_margin)
+        targets = self._params.get("num_target", 1)
+        by_target = zip(labels.reshape(-1, targets).T, np.hsplit(outputs, targets), strict=True)
+        areas = [self._areas(y, class_probabilities(p, by_margin), weights) for y, p in by_target]
+        return {name: math.fsum(each[name] for each in areas) / targets for name in AREA_METRICS}
+
+    def _areas(self, labels: Floats, probabilities: Floats, weights: Floats) -> dict[str, float]:
         histograms = ClassHistograms(probabilities.shape[1], self._most_distinct)
         histograms.add(labels, probabilities, weights)
         histograms.merge_over_workers()

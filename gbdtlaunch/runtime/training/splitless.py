@@ -31,6 +31,7 @@ def require_splits(model: bytes | bytearray, rounds: int, labels: LabelSummary, 
         has_split = any(int(tree["tree_param"]["num_nodes"]) > 1 for tree in trees)
     if has_split:
         return
+    labels = labels.by_target()[0]  # whose tree comes first
     has_parent, objective = bool(job.parent_categories), objective_for(job.params, job.functions)
     if not objective.has_known_hessian:
         if not has_parent and labels.scale().standard_deviation:

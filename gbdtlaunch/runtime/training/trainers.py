@@ -22,6 +22,7 @@ from .loading.matrices import LoadedData
 from .parent import ParentModel
 from .sampled_boosting import sampled_boosting_for
 from .seeds import seed_from_round
+from .target_intercepts import added_to_first_trees, start_from, starting_margins
 from .user_metric import user_scores
 
 # Workers exchange their probabilities every round to compute train-auc, so at most this many
@@ -130,6 +131,9 @@ class Trainer(BaseTrainer):
         super().__init__(job, resumed, loaded.parent)
         self.rows, self.labels = loaded.rows, loaded.labels
         self.weighted_bins = loaded.weighted_bins
+        self._starts = starting_margins(loaded.labels, job)
+        if self._starts is not None:
+            start_from(self._starts, loaded.matrices.values())
         if job.members:
             self._boosting: Boosting = _average_boosting(job, loaded, resumed, self.rounds)
         else:
@@ -144,7 +148,8 @@ class Trainer(BaseTrainer):
 
     @property
     def booster(self) -> xgboost.Booster:
-        return self._boosting.model()
+        model = self._boosting.model()
+        return model if self._starts is None else added_to_first_trees(self._starts, model)
 
     def _boost(self) -> dict[str, float]:
         self._boosting.update(self._iteration)

@@ -15,6 +15,7 @@ from ..job import Job
 from ..objectives.objective import Objective, objective_of
 from ..objectives.outputs import class_probabilities
 from .collective import Caller, merge_disjoint
+from .evaluation import labels_of
 
 
 def user_scores(
@@ -27,21 +28,23 @@ def user_scores(
     if not (job.functions and job.functions.metric and "validation" in matrices):
         return {}
     objective, matrix, value = objective_of(job.params), matrices["validation"], np.zeros(1)
-    predictions = _predictions(objective, booster, matrix)
+    predictions = _predictions(objective, booster, matrix, job.layout.targets)
     if collectively(xgboost.collective.get_rank) == 0:
-        labels, weights = matrix.get_label(), matrix.get_weight()
-        weights = weights if len(weights) else np.ones_like(labels)
+        labels, weights = labels_of(matrix), matrix.get_weight()
+        weights = weights if len(weights) else np.ones(len(labels), np.float32)
         value[0] = metric_value(job.functions.metric, objective, predictions, labels, weights)
     return {job.watched_metric: float(collectively(merge_disjoint, value)[0])}
 
 
 def _predictions(
-    objective: Objective, booster: xgboost.Booster, matrix: xgboost.DMatrix
+    objective: Objective, booster: xgboost.Booster, matrix: xgboost.DMatrix, targets: int
 ) -> NDArray[np.float32]:
     """What `predict` gives before any calibration. The booster has it in its cache."""
     by_margin = not objective.applies_inverse_link
     found = booster.predict(matrix, output_margin=by_margin, validate_features=False)
     outputs = np.asarray(found, np.float32).reshape(matrix.num_row(), -1)
+    if targets > 1:
+        return outputs
     if objective.task == "binary":
         return class_probabilities(outputs, by_margin)[:, 1]
     if objective.task == "multiclass":

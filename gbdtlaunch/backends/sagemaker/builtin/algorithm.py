@@ -42,6 +42,9 @@ _HOST_AVERAGED = ("auc", "aucpr")  # XGBoost itself averages these over hosts
 _TIES = "the built-in algorithm's ranking metrics break ties by the order of the rows"
 _USE_SCRIPT = "Add --mode script, which can."
 _LEAVE_OUT = "Leave it out, or add --mode script, which takes it."
+_ONE_LABEL = Problem(
+    "the built-in algorithm reads one label, in the first column", "--label", _USE_SCRIPT
+)
 
 
 class BuiltIn:
@@ -92,6 +95,8 @@ class BuiltIn:
         cause = "the built-in algorithm cannot train on the Dataset that the job would make"
         if data.group is not None:  # groups need a libsvm copy, which a job cannot make
             yield Problem(cause, "--group", _USE_SCRIPT)
+        if isinstance(data.label, tuple) and len(data.label) > 1:  # A,B may be one column's name
+            yield _ONE_LABEL
         if data.shard_format == "binary":
             yield Problem(cause, "--shard-format binary", _USE_SCRIPT)
 
@@ -100,6 +105,9 @@ class BuiltIn:
     ) -> Iterator[Problem]:
         """The refusals that need the Dataset, and the parameters as fitted to it."""
         yield from self.capabilities.role_problems(schema)
+        if schema.more_labels:
+            yield _ONE_LABEL
+            return
         if schema.weight is not None and objective_of(training.params).has_risk_sets:
             cause = "the built-in algorithm cannot apply weights to the risk sets of survival:cox"
             yield Problem(cause, "--weight", _USE_SCRIPT)

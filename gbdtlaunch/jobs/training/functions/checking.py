@@ -132,12 +132,15 @@ def _problem(option: str, cause: str, frames: str) -> Problem:
     return Problem(cause + traceback, flag(option), remedy)
 
 
-def _sampled_labels(dataset: Dataset) -> list[float]:
+def _sampled_labels(dataset: Dataset) -> list[Any]:
     """Labels of rows that count. Every class is among them, as a metric may require that."""
     from ....data.datasets.shards.sampling import sample_lines  # loads numpy and Arrow
 
     manifest = dataset.manifest
     lines = sample_lines(dataset.storage, manifest.train, _SAMPLE_ROWS)
     rows = dataset.shard_format.parse(b"".join(lines))
-    labels: list[float] = rows.label[rows.weight_or_ones > 0].tolist()
-    return [*labels, *range(len(manifest.label.classes or []))] or [manifest.label.high]
+    labels = rows.labels[rows.weight_or_ones > 0].tolist()
+    codes = range(len(manifest.labels[0].classes or []))
+    labels += [[code] * len(manifest.labels) for code in codes]
+    labels = labels or [[each.high for each in manifest.labels]]
+    return labels if manifest.targets else [label for [label] in labels]

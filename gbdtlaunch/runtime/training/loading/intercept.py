@@ -16,6 +16,9 @@ from .weighted_sample import Weights, weighted_quantiles
 
 _BISECTIONS = 48
 
+# XGBoost takes an intercept for each output, as text, from version 3.1.
+HOLDS_SEVERAL_INTERCEPTS = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 1)
+
 
 @dataclass(frozen=True)
 class LabelSummary:
@@ -42,6 +45,13 @@ class LabelSummary:
             # A summary without features cannot show that they are all constant.
             features_vary=bool(varies.any()) or not len(varies),
         )
+
+    def by_target(self) -> list["LabelSummary"]:
+        """A summary of each label alone, which is what the other methods describe."""
+        if self.sample.ndim == 1:
+            return [self]
+        pairs = zip(self.means, self.sample.T, strict=True)
+        return [replace(self, means=[mean], sample=sample) for mean, sample in pairs]
 
     def scale(self) -> LabelScale:
         labels, [median] = self.sample.astype(np.float64), self.quantiles([0.5])
@@ -84,9 +94,16 @@ def base_score(labels: LabelSummary, job: Job) -> float | str:
     if job.has_offset:
         # XGBoost uses a row's offset in place of the intercept, so this stands for an offset of 0.
         return objective.link.at_margin_zero
-    intercept = objective.intercept(labels, job.params)
-    if not isinstance(intercept, list):
-        return intercept
-    # XGBoost takes an intercept for each output, as text, from version 3.1.
-    major, minor = map(int, xgboost.__version__.split(".")[:2])
-    return str(intercept) if (major, minor) >= (3, 1) else float(np.mean(intercept))
+    found = intercepts(labels, job)
+    if len(found) > 1 and HOLDS_SEVERAL_INTERCEPTS:
+        return str(found)
+    # For several targets, see `target_intercepts`.
+    return objective.link.at_margin_zero if job.layout.targets > 1 else float(np.mean(found))
+
+
+def intercepts(labels: LabelSummary, job: Job) -> list[float]:
+    """One for each class, level or target."""
+    by_target = [
+        objective_of(job.params).intercept(each, job.params) for each in labels.by_target()
+    ]
+    return list(map(float, np.ravel(by_target)))
