@@ -58,7 +58,7 @@ def test_hyperparameters_are_made_explicit(task, given, expected):
         ("binary", {"booster": "dart", "early_stopping_rounds": 3}, "cannot be cut back"),
         (
             "multiclass",
-            {"multi_strategy": "multi_output_tree", "booster": "dart"},
+            {"multi_strategy": "multi_output_tree", "tree_method": "approx"},
             "multi_output_tree",
         ),
         (
@@ -194,7 +194,8 @@ def test_threads_are_the_cores_over_the_instances(monkeypatch):
     assert [plan(dataset, instances=n).request["threads"] for n in (1, 2, 4, 8)] == [6, 3, 1, 1]
 
 
-def test_trees_of_several_outputs_are_refused_with_categories():
+def test_trees_of_several_outputs_are_refused_with_categories(monkeypatch):
+    monkeypatch.setattr(machine, "xgboost_version", lambda: (3, 3))
     table = write("y,town\n" + "a,Oslo\nb,Rome\nc,Oslo\n" * 9)
     params = {"multi_strategy": "multi_output_tree"}
     assert "cannot split on categories" in refusal(plan, table, params=params).cause

@@ -15,6 +15,7 @@ from gbdtlaunch import Run, Search, Study, diff, replay, resume, shard, tune
 from gbdtlaunch.api.cleaning import plan_cleaning
 from gbdtlaunch.api.inventory import Overview
 from gbdtlaunch.api.launching import plan_replay, plan_run, plan_tuning
+from gbdtlaunch.common import machine
 from gbdtlaunch.jobs.estimates.memory import peak_memory
 from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.runtime.job import Job
@@ -183,7 +184,8 @@ def test_a_parameter_is_searched_only_where_it_has_an_effect(name, params):
     assert planned(dataset, space=space, params=params).request
 
 
-def test_a_choice_that_does_not_fit_the_table_is_refused():
+def test_a_choice_that_does_not_fit_the_table_is_refused(monkeypatch):
+    monkeypatch.setattr(machine, "xgboost_version", lambda: (3, 3))
     table = pl.DataFrame({"label": [0, 1, 2] * 40, "colour": ["red", "blue"] * 60})
     space = {"multi_strategy": "one_output_per_tree,multi_output_tree"}
     refused = refusal(planned, shard(table, validation=0.3), space=space)

@@ -121,6 +121,7 @@ def assemble_sample(
         times,
         times_are_days,
         validation_rows=sum(sampler.rows[VALIDATION:]),
+        targets=len(schema.labels),
     )
 
 
