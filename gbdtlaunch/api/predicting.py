@@ -87,7 +87,7 @@ def predict(
         planned = table_jobs.plan_predict(model, spec, target, expert, overwrite, asked, store)
         job = planned.launch(yes)
         _, about = open_booster(find_model(model, store), store=store)
-        result = table_jobs.predictions_of(job, len(as_columns(carry)), about.has_text_classes)
+        result = table_jobs.predictions_of(job, len(as_columns(carry)), about.text_answers)
         return result.check_drift() if fail_on_drift else result
     check_placement(spec.cluster)
     executor = partial(open_executor, spec.cluster)

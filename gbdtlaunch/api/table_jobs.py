@@ -189,7 +189,7 @@ def _account_of(job: TaskJob) -> Account:
     return Account(job.record.cluster.profile, job.record.cluster.region)
 
 
-def predictions_of(job: TaskJob, carried: int, has_text_classes: bool = False) -> Predictions:
+def predictions_of(job: TaskJob, carried: int, text_answers: Sequence[int] = ()) -> Predictions:
     result = job.result
     parts = open_storage(result["out"], _account_of(job))
     scores = result["scores"] or {}
@@ -199,6 +199,6 @@ def predictions_of(job: TaskJob, carried: int, has_text_classes: bool = False) -
         scores,
         result["notices"],
         carried=carried,
-        has_text_classes=has_text_classes,
+        text_answers=text_answers,
         drift=Drift.from_dict(result),
     )

@@ -6,7 +6,7 @@ It is read without pydantic, which AWS's serving image lacks.
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, is_dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -32,7 +32,7 @@ class Description:
     dataset: str
     task: Literal["binary", "multiclass", "regression", "ranking"]
     objective: str
-    outputs: list[str]  # the columns of a prediction that has no classes
+    outputs: list[str]  # the columns of a prediction that has no classes, or of several targets
     classes: list[int | float | str] | None
     features: list[str]  # stored empty for a sparse table, which may have millions
     encoding: Schema
@@ -58,6 +58,32 @@ class Description:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), ensure_ascii=False, separators=(",", ":"))
+
+    @cached_property
+    def targets(self) -> list["Description"]:
+        """For each label, the description of a model of that label alone."""
+        schema = self.encoding
+        if not schema.more_labels:
+            return [self]
+        classes = schema.target_classes or [None] * len(schema.labels)
+        return [
+            replace(self, encoding=schema.of_target(number), classes=its, outputs=["prediction"])
+            for number, its in enumerate(classes)
+        ]
+
+    @cached_property
+    def width(self) -> int:
+        """The columns of a row's scores: those of each target's classes or outputs, in turn."""
+        return sum(len(each.classes or each.outputs) for each in self.targets)
+
+    @property
+    def classes_by_label(self) -> dict[str, list[int | float | str] | None]:
+        return {each.encoding.label: each.classes for each in self.targets}
+
+    @property
+    def text_answers(self) -> list[int]:
+        """The positions of the predictions that are text. There is one for each target."""
+        return [number for number, each in enumerate(self.targets) if each.has_text_classes]
 
     @property
     def has_text_classes(self) -> bool:

@@ -35,6 +35,7 @@ def attributes(
     """The attributes to store in a model. A search's has no hyperparameters, as yet unknown."""
     params = training.params | training.given_constraints
     levels = objective_of(params).levels(params)
+    endings = [f"{level:g}" for level in levels] or manifest.encoding.labels
     parent = training.parent
     sketches = [*(parent.training_rows if parent else []), manifest.training_rows]
     described = Description(
@@ -42,7 +43,7 @@ def attributes(
         dataset=manifest.id,
         task=manifest.task,
         objective=params["objective"],
-        outputs=[f"prediction_{q:g}" for q in levels] if len(levels) > 1 else ["prediction"],
+        outputs=[f"prediction_{end}" for end in endings] if len(endings) > 1 else ["prediction"],
         classes=manifest.label.classes,
         features=[] if manifest.encoding.is_sparse else manifest.features,
         encoding=manifest.encoding,

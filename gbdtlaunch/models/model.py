@@ -79,7 +79,8 @@ class Model(text.ShownAsFacts):
         self._predictor, self.path = open_model(path, store=store), str(path)
         about = self._predictor.about
         self.task: str = about.task
-        self.classes = about.classes and list(about.classes)
+        self.classes = copy.deepcopy(about.encoding.target_classes or about.classes)
+        self.labels = about.encoding.labels
         self.threshold = self._predictor.decision.threshold
         self.columns = [column.name for column in about.encoding.required]
 
@@ -211,7 +212,7 @@ class Model(text.ShownAsFacts):
         facts = {
             "Model": f"{text.count(booster.num_boosted_rounds(), 'round')} of {about.objective}",
             "Run": about.run,
-            "Label": about.encoding.label,
+            "Label": ", ".join(about.encoding.labels),
             "Classes": text.listed([str(each) for each in about.classes or []]),
             "Columns": text.listed(self.columns),
             "Most gain": ", ".join(leading),

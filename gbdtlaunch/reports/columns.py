@@ -34,9 +34,9 @@ def column_facts(schema: Schema) -> dict[str, str]:
     return facts | {kind: some_of(names) for kind, names in by_kind.items() if names}
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def _described(column: Column) -> str:

@@ -27,6 +27,7 @@ class Evaluation:
     tables: dict[str, list[list[str]]] = field(default_factory=dict)  # by title, heading first
     notes: list[str] = field(default_factory=list)
     scores: dict[str, float] = field(default_factory=dict)  # as `predict` gives them
+    captions: dict[str, str] = field(default_factory=dict)  # of plots that `CAPTIONS` does not name
 
 
 def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:

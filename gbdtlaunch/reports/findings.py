@@ -16,8 +16,9 @@ from ..runs.run import Run, find_model
 from ..runtime.run_directory import BEFORE_REFIT
 from ..store import workspace
 from ..store.layout import CONFIG
-from .evaluation import Evaluation, evaluate
+from .evaluation import Evaluation
 from .plots import learning_curves
+from .targets import evaluate_targets
 from .validation import ScoredRows, score_validation
 
 
@@ -49,7 +50,7 @@ class Findings:
                     before = run.files.local_file(BEFORE_REFIT)
                     validated = open_model(before, store=run.files.store)
                 self.rows = score_validation(self.dataset, validated)
-                self.evaluation = evaluate(self.rows, validated)
+                self.evaluation = evaluate_targets(self.rows, validated)
         self.importance = self.predictor.importance() if self.predictor else []
         self.curves = learning_curves(self.status.history, self.status.best_round)
 

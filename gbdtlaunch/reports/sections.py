@@ -39,6 +39,7 @@ def page_of(found: Findings) -> Page:
 
 def _plots(page: Page, found: Findings) -> None:
     captions = CAPTIONS | dict.fromkeys(found.curves, CAPTIONS["curve"])
+    captions |= found.evaluation.captions
     page.plots(found.curves | found.evaluation.plots, captions)
     page.notes([" ".join([_plotted_rows(found), *found.evaluation.notes])])
 

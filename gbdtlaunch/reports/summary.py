@@ -7,6 +7,7 @@ from ..common import text
 from ..jobs.status import ENDED
 from ..runs.run import activity
 from ..runtime.job import is_maximised
+from .columns import some_of
 from .findings import Findings
 
 _TASKS = {
@@ -29,7 +30,7 @@ def headline(found: Findings) -> str:
         score += " before calibration"
     if status.refit:
         score += " before the refit"
-    return f"{found.schema.label}: {score}" if found.schema else score.capitalize()
+    return f"{some_of(found.schema.labels, 4)}: {score}" if found.schema else score.capitalize()
 
 
 def summary(found: Findings) -> str:
@@ -72,6 +73,8 @@ def overfitting(metric: str, scores: Sequence[float | None], maximize: bool = Fa
 def _origin(found: Findings) -> str:
     status, record = found.status, found.record
     kind = _TASKS[found.predictor.about.task] if found.predictor else "A model"
+    if found.schema and found.schema.more_labels:
+        kind += f" for {len(found.schema.labels)} targets,"
     rounds = text.count(status.best_round or status.rounds, "round")
     # With folds, the workload counts a row once for each fold that trains on it.
     rows = "all the rows" if record.fold_ids else text.count(record.workload.rows, "row")

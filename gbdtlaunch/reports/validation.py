@@ -12,6 +12,7 @@ from ..common.errors import Refused
 from ..data.datasets.dataset import Dataset
 from ..data.datasets.manifest import Shard
 from ..data.datasets.shards.sampling import rows_between
+from ..data.preprocess.schema import Schema
 from ..models.predicting.predictor import Predictor
 from ..runtime.util.parallel import ordered_map
 from .curves import Floats
@@ -21,12 +22,11 @@ _MOST_BYTES = 2**26
 _MOST_SCORES = 2**24
 _WINDOWS = 64
 _PARSED_BYTES = 2**20
-_KNOWN = np.dtype([("label", float), ("weight", float), ("group", float), ("margin", float)])
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    labels: NDArray[np.float64]  # class numbers, or values
+    labels: NDArray[np.float64]  # class numbers, or values; with several targets, a column each
     scores: Floats  # a column for each class or output
     weights: Floats  # 1 where the table has none
     groups: Floats  # 0 where the table has none
@@ -54,7 +54,7 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
     def read(window: _Window) -> tuple[_Window, list[bytes]]:
         return window, rows_between(dataset.storage, window.shard, window.start, window.length)
 
-    scored = [(np.empty(0, _KNOWN), np.empty((0, predictor.width), np.float32))]
+    scored = [(np.empty(0, _known(schema)), np.empty((0, predictor.width), np.float32))]
     for window, lines in ordered_map(read, _windows(shards, share), dataset.storage.threads):
         if share == 1 and zlib.crc32(b"".join(lines)) != window.shard.crc32:
             raise _unusable(dataset, window.shard)
@@ -71,6 +71,11 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
     known, scores = map(np.concatenate, zip(*scored, strict=True))
     margins = known["margin"] if predictor.decision.calibration else None
     return ScoredRows(known["label"], scores, known["weight"], known["group"], share < 1, margins)
+
+
+def _known(schema: Schema) -> np.dtype[np.void]:
+    label = "label", float, schema.layout.label_shape
+    return np.dtype([label, ("weight", float), ("group", float), ("margin", float)])
 
 
 def _windows(shards: list[Shard], share: float) -> Iterator[_Window]:
@@ -91,7 +96,7 @@ def _scored(
     format, step = dataset.shard_format, _PARSED_BYTES * shard.rows // shard.bytes + 1
     for start in range(0, len(lines), step):
         rows = format.parse(b"".join(lines[start : start + step]))
-        known = np.zeros(len(rows), _KNOWN)
+        known = np.zeros(len(rows), _known(dataset.manifest.encoding))
         known["label"], known["weight"] = rows.label, rows.weight_or_ones
         known["group"] = 0 if rows.group is None else rows.group
         offsets = None if rows.offset is None else rows.offset.copy()

@@ -11,7 +11,7 @@ from scipy import sparse
 from ...common.errors import Refused
 from ...config.arrays import Arrays, is_data_frame
 from ...config.options import check_names
-from ...data.readers.names import default_names
+from ...data.readers.names import default_label_names, default_names
 from . import parameters
 from .notices import shown_once
 from .training import train_model
@@ -47,6 +47,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -68,7 +71,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if y is None:
             cause = "fit requires y to be passed, but the target y is None"
             raise InvalidInput(cause, "y", "Pass the labels.")
-        y = column_or_1d(np.asarray(y), warn=True)
+        y = _labels(y)
         if pd.isna(y).any():
             raise InvalidInput("it has missing labels (NaN)", "y", "Leave those rows out.")
         assert_all_finite(y, input_name="y")
@@ -76,7 +79,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is None:
             return X, y, None
         weights = np.asarray(sample_weight, np.float64)
-        if weights.shape != y.shape or not weights.any():
+        if weights.shape != (len(y),) or not weights.any():
             cause = "each row needs one weight, and they cannot all be zero"
             raise InvalidInput(cause, "sample_weight", f"Pass {len(y):,} weights, or None.")
         return X, y, weights
@@ -95,15 +98,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _train(self, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Self:
         self._is_sparse = sparse.issparse(X)
         self._columns = list(getattr(self, "feature_names_in_", default_names(X.shape[1])))
-        beside = pd.DataFrame()
-        for role, cells in {"label": y, "weight": weights}.items():
-            if cells is not None:
-                options[role] = role
-                while options[role] in self._columns:
-                    options[role] += "_"
-                beside[options[role]] = cells
+        labels = options["label"] = list(map(self._unused, default_label_names(y[0].size)))
+        beside = pd.DataFrame(y, columns=labels)
+        if weights is not None:
+            options["weight"] = self._unused("weight")
+            beside[options["weight"]] = weights
         if isinstance(held_out := options.get("validation"), tuple):
-            its = pd.DataFrame({options["label"]: self._encode(column_or_1d(held_out[1]))})
+            if (held_labels := _labels(held_out[1])).shape[1:] != y.shape[1:]:
+                cause = f"its y has the shape {held_labels.shape}, and fit's has {y.shape}"
+                raise InvalidInput(cause, "validation", "Give both the same labels.")
+            its = pd.DataFrame(self._encode(held_labels), columns=labels)
             if weights is not None:
                 its[options["weight"]] = 1.0
             options["validation"] = self._table(self._check_features(held_out[0], False), its)
@@ -111,6 +115,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise InvalidInput("it must be a fraction or (X, y)", "validation", "Try 0.2.")
         self.model_, self.notices_ = train_model(self._table(X, beside), options)
         return self
+
+    def _unused(self, name: str) -> str:
+        return self._unused(f"{name}_") if name in self._columns else name
 
     def _encode(self, y: NDArray[Any]) -> NDArray[Any]:
         """The labels as `train` gets them."""
@@ -140,6 +147,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return parameters.options_of({name: getattr(self, name) for name in self._parameters})
 
 
+def _labels(y: Any) -> NDArray[Any]:
+    """A label for each row, or a column for each of several targets."""
+    labels = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    return labels if labels.ndim == 2 and labels.shape[1] > 1 else column_or_1d(labels)
+
+
 def _signature(names: list[str]) -> Signature:
     """scikit-learn finds an estimator's parameters in the signature of its `__init__`."""
     keywords = [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in names]
@@ -149,10 +162,11 @@ def _signature(names: list[str]) -> Signature:
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """A scikit-learn classifier. It takes the options of `train`, and XGBoost's hyperparameters.
 
-    The positive one of two classes is `classes_[1]`, unless `positive` names the other.
+    The positive one of two classes is `classes_[1]`, unless `positive` names the other. A `y`
+    of several columns must have two classes in each.
 
     Attributes:
-        classes_: The labels, sorted.
+        classes_: The labels, sorted; for several targets, a list of each one's.
         model_: The Model. Its classes are positions in `classes_`.
         notices_: What `train` noted about this fit.
 
@@ -170,6 +184,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a frame."""
         X, y, weights = self._check_fit(X, y, sample_weight)
+        if y.ndim == 2:
+            return self._fit_several(X, y, weights)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(np.unique(codes if weights is None else codes[weights != 0])) < 2:
@@ -182,27 +198,52 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             options["positive"] = int(self._encode(np.array([options["positive"]]))[0])
         return self._train(X, codes, weights, options)
 
+    def _fit_several(self, X: Any, y: NDArray[Any], weights: Any) -> Self:
+        self.classes_ = [np.unique(column) for column in y.T]
+        for number, classes in enumerate(self.classes_):
+            if len(classes) != 2:
+                cause = f"each column must have two classes, and column {number} has {len(classes)}"
+                raise InvalidInput(cause, "y", "Use scikit-learn's MultiOutputClassifier.")
+        options = self._options() | {"task": "binary"}
+        if "positive" in options:
+            named = np.resize(np.array(options["positive"], object), (1, y.shape[1]))
+            options["positive"] = self._encode(named)[0].tolist()
+        return self._train(X, self._encode(y), weights, options)
+
     def _encode(self, y: NDArray[Any]) -> NDArray[Any]:
-        code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
-        try:
-            return np.array([code_of[label] for label in y.tolist()])
-        except KeyError as error:
-            remedy = "Give `validation` and `positive` only classes that y has."
-            raise InvalidInput(f"there is no class {error}", "y", remedy) from None
+        if y.ndim == 2:
+            return np.column_stack(list(map(_codes, y.T, self.classes_)))
+        return _codes(y, self.classes_)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest class, or with `threshold` the class that it decides."""
-        codes = self._predictions(X)["prediction"].to_numpy()
+        found = self._predictions(X)
+        if isinstance(self.classes_, list):
+            pairs = zip(self.classes_, found.get_columns(), strict=False)
+            return np.column_stack([classes[codes.to_numpy()] for classes, codes in pairs])
+        codes = found["prediction"].to_numpy()
         labels: NDArray[Any] = self.classes_[codes]
         return labels
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """A column of probabilities for each of `classes_`."""
+        """A column of probabilities for each of `classes_`, or for each target's second class."""
         found = self._predictions(X)
+        if isinstance(self.classes_, list):
+            positive = found[:, len(self.classes_) :].to_numpy()
+            return np.where([each[1] == 1 for each in self.model_.classes], positive, 1 - positive)
         probabilities = np.zeros((len(found), len(self.classes_)), np.float32)
         for code in self.model_.classes or ():  # it lacks a class whose rows all had weight 0
             probabilities[:, int(code)] = found[f"probability_{code}"].to_numpy()
         return probabilities
+
+
+def _codes(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        return np.array([code_of[label] for label in labels.tolist()])
+    except KeyError as error:
+        remedy = "Give `validation` and `positive` only classes that y has."
+        raise InvalidInput(f"there is no class {error}", "y", remedy) from None
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
@@ -230,7 +271,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         options["task"] = "ranking" if "group" in options else "regression"
         return self._train(X, self._encode(y), weights, options)
 
-    def predict(self, X: Any) -> NDArray[np.float32]:
-        """A value for each row, or with several quantiles a column for each."""
+    def predict(self, X: Any) -> NDArray[np.floating[Any]]:
+        """A value for each row, or with several targets or quantiles a column for each."""
         values: NDArray[np.float32] = self._predictions(X).to_numpy(writable=True)
+        if len(self.model_.labels) > 1:
+            return values.astype(np.float64)  # which scikit-learn requires of several targets
         return values[:, 0] if values.shape[1] == 1 else values

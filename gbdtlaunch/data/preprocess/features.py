@@ -1,7 +1,7 @@
 """Encode a new table as the matrices that a model expects, using its training schema."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, Self
@@ -31,26 +31,29 @@ from .fitting import notices
 from .fitting.inference import settle_formats
 from .fitting.scan import ScanRequest, scan_table
 from .ids import MISSING_KEY, IdTables, Keys
-from .labels import Labels, read_labels
+from .labels import Labels, class_numbers, read_labels
 from .rejects import Rejects
-from .schema import Column, Format, Kind, Schema
+from .schema import Column, Format, Schema
 
 
 @dataclass(frozen=True)
 class GroundTruth:
     """What the predictions of one batch are scored against."""
 
-    labels: Labels
+    labels: Mapping[str, Labels]  # by column. Of several, the table may have only some
     weights: NDArray[np.float64] | None
     groups: NDArray[np.object_] | None
 
     @staticmethod
     def columns(schema: Schema, label_is_text: bool, present: Container[str]) -> list[Column]:
-        """The label, weight and group that a table has. The list is empty without a label."""
-        if schema.label not in present:
+        """The labels, weight and group that a table has. The list is empty without a label."""
+        if not any(name in present for name in schema.labels):
             return []
-        kind: Kind = "text" if label_is_text else "number"
-        found = [Column(schema.label, kind, decimal=schema.decimals.get(schema.label))]
+        texts = [schema.label] if label_is_text else schema.text_targets
+        found = [
+            Column(name, "text" if name in texts else "number", decimal=schema.decimals.get(name))
+            for name in schema.labels
+        ]
         if schema.weight is not None:
             found.append(Column(schema.weight, decimal=schema.decimals.get(schema.weight)))
         found += [] if schema.group is None else [Column(schema.group, "text")]
@@ -58,12 +61,18 @@ class GroundTruth:
 
     @classmethod
     def read(
-        cls, batch: Batch, format: Format, markers: Markers, columns: Sequence[Column]
+        cls,
+        batch: Batch,
+        format: Format,
+        markers: Markers,
+        columns: Sequence[Column],
+        schema: Schema,
     ) -> Self:
         decoder = Decoder(batch, format, markers, 0)  # a fault only leaves its row unscored
-        labels, *others = (read_labels(decoder, c.name, c.kind == "text") for c in columns)
+        others = {c.name: read_labels(decoder, c.name, c.kind == "text") for c in columns}
+        labels = {name: others.pop(name) for name in schema.labels if name in others}
         weights = groups = None
-        for each in others:
+        for each in others.values():
             if isinstance(each.found, np.ndarray):
                 weights = each.found[each.places]
             else:
@@ -71,6 +80,19 @@ class GroundTruth:
                 names = [word and without_point_zero(word) for word in each.found]
                 groups = np.array(names, object)[each.places]
         return cls(labels, weights, groups)
+
+    def coded(self, classes: Mapping[str, Sequence[Any] | None]) -> NDArray[np.float64]:
+        """Class numbers or values, and NaN for a label that is missing or new.
+
+        `classes` are by label. If there are several, the result has a column for each.
+        """
+        rows = len(next(iter(self.labels.values())).places)
+        columns = [np.full(rows, np.nan)] * len(classes)
+        for number, (name, its) in enumerate(classes.items()):
+            if labels := self.labels.get(name):
+                codes = class_numbers(labels.found, its) if its else labels.found
+                columns[number] = np.asarray(codes, np.float64)[labels.places]
+        return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
 @dataclass(frozen=True)
@@ -108,7 +130,9 @@ class FeatureEncoder:
         format = self.formats[batch.file]
         decoder = Decoder(batch, format, self.markers, MAX_FAULTS + 1)
         matrix, offsets = self.encoder.matrix(decoder), self.encoder.offsets(decoder)
-        truth = GroundTruth.read(batch, format, self.markers, self.known) if self.known else None
+        truth = None
+        if self.known:
+            truth = GroundTruth.read(batch, format, self.markers, self.known, self.encoder.schema)
         carried = {each.name: each.read(batch) for each in self.carried}
         inputs = self.encoder.schema.inputs
         ids = {each.name: decoder.id_keys(each.name) for each in inputs if each.kind == "target"}
@@ -140,7 +164,7 @@ class FeatureReader:
         assembly = Assembly({"train": files}, spec, executor, header, code_page=schema.code_page)
         features = [each.name for each in schema.required]
         self.table = table = assembly.for_prediction(
-            features, schema.columns, schema.label, schema.header, list(map(str, carry))
+            features, schema.columns, schema.labels, schema.header, list(map(str, carry))
         )
         if found := [each for each in optional if each.name in table.names]:
             schema = replace(schema, inputs=[*schema.inputs, *found])

@@ -49,7 +49,7 @@ def evaluate_table(
         files = resolver.resolve(spec.data.sources)
         with open_executor(root, scratch, files) as executor:
             tables = list(_opened(models, files, spec.data, executor, by))
-            scored = [table.score(rules.about.classes, executor) for table in tables]
+            scored = [table.score(rules.about.classes_by_label, executor) for table in tables]
         notices = [*resolver.notices, *_of_reading(models, tables)]
         rows = _paired(scored, _weighing(tables, notices), rules, notices, files[0].name)
         overlaps = [
@@ -107,7 +107,7 @@ def _paired(
     scored: Sequence[RowFile], weighing: int, rules: Rules, notices: list[str], place: str
 ) -> RowFile:
     """Put the models' scores side by side, in the rows that have a label and a weight."""
-    ours, unscored = scored[0], 0
+    ours, unscored, partial = scored[0], 0, 0
     rows = RowFile(ours.folder, rules.row_type(ours.dtype["by"].shape[0]))
     if len({each.rows for each in scored}) > 1:
         raise _read_differently("numbers of rows", place)
@@ -121,7 +121,9 @@ def _paired(
         records["weight"] = weights
         for model, block in enumerate(blocks):
             records["scores"][:, model, rules.columns[model]] = block["scores"]
-        is_known = np.isfinite(first["label"]) & np.isfinite(weights) & (weights >= 0)
+        has_label = np.isfinite(first["label"]).reshape(len(first), -1)
+        partial += int((has_label.any(axis=1) & ~has_label.all(axis=1)).sum())
+        is_known = has_label.any(axis=1) & np.isfinite(weights) & (weights >= 0)
         unscored += int((~is_known).sum())
         rows.append(records[is_known & (weights > 0)])
     if not rows.rows:
@@ -131,6 +133,8 @@ def _paired(
         notices.append(
             f"{count(unscored, 'row')} with no known label, weight or group left unscored."
         )
+    if partial:
+        notices.append(f"{count(partial, 'row')} with only some of the labels scored on those.")
     if weightless := ours.rows - rows.rows - unscored:
         notices.append(f"{count(weightless, 'row')} of weight 0 left unscored.")
     return rows
@@ -186,7 +190,7 @@ def _of_measurement(whole: Measurement, models: Sequence[Entrant], rules: Rules)
     if whole.difference and whole.difference.low is None:
         units = "queries" if rules.about.task == "ranking" else "rows"
         kind = "events" if rules.objective.has_risk_sets else "of each class"
-        has_kinds = rules.about.classes or rules.objective.has_risk_sets
+        has_kinds = rules.about.targets[0].classes or rules.objective.has_risk_sets
         among = f", with {FEWEST_OF_A_KIND} {kind}" if has_kinds else ""
         yield f"There is no interval, which requires at least {FEWEST_UNITS} {units}{among}."
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ...runtime.util.hashing import hash64
 from ..evaluation.losses import Doubles
 from ..evaluation.metrics import Scorer, score_names
 from ..evaluation.tallies import Rows, SurvivalScores
+from ..evaluation.targets import joined_scores, overall
 from . import influence
 from .interval import Interval, Jackknife
 from .row_file import Records, RowFile
@@ -34,6 +36,8 @@ class Measurement:
 
 
 def measure(rows: RowFile, rules: Rules) -> Measurement:
+    if rules.targets:
+        return _measure_targets(rows, rules)
     kind: type[_Scoring] = _ByRow
     if rules.objective.compares_rows:
         kind = _ByRiskSet if rules.objective.has_risk_sets else _ByQuery
@@ -55,6 +59,68 @@ def measure(rows: RowFile, rules: Rules) -> Measurement:
                 jackknife.add(ours(block) - theirs(block))
             difference = jackknife.interval(difference.value, census.one_decision(scores))
     return Measurement(rows.rows, census.units, scores, difference)
+
+
+def _measure_targets(rows: RowFile, rules: Rules) -> Measurement:
+    """Measure each target on the rows that have its label. A row is one unit, for all of them."""
+    targets = [_Target(rules, number) for number in range(len(rules.targets))]
+    judged, labels = [targets[n] for n in rules.judged_targets], rules.about.encoding.labels
+    with np.errstate(all="ignore"):
+        for block, target in ((block, each) for block in rows.blocks() for each in targets):
+            target.add(block)
+        by_model = zip(*(each.scores for each in targets), strict=True)
+        scores = [joined_scores(labels, each) for each in by_model]
+        values = [each[rules.metric] for each in scores if rules.metric in each]
+        if len(values) < 2:
+            return Measurement(rows.rows, rows.rows, scores, None)
+        difference = Interval(values[0] - values[1])
+        if all(each.census.is_enough for each in judged):
+            jackknife, metric = Jackknife(), rules.targets[0].metric
+            for block in rows.blocks():
+                ours, theirs = overall(metric, [each.without_each_row(block) for each in judged])
+                jackknife.add((values[0] - ours) - (values[1] - theirs))
+            one_decision = max(each.census.one_decision(each.scores) for each in judged)
+            difference = jackknife.interval(difference.value, one_decision / len(judged))
+    return Measurement(rows.rows, rows.rows, scores, difference)
+
+
+class _Target:
+    """Every model's scores of one of several targets."""
+
+    def __init__(self, rules: Rules, number: int) -> None:
+        self._rules, self._number = rules.targets[number], number
+        self._models = [_ByRow(self._rules, model) for model in range(len(rules.columns))]
+        self.census = _Census(self._rules)
+
+    def add(self, block: Records) -> None:
+        if len(own := self._own(block)[1]):
+            for each in (self.census, *self._models):
+                each.add(own)
+
+    @cached_property
+    def scores(self) -> list[dict[str, float]]:
+        return [model.scores() for model in self._models]
+
+    @cached_property
+    def _influences(self) -> list[Callable[[Records], Doubles]]:
+        return [model.influence(self.census) for model in self._models]
+
+    def without_each_row(self, block: Records) -> Doubles:
+        """For each model and row, the metric as it would be without that row."""
+        has_label, own = self._own(block)
+        found = np.repeat([[each[self._rules.metric]] for each in self.scores], len(block), axis=1)
+        if len(own):
+            found[:, has_label] -= [of_rows(own) for of_rows in self._influences]
+        return found
+
+    def _own(self, block: Records) -> tuple[Any, Records]:
+        """Which rows have this label, and those rows as if it were the only one."""
+        labels, width = block["label"][:, self._number], self._rules.about.width
+        has_label, first = np.isfinite(labels), self._number * width
+        own = np.zeros(np.count_nonzero(has_label), self._rules.row_type())
+        own["label"], own["weight"] = labels[has_label], block["weight"][has_label]
+        own["scores"] = block["scores"][has_label, :, first : first + width]
+        return has_label, own
 
 
 class _Census:

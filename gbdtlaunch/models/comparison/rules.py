@@ -35,9 +35,12 @@ class Rules:
     # For each model: where its scores go among the common columns, and its decision threshold.
     columns: Sequence[Sequence[int]]
     thresholds: Sequence[float | None]
+    targets: Sequence["Rules"] = ()  # of several labels: the rules of each, as if it were alone
 
     @classmethod
     def of(cls, models: Sequence[Results], metric: str | None) -> Self:
+        if any(each.predictor.about.encoding.more_labels for each in models):
+            return cls._of_targets(models, metric)
         ours = models[0].predictor
         about, params = ours.about, dict(ours.params)
         columns, thresholds = [list(range(ours.width))], [each.threshold for each in models]
@@ -53,19 +56,61 @@ class Rules:
                 thresholds[1] = float(np.nextafter(1 - np.float32(threshold), np.float32(2)))
         return cls(about, params, metric, columns, thresholds)
 
+    @classmethod
+    def _of_targets(cls, models: Sequence[Results], metric: str | None) -> Self:
+        """The models may have their labels in any order."""
+        ours, orders = models[0].predictor, [m.predictor.about.encoding.labels for m in models]
+        if {*(labels := orders[0])} != {*orders[-1]}:
+            cause = f"both models must have the same labels, and they have {listed(labels)} against"
+            raise Refused(f"{cause} {listed(orders[-1])}", "--against", "Evaluate each by itself.")
+        metric, ending = _without_label(metric, labels, ours.params)
+        targets = {name: cls.of([_alone(each, name) for each in models], metric) for name in labels}
+        first = targets[labels[0]]
+        starts = {name: number * first.about.width for number, name in enumerate(labels)}
+        columns = [
+            [starts[name] + column for name in order for column in targets[name].columns[model]]
+            for model, order in enumerate(orders)
+        ]
+        whole = replace(first, about=ours.about, metric=first.metric + ending, columns=columns)
+        return replace(whole, targets=[*targets.values()])
+
+    @property
+    def judged_targets(self) -> list[int]:
+        """Of several targets, those that the metric is of."""
+        names = [f"{each.metric}_{each.about.encoding.label}" for each in self.targets]
+        return [names.index(self.metric)] if self.metric in names else [*range(len(names))]
+
     @property
     def objective(self) -> Objective:
         return objective_of(self.params)
 
     @property
     def higher_is_better(self) -> bool:
-        return self.metric in _MAXIMISED or is_maximised(self.metric)
+        metric = self.targets[0].metric if self.targets else self.metric
+        return metric in _MAXIMISED or is_maximised(metric)
 
     def row_type(self, sliced_by: int = 0) -> np.dtype[Any]:
         """A row that every model has scored, with its value in each `--by` column."""
-        shape = len(self.columns), len(self.about.classes or self.about.outputs)
-        truth = [("label", "f8"), ("weight", "f8"), ("group", "u8")]
+        shape = len(self.columns), self.about.width
+        label = ("label", "f8", self.about.encoding.layout.label_shape)
+        truth = [label, ("weight", "f8"), ("group", "u8")]
         return np.dtype([*truth, ("scores", "f4", shape), ("by", CELL, (sliced_by,))])
+
+
+def _alone(model: Results, label: str) -> Results:
+    number = model.predictor.about.encoding.labels.index(label)
+    return replace(model, predictor=model.predictor.of_target(number))
+
+
+def _without_label(
+    metric: str | None, labels: Sequence[str], params: dict[str, Any]
+) -> tuple[str | None, str]:
+    """Split one target's metric, such as rmse_price, before its label. A mean has no ending."""
+    if metric is None or metric in score_names(params):
+        return metric, ""
+    endings = [f"_{name}" for name in labels if str(metric).endswith(f"_{name}")]
+    ending = max(endings, key=len, default="")
+    return str(metric).removesuffix(ending), ending
 
 
 def _checked(metric: str, params: dict[str, Any]) -> str:

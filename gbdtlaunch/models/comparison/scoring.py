@@ -1,6 +1,6 @@
 """Score a labelled table with one model, on any executor, into a temporary file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,20 +15,20 @@ import pyarrow as pa
 from ...common.errors import Refused, refuse
 from ...common.executor import Executor, Shared
 from ...config.spec import DataSpec
-from ...data.preprocess.features import FeatureEncoder, FeatureReader, Features, GroundTruth
-from ...data.preprocess.labels import class_numbers
+from ...data.preprocess.features import FeatureEncoder, FeatureReader, Features
 from ...data.preprocess.schema import Column
 from ...data.readers import arrays, arrow_types, carry
 from ...data.readers.batch import Batch
 from ...data.readers.table import Split
 from ...data.sources.files import Content, File, stored
 from ..evaluation.drift import TableSample
-from ..evaluation.losses import Doubles
 from ..predicting.parts import Tally, runs_of
 from ..predicting.results import Results
 from .overlap import HASHES, hashes_of
 from .row_file import RowFile
 from .slices import CELL, Slicer
+
+Classes = Mapping[str, Sequence[Any] | None]  # by label
 
 _SCORES_OF_A_BATCH = 2**22
 
@@ -73,7 +73,7 @@ class LabelledTable:
             results.predictor.about.task == "ranking",
         )
         for role, name in (
-            ("label", schema.label),
+            *(("label", name) for name in schema.labels),
             ("group", schema.group if is_ranking else None),
         ):
             if name is not None and name not in _names(reader) and not spec.steps:
@@ -95,7 +95,7 @@ class LabelledTable:
     def has(self, column: str | None) -> bool:
         return column in _names(self.reader)
 
-    def score(self, classes: Sequence[Any] | None, executor: Executor) -> RowFile:
+    def score(self, classes: Classes, executor: Executor) -> RowFile:
         """Return every row, in order. A label is its number in `classes`, and NaN if unknown."""
         predictor, by = self.results.predictor, [each.column for each in self.slicers]
         predictor.use_one_thread()  # the executor fills the cores
@@ -146,7 +146,7 @@ class _ScoreSplits:
 
     results: Results
     encoder: FeatureEncoder
-    classes: Sequence[Any] | None
+    classes: Classes
     by: Sequence[str]
     time: Column | None
     shared: Shared
@@ -154,7 +154,8 @@ class _ScoreSplits:
     @property
     def row_type(self) -> np.dtype[Any]:
         scores = ("scores", "f4", (self.results.predictor.width,))
-        return np.dtype([("label", "f8"), ("weight", "f8"), scores, ("hashes", HASHES)])
+        label = ("label", "f8", self.results.predictor.about.encoding.layout.label_shape)
+        return np.dtype([label, ("weight", "f8"), scores, ("hashes", HASHES)])
 
     def __call__(self, run: tuple[int, Sequence[Split]]) -> tuple[Tally, Content]:
         tally = Tally(self.results.new_scorer())
@@ -181,13 +182,14 @@ class _ScoreSplits:
         about = predictor.about
         if truth is None:
             raise _lacks("label", about.encoding.label, "steps")
-        labels, groups = _coded(truth, self.classes), pa.nulls(len(batch), pa.string())
+        labels, groups = truth.coded(self.classes), pa.nulls(len(batch), pa.string())
         if about.task == "ranking":
             if truth.groups is None:
                 raise _lacks("group", str(about.encoding.group), "steps")
             labels[np.equal(truth.groups, np.array(None))] = np.nan
             groups = arrays.strings([each or "" for each in truth.groups])
-        hashes = hashes_of(about.encoding, _coded(truth, about.classes), features, batch, self.time)
+        own_codes = truth.coded(about.classes_by_label)
+        hashes = hashes_of(about.encoding, own_codes, features, batch, self.time)
         texts = [groups, *(features.carried[name].cast(pa.string()) for name in self.by)]
         step = max(1, _SCORES_OF_A_BATCH // predictor.width)
         for rows in (slice(start, start + step) for start in range(0, len(batch), step)):
@@ -199,8 +201,3 @@ class _ScoreSplits:
             buffers = [None, pa.py_buffer(records.tobytes())]
             packed = pa.Array.from_buffers(pa.binary(records.itemsize), len(records), buffers)
             yield [packed, *(each[rows] for each in texts)]
-
-
-def _coded(truth: GroundTruth, classes: Sequence[Any] | None) -> Doubles:
-    codes = class_numbers(truth.labels.found, classes) if classes else truth.labels.found
-    return np.asarray(codes, np.float64)[truth.labels.places]

@@ -185,12 +185,18 @@ class _Comparison:
     def predictions(self, profile: Profile) -> ColumnDrift | None:
         if not profile.outputs:
             return None
-        has_classes = bool(self.predictor.about.classes)
+        about = self.predictor.about
+        has_classes = bool(about.classes)
         predict = self.predictor.margins if has_classes else self.predictor.scores
         matrix = without_features(self.table.matrix, profile.blanked)
-        values = profiled_outputs(predict(matrix, self.table.offsets), has_classes)
-        drifted, distance = max(map(self._output, profile.outputs, np.sort(values.T, axis=1)))
-        return ColumnDrift("prediction", round(distance, 6), 0.0, 0.0, drifted)
+        found = predict(matrix, self.table.offsets)
+        values = profiled_outputs(
+            found[:, 1::2] if about.encoding.target_classes else found, has_classes
+        )
+        shifts = list(map(self._output, profile.outputs, np.sort(values.T, axis=1)))
+        drifted, distance = worst = max(shifts)
+        name = about.outputs[shifts.index(worst)] if about.encoding.more_labels else "prediction"
+        return ColumnDrift(name, round(distance, 6), 0.0, 0.0, drifted)
 
     def _output(self, profile: OutputProfile, ascending: NDArray[np.float32]) -> Shift:
         """Predictions may resemble those of the held-out rows, or those of the training rows."""

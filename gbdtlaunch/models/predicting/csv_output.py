@@ -1,6 +1,6 @@
 """Predictions as CSV, with any text that a spreadsheet would run made harmless."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -48,8 +48,8 @@ def _escaped(cells: pl.Series) -> pl.Series | None:
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else None
 
 
-def read_csv(content: bytes, text_columns: int) -> pl.DataFrame:
-    """Read predictions back. The first `text_columns` stay text, so 007 does not become 7."""
-    names = pl.read_csv(content, n_rows=1, infer_schema=False).columns[:text_columns]
-    as_text = dict.fromkeys(names, pl.String)
+def read_csv(content: bytes, text_columns: Sequence[int]) -> pl.DataFrame:
+    """Read predictions back. The `text_columns` stay text, so 007 does not become 7."""
+    names = pl.read_csv(content, n_rows=1, infer_schema=False).columns
+    as_text = {names[position]: pl.String for position in text_columns}
     return pl.read_csv(content, infer_schema_length=None, schema_overrides=as_text)

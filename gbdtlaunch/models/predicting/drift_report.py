@@ -61,7 +61,9 @@ class Drift:
             said.append(f"Also drifted: {text.listed(others)}.")
         if self.predictions and self.predictions.drifted:
             distance = self.predictions.distance
-            said.append(f"The predictions have drifted, by a distance of {distance:.2f}.")
+            label = self.predictions.column.partition("_")[2]  # the worst of several targets
+            which = f"The predictions of {label!r}" if label else "The predictions"
+            said.append(f"{which} have drifted, by a distance of {distance:.2f}.")
         return said
 
     def check(self, result: Any = None) -> None:

@@ -166,7 +166,7 @@ class PartFolder:
             tally.parts.append(name)
             tally.notices += notices
 
-    def to_polars(self, text_columns: int) -> "pl.DataFrame":
+    def to_polars(self, text_columns: Sequence[int]) -> "pl.DataFrame":
         import polars as pl
 
         from .csv_output import read_csv

@@ -1,5 +1,6 @@
 """The result of `predict`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ class Predictions(text.ShownAsFacts):
     """A row for each row of the table.
 
     Its columns are any that were carried, `prediction`, `probability_<class>` for each class, and
-    any contributions.
+    any contributions. Several targets have `prediction_<label>` and `probability_<label>`.
     """
 
     def __init__(
@@ -26,11 +27,11 @@ class Predictions(text.ShownAsFacts):
         notices: list[str],
         index: Any = None,
         carried: int = 0,  # the number of carried columns
-        has_text_classes: bool = False,
+        text_answers: Sequence[int] = (),  # as the model's Description has them
         drift: Drift | None = None,
     ) -> None:
         self._kept, self._index, self._carried = kept, index, carried
-        self._text_columns = carried + has_text_classes  # in CSV; `prediction` comes next
+        self._text_columns = [*range(carried), *(carried + each for each in text_answers)]  # in CSV
         self.path = str(kept) if isinstance(kept, Path) else None
         if isinstance(kept, Storage):
             self.path = f"{kept.location}/"

@@ -4,6 +4,7 @@ An exported model ships this module and what it imports. They need only numpy, s
 xgboost, and run on Python 3.10.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -66,8 +67,16 @@ class Predictor:
         derived = self.about.encoding.derived_inputs  # these need their operands' exact values
         self._unmarked -= {name for each in derived for name in (each.name, *each.reads)}
         self._cache = CellCache(self.about.encoding)
-        self.width = len(self.about.classes or self.about.outputs)  # of the scores
+        self.width = self.about.width
+        self.margin_columns = slice(None)  # of the booster's; see `of_target`
         self._compact = CompactModel.of(booster) if self.about.encoding.is_sparse else None
+
+    def of_target(self, number: int) -> "Predictor":
+        """A predictor of one of several targets alone. It shares this one's booster."""
+        alone = copy.copy(self)
+        alone.about = self.about.targets[number]
+        alone.width, alone.margin_columns = alone.about.width, slice(number, number + 1)
+        return alone
 
     def use_one_thread(self) -> None:
         self.booster.set_param({"nthread": 1})
@@ -137,7 +146,7 @@ class Predictor:
         return self._predict(matrix, offsets, "margin")
 
     def scores(self, matrix: Matrix, offsets: Floats | None = None) -> Floats:
-        """A column of probabilities for each class, or of values for each output."""
+        """By target: a column of probabilities for each class, or of values for each output."""
         if not matrix.shape[0]:
             return np.empty((0, self.width), np.float32)
         if calibration := self.decision.calibration:
@@ -147,6 +156,8 @@ class Predictor:
         scores = self._predict(matrix, offsets, "margin" if by_margin else "value")
         if self.about.classes:
             return class_probabilities(scores, by_margin)
+        if self.about.encoding.target_classes:
+            return np.stack([1 - scores, scores], axis=2).reshape(len(scores), -1)
         # Each level has trees of its own, so they can cross. Sorting never raises their loss.
         return np.sort(scores, axis=1) if len(self.levels) > 1 else scores
 
@@ -157,23 +168,24 @@ class Predictor:
         raw = booster.inplace_predict(
             matrix, predict_type=kind, validate_features=False, base_margin=offsets
         )
-        return np.asarray(raw, np.float32).reshape(matrix.shape[0], -1)
+        return np.asarray(raw, np.float32).reshape(matrix.shape[0], -1)[:, self.margin_columns]
 
     def answers(self, scores: Floats, threshold: float | None = None) -> Any:
         """An Arrow batch of the predictions, then the probability of each class.
 
-        `threshold` overrides the model's own.
+        Of several targets, only the positive classes have one. `threshold` overrides the model's.
         """
         threshold = self.decision.threshold if threshold is None else threshold
         columns = list(map(arrays.from_numpy, scores.T))
-        if (classes := self.about.classes) is None:
-            return pa.record_batch(columns, self.about.outputs)
-        names = ["prediction", *(f"probability_{name}" for name in classes)]
-        if self.about.has_text_classes:  # not `pa.array`, which imports pandas
-            labels = arrays.strings(list(map(str, classes)))
-        else:
-            labels = arrays.from_numpy(np.array(classes))
-        return pa.record_batch([arrays.pick(labels, choose(scores, threshold)), *columns], names)
+        about, names = self.about, self.about.classes
+        if about.encoding.target_classes:
+            columns, names = columns[1::2], list(about.encoding.labels)
+        if names is None:
+            return pa.record_batch(columns, about.outputs)
+        parts = zip(about.targets, np.hsplit(scores, len(about.targets)), strict=True)
+        chosen = [arrays.pick(_classes_of(each), choose(its, threshold)) for each, its in parts]
+        headings = [*about.outputs, *(f"probability_{name}" for name in names)]
+        return pa.record_batch([*chosen, *columns], headings)
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -217,7 +229,7 @@ class Predictor:
             self._shap_values(np.full((1, len(self.about.features)), np.nan, np.float32))
         except xgboost.core.XGBoostError:
             cause = f"XGBoost {xgboost.__version__} has no SHAP values for this model's trees"
-            remedy = "Train without multi_strategy=multi_output_tree, or leave it out."
+            remedy = "Use XGBoost 3.3 or newer, or train without multi_strategy=multi_output_tree."
             raise Refused(cause, "--contributions", remedy) from None
 
     def contributions(self, matrix: Matrix, offsets: Floats | None = None) -> Any:
@@ -246,7 +258,10 @@ class Predictor:
 
     def _shap_values(self, matrix: Matrix) -> Floats:
         """SHAP values indexed by row, margin and feature, with the bias as the last feature."""
-        shape = matrix.shape[0], 1 if self.about.task == "binary" else self.width
+        shape = (
+            matrix.shape[0],
+            len(self.about.outputs) if self.about.task == "binary" else self.width,
+        )
         if not matrix.shape[0]:
             return np.empty((*shape, len(self.about.features) + 1), np.float32)
         # An offset replaces the intercept. Pass an offset of 0, or XGBoost adds it to the bias.
@@ -255,6 +270,12 @@ class Predictor:
         return self.booster.predict(
             rows, pred_contribs=True, validate_features=False, strict_shape=True
         )
+
+
+def _classes_of(about: Description) -> Any:
+    if about.has_text_classes:  # not `pa.array`, which imports pandas
+        return arrays.strings(list(map(str, about.classes or ())))
+    return arrays.from_numpy(np.array(about.classes))
 
 
 def _params_of(booster: xgboost.Booster, about: Description, place: str) -> dict[str, Any]:

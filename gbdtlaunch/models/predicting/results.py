@@ -5,23 +5,20 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ...common.errors import Refused
 from ...common.executor import Executor
 from ...config.spec import DataSpec
 from ...data.preprocess.features import FeatureEncoder, FeatureReader, Features, GroundTruth
-from ...data.preprocess.labels import Labels, class_numbers
 from ...data.preprocess.steps.prepared import check_has_made_columns, check_prepared
 from ...data.readers.arrays import Array
 from ...data.readers.formats.pairs import named_as_in_training
 from ...data.sources.files import File
 from ...runtime.util.parallel import ordered_map
-from ..description import Description
 from ..evaluation.drift import TableSample
 from ..evaluation.metrics import Scorer
+from ..evaluation.targets import scorer_for
 from . import rows as python_rows
 from .predictor import Encoded, Floats, Matrix, Predictor
 from .rows import Row
@@ -75,7 +72,7 @@ class Results:
         check_prepared(about.encoding, spec)
         schema = about.encoding
         required = [each.name for each in schema.required]
-        files = [named_as_in_training(f, schema.label, schema.columns, required) for f in files]
+        files = [named_as_in_training(f, schema.labels, schema.columns, required) for f in files]
         open_reader: type[FeatureReader] = FeatureReader
         if spec.steps:
             from ...data.preprocess.steps.predicting import SteppedReader  # loads polars
@@ -92,7 +89,7 @@ class Results:
         return reader
 
     def new_scorer(self) -> Scorer:
-        return Scorer(self.predictor.about, self.threshold, params=self.predictor.params)
+        return scorer_for(self.predictor.about, self.threshold, self.predictor.params)
 
     def batches(
         self, table: Iterable[Features], scorer: Scorer, sample: TableSample, at_once: int = 2
@@ -119,7 +116,9 @@ class Results:
         for features in table:
             sample.add(features)
             truth = features.truth
-            known = (_coded(truth.labels, about), truth.weights, truth.groups) if truth else ()
+            known = (
+                (truth.coded(about.classes_by_label), truth.weights, truth.groups) if truth else ()
+            )
             for start in range(0, features.matrix.shape[0], step):
                 rows = slice(start, start + step)
                 yield _Slice(
@@ -144,8 +143,8 @@ class Results:
         present = {name for name in schema.leading if any(name in row for row in rows)}
         if known := GroundTruth.columns(schema, about.has_text_classes, present):
             for batch, format in python_rows.batches(rows, known, absent_is_missing=True):
-                truth = GroundTruth.read(batch, format, schema.markers, known)
-                labels = _coded(truth.labels, about)
+                truth = GroundTruth.read(batch, format, schema.markers, known, schema)
+                labels = truth.coded(about.classes_by_label)
                 scorer.add(scores[batch.keys], labels, truth.weights, truth.groups)
         carried = {str(name): python_rows.values_of(given, str(name)) for name in self.carry}
         return self._batch(carried, scores, encoded.matrix, encoded.offsets)
@@ -168,9 +167,3 @@ def as_columns(given: str | int | Sequence[str | int] | None) -> list[str | int]
     if isinstance(given, str | int):
         given = str(given).split(",")
     return [] if given is None else list(dict.fromkeys(given))
-
-
-def _coded(labels: Labels, about: Description) -> NDArray[np.float64]:
-    """Class numbers or values, and NaN for a label that is missing or new."""
-    codes = class_numbers(labels.found, about.classes) if about.classes else labels.found
-    return np.asarray(codes, np.float64)[labels.places]

@@ -70,8 +70,8 @@ def predict_table(
     notices += [*dict.fromkeys(whole.notices), *drift.notices()]
     announce(notices)
     index, carried = index_of(spec.data.sources), len(table.encoder.carried)
-    scores, has_text_classes = whole.scorer.scores(), results.predictor.about.has_text_classes
-    return Predictions(kept, whole.rows, scores, notices, index, carried, has_text_classes, drift)
+    scores, text_answers = whole.scorer.scores(), results.predictor.about.text_answers
+    return Predictions(kept, whole.rows, scores, notices, index, carried, text_answers, drift)
 
 
 def check_target(model_file: Path, spec: Spec, out: str | None, overwrite: bool) -> None:

@@ -40,6 +40,11 @@ class RowLayout:
         )
 
     @property
+    def label_shape(self) -> tuple[int, ...]:
+        """The shape of a row's label: a number, or with several targets a vector."""
+        return (self.targets,) if self.targets > 1 else ()
+
+    @property
     def leading(self) -> int:
         """The number of columns before the features."""
         return len(self.roles)

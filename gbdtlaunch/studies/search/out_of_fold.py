@@ -124,6 +124,9 @@ class Wanted:
         names = fold.manifest.encoding.columns
         found = [names[find_column(each, names, len(names), "--carry")] for each in self.carry]
         own = [FOLD, "prediction", *(f"probability_{c}" for c in fold.manifest.label.classes or [])]
+        if (schema := fold.manifest.encoding).more_labels:
+            kinds = ["prediction", "probability"] if schema.target_classes else ["prediction"]
+            own = [FOLD, *(f"{kind}_{label}" for kind in kinds for label in schema.labels)]
         _check_names(found, own)
         return tuple(dict.fromkeys(found))
 
@@ -162,8 +165,9 @@ def predict_out_of_fold(files: RunFiles, run: Run, wanted: Wanted) -> Prediction
     if run.billed:
         notices.append("The folds' models were trained again on this machine, at no cost.")
     announce(notices)
-    has_text_classes, carried = models[0].about.has_text_classes, len(reader.carried)
-    return Predictions(kept, rows, {}, notices, None, carried, has_text_classes)
+    carried = len(reader.carried)
+    text_answers = [1 + each for each in models[0].about.text_answers]  # after the fold
+    return Predictions(kept, rows, {}, notices, None, carried, text_answers)
 
 
 def _best_settings(saved: Spec, run: Run, account: Account, loss: dict[str, Any]) -> Spec:

@@ -24,7 +24,8 @@ def check_prepared(
     if spec.steps or spec.prepared or not schema.steps:
         return
     read = [column.name for column in schema.required]
-    read += [name for name in schema.leading if schema.label in present and name in present]
+    if any(name in present for name in schema.labels):
+        read += [name for name in schema.leading if name in present]
     if changed := [name for name in schema.steps.rewritten if name in read]:
         cause = (
             f"in training, the steps {listed(schema.steps.names)} changed {listed(changed)}, "
