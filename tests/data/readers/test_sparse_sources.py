@@ -136,7 +136,7 @@ def test_a_malformed_line_is_named_by_file_and_line(small_splits, line, words):
     [
         (MATRIX, {}, "features and no label"),
         ((MATRIX, [1, 0]), {}, "2 labels for 3 rows"),
-        ((MATRIX, np.ones((3, 2))), {}, "labels cannot be read"),
+        ((MATRIX, np.ones((3, 2, 2))), {}, "labels cannot be read"),
         ((MATRIX * 1j, [1, 0, 1]), {}, "real numbers"),
         ((MATRIX, [1, 0, 1]), {"shard_format": "csv"}, "sparse"),
         (pa.table({"y": [0, 1], "v": [spark([4], [1.0])] * 2}), {}, "does not have 4 elements"),
