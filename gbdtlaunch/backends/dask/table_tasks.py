@@ -16,7 +16,7 @@ from ...common.bundle import Bundle
 from ...common.errors import Error, Refused, as_error
 from ...common.version import __version__
 from ...data.sources.files import stored
-from ...runtime.util.files import reuse_freed_memory
+from .allocator import keeping_freed_memory
 
 SAME_VERSIONS = (
     "Install the same versions of Python, gbdtlaunch and its dependencies here and on every worker."
@@ -75,11 +75,11 @@ def run(
     try:
         if found := differences(versions(), expected):  # it joined after the workers were checked
             raise Refused(found[0], get_worker().address, SAME_VERSIONS)
-        reuse_freed_memory()
         function = _function(name, pickled_function)
         items: Sequence[Any] = pickle.loads(pickled_items)
-        for item in items:
-            results.append(function(item))
+        with keeping_freed_memory():
+            for item in items:
+                results.append(function(item))
     except Error as error:
         if isinstance(error, AwsError) and not error.answered:
             raise
