@@ -58,10 +58,18 @@ def test_the_size_of_a_split_changes_no_shard_and_no_message(rows, options, bad_
 
 
 def test_a_large_row_group_waits_on_disk(monkeypatch, small_splits):
-    path = parquet({"a": np.arange(3000) / 4})
+    path = parquet({"a": np.arange(3000) / 4}, row_group_size=1500)
     expected = shard_lines(gbdtlaunch.shard(path, shards=3))
     monkeypatch.setattr(writing, "_HELD_BYTES", 5000)
     assert shard_lines(gbdtlaunch.shard(path, shards=3, to="other")) == expected
+
+
+def test_threads_that_share_the_only_row_group_keep_its_rows_in_order(monkeypatch, small_splits):
+    path, found = parquet({"a": np.arange(3000) / 4}), []
+    for cores in (1, 4):
+        monkeypatch.setattr("gbdtlaunch.data.datasets.builder.cores", lambda cores=cores: cores)
+        found.append(manifest(gbdtlaunch.shard(path, shards=3, validation=0.2, to=f"on-{cores}")))
+    assert found[0] == found[1]
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def _check(text: NDArray[np.uint8], separators: Bits, starts_cell: bool) -> tupl
     """Run the grammar on all cells at once.
 
     A marker starts at each cell and steps through the grammar; the cell is plain if the marker
-    reaches its separator. The check ends once every cell has matched, so integers cost the least.
+    reaches its separator. The check ends once every cell has matched, so counts cost the least.
     """
 
     def byte(character: str) -> Bits:
@@ -50,19 +50,17 @@ def _check(text: NDArray[np.uint8], separators: Bits, starts_cell: bool) -> tupl
     long_run = digit
     for length in (1, 2, 4):
         long_run &= long_run.advanced(length)
+    if not (left := separators - start.past_run(digit)) and not long_run:
+        return left, long_run
+
     after_8_digits = long_run.advanced()
     after_16_digits = after_8_digits & after_8_digits.advanced(8)
-
-    whole = start.past_run(digit)
-    if not (left := separators - (whole - after_16_digits)):
-        return left, whole & after_8_digits
-
     minus = byte("-")
     unsigned = start.past_optional(minus)
     whole = unsigned.past_run(digit)
     long_wholes, whole = whole & after_8_digits, whole - after_16_digits
     number = whole | (whole | unsigned).past(byte(".")).past_run(digit)
-    if not (left := left - number):
+    if not (left := separators - number):
         return left, long_wholes
 
     n = byte("n")

@@ -24,7 +24,7 @@ from .cells import Cells, PlainColumns
 from .dialect import Dialect, escape_remedy, sniff, unclosed
 from .footnotes import Footnote, find_footnote
 from .records import Block, cut, record_start
-from .text import Text, offset_before_decoding
+from .text import Text, is_ascii, offset_before_decoding
 
 _HEAD_BYTES, _WINDOW_BYTES = 2**19, 2**14
 _ROWS_OF_A_RANGE, _MOST_RANGES_IN_ONE = 1024, 8
@@ -161,9 +161,12 @@ class DelimitedReader(Reader):
             columns = hint.columns
         for (reader, part), block in zip(run, blocks, strict=True):
             if part.hint is None:
-                is_ascii = not reader.encoding and block.data.isascii()
-                fits = len(block.ends) == part.lines
-                part.hint = Hint(columns, cells.rows < rows, is_ascii, fits)
+                part.hint = Hint(
+                    columns,
+                    has_fillers=cells.rows < rows,
+                    is_ascii=not reader.encoding and is_ascii(block.data),
+                    every_line_fits=len(block.ends) == part.lines,
+                )
 
         batch.cells, batch.positions, batch.untyped = cells, request.columns, set(request.columns)
         if not self._markers.numbers:  # else a plain number may be a marker

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ....sources.files import Content
 from ...base import NotUtf8
 from ...spellings import is_utf8
@@ -26,7 +28,7 @@ class Text:
     def as_utf8(self, lines: bytes, is_checked: bool = False) -> bytes:
         """Decode lines to UTF-8. `is_checked` skips validating what an earlier pass has read."""
         if self.encoding in (None, UTF8):
-            if is_checked or lines.isascii() or is_utf8(lines):
+            if is_checked or is_ascii(lines) or is_utf8(lines):
                 return lines
             raise not_text(self.content, UTF8) if self.encoding else NotUtf8
         if not is_checked and has_utf8_line(lines, self.encoding):
@@ -35,6 +37,11 @@ class Text:
             return lines if lines.isascii() else lines.decode(self.encoding).encode()
         except UnicodeError:
             raise not_text(self.content, self.encoding) from None
+
+
+def is_ascii(data: bytes) -> bool:
+    """Twice as fast as `bytes.isascii`, which also keeps other threads waiting for the GIL."""
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
 
 
 def offset_before_decoding(lines: bytes, decoded: bytes, offset: int) -> int:
