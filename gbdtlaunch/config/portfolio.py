@@ -1,7 +1,9 @@
-"""The default space of a search, and its portfolio: the good settings that it tries first."""
+"""The default space of a search, and its portfolio: the good settings that it tries first.
+
+They were chosen on the `CHOOSING` tables of experiments/quality/tables.py.
+"""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..runtime.objectives.objective import objective_of
@@ -16,67 +18,54 @@ class _Setting(NamedTuple):
     columns: float
     l2: float
     child_weight: float  # its place in the range, from 0 to 1
-    is_one_hot: bool  # else a split divides the categories into two sets
+    is_one_hot: bool  # else a split parts the categories into two sets
+    is_leafwise: bool = False  # a tree splits its best leaf next, up to `_LEAVES`
 
 
-# They differ widely, as each wins on other tables and unlike models average well. The order is
-# that of their use to a short search.
+# They differ widely, as each wins on other tables and unlike models average well. A short search
+# tries only the first few.
 _SETTINGS = (
-    _Setting(0.8, 10, 0.7, 0.3, 3, 0, False),
-    _Setting(1.6, 3, 0.8, 0.5, 1, 0, True),
-    _Setting(1, 6, 0.5, 0.3, 6, 0.5, False),
-    _Setting(1.6, 8, 1, 1, 7, 0, False),
-    _Setting(1.2, 4, 0.6, 0.3, 10, 0, True),
-    _Setting(2.8, 2, 0.85, 0.6, 3, 0.7, False),
-    _Setting(1, 7, 0.7, 0.9, 10, 0.3, True),
-    _Setting(4, 1, 0.7, 0.7, 3, 0.3, True),
+    _Setting(0.7, 10, 0.7, 0.3, 3, 0, False),
+    _Setting(1.3, 3, 0.8, 0.5, 1, 0, True),
+    _Setting(1, 10, 0.8, 0.5, 8, 0, False, is_leafwise=True),
+    _Setting(1.3, 8, 1, 1, 7, 0, False),
+    _Setting(0.8, 6, 0.5, 0.3, 6, 0.5, False),
+    _Setting(2.3, 2, 0.85, 0.6, 3, 0.7, False),
+    _Setting(0.8, 7, 0.7, 0.9, 10, 0.3, True),
+    _Setting(1, 4, 0.6, 0.3, 10, 0, True),
+    _Setting(1, 10, 0.6, 0.8, 10, 0.3, True, is_leafwise=True),
+    _Setting(3, 1, 0.7, 0.7, 3, 0.3, True),
 )
-_MOST_ETA = 0.5
-_ONE_HOT = "max_cat_to_onehot"
-
-
-def _preset_params(shape: Shape) -> dict[str, Any]:
-    """What `--preset auto` would choose for this table, less what its tree method lacks."""
-    params = choose(shape).params
-    if shape.params.get("tree_method") == "exact":
-        return {name: params[name] for name in ("eta", "max_depth", "subsample") if name in params}
-    return params
+_LEAVES, _MOST_ETA = 16, 0.5
+_ONE_HOT, _PARTED = "max_cat_to_onehot", "max_cat_threshold"
 
 
 def default_search(shape: Shape) -> tuple[Space, list[dict[str, Any]]]:
     """The default space and its portfolio, which starts with the preset."""
-    preset, ratio = _preset_params(shape), shape.hessian_ratio
+    preset, ratio = choose(shape).params, shape.hessian_ratio
     scale = 1.0 if 0.1 <= ratio <= 10 else 10.0 ** round(math.log10(ratio))
-    space = _ranges(shape, preset["eta"], scale)
-    # What the user has set stays fixed, unless it is one of the ranges above.
-    others = {name: value for name, value in preset.items() if name != "max_depth"}
-    if shape.categories and max(shape.categories) >= SEARCHABLE[_ONE_HOT]:
-        others[_ONE_HOT] = max(shape.categories) + 1
-    elif _ONE_HOT in others:  # XGBoost's default is one-hot for so few
-        del others[_ONE_HOT]
-    for name, value in others.items():
-        is_open = name not in space and name not in shape.params and name in SEARCHABLE
-        if is_open and not name.startswith("colsample") and value != SEARCHABLE[name]:
-            space[name] = {"choices": [SEARCHABLE[name], value]}
-
+    space = _ranges(shape, preset["eta"], scale) | _choices(shape, preset)
     first = own_values(space, {**shape.params, **preset})
     for name in space.keys() & preset.keys():
         space[name] = _including(space[name], first[name])
-    portfolio = [first, *(first | _values(each, space, preset["eta"], scale) for each in _SETTINGS)]
+    portfolio = [first, *(_values(each, space, preset["eta"], scale) for each in _SETTINGS)]
     return space, [{k: _nearest(space[k], each[k]) for k in space} for each in portfolio]
 
 
 def _ranges(shape: Shape, eta: float, scale: float) -> Space:
-    """Those of `lambda` and `min_child_weight` scale with the hessians."""
+    """Those of `lambda` and `min_child_weight` scale with the hessians.
+
+    A high `eta` makes a score noisy, and TPE would follow the lucky ones.
+    """
     params = shape.params
     lightest, heaviest = objective_of(params).child_weights
-    space = {"eta": _range(0.6 * eta, min(4 * eta, max(_MOST_ETA, eta)), log=True)}
+    space = {"eta": _range(0.5 * eta, min(3 * eta, max(_MOST_ETA, eta)), log=True)}
     if params.get("max_leaves"):  # the user limits trees by their leaves, not by their depth
         space["max_leaves"] = {"low": 8, "high": 512, "log": True}
     else:
         space["max_depth"] = {"low": 1, "high": 10, "log": False}
     space["subsample"] = _range(0.5, 1)
-    if _samples_columns_by_tree(params):
+    if "colsample_bytree" in params or params["tree_method"] == "exact":
         space["colsample_bytree"] = _range(0.5, 1)
     else:
         space["colsample_bynode"] = _range(0.2, 1)
@@ -85,26 +74,35 @@ def _ranges(shape: Shape, eta: float, scale: float) -> Space:
     return space
 
 
-def _samples_columns_by_tree(params: Mapping[str, Any]) -> bool:
-    """`exact` cannot sample for each node, and a user's own sampling is not compounded."""
-    is_given = any(name.startswith("colsample") for name in params)
-    return is_given or params.get("tree_method") == "exact"
+def _choices(shape: Shape, preset: dict[str, Any]) -> Space:
+    """How trees grow and split categories. Any of these that the user has set stays fixed."""
+    params, others, most = shape.params, {}, max(shape.categories, default=0)
+    if params["tree_method"] != "exact" and not params.keys() & {"grow_policy", "max_leaves"}:
+        others |= {"grow_policy": "lossguide", "max_leaves": _LEAVES}
+    if most >= SEARCHABLE[_ONE_HOT]:
+        others[_ONE_HOT] = max(most + 1, preset.get(_ONE_HOT, 0))
+    if _PARTED in preset and most >= preset.get(_ONE_HOT, 0):
+        others[_PARTED] = preset[_PARTED]
+    return {k: {"choices": [SEARCHABLE[k], v]} for k, v in others.items() if k not in params}
 
 
 def _values(setting: _Setting, space: Space, eta: float, scale: float) -> dict[str, Any]:
     lightest, heaviest = extremes(space["min_child_weight"])
-    values = {
+    values = SEARCHABLE | {
         "eta": _short(setting.eta * eta),
         "max_depth": setting.depth,
-        "max_leaves": 2**setting.depth,
         "subsample": setting.rows,
         "colsample_bynode": setting.columns,
         "colsample_bytree": _short(math.sqrt(setting.columns)),
         "lambda": _short(setting.l2 * scale),
         "min_child_weight": _short(lightest * (heaviest / lightest) ** setting.child_weight),
     }
-    if _ONE_HOT in space:
-        values[_ONE_HOT] = (max if setting.is_one_hot else min)(extremes(space[_ONE_HOT]))
+    if setting.is_leafwise:
+        values |= {"grow_policy": "lossguide", "max_leaves": _LEAVES}
+    elif "max_depth" not in space:
+        values["max_leaves"] = 2**setting.depth
+    if setting.is_one_hot and _ONE_HOT in space:
+        values[_ONE_HOT] = max(extremes(space[_ONE_HOT]))
     return values
 
 
@@ -114,7 +112,7 @@ def _range(low: float, high: float, log: bool = False) -> Dimension:
 
 def _including(dimension: Dimension, value: Any) -> Dimension:
     if "choices" in dimension:
-        return {"choices": list(dict.fromkeys([*dimension["choices"], value]))}
+        return {"choices": sorted({*dimension["choices"], value})}
     if dimension["log"] and value <= 0:
         return dimension
     low, high = extremes(dimension)
@@ -123,7 +121,7 @@ def _including(dimension: Dimension, value: Any) -> Dimension:
 
 def _nearest(dimension: Dimension, value: Any) -> Any:
     if "choices" in dimension:
-        return value if value in dimension["choices"] else dimension["choices"][0]
+        return value
     low, high = extremes(dimension)
     return type(low)(min(max(value, low), high))
 

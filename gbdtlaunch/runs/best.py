@@ -29,8 +29,8 @@ def save_best_config(files: RunFiles, status: Status) -> None:
     recipe = spec.provenance.recipe
     members = _members(status) or [Member({}, best.rounds)]
     model = {"params": params, "rounds": members[0].rounds}
-    if not (spec.model.refit or recipe.get("set_aside")):  # false overruled a search's default
-        model["refit"] = None
+    if recipe.keys() & {"validation", "validation_where"} and not recipe.get("set_aside"):
+        model["refit"] = spec.model.refit or None  # on rows that were named, `train` has no default
     changes = {
         "model": model | {"members": saved_members(members) if members[1:] else None},
         "cluster": {"instances": instances, "distribution": "sharded"},

@@ -8,7 +8,7 @@ from gbdtlaunch.config.preset import Shape, choose
 from gbdtlaunch.config.space import read_space, spelled
 
 
-def shape(rows=5000, categories=(3, 12), hessian_ratio=1, rounds=1000, **params):
+def shape(rows=5000, categories=(3, 40), hessian_ratio=1, rounds=1000, **params):
     params = {"objective": "binary:logistic", "tree_method": "hist", **params}
     return Shape(rows, 10, categories, 2, hessian_ratio, params, rounds, stops_early=True)
 
@@ -39,7 +39,7 @@ def test_the_preset_comes_first_and_the_rest_differ_in_depth_and_in_category_spl
     _, (first, *others) = default_search(shape())
     assert first | choose(shape()).params == first
     assert {1, 3, 6, 10} <= {values["max_depth"] for values in others}
-    assert {values["max_cat_to_onehot"] for values in others} == {4, 13}
+    assert {values["max_cat_to_onehot"] for values in others} == {4, 41}
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_the_preset_comes_first_and_the_rest_differ_in_depth_and_in_category_spl
     [
         (shape(max_leaves=31), "max_leaves", "max_depth"),
         (shape(tree_method="exact", categories=()), "colsample_bytree", "colsample_bynode"),
-        (shape(colsample_bynode=0.9), "colsample_bytree", "colsample_bynode"),
+        (shape(colsample_bytree=0.9), "colsample_bytree", "colsample_bynode"),
         (shape(max_cat_to_onehot=6, eta=0.1), "eta", "max_cat_to_onehot"),
         (shape(categories=(3,)), "eta", "max_cat_to_onehot"),
     ],

@@ -75,6 +75,65 @@ def test_hopeless_trials_are_pruned_and_the_data_is_loaded_once(metric, best_of,
     assert (model.num_boosted_rounds(), len(loads)) == (best["rounds"], 1)
 
 
+def test_a_trial_that_starts_slowly_and_ends_best_is_not_pruned():
+    """Stumps are far behind deep trees for a long time, and then fit an additive label better."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(600, 8))
+    table = write_table(x.sum(axis=1) + random.normal(scale=0.3, size=600), x)
+    portfolio = [{"max_depth": depth} for depth in (5, 7, 8, 1)]
+    options = {"space": {"max_depth": "1:8"}, "set": {"tune.portfolio": portfolio}, **SINGLE}
+    report, _ = run(job_of(table, validation=0.3, trials=5, shards=1, rounds=300, **options))
+    assert [trial["params"]["max_depth"] for trial in report.trials] == [6, 5, 7, 8, 1]
+    assert report.chosen["trials"] == [4]
+
+
+@pytest.mark.parametrize("held_out", [{"validation": 0.3}, {"folds": 2}])
+def test_a_restart_trains_the_lost_finalists_again_and_gives_the_same_average(held_out, capsys):
+    options = {"space": {"seed": "1:99"}, "params": {"subsample": 0.5}, **held_out}
+    job = job_of(write_table(*learnable(rows=400)), trials=5, rounds=12, shards=1, **options)
+    first, model = run(job)
+    assert len(first.chosen["trials"]) == 4
+    assert model.num_boosted_rounds() == sum(first.chosen["rounds"])
+    assert "again" not in capsys.readouterr().out
+    again, same = run(job)
+    assert "again, for its model" in capsys.readouterr().out
+    assert (again.chosen, same.get_dump()) == (first.chosen, model.get_dump())
+    late, _ = run(replace(job, search=replace(job.search, seconds=1e-9)))
+    assert late.chosen["trials"] == first.chosen["trials"][:1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"space": {"eta": "1e-5,0.3"}, "params": {"eta": 0.3}},  # the average is the worse
+        {"space": {"max_bin": "16,64"}},
+        {"space": {"rate_drop": "0.1:0.2"}, "params": {"booster": "dart"}},
+    ],
+)
+def test_the_best_trial_stands_alone_if_others_would_spoil_it_or_cannot_be_joined(options):
+    job = job_of(dataset_for(rows=300, validation=0.3, shards=1), trials=3, rounds=5, **options)
+    report, model = run(job)
+    best = min(report.trials, key=lambda trial: trial["value"])
+    assert (report.chosen["trials"], report.chosen["value"]) == ([best["number"]], best["value"])
+    assert model.num_boosted_rounds() == report.chosen["rounds"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "goes_on"), [({"refit": False}, True), ({"average": 1}, True), ({}, False)]
+)
+def test_time_is_kept_for_refitting_every_finalist(options, goes_on):
+    """Each trial takes 3,000 s of 10,000, and 1.56 times that to refit. None has really passed."""
+    dataset = dataset_for(rows=100, validation=0.2, shards=1)
+    job = job_of(dataset, max_runtime=12_500, **options)
+    reporter = Reporter(directory := RunDirectory(job.storage), 0)
+    coordinator = Coordinator(job, directory, reporter)
+    for value in (0.3, 0.4, 0.5):
+        result = {"state": "completed", "value": value, "rounds": 1, "seconds": 3000}
+        coordinator.call("finish", coordinator.call("next_trial")["number"], result, None)
+    reporter.close()
+    assert bool(coordinator.call("next_trial")) == goes_on
+
+
 def test_a_trial_that_diverges_is_recorded_and_the_search_goes_on():
     """A huge alpha leaves the predictions at -100, whose logarithm is no number."""
     x = np.arange(800) % 2

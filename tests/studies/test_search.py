@@ -170,7 +170,8 @@ def test_only_the_default_space_has_a_portfolio():
     dataset = dataset_for(rows=300, validation=0.3)
     usual = search_of(planned(dataset))
     assert usual.first["eta"] == 0.3 > usual.portfolio[0]["eta"]
-    assert search_of(planned(dataset, params=usual.portfolio[0])).portfolio == usual.portfolio[1:]
+    own = {k: v for k, v in usual.portfolio[0].items() if k not in ("grow_policy", "max_leaves")}
+    assert search_of(planned(dataset, params=own)).portfolio == usual.portfolio[1:]
     assert not search_of(planned(dataset, space={"eta": "0.01:0.3"})).portfolio
 
 
