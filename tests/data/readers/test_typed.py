@@ -228,8 +228,8 @@ def test_a_number_that_marks_missing_values_is_matched_as_it_is_stored(kind):
     assert features(in_order(path, missing=["-99.9"])) == [[None], [3]]
 
 
-@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
-def test_parquet_strings_may_have_a_delta_encoding_in_any_file(encoding):
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_strings_may_have_another_encoding_in_any_file(encoding):
     parquet({"a": ["u", "v"]}, "parts/1.parquet")
     options = {"use_dictionary": False, "column_encoding": {"a": encoding}}
     parquet({"a": ["w", "u"]}, "parts/2.parquet", **options)

@@ -93,8 +93,7 @@ class ParquetReader(Reader):
             leaf for name, leaf in wanted.items() if not typed.is_skimmed(name, leaf, request)
         )
         indices, strings = self._physical({leaf.path: leaf for leaf in decoded})
-        # Arrow cannot read the delta encodings, which Spark and Trino use, as dictionaries.
-        strings = [n for n in strings if not any(r.has_deltas(part, n) for r, part in run)]
+        strings = [n for n in strings if all(r.is_dictionary(part, n) for r, part in run)]
         times = [name for name, leaf in wanted.items() if leaf.path in self._int96]
         waiting, keys, size = [], [], 0
         for number, (reader, part) in enumerate(run, 1):
@@ -125,10 +124,16 @@ class ParquetReader(Reader):
             if place != end:
                 raise pa.ArrowInvalid("its row groups do not hold the rows that it says")
 
-    def has_deltas(self, part: Range, column: int) -> bool:
+    def is_dictionary(self, part: Range, column: int) -> bool:
+        """Whether to read strings as a dictionary.
+
+        Arrow would have to hash those that are stored without one, as ids often are. It cannot read
+        the delta encodings, which Spark and Trino use, that way at all.
+        """
         assert self._metadata
         groups = map(self._metadata.row_group, range(part.start, part.end))
-        return any("DELTA" in name for group in groups for name in group.column(column).encodings)
+        chunks = (" ".join(group.column(column).encodings) for group in groups)
+        return all("DICTIONARY" in encodings and "DELTA" not in encodings for encodings in chunks)
 
     def _physical(self, leaves: dict[tuple[str, ...], Leaf]) -> tuple[list[int], list[int]]:
         """The indices of the Parquet columns that store these leaves, and of the string ones."""
