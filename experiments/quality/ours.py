@@ -25,8 +25,8 @@ if __name__ == "__main__":
         run = gbdtlaunch.tune(train_file, **options).best
     else:
         run = gbdtlaunch.train(train_file, preset=None if side == "train" else side, **options)
-    predictions = gbdtlaunch.predict(run, test_file).to_arrow()
-    names = predictions.column_names
+    predictions = gbdtlaunch.predict(run, test_file).to_polars()
+    names = predictions.columns
     if task in CLASSIFICATION:
         names = sorted(name for name in names if name.startswith("probability_"))
-    np.save(out, np.column_stack([predictions[name] for name in names]))
+    np.save(out, predictions[names].to_numpy())
