@@ -81,10 +81,9 @@ class Preset:
             return Applied(own, copy if isinstance(copy, Dataset) else given, self._saved)
 
         plain = fit_params_at_any_scale(_without_stopping(own), given.manifest)
-        training, dataset = self._with_stopping(plain, given, root)
-        why_fixed = None
-        if isinstance(dataset, str):
-            training, dataset, why_fixed = own, given, dataset
+        stopping, found = self._with_stopping(plain, given, root)
+        training, dataset = (stopping, found) if isinstance(found, Dataset) else (own, given)
+        why_fixed = found if isinstance(found, str) else None
         manifest = dataset.manifest
         choice = choose(shape_of(plain, given.manifest, self._own_rounds, not why_fixed))
         if not self._own_rounds:
@@ -110,9 +109,8 @@ class Preset:
                 params = training.params | {"eval_metric": [*metrics, loss]}
                 training = _choosing(training, "eval_metric", params=params)
             fitted = fit_params_at_any_scale(_without_stopping(training), given.manifest)
-            if not self._planner.accepts(
-                self._spec, replace(fitted, early_stopping_rounds=1), given
-            ):
+            fitted = replace(fitted, early_stopping_rounds=1)  # the patience is chosen later
+            if not self._planner.accepts(self._spec, fitted, given):
                 return training, "the built-in algorithm cannot stop this job early"
         return training, with_validation(given, root)
 

@@ -33,6 +33,16 @@ def stopped_after(held_after, eager_checkpoints):
     return stopped
 
 
+@pytest.mark.slow
+def test_a_resumed_run_goes_on_with_the_presets_choice_and_rows(stopped_after):
+    dataset = dataset_for(rows=300, shards=2)
+    calm = train(dataset, threads=1).to_dict()
+    status = resume(stopped_after(5, dataset, threads=1)).to_dict()
+    for key in ("dataset", "params", "best_round", "refit", "metrics"):
+        assert status[key] == calm[key]
+    assert status["refit"]["rows"] == 300
+
+
 def test_early_stopping_remembers_a_best_round_from_before_the_restart(stopped_after):
     dataset = dataset_for(rows=600, validation=0.3)
     job = {"rounds": 999, "params": {"early_stopping_rounds": 10, "eta": 1, "max_bin": 16}}

@@ -6,6 +6,7 @@ import sys
 import tarfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.config
 import pytest
@@ -13,6 +14,7 @@ import xgboost
 from distributed import Client, Security
 
 import gbdtlaunch
+from gbdtlaunch.api import table_host
 from gbdtlaunch.api.arguments import settings_of
 from gbdtlaunch.api.chaining import sharded_first
 from gbdtlaunch.backends.sagemaker.scheduler import SageMakerScheduler
@@ -256,6 +258,24 @@ def test_a_job_shards_for_the_counts_that_this_machine_would(aws, table, experts
 
     options = {"backend": "sagemaker", "mode": "script", "instances": 5, "experts": experts, **ON}
     assert refusal(sharded_first, settings_of(table, options), open_store(), decline).place == "yes"
+
+
+def test_a_job_sets_rows_aside_for_the_preset_as_this_machine_would(aws, table, monkeypatch):
+    tasks = []
+    layer = settings_of(table, {"backend": "sagemaker", **ON})
+
+    def decline(plan):
+        plan.upload()
+        tasks.append(task_of(aws, plan.id))
+        return False
+
+    refusal(sharded_first, layer, open_store(), decline)
+    here = write_table(*learnable(rows=500))
+    options = {name: tasks[0]["options"][name] for name in ("set_aside", "instances")}
+    monkeypatch.setattr(table_host, "_options", lambda task, scheduler: options)
+    made = table_host.shard(SimpleNamespace(sources=[here]), "")
+    assert made["validation"]
+    assert made["id"] == gbdtlaunch.plan(here).dataset.id
 
 
 @pytest.mark.parametrize("verb", [gbdtlaunch.train, gbdtlaunch.sweep, gbdtlaunch.tune])
