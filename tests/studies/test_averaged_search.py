@@ -11,6 +11,7 @@ import gbdtlaunch
 from gbdtlaunch import Search, replay
 from gbdtlaunch.api.launching import plan_replay, plan_run
 from gbdtlaunch.runtime.job import Job
+from gbdtlaunch.runtime.objectives.defaults import with_defaults
 from tests.support import cli, learnable, predict, write_table
 
 X = learnable(rows=200, seed=3)[1]
@@ -19,8 +20,8 @@ X = learnable(rows=200, seed=3)[1]
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("average")
-    table = write_table(*learnable(rows=600), folder / "data.csv")
-    options = ["--validation", 0.25, "--shards", 1, "--instances", 2, "--rounds", 40]
+    table = write_table(*learnable(rows=1500), folder / "data.csv")
+    options = ["--validation", 0.25, "--shards", 1, "--instances", 2, "--rounds", 60]
     done = cli("tune", table, "--trials", 7, *options, "--json", cwd=folder)
     return folder, json.loads(done.stdout)
 
@@ -36,7 +37,7 @@ def test_the_json_has_the_members_and_the_score_that_they_had_together(document)
     completed = [trial for trial in document["trials"] if trial["state"] == "completed"]
     best = sorted(completed, key=lambda trial: trial["value"])[:4]
     assert average["members"] == [
-        {"trial": t["number"], "params": t["params"], "rounds": min(40, round(t["rounds"] * 4 / 3))}
+        {"trial": t["number"], "params": t["params"], "rounds": min(60, round(t["rounds"] * 4 / 3))}
         for t in best
     ]
     assert average["value"] < best[0]["value"]
@@ -69,7 +70,7 @@ def test_the_best_run_replays_to_the_same_model_or_to_its_best_trial_alone(docum
     best = Search(document["study"]).best
     assert np.array_equal(predict(replay(best), X), predict(best, X))
     alone = plan_replay(best, None, None, {"set": {"model.members": []}})
-    assert alone.params | Search(document["study"]).best_params == alone.params
+    assert Search(document["study"]).best_params.items() <= with_defaults(alone.params).items()
     assert alone.record.rounds == document["average"]["members"][0]["rounds"]
 
 
@@ -80,4 +81,5 @@ def test_the_search_replays_with_its_portfolio_and_from_continues_with_the_best_
     assert settings[0] == settings[1]
     assert settings[0].portfolio
     child = plan_run(write_table(X[:, 0] > 0, X, "new.csv"), None, {"from_": search.best.id})
-    assert (child.params | search.best_params, child.request["members"]) == (child.params, [])
+    assert search.best_params.items() <= with_defaults(child.params).items()
+    assert child.request["members"] == []
