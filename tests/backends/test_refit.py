@@ -261,3 +261,13 @@ def test_a_refit_outlives_a_lost_worker_and_a_stop(our_worker, held_after, eager
     resumed = gbdtlaunch.resume(run.id, instances=1, yes=True)
     assert np.array_equal(predict(resumed, features, output_margin=True), margins(alone, features))
     assert resumed.metrics == pytest.approx({k: v[-1] for k, v in report.history.items()})
+
+
+@pytest.mark.slow
+def test_another_workspace_reports_on_a_refitted_run_in_a_bucket(minio, monkeypatch, tmp_path):
+    options = {"rounds": 3, "types": {"shop": "target"}, **BY_DAY}
+    run = gbdtlaunch.train(sales(), to=minio.root, refit=True, **options)
+    monkeypatch.setenv("GBDTLAUNCH_HOME", str(tmp_path / "other"))
+    report = gbdtlaunch.report(run.id, to=minio.root)
+    assert not report.notices
+    assert "residuals" in report.figures()

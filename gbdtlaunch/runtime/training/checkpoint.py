@@ -49,7 +49,7 @@ class Refit:
 
 
 def save(path: Path, job: Job, checkpoint: Checkpoint) -> None:
-    state = {
+    state: dict[str, Any] = {
         "version": CHECKPOINT_VERSION,
         "run": job.run,
         "dataset": job.dataset,
