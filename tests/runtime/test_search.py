@@ -89,7 +89,7 @@ def test_a_trial_that_starts_slowly_and_ends_best_is_not_pruned():
 
 @pytest.mark.parametrize("held_out", [{"validation": 0.3}, {"folds": 2}])
 def test_a_restart_trains_the_lost_finalists_again_and_gives_the_same_average(held_out, capsys):
-    options = {"space": {"seed": "1:99"}, "params": {"subsample": 0.3}, **held_out}
+    options = {"space": {"seed": "1:99"}, "params": {"subsample": 0.3, "eta": 1}, **held_out}
     job = job_of(write_table(*learnable(rows=2000)), trials=4, rounds=20, shards=1, **options)
     first, model = run(job)
     assert len(first.chosen["trials"]) == 4
