@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import gbdtlaunch
 from gbdtlaunch.common import machine
+from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.training import target_intercepts
 from gbdtlaunch.runtime.training.loading import intercept
 from gbdtlaunch.store import workspace
@@ -187,6 +188,32 @@ def test_the_model_is_plain_xgboosts_with_a_label_of_two_dimensions(params):
     plain = xgboost.train(SHALLOW | params | {"base_score": str(means.tolist())}, matrix, 6)
     expected = plain.predict(matrix, output_margin=True)
     np.testing.assert_allclose(margins(model, table), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "objective", [o for o in OBJECTIVES.values() if o.several_targets_since], ids=lambda o: o.name
+)
+def test_a_target_gets_the_model_that_it_would_get_alone(objective):
+    if machine.xgboost_version() < objective.several_targets_since:
+        pytest.skip("this XGBoost fits one label with it")
+    labels = FLAGS if objective.task == "binary" else AMOUNTS
+    table, params = table_of([*labels, "weight"], 200), {"objective": objective.name}
+    if labels == AMOUNTS:
+        table[labels] /= table[labels].max()
+    options = {"params": params, "weight": "weight", "order": "keep", "rounds": 3}
+    *_, together = trained(table, labels, **options)
+    *_, alone = trained(table.drop(columns=labels[0]), labels[1], **options)
+    np.testing.assert_allclose(margins(together, table)[:, 1], margins(alone, table), 1e-5, 1e-6)
+
+
+def test_a_hold_out_names_the_target_whose_mean_differs_most():
+    dataset = gbdtlaunch.shard(table_of(FLAGS), label=FLAGS[::-1], validation_where="x0 > 1")
+    assert "Mean of 'churn'" in dataset.facts()
+    without_gone = gbdtlaunch.shard(table_of(FLAGS), label=FLAGS, validation_where="x0 < -2")
+    assert "No validation row is of class 'gone' in 'churn'." in without_gone.notices
+    assert (
+        "churn: auc" in refusal(gbdtlaunch.plan, without_gone, params={"eval_metric": "auc"}).cause
+    )
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,7 @@ class Objective:
     # False where XGBoost predicts a margin or a class, so that probabilities are ours to compute.
     applies_inverse_link: bool = True
     # The first version of XGBoost in which it fits several labels; None if it takes only one.
+    # Before that, it fails or, as pseudo-Huber does, silently mixes up the rows' gradients.
     several_targets_since: tuple[int, int] | None = None
 
     task: ClassVar[Task] = "regression"
@@ -434,7 +435,7 @@ _ALL = (
         "reg:pseudohubererror",
         "mphe",
         parameters={"huber_slope": 1.0},
-        several_targets_since=(3, 0),
+        several_targets_since=(3, 2),
     ),
     QuantileError(
         "reg:quantileerror",
@@ -450,7 +451,7 @@ _ALL = (
         parameters={"expectile_alpha": None},
     ),
     SquaredLogError(
-        "reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE, several_targets_since=(3, 0)
+        "reg:squaredlogerror", "rmsle", labels=ABOVE_MINUS_ONE, several_targets_since=(3, 2)
     ),
     Logistic(
         "reg:logistic",

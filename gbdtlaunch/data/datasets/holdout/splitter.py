@@ -67,7 +67,7 @@ class _Tally:
     """Counts of some splits under one rule. The arrays have an entry for each side."""
 
     classes: Integers  # a column for each class
-    label_sums: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(SIDES)))
+    label_sums: NDArray[np.float64] = field(default_factory=lambda: np.zeros((len(SIDES), 1)))
     low: Keys = field(default_factory=lambda: np.full(len(SIDES), _LARGEST_KEY, np.uint64))
     high: Keys = field(default_factory=lambda: np.zeros(len(SIDES), np.uint64))
     missing: int = 0  # rows without a key
@@ -82,7 +82,8 @@ def _tally(reader: HoldOutReader, portion: SplitWithOffsets) -> _Tally:
         good = rows.decoder.good
         tally.faults += rows.decoder.faults
         tally.classes = rows.after - portion.before
-        tally.label_sums += np.bincount(rows.sides[good], rows.targets[good], len(SIDES))
+        sums = [np.bincount(rows.sides[good], each[good], len(SIDES)) for each in rows.all_targets]
+        tally.label_sums = tally.label_sums + np.column_stack(sums)  # a column for each target
         has_key = good & (rows.keys != MISSING)
         tally.missing += int(good.sum() - has_key.sum())
         for side in SIDES:
@@ -265,7 +266,7 @@ class Splitter:
             rejects.add_in_later_pass(tally.faults)
             portions.append(replace(portion, before=whole.classes.copy()))
             whole.classes += tally.classes
-            whole.label_sums += tally.label_sums
+            whole.label_sums = whole.label_sums + tally.label_sums
             whole.low = np.minimum(whole.low, tally.low)
             whole.high = np.maximum(whole.high, tally.high)
             whole.missing += tally.missing
@@ -311,9 +312,14 @@ class Splitter:
         if isinstance(key, TimeKey) and tally.high[side] != MISSING:
             first, last = key.spelled(tally.low[side]), key.spelled(tally.high[side])
         has_mean = self._target.task != "multiclass" and not self._target.several
+        means, labels = (
+            (tally.label_sums[side] / rows).tolist(),
+            self._prepared.fitted.schema.labels,
+        )
         return Side(
             rows=rows,
-            label_mean=tally.label_sums[side] / rows if has_mean else None,
+            label_mean=means[0] if has_mean else None,
+            label_means=dict(zip(labels, means, strict=True)) if self._target.several else {},
             class_rows=dict(zip(names, tally.classes[side].tolist(), strict=False)),
             first=first,
             last=last,

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from ....common.text import count
 from ....store.records import Frozen
 
@@ -15,6 +17,7 @@ class Side(Frozen):
     # The range of the --split-by column.
     first: str | None
     last: str | None
+    label_means: dict[str, float] = Field(default_factory=dict)  # of several targets, by label
 
     def share(self, name: str) -> float:
         return self.class_rows[name] / self.rows
@@ -51,6 +54,12 @@ class HoldOut(Frozen):
         train, held = self.train, self.validation
         if train.label_mean is not None and held.label_mean is not None:
             measure, trained, validated = "Label's mean", train.label_mean, held.label_mean
+        elif train.label_means:
+            means = {
+                name: (mean, held.label_means[name]) for name, mean in train.label_means.items()
+            }
+            name = max(means, key=lambda each: _relative_change(*means[each]))
+            measure, (trained, validated) = f"Mean of {name!r}", means[name]
         else:
             name = max(train.class_rows, key=lambda each: abs(train.share(each) - held.share(each)))
             measure, trained, validated = f"Share of {name!r}", train.share(name), held.share(name)
@@ -58,7 +67,7 @@ class HoldOut(Frozen):
 
     def has_rows_of(self, other: "HoldOut") -> bool:
         """Whether the sides agree in all but their means, which vary with the order of a sum."""
-        means = {"train": {"label_mean"}, "validation": {"label_mean"}}
+        means = {side: {"label_mean", "label_means"} for side in ("train", "validation")}
         return self.model_dump(exclude=means) == other.model_dump(exclude=means)
 
     def facts(self) -> dict[str, str]:
@@ -67,3 +76,7 @@ class HoldOut(Frozen):
     def sentence(self) -> str:
         fold = f" in fold {self.fold} of {self.folds}" if self.fold else ""
         return "Held out{}: {}. {}: {}.".format(fold, self.cut, *self.balance)
+
+
+def _relative_change(first: float, second: float) -> float:
+    return abs(first - second) / (abs(first) + abs(second) or 1)

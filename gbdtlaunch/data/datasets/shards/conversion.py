@@ -109,6 +109,9 @@ class LibsvmConversion(Conversion):
         if self._source.layout.has_offset:
             cause = "the built-in algorithm reads libsvm, which has no place for an offset"
             raise Refused(cause, "--offset", "Add --mode script, which can add it.")
+        if self._source.layout.targets > 1:
+            cause = "the built-in algorithm reads libsvm, which has room for one label"
+            raise Refused(cause, "--label", "Add --mode script, which reads several.")
         self._is_padded = not all(on_all_cores(self._has_last_feature, self._manifest.train))
         manifest = super().write(stage)
         assert manifest.sparsity
