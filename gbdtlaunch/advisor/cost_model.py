@@ -11,7 +11,7 @@ from statistics import fmean, median
 from ..jobs.estimates.workload import Resources, Workload
 from ..jobs.strategies import strategy_of
 from ..jobs.strategies.base import RoundCosts
-from ..runtime.job import Job
+from ..runtime.job import Job, gains_from_threads
 from .probe import Probe, Timing
 
 # Fitted by `experiments/advisor_check.py fitting`.
@@ -45,6 +45,8 @@ class Forecast:
 
 def forecast(work: Workload, probe: Probe, resources: Resources) -> Forecast:
     """A run counts all of a refit as training time, including that of loading its rows."""
+    if not gains_from_threads(work.rows * work.factor, work.features):
+        resources = resources.model_copy(update={"cores": min(resources.cores, 1)})
     first, *later = (_of_stage(stage, probe, resources) for stage in work.stages)
     return replace(
         first,

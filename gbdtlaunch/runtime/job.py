@@ -8,6 +8,7 @@ from .functions.source import Functions
 from .shards.layout import RowLayout
 
 JOB_VERSION = 3
+_FEWEST_CELLS_FOR_THREADS = 200_000
 
 
 @dataclass(frozen=True)
@@ -208,6 +209,11 @@ def is_maximised(metric: str, maximize: bool = False) -> bool:
 def is_chosen_on_validation(threshold: float | str | None, calibrate: bool) -> bool:
     """Whether a model's threshold or calibration needs validation rows. A rule is text."""
     return calibrate or isinstance(threshold, str)
+
+
+def gains_from_threads(rows: int, features: int) -> bool:
+    """On a small table, waking threads for each step of a tree costs more than they save."""
+    return rows * features >= _FEWEST_CELLS_FOR_THREADS
 
 
 def is_sampled(params: dict[str, Any]) -> bool:

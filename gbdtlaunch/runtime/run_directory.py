@@ -106,10 +106,10 @@ class RunDirectory:
         if self.id_tables.exists():
             from .util import ubjson  # loads numpy
 
+            tables = {_ID_TABLES_ATTRIBUTE: self.id_tables.read_text()}
             for path in filter(Path.exists, (self.before_refit, self.model)):
-                model = ubjson.loads(path.read_bytes())
-                model["learner"]["attributes"][_ID_TABLES_ATTRIBUTE] = self.id_tables.read_text()
-                write_atomically(path, ubjson.dumps(model), durable=True)
+                model = ubjson.with_attributes(path.read_bytes(), tables)
+                write_atomically(path, model, durable=True)
 
     def read_restarts(self) -> list[str]:
         """Why each earlier attempt ended."""

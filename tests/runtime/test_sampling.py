@@ -210,10 +210,18 @@ def test_a_sample_that_keeps_every_row_gives_the_unsampled_model(datasets, table
     assert_same(trained(sampled, 4), trained(job, 4))
 
 
+def test_a_shards_sample_depends_neither_on_the_other_shards_nor_on_earlier_rounds():
+    params, own = {"subsample": 0.5}, ShardSpan(0, 0, 101)
+    beside_a_large_one = RowSample(params, [own, ShardSpan(1, 0, 300_000)])
+    for iteration in [*range(8), 2]:
+        alone = RowSample(params, [own]).kept(iteration)
+        assert (beside_a_large_one.kept(iteration)[:101] == alone).all()
+
+
 def test_each_seed_round_tree_shard_and_copy_has_an_independent_sample():
     def kept(seed=0, iteration=0, tree=0, shard=0, copy=0):
-        sample = RowSample({"subsample": 0.3, "seed": seed}, [ShardSpan(shard, copy, 40_001)])
-        return sample.kept(iteration, tree)
+        params = {"subsample": 0.3, "seed": seed, "num_parallel_tree": 2}
+        return RowSample(params, [ShardSpan(shard, copy, 40_001)]).kept(iteration, tree)
 
     samples = np.array([kept(*one_changed) for one_changed in np.eye(6, 5, dtype=int).tolist()])
     np.testing.assert_allclose(samples.mean(axis=1), 0.3, atol=0.01)

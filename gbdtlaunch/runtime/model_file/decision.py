@@ -87,10 +87,8 @@ class Decision:
         """A model file with this Decision. Nothing else in it changes."""
         from ..util import ubjson
 
-        document = ubjson.loads(model)
         fields = {"version": _VERSION, **asdict(self)}
-        document["learner"]["attributes"][ATTRIBUTE] = json.dumps(fields)
-        return ubjson.dumps(document)
+        return ubjson.with_attributes(model, {ATTRIBUTE: json.dumps(fields)})
 
     def facts(self) -> dict[str, str]:
         facts = {}

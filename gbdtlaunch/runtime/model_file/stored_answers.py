@@ -45,10 +45,8 @@ def is_from_newer_xgboost(content: bytes | bytearray) -> bool:
 
 def with_answers(content: bytes | bytearray) -> bytes:
     """Add this XGBoost's test predictions to a model file. Nothing else in it changes."""
-    document = ubjson.loads(content)
     model = xgboost.Booster({"nthread": 1}, [], bytearray(content))
-    document["learner"]["attributes"][ATTRIBUTE] = answers_of(model)
-    return ubjson.dumps(document)
+    return ubjson.with_attributes(content, {ATTRIBUTE: answers_of(model)})
 
 
 def answers_of(model: xgboost.Booster) -> str:

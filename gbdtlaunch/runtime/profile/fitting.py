@@ -30,9 +30,7 @@ def with_profile(
     model = xgboost.Booster({"nthread": 1}, [], bytearray(content))
     before = xgboost.Booster({"nthread": 1}, [], bytearray(before_refit)) if before_refit else None
     profile = profile_of(model, Sample.unpack(sample_file.read_bytes()), before)
-    document = ubjson.loads(content)
-    document["learner"]["attributes"][ATTRIBUTE] = profile.to_json()
-    return ubjson.dumps(document)
+    return ubjson.with_attributes(content, {ATTRIBUTE: profile.to_json()})
 
 
 def profile_of(

@@ -1,7 +1,7 @@
 """The profile as a model file stores it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from .references import Histogram, Mean, Share
@@ -38,8 +38,8 @@ class Profile:
     timed_rows: int  # of the Dataset whose periods gave the usual shifts; 0 if none had a time
 
     def to_json(self) -> str:
-        stored = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
-        return json.dumps({"version": VERSION} | stored, separators=(",", ":"))
+        stored = {"version": VERSION} | vars(self)
+        return json.dumps(stored, separators=(",", ":"), default=_given_fields)
 
     @classmethod
     def from_json(cls, text: str) -> "Profile | None":
@@ -66,6 +66,10 @@ class Profile:
             for each in stored["outputs"]
         ]
         return cls(**stored | {"features": features, "outputs": outputs})
+
+
+def _given_fields(part: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(part).items() if value is not None}
 
 
 def _optional(kind: type, fields: dict[str, Any] | None) -> Any:

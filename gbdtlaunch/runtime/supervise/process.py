@@ -34,7 +34,6 @@ class WorkerProcess:
     def __init__(self, job: Job, rank: int, directory: RunDirectory) -> None:
         self._rank, self._directory, self._oom_kills = rank, directory, memory.oom_kills()
         self._exit: WorkerExit | None = None
-        threads = {"OMP_NUM_THREADS": str(job.threads), "OPENBLAS_NUM_THREADS": "1"}
         python = [sys.executable, "-u", "-m", str(__package__).rpartition(".")[0]]
         directory.log(rank).parent.mkdir(exist_ok=True)
         with directory.log(rank).open("ab") as log:
@@ -43,7 +42,7 @@ class WorkerProcess:
                 stdin=subprocess.PIPE,  # closes if this process is killed
                 stdout=log,
                 stderr=log,
-                env=os.environ | threads | gpu_environment(job, rank),
+                env=worker_environment(job) | gpu_environment(job, rank),
                 cwd=directory.folder,
             )
 
@@ -74,6 +73,17 @@ class WorkerProcess:
         self._process.wait()
         assert self._process.stdin
         self._process.stdin.close()
+
+
+def worker_environment(job: Job) -> dict[str, str]:
+    inherited = dict(os.environ)
+    # Dask sets this for its own workers. It makes each block of rows fault in its pages anew.
+    inherited.pop("MALLOC_TRIM_THRESHOLD_", None)
+    if "OMP_WAIT_POLICY" not in inherited:
+        # OpenMP's idle threads spin for milliseconds. On a busy machine they keep the thread that
+        # they wait for off the core, and training takes ten times as long.
+        inherited.setdefault("GOMP_SPINCOUNT", "3000")
+    return inherited | {"OMP_NUM_THREADS": str(job.threads), "OPENBLAS_NUM_THREADS": "1"}
 
 
 def gpu_environment(job: Job, rank: int) -> dict[str, str]:

@@ -20,9 +20,9 @@ def deliver(
 ) -> None:
     """With a `refitted` model, `model` is kept beside it, for scoring the validation rows."""
     if refitted:
-        before = ubjson.loads(with_decision(model, decision, reporter))
-        before["learner"]["attributes"].pop(REFIT_ATTRIBUTE, None)
-        write_atomically(directory.before_refit, with_answers(ubjson.dumps(before)), durable=True)
+        before = ubjson.with_attributes(model, {REFIT_ATTRIBUTE: None})
+        before = with_answers(with_decision(before, decision, reporter))
+        write_atomically(directory.before_refit, before, durable=True)
     decided = with_decision(refitted or model, decision, reporter)
     content = with_profile(decided, directory.sample, model if refitted else None)
     write_atomically(directory.model, with_answers(content), durable=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from ..job import Job
+from ..job import Job, gains_from_threads
 from ..objectives.defaults import with_defaults
 from ..run_directory import RunDirectory
 from ..supervise.reporter import Reporter
@@ -25,6 +25,8 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
     reporter.event("ready")
     require_device(job.params.get("device", "cpu"))
     job = replace(job, params=with_defaults(job.params))
+    if not gains_from_threads(job.train.rows * job.train.copies, job.layout.features):
+        job = replace(job, threads=1)
     if job.search:
         run_search(job, rank, directory, reporter)
         return

@@ -3,7 +3,7 @@
 A model edited in this form keeps every bit, and takes a tenth of the memory of its JSON.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,16 @@ def dumps(value: Any) -> bytes:
     return b"".join(_encoded(value))
 
 
+def with_attributes(model: bytes | bytearray, changes: Mapping[str, str | None]) -> bytes:
+    """Set some of a model's attributes, or with None delete them. The trees are only copied."""
+    reader = _Reader(bytes(model))
+    reader.enter("learner")
+    reader.enter("attributes")
+    start, attributes = reader.position, reader.value() | changes
+    kept = {name: value for name, value in attributes.items() if value is not None}
+    return b"".join([model[:start], dumps(kept), model[reader.position :]])
+
+
 def array_of(count: int, encoded: list[bytes]) -> bytes:
     """An array of `count` items, from pieces that each hold one or more of them."""
     return b"".join([b"[#", _integer(count), *encoded])
@@ -34,7 +44,7 @@ def array_of(count: int, encoded: list[bytes]) -> bytes:
 
 class _Reader:
     def __init__(self, content: bytes) -> None:
-        self._content, self._position = content, 0
+        self._content, self.position = content, 0
 
     def value(self) -> Any:
         marker = self._take(1)
@@ -52,10 +62,16 @@ class _Reader:
             return _CONSTANTS[marker]
         return self._numbers(marker, 1)[0]
 
+    def enter(self, name: str) -> None:
+        """Move from the start of an object to the value of one of its members."""
+        self._take(1)
+        while self._string() != name:
+            self.value()
+
     def _array(self) -> Any:
         marker = self._take(1) if self._skips(b"$") else None
         if self._skips(b"#"):
-            count = int(self.value())
+            count = self._length()
             return self._numbers(marker, count) if marker else [self.value() for _ in range(count)]
         items = []
         while not self._skips(b"]"):
@@ -63,19 +79,22 @@ class _Reader:
         return items
 
     def _string(self) -> str:
-        return self._take(int(self.value())).decode()
+        return self._take(self._length()).decode()
+
+    def _length(self) -> int:
+        return int.from_bytes(self._take(_NUMBERS[self._take(1)].itemsize), "big")
 
     def _numbers(self, marker: bytes, count: int) -> Any:
         dtype = _NUMBERS[marker]
         return np.frombuffer(self._take(count * dtype.itemsize), dtype)
 
     def _take(self, length: int) -> bytes:
-        self._position += length
-        return self._content[self._position - length : self._position]
+        self.position += length
+        return self._content[self.position - length : self.position]
 
     def _skips(self, marker: bytes) -> bool:
-        is_next = self._content.startswith(marker, self._position)
-        self._position += is_next
+        is_next = self._content.startswith(marker, self.position)
+        self.position += is_next
         return is_next
 
 

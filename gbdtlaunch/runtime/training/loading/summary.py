@@ -107,9 +107,9 @@ class Summary:
         np.fmax(high, np.fmax.reduce(by_column, axis=1), out=high)
 
     def _add_keys(self, keys: Keys) -> None:
-        candidates = keys.compress((keys < self._keys[:, -1:]).any(axis=0), axis=1)
-        if candidates.size:
-            self._candidates.append(candidates)
+        wanted = (keys < self._keys[:, -1:]).any(axis=0)
+        if wanted.any():
+            self._candidates.append(keys if wanted.all() else keys.compress(wanted, axis=1))
         # Sorting the kept keys again pays only for several times as many new ones.
         if sum(part.shape[1] for part in self._candidates) >= 3 * self._distinct:
             self._compact_keys()
