@@ -152,6 +152,7 @@ def tune(
 
     The workers load the data once, and take trial after trial. `rounds` is the limit for each,
     1000 by default, within which it stops early. In `space` a range is text, and choices a list.
+    The model is the average of the best few trials, if that scores better than the best one.
 
     Args:
         data: A Dataset, its location, or a table to shard first. By default the config's, or

@@ -21,11 +21,17 @@ from tests.support import (
 )
 
 SAGEMAKER = {"backend": "sagemaker", "stack": STACK}
+# Trials that differ by chance alone, so that their average is the better.
+NOISY = {"space": {"seed": "1:99"}, "params": {"subsample": 0.3, "eta": 1}}
 X = learnable(rows=100, seed=3)[1]
 
 
 def table():
     return write_table(*learnable(rows=400))
+
+
+def rounds_of(search):
+    return xgboost.Booster(model_file=search.best.model).num_boosted_rounds()
 
 
 def numbers(search):
@@ -48,7 +54,8 @@ def test_a_search_with_folds_outlives_a_lost_worker(our_worker, held_after):
     assert f"worker 1 (pid {victim})" in " ".join(document["notices"])
     assert document["best"]["rows_verified"]
     rounds = search.trials[document["best_trial"]]["rounds"]
-    assert xgboost.Booster(model_file=search.best.model).num_boosted_rounds() == rounds
+    members = document["best"]["members"] or [{"rounds": rounds}]
+    assert rounds_of(search) == sum(member["rounds"] for member in members)
     assert f"rounds: {rounds}\n" in (search.best.folder / "config.yaml").read_text()
 
 
@@ -72,9 +79,10 @@ def test_ctrl_c_keeps_the_trials_and_resume_runs_the_rest(held_after, workspace)
 
 @pytest.mark.slow
 def test_distributed_trials_give_the_model_of_one_instance():
-    options = {"trials": 4, "rounds": 8, "space": {"max_depth": "2:5"}}
+    options = {"trials": 4, "rounds": 8, **NOISY}
     search = tune(dataset_for(validation=0.3), instances=2, distribution="sharded", **options)
     assert [use["rows"] for use in search.best.to_dict()["workers"]] == [700, 700]
+    assert len(search.average["members"]) == 4
     alone = replay(search.best, instances=1)
     assert predict(alone, X) == pytest.approx(predict(search.best, X), abs=1e-5)
 
@@ -82,12 +90,12 @@ def test_distributed_trials_give_the_model_of_one_instance():
 @pytest.mark.slow
 def test_an_isolated_script_mode_search_outlives_a_spot_interruption(aws):
     aws.fake.faults.interrupted = True
-    options = {"validation": 0.3, "trials": 5, "rounds": 8, "shards": 1, "max_cost": 1}
+    options = {"validation": 0.3, "trials": 5, "rounds": 8, "shards": 1, "max_cost": 1, **NOISY}
     search = tune(table(), spot=True, network_isolation=True, **options, **SAGEMAKER)
     document = search.to_dict()
     assert (numbers(search), document["best"]["resumed"]) == (list(range(5)), True)
-    rounds = search.trials[document["best_trial"]]["rounds"]
-    assert xgboost.Booster(model_file=search.best.model).num_boosted_rounds() == rounds
+    assert rounds_of(search) == document["best"]["refit"]["rounds"]
+    assert document["best"]["metrics"] == {"validation-logloss": search.average["value"]}
 
 
 def test_on_sagemaker_a_search_is_one_job_under_one_cap_and_the_quota(aws):
