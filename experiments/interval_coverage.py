@@ -51,6 +51,7 @@ CASES = [
     *(Case("queries", "ndcg@5", queries) for queries in (25, 300)),
     Case("queries", "map", 100, weighted=True),
     *(Case("survival", m, rows) for rows in (60, 1000) for m in ("concordance", "cox-nloglik")),
+    *(Case("censored", m, rows) for rows in (60, 1000) for m in ("concordance", "aft-nloglik")),
 ]
 
 
@@ -75,6 +76,10 @@ def population(name, rows, random):
     if name == "survival":
         times, ends = random.exponential(np.exp(-signal)), random.exponential(2, rows)
         return {"objective": "survival:cox"}, np.where(times < ends, times, -ends), np.exp(guesses)
+    if name == "censored":
+        times, ends = np.exp(signal + noise), random.exponential(3, rows)
+        bounds = np.minimum(times, ends), np.where(times < ends, times, np.inf)
+        return {"objective": "survival:aft"}, bounds, np.exp(guesses)
     slope, intercept = (2, 0) if name == "balanced" else (3, -8.2)
     labels = random.random(rows) < expit(slope * signal + intercept)
     positive = expit(slope * guesses + intercept)
@@ -84,6 +89,7 @@ def population(name, rows, random):
 def scored_rows(case, rows, random):
     params, labels, scores = population(case.population, rows, random)
     task, names = OBJECTIVES[params["objective"]].task, list(range(scores.shape[2]))
+    upper = "upper" if OBJECTIVES[params["objective"]].has_bounds else None
     about = Description(
         run="",
         dataset="",
@@ -92,11 +98,15 @@ def scored_rows(case, rows, random):
         outputs=list(map(str, names)),
         classes=names if task in ("binary", "multiclass") else None,
         features=[],
-        encoding=Schema(header=True, columns=[], label="label", inputs=[]),
+        encoding=Schema(header=True, columns=[], label="label", label_upper=upper, inputs=[]),
     )
     params["eval_metric"] = [case.metric]
-    rules = Rules(about, params, case.metric, [names, names], [None, None])
+    rules = Rules(
+        about, params, case.metric, [names, names], [None, None], own_params=[params, params]
+    )
     records = np.zeros(rows, rules.row_type())
+    if rules.objective.has_bounds:
+        labels, records["upper"] = labels
     records["label"], records["scores"] = labels, scores
     records["weight"] = random.lognormal(0, 0.8, rows) if case.weighted else 1
     records["group"] = np.arange(rows) // (QUERY_ROWS if task == "ranking" else 1)

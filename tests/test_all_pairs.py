@@ -173,10 +173,19 @@ REPEATS += [
     if (case["parent"], case["tuning"]) == ("no parent", "untuned")
     and case["objective"] != "rare events"  # it would stop on a second metric
 ][:3]
+# And censored times, with three such cases of counts.
+CENSORED = objective("survival:aft", "lower", aft_loss_distribution_scale=1.3)
+CENSORED["label_upper"] = "upper"
+REPEATS += [
+    case | {"objective": "censored"}
+    for case in RUNNING
+    if case["objective"] == "poisson" and case["division"] not in EXPERTS
+][:3]
 OPTIONS_OF_LEVEL = {level: added for levels in FACTORS.values() for level, added in levels.items()}
 OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in OTHER_OBJECTIVES.items()}
 OPTIONS_OF_LEVEL["own loss"] = OWN_LOSS
 OPTIONS_OF_LEVEL["set aside"] = {"preset": "auto", "refit": False}
+OPTIONS_OF_LEVEL["censored"] = CENSORED
 
 
 def make_table(seed):
@@ -201,6 +210,8 @@ def make_table(seed):
             "claim": (events * draw.gamma(2, size=ROWS)).round(3),
             "grade": np.digitize(signal, [-0.3, 0.8, 1.8]),
             "survival": survival,  # a negative time is censored
+            "lower": np.abs(survival) * (query % 5 > 0),
+            "upper": pa.array(survival * (1 + query % 2), mask=survival < 0),
             "weight": query * 7 % 11 / 4,  # some are 0
             "offset": offset,
             "query": query + 100 * seed,
@@ -233,7 +244,7 @@ def options_of(case):
     if options["label"] == "events":
         options["task"] = "regression"
     used = {"serial", "size", "gaps", "colour", "time"}
-    used |= {options.get(role) for role in ("label", "weight", "offset", "group")}
+    used |= {options.get(role) for role in ("label", "label_upper", "weight", "offset", "group")}
     used |= {"user"} if case["ids"] != "no ids" else set()
     used |= {"cells"} if case["sparse"] == "sparse" else set()
     unused = [name for name in TABLES["train"].column_names if name not in used]
@@ -295,7 +306,9 @@ def rows_of(run, channel):
         cells = (
             np.loadtxt(path, delimiter=",") if path.suffix == ".csv" else np.fromfile(path, "<f4")
         )
-        serials += (found := cells[cells >= FIRST_SERIAL].astype(int).tolist())
+        serials += (
+            found := cells[np.isfinite(cells) & (cells >= FIRST_SERIAL)].astype(int).tolist()
+        )
         assert len(found) == shard["rows"]
     table = pa.concat_tables(TABLES.values())
     return table.filter(np.isin(table["serial"], serials))
@@ -311,7 +324,7 @@ def scores_of_training_shards(run, workspace):
             for _, rows in blocks:
                 groups = None if rows.group is None else rows.group + ROWS * number
                 scores = predictor.scores(rows.features, rows.offset)
-                scorer.add(scores, rows.label.astype(float), rows.weight, groups)
+                scorer.add(scores, rows.label.astype(float), rows.weight, groups, rows.upper)
     return scorer.scores()
 
 

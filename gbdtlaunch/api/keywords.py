@@ -169,6 +169,9 @@ class ShardOptions(PredictOptions, total=False):
     """binary, multiclass, regression or ranking. By default the labels decide."""
     like: Any | None
     """Reuse the label, features and encodings of this. New categories get new codes."""
+    label_upper: str | int | None
+    """For survival:aft, the upper bound of a time whose lower bound is the label. An empty cell is
+    censored."""
     weight: str | int | None
     """The column of row weights."""
     group: str | int | None

@@ -133,8 +133,6 @@ def _device(value: Any) -> str:
 
 
 def _objective(value: Any) -> Any:
-    if value == "survival:aft":
-        raise ValueError("one that needs a single label", "AFT is not supported.")
     return "reg:squarederror" if value == "reg:linear" else _one_of(*OBJECTIVES)(value)
 
 
@@ -148,6 +146,8 @@ UPDATERS = {
 _FRACTION, _PROBABILITY, _NOT_NEGATIVE = _number("(0, 1]"), _number("[0, 1]"), _number("[0, inf)")
 
 READERS: dict[str, Reader] = {
+    "aft_loss_distribution": _one_of("normal", "logistic", "extreme"),
+    "aft_loss_distribution_scale": _number("(0, inf)"),
     "alpha": _NOT_NEGATIVE,
     "base_score": _number("(-inf, inf)"),
     "booster": _one_of("gbtree", "dart"),

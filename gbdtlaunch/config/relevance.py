@@ -10,7 +10,12 @@ from typing import Any
 
 from ..common.errors import Problem, Refused
 from ..runtime.objectives.defaults import DART_DEFAULTS
-from ..runtime.objectives.objective import DEFAULT_OBJECTIVES, OBJECTIVES, objective_of
+from ..runtime.objectives.objective import (
+    CENSORED_OBJECTIVE,
+    DEFAULT_OBJECTIVES,
+    OBJECTIVES,
+    objective_of,
+)
 from .hyperparameters import read_params
 
 OBJECTIVE_DEFAULTS: dict[str, Any] = {
@@ -87,6 +92,8 @@ def drop_unused_settings(layer: dict[str, Any]) -> None:
     recipe = layer["provenance"].get("recipe")
     task = recipe.get("task") if isinstance(recipe, dict) else None
     default = next((name for key, name in DEFAULT_OBJECTIVES.items() if key == task), None)
+    if isinstance(recipe, dict) and recipe.get("label_upper") is not None:
+        default = CENSORED_OBJECTIVE
     layer["model"]["params"] = without_unused(params, default)
     if isinstance(space, dict) and str(params.get("objective")) in OBJECTIVES:
         space |= {name: str(_DEFAULTS[name]) for name in space if why_unused(name, params)}

@@ -181,6 +181,15 @@ class DataSpec(Section):
             "Reuse the label, features and encodings of this. New categories get new codes.",
         ),
     ] = None
+    label_upper: Annotated[
+        str | int | None,
+        Option(
+            COLUMNS,
+            "COL",
+            "For survival:aft, the upper bound of a time whose lower bound is the label. An empty "
+            "cell is censored.",
+        ),
+    ] = None
     weight: Annotated[str | int | None, Option(COLUMNS, "COL", "The column of row weights.")] = None
     group: Annotated[
         str | int | None, Option(COLUMNS, "COL", "The column of query groups, for ranking.")

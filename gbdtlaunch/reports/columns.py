@@ -19,7 +19,12 @@ _KINDS = {
 
 
 def column_facts(schema: Schema) -> dict[str, str]:
-    roles = {"Weight": schema.weight, "Offset": schema.offset, "Group": schema.group}
+    roles = {
+        "Upper bound": schema.label_upper,
+        "Weight": schema.weight,
+        "Offset": schema.offset,
+        "Group": schema.group,
+    }
     by_kind: dict[str, list[str]] = defaultdict(list)
     for column in schema.inputs:
         by_kind[_KINDS[column.kind]].append(_described(column))

@@ -9,12 +9,14 @@ import numpy as np
 
 from ..common.plotting import Plot
 from ..common.text import UNKNOWN, count
+from ..data.preprocess.bounds import count_censoring, describe_censoring
 from ..models.evaluation.metrics import Scorer
 from ..models.predicting.predictor import Predictor
 from ..runtime.objectives.auc import ThresholdCurve
 from ..runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from . import curves, plots
 from .calibration import before_and_after
+from .censored import observed_and_predicted
 from .curves import Floats
 from .validation import ScoredRows
 
@@ -37,13 +39,15 @@ def evaluate(rows: ScoredRows, predictor: Predictor) -> Evaluation:
         return Evaluation(notes=["Some predictions are not finite numbers, so none is plotted."])
     about, objective = predictor.about, predictor.objective
     scorer = Scorer(about, predictor.decision.threshold, params=predictor.params)
-    scorer.add(rows.scores, rows.labels, rows.weights, rows.groups)
+    scorer.add(rows.scores, rows.labels, rows.weights, rows.groups, rows.uppers)
     scores = scorer.scores()
     if about.classes:
         found = _classification(rows, list(map(str, about.classes)), predictor)
     elif objective.task == "ranking":
         found = _ranking(rows, predictor.params)
-    elif "concordance" in objective.scores:
+    elif objective.has_bounds:
+        found = _censored(rows, predictor.params)
+    elif objective.has_risk_sets:
         found = _survival(rows)
     else:
         found = _regression(rows, predictor, scores)
@@ -104,6 +108,13 @@ def _survival(rows: ScoredRows) -> Evaluation:
     plot = plots.survival(rows.labels, rows.scores[:, 0], rows.weights)
     note = f"They have {count(int((rows.labels > 0).sum()), 'event')}, and the others are censored."
     return Evaluation({"survival": plot}, notes=[note])
+
+
+def _censored(rows: ScoredRows, params: Mapping[str, Any]) -> Evaluation:
+    assert rows.uppers is not None
+    plot = observed_and_predicted(rows.labels, rows.uppers, rows.scores[:, 0], rows.weights, params)
+    note = f"Their times are: {describe_censoring(count_censoring(rows.labels, rows.uppers))}."
+    return Evaluation({"times": plot}, notes=[note])
 
 
 def _ranking(rows: ScoredRows, params: Mapping[str, Any]) -> Evaluation:

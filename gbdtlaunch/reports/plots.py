@@ -30,6 +30,7 @@ CAPTIONS = {
     "coverage": "On the diagonal, a predicted quantile has as many labels below it as it should.",
     "ndcg": "How near the first results of a group are to the best order.",
     "groups": "Rows with equal scores count as the mean of all their orders.",
+    "times": "The rows in thirds by predicted time. A dashed curve is what the model expects.",
     "survival": "The rows in thirds by hazard. The further apart the curves, the better the model.",
 }
 

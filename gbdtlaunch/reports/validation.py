@@ -32,6 +32,7 @@ class ScoredRows:
     groups: Floats  # 0 where the table has none
     is_sample: bool
     margins: Floats | None = None  # of a calibrated model, from before its calibration
+    uppers: NDArray[np.float64] | None = None  # if the labels are lower bounds
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,14 @@ def score_validation(dataset: Dataset, predictor: Predictor) -> ScoredRows:
             scored.append((known[kept], scores[kept]))
     known, scores = map(np.concatenate, zip(*scored, strict=True))
     margins = known["margin"] if predictor.decision.calibration else None
-    return ScoredRows(known["label"], scores, known["weight"], known["group"], share < 1, margins)
+    uppers = known["upper"] if schema.layout.has_upper else None
+    labels, weights, groups = known["label"], known["weight"], known["group"]
+    return ScoredRows(labels, scores, weights, groups, share < 1, margins, uppers)
 
 
 def _known(schema: Schema) -> np.dtype[np.void]:
     label = "label", float, schema.layout.label_shape
-    return np.dtype([label, ("weight", float), ("group", float), ("margin", float)])
+    return np.dtype([label, *((name, float) for name in ("upper", "weight", "group", "margin"))])
 
 
 def _windows(shards: list[Shard], share: float) -> Iterator[_Window]:
@@ -99,6 +102,7 @@ def _scored(
         known = np.zeros(len(rows), _known(dataset.manifest.encoding))
         known["label"], known["weight"] = rows.label, rows.weight_or_ones
         known["group"] = 0 if rows.group is None else rows.group
+        known["upper"] = 0 if rows.upper is None else rows.upper
         offsets = None if rows.offset is None else rows.offset.copy()
         if predictor.decision.calibration:
             known["margin"] = predictor.margins(rows.features, offsets)[:, 0]

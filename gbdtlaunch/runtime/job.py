@@ -9,6 +9,7 @@ from .shards.layout import RowLayout
 
 JOB_VERSION = 3
 _FEWEST_CELLS_FOR_THREADS = 200_000
+_MAXIMISED = ("auc", "aucpr", "interval-regression-accuracy", "map", "ndcg", "pre")
 
 
 @dataclass(frozen=True)
@@ -203,7 +204,7 @@ def is_maximised(metric: str, maximize: bool = False) -> bool:
     `maximize` is that option, which says so of a user's metric.
     """
     name = metric.removeprefix("validation-").removeprefix("train-").partition("@")[0]
-    return maximize or name.removesuffix("-") in ("auc", "aucpr", "map", "ndcg", "pre")
+    return maximize or name.removesuffix("-") in _MAXIMISED
 
 
 def is_chosen_on_validation(threshold: float | str | None, calibrate: bool) -> bool:

@@ -35,6 +35,17 @@ def test_the_model_is_the_same_at_any_count_and_memory_is_exact(our_worker):
     assert all(3e7 < use["peak_memory_bytes"] < 6e8 for use in four.to_dict()["workers"])
 
 
+def test_censored_times_give_the_same_model_at_any_count(our_worker):
+    times, x = learnable("regression", rows=600)
+    frame = pl.DataFrame(x).with_columns(time=times, upper=times * np.resize([1, 2, np.inf], 600))
+    options = {"label": "time", "label_upper": "upper", "validation": 0.2}
+    dataset = shard(frame.sort("time"), order="keep", shards=2, **options)
+    one, two = (train(dataset, instances=n, rounds=3, yes=True, **our_worker) for n in (1, 2))
+    assert predict(one, X) == pytest.approx(predict(two, X), rel=1e-5)
+    assert two.metrics == pytest.approx(one.metrics, rel=1e-5)
+    assert "validation-aft-nloglik" in two.metrics
+
+
 def test_categories_are_split_as_sets_and_weights_count(our_worker):
     """One split can part the odd letters from the even ones only if they are categories."""
     letters = list("abcdefgh") * 100

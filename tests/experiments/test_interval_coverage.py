@@ -102,6 +102,7 @@ def test_agreeing_on_a_few_decisions_does_not_prove_models_equal():
         ("queries", "ndcg", 1e-9),
         ("survival", "concordance", 0.05),
         ("survival", "cox-nloglik", 0.05),
+        ("censored", "concordance", 0.05),
     ],
 )
 def test_small_blocks_give_the_same_result(population, metric, error, monkeypatch):

@@ -63,6 +63,7 @@ def write_tables(folder: Path):
         "sales/2024.csv": data.rename(columns={"label": "churned"}),
         "digits.csv": unlabelled.assign(label=data["age"] % 10),
         "policies.csv": unlabelled.assign(claims=data["age"] % 3, log_years=data["price"] / 100),
+        "patients.csv": unlabelled.assign(days=data["age"], died_by=data["age"][::2]),
         "monday.csv": clicks(),
         "tuesday.csv": clicks(seed=1),
         "history.csv": flights(),

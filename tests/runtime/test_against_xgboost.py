@@ -42,6 +42,8 @@ class Case:
 
 
 CASES = {
+    "aft_loss_distribution": Case("logistic", table="times"),
+    "aft_loss_distribution_scale": Case(0.5, table="times"),
     "alpha": Case(3),
     "base_score": Case(4),
     "booster": Case("dart", changes_model=False),  # until trees are dropped
@@ -105,6 +107,7 @@ def make_table(task):
     signal = x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * kinds) + random.normal(0, 0.5, ROWS)
     labels = {
         "regression": np.exp(signal / 3),
+        "times": np.exp(signal / 3),
         "shares": 1 / (1 + np.exp(-signal)),
         "binary": signal > 2,
         "multiclass": np.digitize(signal, [-1, 1.5]),
@@ -112,6 +115,8 @@ def make_table(task):
         "ranking": np.digitize(signal, [0, 1, 2]),
     }
     table = pd.DataFrame(x, columns=list("abc")).assign(label=labels[task].astype(float))
+    if task == "times":
+        table["upper"] = table["label"] * random.choice([1, 1, 2, np.inf], ROWS)
     if task in ("ranking", "clicks"):
         table["query"] = np.arange(ROWS) // GROUP_ROWS
     if task != "multiclass":  # whose vector leaves take no categories
@@ -131,17 +136,21 @@ class Comparison:
     """One table, as a Dataset and as XGBoost's matrices. Both have the rows in the same order."""
 
     def __init__(self, name, folder):
-        self.task = {"shares": "regression", "clicks": "ranking"}.get(name, name)
+        tasks = {"shares": "regression", "times": "regression", "clicks": "ranking"}
+        self.task = tasks.get(name, name)
         table = make_table(name)
         parts = table[:TRAINING_ROWS], table[TRAINING_ROWS:]
-        group = {"group": "query"} if self.task == "ranking" else {}
-        options = {"label": "label", "task": self.task, "shards": 1, "order": "keep"} | group
+        roles = {"group": "query"} if self.task == "ranking" else {}
+        roles |= {"label_upper": "upper"} if "upper" in table else {}
+        options = {"label": "label", "task": self.task, "shards": 1, "order": "keep"} | roles
         self.dataset = gbdtlaunch.shard(parts[0], validation=parts[1], to=str(folder), **options)
         self.train, self.validation = (
             xgboost.DMatrix(
-                part.drop(columns=["label", *group.values()]),
+                part.drop(columns=["label", *roles.values()]),
                 part["label"],
                 qid=part.get("query"),
+                label_lower_bound=part["label"],
+                label_upper_bound=part.get("upper"),
                 enable_categorical=True,
             )
             for part in parts
@@ -198,7 +207,7 @@ class Comparison:
 @pytest.fixture(scope="module")
 def comparisons(tmp_path_factory):
     folder = tmp_path_factory.mktemp("comparisons")
-    names = ("regression", "shares", "binary", "multiclass", "ranking", "clicks")
+    names = ("regression", "shares", "times", "binary", "multiclass", "ranking", "clicks")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         return {name: Comparison(name, folder / name) for name in names}
@@ -276,7 +285,7 @@ def test_an_alias_plans_the_job_of_its_hyperparameter(comparisons, alias):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_an_objective_gives_plain_xgboosts_loss(comparisons, name):
     skip_unless_installed(name)
-    tables = {"reg:logistic": "shares", "rank:map": "clicks"}
+    tables = {"reg:logistic": "shares", "rank:map": "clicks", "survival:aft": "times"}
     comparison = comparisons[tables.get(name, OBJECTIVES[name].task)]
     params = {"objective": name, "max_depth": 4}
     params |= {each: [0.8] for each in OBJECTIVES[name].parameters if each.endswith("_alpha")}

@@ -68,7 +68,8 @@ def test_predict_gives_every_metric_as_training_does(objective, monkeypatch):
     if objective.name == "survival:cox":
         labels = np.ceil(10 * labels) * random.choice([1, -1], 300)
     groups, weights = np.arange(60).repeat(5), random.uniform(0.5, 3, 60)
-    rows = xgboost.DMatrix(x, labels, nthread=1)
+    uppers = labels * random.choice([1, 2, np.inf], 300) if objective.has_bounds else None
+    rows = xgboost.DMatrix(x, labels, label_lower_bound=labels, label_upper_bound=uppers, nthread=1)
     if objective.task == "ranking":
         rows.set_info(group=[5] * 60, weight=weights)
     else:
@@ -90,6 +91,6 @@ def test_predict_gives_every_metric_as_training_does(objective, monkeypatch):
     store_metric_params(booster, params)
     predictor = Predictor(booster)
     scorer = Scorer(about, params=predictor.params)
-    scorer.add(predictor.scores(x), labels, weights[groups], groups)
+    scorer.add(predictor.scores(x), labels, weights[groups], groups, uppers)
     found = scorer.scores()
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=2e-5)

@@ -33,6 +33,7 @@ LABELS = {
     "binary": (SIGNAL > 1).astype(int),
     "multiclass": np.digitize(SIGNAL, [0.3, 1.7]),
     "ranking": np.digitize(SIGNAL, [0, 1, 2]),
+    "censored": np.exp(SIGNAL / 2),
 }
 BY_ROW = {"subsample": 0.6, "max_depth": 3}
 SAMPLED = BY_ROW | {"colsample_bytree": 0.9, "colsample_bylevel": 0.9, "colsample_bynode": 0.7}
@@ -55,6 +56,8 @@ CASES = {
     "quantiles": ("regression weighted", QUANTILES, {}),
     "expectiles with dart": ("regression weighted", EXPECTILES | DART, {}),
     "forest of expectiles": ("regression", FOREST | EXPECTILES, {}),
+    "censored": ("censored weighted", {"aft_loss_distribution_scale": 0.6}, {}),
+    "censored forest on disk": ("censored", FOREST, {"external_memory": True}),
     "dart": ("binary", DART, {}),
     "vector leaves": ("multiclass", {"multi_strategy": "multi_output_tree"}, {}),
     "forest": ("multiclass", FOREST, {}),
@@ -79,6 +82,9 @@ def datasets(tmp_path_factory):
             options = {"label": "label", "task": task}
             if task == "ranking":
                 table["query"], options["group"] = queries, "query"
+            if task == "censored":
+                table["upper"] = table["label"] * np.resize([1, 1, 2, np.inf], ROWS)
+                options |= {"task": "regression", "label_upper": "upper"}
             if "weighted" in name:
                 table["w"], options["weight"] = queries * 7 % 11 / 4, "w"  # some are 0
             if "sparse" in name:

@@ -59,7 +59,7 @@ def test_the_model_is_plain_xgboosts_where_bins_are_exact(tree_method):
 @pytest.mark.parametrize(
     "name",
     slow_except(
-        [name for name in OBJECTIVES if not name.startswith("rank:")],
+        [name for name in OBJECTIVES if not name.startswith(("rank:", "survival:aft"))],
         "binary:logistic",
         "multi:softprob",
         "reg:squarederror",

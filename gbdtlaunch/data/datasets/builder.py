@@ -16,6 +16,7 @@ from ...config.spec import DataSpec
 from ...store import Stage, Storage
 from ...store.folder import Folder
 from ..preprocess import ids
+from ..preprocess.bounds import check_censoring, describe_censoring
 from ..preprocess.labels import LabelTally
 from ..sources.files import Channel
 from . import counts
@@ -131,6 +132,8 @@ class DatasetBuilder:
         if prepared.rejects.path and prepared.rejects.path.stat().st_size:
             shutil.copyfile(prepared.rejects.path, folder / REJECTED)
 
+        if (upper := self._schema.label_upper) is not None:
+            check_censoring(self._scale.censoring, upper)
         labels = list(map(self._label, range(len(self._target.each))))
         estimate = partial(sampled_facts, written, format=self._format, schema=self._schema)
         with executor.map_async(estimate, [train]) as estimates:
@@ -295,6 +298,8 @@ class DatasetBuilder:
         self, written: Storage, labels: list[Label], shards: dict[Channel, list[Shard]]
     ) -> list[str]:
         said = []
+        if censoring := describe_censoring(self._scale.censoring):
+            said.append(f"The training times are: {censoring}.")
         for channel, its_shards in shards.items():
             if missing := sum(shard.missing for shard in its_shards):
                 cells = count(missing, "empty or NA cell")

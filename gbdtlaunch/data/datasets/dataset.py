@@ -174,6 +174,8 @@ class Dataset(text.ShownAsFacts):
             return f"{rows} in {text.count(len(shards), 'shard')}, {size}"
 
         features = text.count(self.manifest.encoding.feature_count, "feature")
+        if (upper := self.manifest.encoding.label_upper) is not None:
+            features = f"its upper bound {upper!r}, and {features}"
         sparsity = self.manifest.sparsity
         stored = f", with {text.count(sparsity.cells, 'stored cell')}" if sparsity else ""
         names, classes = self.manifest.encoding.labels, self.manifest.label.classes

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...runtime.shards.layout import in_shard_order
+from ..preprocess.bounds import read_bounds
 from ..preprocess.cells.decoder import Decoder
 from ..preprocess.cells.words import Dictionary
 from ..preprocess.encoder import Block, Encoder, Lookup, Span, read_offsets
@@ -40,7 +41,7 @@ class _Leading:
     weights: Array | None
     offsets: Array | None
     groups: Array | None
-    uppers: Array | None = None
+    uppers: Array | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class DecodedRows:
     before: Integers  # the table's earlier rows, by side and by class
     after: Integers  # the same, with this batch
     weightless: int  # the number of earlier training rows of weight 0
+    uppers: Array | None = None  # for each row, if the labels are lower bounds
 
     @cached_property
     def has_weight(self) -> Mask:
@@ -213,6 +215,7 @@ class RowDecoder:
                 before,
                 after,
                 weightless,
+                leading.uppers,
             )
             yield rows
             before = after
@@ -235,11 +238,17 @@ class RowDecoder:
             yield self._decoder(batch, limit)
 
     def _decoder(self, batch: Batch, limit: int | None) -> Decoder:
-        return Decoder(batch, self._formats[batch.file], self._schema.markers, limit)
+        schema, format = self._schema, self._formats[batch.file]
+        return Decoder(batch, format, schema.markers, limit, upper=schema.label_upper)
 
     def _leading(self, decoder: Decoder) -> _Leading:
         schema, weights, groups = self._schema, None, None
-        labels = [read_labels(decoder, name, name in self._text_labels) for name in schema.labels]
+        if schema.label_upper is None:
+            labels = [read_labels(decoder, n, n in self._text_labels) for n in schema.labels]
+            uppers = None
+        else:
+            lowers, bounds = read_bounds(decoder, schema.label, schema.label_upper)
+            labels, uppers = [lowers], arrays.from_numpy(bounds)
         if schema.weight is not None:
             amounts = arrays.floats(weights := decoder.number(schema.weight))
             decoder.require(np.isnan(amounts), schema.weight, "weight")
@@ -249,7 +258,7 @@ class RowDecoder:
             groups = decoder.codes(schema.group, self._groups)
             decoder.require(~arrays.is_valid(groups), schema.group, "group")
         self._checker.blocks(decoder)
-        return _Leading(labels, weights, offsets, groups)
+        return _Leading(labels, weights, offsets, groups, uppers)
 
 
 def _label_column(

@@ -21,6 +21,7 @@ from .preparing import Prepared
 _BY_OUTCOME = {
     *("source", "to", "shards", "shard_format", "order", "seed", "like"),
     *("label", "task", "positive", "weight", "group", "offset", "min_count", "gap"),
+    "label_upper",
     *("validation", "split_by", "split_group", "validation_where", "where", "sample", "dedup"),
     *("header", "delimiter", "skip_lines", "union_columns", "missing", "not_missing", "since"),
     "for_refit",

@@ -23,6 +23,7 @@ from ..readers.carry import Carried, find_carried
 from ..readers.spellings import Markers
 from ..readers.table import Split
 from ..sources.files import File
+from .bounds import known_bounds
 from .cells.decoder import Decoder
 from .cells.words import without_point_zero
 from .derive.deriver import Deriver
@@ -43,19 +44,22 @@ class GroundTruth:
     labels: Mapping[str, Labels]  # by column. Of several, the table may have only some
     weights: NDArray[np.float64] | None
     groups: NDArray[np.object_] | None
+    uppers: NDArray[np.float64] | None = None  # if the labels are lower bounds
 
     @staticmethod
     def columns(schema: Schema, label_is_text: bool, present: Container[str]) -> list[Column]:
         """The labels, weight and group that a table has. The list is empty without a label."""
         if not any(name in present for name in schema.labels):
             return []
+        if schema.label_upper is not None and schema.label_upper not in present:
+            return []
         texts = [schema.label] if label_is_text else schema.text_targets
         found = [
             Column(name, "text" if name in texts else "number", decimal=schema.decimals.get(name))
             for name in schema.labels
         ]
-        if schema.weight is not None:
-            found.append(Column(schema.weight, decimal=schema.decimals.get(schema.weight)))
+        numbers = (name for name in (schema.label_upper, schema.weight) if name is not None)
+        found += [Column(name, decimal=schema.decimals.get(name)) for name in numbers]
         found += [] if schema.group is None else [Column(schema.group, "text")]
         return [each for each in found if each.name in present]
 
@@ -68,10 +72,14 @@ class GroundTruth:
         columns: Sequence[Column],
         schema: Schema,
     ) -> Self:
-        decoder = Decoder(batch, format, markers, 0)  # a fault only leaves its row unscored
+        upper = schema.label_upper
+        decoder = Decoder(batch, format, markers, 0, upper=upper)  # a fault leaves its row unscored
+        columns = [each for each in columns if each.name != upper]
         others = {c.name: read_labels(decoder, c.name, c.kind == "text") for c in columns}
         labels = {name: others.pop(name) for name in schema.labels if name in others}
-        weights = groups = None
+        weights = groups = uppers = None
+        if upper is not None:
+            labels[schema.label], uppers = known_bounds(decoder, schema.label, upper)
         for each in others.values():
             if isinstance(each.found, np.ndarray):
                 weights = each.found[each.places]
@@ -79,7 +87,7 @@ class GroundTruth:
                 # pandas writes the group 1 as 1.0 in a file that has gaps.
                 names = [word and without_point_zero(word) for word in each.found]
                 groups = np.array(names, object)[each.places]
-        return cls(labels, weights, groups)
+        return cls(labels, weights, groups, uppers)
 
     def coded(self, classes: Mapping[str, Sequence[Any] | None]) -> NDArray[np.float64]:
         """Class numbers or values, and NaN for a label that is missing or new.
@@ -164,7 +172,7 @@ class FeatureReader:
         assembly = Assembly({"train": files}, spec, executor, header, code_page=schema.code_page)
         features = [each.name for each in schema.required]
         self.table = table = assembly.for_prediction(
-            features, schema.columns, schema.labels, schema.header, list(map(str, carry))
+            features, schema.columns, schema.outcomes, schema.header, list(map(str, carry))
         )
         if found := [each for each in optional if each.name in table.names]:
             schema = replace(schema, inputs=[*schema.inputs, *found])
@@ -192,6 +200,8 @@ class FeatureReader:
         self._notices = [*dict.fromkeys(assembly.notices), *notices.of_lines(scan)]
         if known and schema.weight is not None and schema.weight not in present:
             self._notices.append(f"There is no column {schema.weight!r}, so scores are unweighted.")
+        if schema.label in present and (upper := schema.label_upper) and upper not in present:
+            self._notices.append(f"There is no column {upper!r}, so there are no scores.")
         self._notices += _of_narrow_matrices(spec, schema)
         self._unseen, self._respelled = Counter[str](), Counter[str]()
 

@@ -29,7 +29,7 @@ class Labels:
     numbers: Array = None  # each row's number, as the decoder gave it
 
 
-def read_labels(decoder: Decoder, name: str, is_text: bool) -> Labels:
+def read_labels(decoder: Decoder, name: str, is_text: bool, role: str = "label") -> Labels:
     if is_text:
         words, places = decoder.words(name)
         decoder.require(np.array([word is None for word in words], bool)[places], name, "label")
@@ -41,7 +41,7 @@ def read_labels(decoder: Decoder, name: str, is_text: bool) -> Labels:
         numbers = cells.span(position, position, "")
     spelled, places = arrays.distinct(numbers)
     found = arrays.floats(spelled)
-    decoder.require(np.isnan(found)[places], name, "label")
+    decoder.require(np.isnan(found)[places], name, role)
     return Labels(found, places, numbers)
 
 

@@ -225,6 +225,11 @@ class Schema:
         return [self.label, *self.more_labels]
 
     @property
+    def outcomes(self) -> list[str]:
+        """The labels and any upper bound: the columns that a row to predict does not have."""
+        return in_shard_order(self.labels, self.label_upper, None, None, None)
+
+    @property
     def text_targets(self) -> list[str]:
         """Of several labels, those whose classes are text."""
         pairs = zip(self.labels, self.target_classes or (), strict=False)

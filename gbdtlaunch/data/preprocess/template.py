@@ -20,7 +20,7 @@ from .schema import Column, Kind, Schema
 if TYPE_CHECKING:
     from .fitting.roles import Roles
 
-_ROLES = ("label", "weight", "offset", "group")
+_ROLES = ("label", "label_upper", "weight", "offset", "group")
 
 
 @dataclass(frozen=True)

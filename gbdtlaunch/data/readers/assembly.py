@@ -128,6 +128,7 @@ class Assembly:
         asked += [
             *(spec.drop or ()),
             *(spec.types or ()),
+            spec.label_upper,
             spec.offset,
             spec.split_by,
             spec.split_group,
@@ -206,7 +207,8 @@ class Assembly:
         if labels := label_columns(spec.label, context := self.opened[0].file.context):
             stored = [each for each in labels if each not in context]
             return default_names(width, find_labels(stored, None, width)[0] if stored else [])
-        roles = spec.weight, spec.offset, spec.group, spec.split_by, spec.split_group
+        roles = [spec.label_upper, spec.weight, spec.offset, spec.group]
+        roles += [spec.split_by, spec.split_group]
         taken = {str(column) for column in (*(spec.drop or []), *roles)}
         return default_names(width, [next((n for n in range(width) if str(n) not in taken), 0)])
 

@@ -93,6 +93,9 @@ class Experts(Strategy):
             yield Problem(
                 cause, self.flags, "Leave out --experts, or train a model for each label."
             )
+        if objective_of(params).has_bounds:
+            cause = "--experts is not supported with censored labels"
+            yield Problem(cause, self.flags, "Leave out --experts.")
         if manifest.encoding.is_sparse:
             cause = "--experts is not supported with a sparse table"
             yield Problem(cause, self.flags, "Leave out --experts.")

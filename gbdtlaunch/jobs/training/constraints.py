@@ -87,6 +87,7 @@ class _FeatureIndex:
         encoding = self.encoding
         roles = {
             **dict.fromkeys(encoding.labels, "label"),
+            encoding.label_upper: "label's upper bound",
             encoding.weight: "weight",
             encoding.offset: "offset",
             encoding.group: "group",

@@ -16,12 +16,18 @@ from ...config.spec import ModelSpec, Spec, Task
 from ...data.datasets.manifest import Label, Manifest
 from ...runtime.functions.source import Functions
 from ...runtime.job import Member
-from ...runtime.objectives.objective import DEFAULT_OBJECTIVES, GRADES, objective_of
+from ...runtime.objectives.objective import (
+    CENSORED_OBJECTIVE,
+    DEFAULT_OBJECTIVES,
+    GRADES,
+    objective_of,
+)
 from ...runtime.objectives.scale import TreeSums
 from ...runtime.objectives.user_loss import objective_for
 from ..strategies import Strategy, requested_strategy
 from ..strategies.rows import Rows
 from . import refit
+from .censoring import censoring_problems
 from .constraints import resolve_constraints
 from .decision import DecisionOptions
 from .functions.checking import function_problems
@@ -95,6 +101,8 @@ def resolve_params(spec: Spec) -> TrainParams:
     strategy = requested_strategy(spec)
     problems = list(conflicts(params, instances if strategy.exchanges_histograms else 1))
     problems += unused_problems(before_data(params))
+    if spec.data.label_upper is not None:
+        problems += censoring_problems(params, has_upper=True)
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
     decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
@@ -280,7 +288,10 @@ def _label_problems(label: Label, params: dict[str, Any], has_parent: bool) -> I
 
 def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainParams:
     """`fit_params` without `check_scale`, which only some of a search's trials need to pass."""
-    asked = {"objective": DEFAULT_OBJECTIVES[manifest.task], **training.params}
+    has_upper = manifest.encoding.layout.has_upper
+    default = CENSORED_OBJECTIVE if has_upper else DEFAULT_OBJECTIVES[manifest.task]
+    asked = {"objective": default, **training.params}
+    refuse(list(censoring_problems(asked, has_upper)))
     if manifest.targets:
         asked.setdefault("num_target", len(manifest.targets))
     params = dict(asked)

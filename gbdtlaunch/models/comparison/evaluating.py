@@ -114,11 +114,14 @@ def _paired(
     size = min(each.block_rows for each in (*scored, rows))
     for blocks in zip(*(each.blocks(size) for each in scored), strict=True):
         first, weights = blocks[0], blocks[weighing]["weight"]
-        if not np.array_equal(first["label"], blocks[-1]["label"], equal_nan=True):
-            raise _read_differently("labels", place)
+        for field in ("label", "upper") if rules.objective.has_bounds else ("label",):
+            if not np.array_equal(first[field], blocks[-1][field], equal_nan=True):
+                raise _read_differently("labels", place)
         records = np.zeros(len(first), rows.dtype)
         records[["label", "group", "by"]] = first[["label", "group", "by"]]
         records["weight"] = weights
+        if rules.objective.has_bounds:
+            records["upper"] = first["upper"]
         for model, block in enumerate(blocks):
             records["scores"][:, model, rules.columns[model]] = block["scores"]
         has_label = np.isfinite(first["label"]).reshape(len(first), -1)

@@ -10,7 +10,7 @@ from ...runtime.objectives.auc import ThresholdCurve
 from ...runtime.objectives.cox import steps_from_latest
 from ..evaluation import tallies
 from ..evaluation.losses import ROOT_MEANS, Doubles
-from ..evaluation.survival import pairs_with_earlier_steps
+from ..evaluation.survival import pairs_of_bounds, pairs_with_earlier_steps
 from ..evaluation.tallies import Rows
 from ..predicting.predictor import choose
 
@@ -115,6 +115,14 @@ def on_concordance(labels: Any, hazards: Any, weights: Doubles) -> Any:
     steps, events = steps_from_latest(labels), weights * (labels > 0)
     lead, pairs = events * np.array(pairs_with_earlier_steps(steps, hazards, weights))
     as_later = weights * np.array(pairs_with_earlier_steps(steps.max() - steps, -hazards, events))
+    without = (lead.sum() - lead - as_later[0]) / (pairs.sum() - pairs - as_later[1])
+    return (lead.sum() / pairs.sum() - without) / 2
+
+
+def on_concordance_of_times(rows: Rows) -> Any:
+    """A row is in pairs as the earlier one, and as the later."""
+    columns = *rows.bounds, rows.scores[:, 0], rows.weights
+    (lead, pairs), as_later = pairs_of_bounds(*columns), pairs_of_bounds(*columns, as_later=True)
     without = (lead.sum() - lead - as_later[0]) / (pairs.sum() - pairs - as_later[1])
     return (lead.sum() / pairs.sum() - without) / 2
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from ...runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from ...runtime.util.hashing import hash64
 from ..evaluation.losses import Doubles
 from ..evaluation.metrics import Scorer, score_names
-from ..evaluation.tallies import Rows, SurvivalScores
+from ..evaluation.tallies import BoundConcordance, BoundLosses, Rows, SurvivalScores
 from ..evaluation.targets import joined_scores, overall
 from . import influence
 from .interval import Interval, Jackknife
@@ -41,6 +41,8 @@ def measure(rows: RowFile, rules: Rules) -> Measurement:
     kind: type[_Scoring] = _ByRow
     if rules.objective.compares_rows:
         kind = _ByRiskSet if rules.objective.has_risk_sets else _ByQuery
+    elif rules.objective.has_bounds:
+        kind = _ByBounds
     models, census = [kind(rules, n) for n in range(len(rules.columns))], _Census(rules)
     with kind.blocks(rows) as blocks, np.errstate(all="ignore"):
         for block in blocks():
@@ -135,7 +137,8 @@ class _Census:
 
     def add(self, block: Records) -> None:
         labels, weights, about = block["label"], block["weight"], self._rules.about
-        kinds, size = (labels if about.classes else labels > 0).astype(np.intp), len(self._rows)
+        is_event = block["upper"] < np.inf if self._rules.objective.has_bounds else labels > 0
+        kinds, size = (labels if about.classes else is_event).astype(np.intp), len(self._rows)
         self.units += len(np.unique(block["group"]) if about.task == "ranking" else block)
         self._rows += np.bincount(kinds, None, size)
         self.weights += np.bincount(kinds, weights, size)
@@ -148,7 +151,9 @@ class _Census:
         if self._rules.about.classes:
             rarest = np.sort(self._rows)[-2]  # of the two commonest classes
         else:
-            rarest = self._rows[1] if self._rules.objective.has_risk_sets else self.units
+            objective = self._rules.objective
+            has_events = objective.has_risk_sets or objective.has_bounds
+            rarest = self._rows[1] if has_events else self.units
         return self.units >= FEWEST_UNITS and bool(rarest >= FEWEST_OF_A_KIND)
 
     def one_decision(self, scores: list[dict[str, float]]) -> float:
@@ -264,6 +269,35 @@ class _ByQuery(_InParts):
         rows, exponential = self._rows(block), self._rules.params.get("ndcg_exp_gain", True)
         labels, scores = rows.labels.astype(np.float32), rows.scores[:, 0]
         return Ranking.of_rows(block["group"], labels, scores, rows.weights, exponential)
+
+
+class _ByBounds(_InParts):
+    """The losses are exact, and concordance compares the rows within each random part."""
+
+    def __init__(self, rules: Rules, model: int) -> None:
+        super().__init__(rules, model)
+        self._losses = BoundLosses(self._names, rules.own_params[model])
+
+    def add(self, block: Records) -> None:
+        rows, tally = self._rows(block), BoundConcordance()
+        self._losses.add(rows)
+        tally.add(rows)
+        self._keep(rows.weights.sum(), tally.scores())
+
+    def scores(self) -> dict[str, float]:
+        losses = self._losses.scores().items()
+        return super().scores() | {name: loss for name, loss in losses if math.isfinite(loss)}
+
+    def influence(self, census: _Census) -> Callable[[Records], Doubles]:
+        metric, weight = self._rules.metric, sum(self._weights)
+        if metric != "concordance":
+            of_rows = influence.of_tally(self._losses, metric, weight, census.lightest)
+            return lambda block: of_rows(self._rows(block))
+        within = influence.on_concordance_of_times
+        return lambda block: block["weight"].sum() / weight * within(self._rows(block))
+
+    def _rows(self, block: Records) -> Rows:
+        return replace(super()._rows(block), uppers=block["upper"].copy())
 
 
 class _ByRiskSet(_InParts):

@@ -12,6 +12,7 @@ from ...config.objectives import misfits, reported_name
 from ...data.preprocess.labels import class_numbers
 from ...runtime.job import is_maximised
 from ...runtime.objectives.objective import LabelRange, Objective, objective_of
+from ...runtime.shards.layout import RowLayout
 from ..description import Description
 from ..evaluation.metrics import score_names
 from ..predicting.predictor import Predictor
@@ -36,6 +37,7 @@ class Rules:
     columns: Sequence[Sequence[int]]
     thresholds: Sequence[float | None]
     targets: Sequence["Rules"] = ()  # of several labels: the rules of each, as if it were alone
+    own_params: Sequence[dict[str, Any]] = ()  # a likelihood is that of each model's own noise
 
     @classmethod
     def of(cls, models: Sequence[Results], metric: str | None) -> Self:
@@ -54,7 +56,8 @@ class Rules:
             if places == [1, 0] and (threshold := thresholds[1]) is not None:
                 # Its positive class is our negative one, which it chooses at the threshold too.
                 thresholds[1] = float(np.nextafter(1 - np.float32(threshold), np.float32(2)))
-        return cls(about, params, metric, columns, thresholds)
+        own = [each.predictor.params for each in models]
+        return cls(about, params, metric, columns, thresholds, own_params=own)
 
     @classmethod
     def _of_targets(cls, models: Sequence[Results], metric: str | None) -> Self:
@@ -92,9 +95,14 @@ class Rules:
     def row_type(self, sliced_by: int = 0) -> np.dtype[Any]:
         """A row that every model has scored, with its value in each `--by` column."""
         shape = len(self.columns), self.about.width
-        label = ("label", "f8", self.about.encoding.layout.label_shape)
-        truth = [label, ("weight", "f8"), ("group", "u8")]
+        truth = [*truth_fields(self.about.encoding.layout), ("group", "u8")]
         return np.dtype([*truth, ("scores", "f4", shape), ("by", CELL, (sliced_by,))])
+
+
+def truth_fields(layout: RowLayout) -> list[Any]:
+    """The fields of a stored row that its scores are measured against."""
+    upper = [("upper", "f8")] if layout.has_upper else []
+    return [("label", "f8", layout.label_shape), *upper, ("weight", "f8")]
 
 
 def _alone(model: Results, label: str) -> Results:
@@ -134,6 +142,7 @@ def _check_comparable(ours: Predictor, other: Predictor, metric: str) -> None:
     for what, read in (
         ("task", lambda p: "survival" if p.objective.has_risk_sets else p.about.task),
         ("label", lambda p: p.about.encoding.label),
+        ("upper bound", lambda p: p.about.encoding.label_upper),
         ("group", lambda p: p.about.encoding.group if p.about.task == "ranking" else None),
     ):
         if read(ours) != read(other):

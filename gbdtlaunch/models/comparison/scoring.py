@@ -26,6 +26,7 @@ from ..predicting.parts import Tally, runs_of
 from ..predicting.results import Results
 from .overlap import HASHES, hashes_of
 from .row_file import RowFile
+from .rules import truth_fields
 from .slices import CELL, Slicer
 
 Classes = Mapping[str, Sequence[Any] | None]  # by label
@@ -74,6 +75,7 @@ class LabelledTable:
         )
         for role, name in (
             *(("label", name) for name in schema.labels),
+            ("label's upper bound", schema.label_upper),
             ("group", schema.group if is_ranking else None),
         ):
             if name is not None and name not in _names(reader) and not spec.steps:
@@ -154,8 +156,8 @@ class _ScoreSplits:
     @property
     def row_type(self) -> np.dtype[Any]:
         scores = ("scores", "f4", (self.results.predictor.width,))
-        label = ("label", "f8", self.results.predictor.about.encoding.layout.label_shape)
-        return np.dtype([label, ("weight", "f8"), scores, ("hashes", HASHES)])
+        truth = truth_fields(self.results.predictor.about.encoding.layout)
+        return np.dtype([*truth, scores, ("hashes", HASHES)])
 
     def __call__(self, run: tuple[int, Sequence[Split]]) -> tuple[Tally, Content]:
         tally = Tally(self.results.new_scorer())
@@ -197,6 +199,8 @@ class _ScoreSplits:
             records = np.empty(len(labels[rows]), self.row_type)
             records["label"], records["hashes"] = labels[rows], hashes[rows]
             records["weight"] = 1 if truth.weights is None else truth.weights[rows]
+            if truth.uppers is not None:
+                records["upper"] = truth.uppers[rows]
             records["scores"] = predictor.scores(features.matrix[rows], offsets)
             buffers = [None, pa.py_buffer(records.tobytes())]
             packed = pa.Array.from_buffers(pa.binary(records.itemsize), len(records), buffers)

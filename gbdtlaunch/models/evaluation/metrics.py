@@ -29,11 +29,19 @@ class Scorer:
         params = {**(params or {}), "objective": about.objective}
         self._names = score_names(params)
         self.tallies = list(_tallies(self._names, params, len(about.classes or ()), threshold))
-        self._needed = ["label"] + ["weight"] * (about.encoding.weight is not None)
+        label = "label" if about.encoding.label_upper is None else "bounds"
+        self._needed = [label] + ["weight"] * (about.encoding.weight is not None)
         self._needed += ["group"] * (about.encoding.group is not None)
         self._scored = self.unscored = 0
 
-    def add(self, scores: Floats, labels: Doubles, weights: Any = None, groups: Any = None) -> None:
+    def add(
+        self,
+        scores: Floats,
+        labels: Doubles,
+        weights: Any = None,
+        groups: Any = None,
+        uppers: Any = None,
+    ) -> None:
         """`labels` are class numbers or values. They and `weights` are NaN where unknown."""
         weights = np.ones(len(labels)) if weights is None else weights
         known = np.isfinite(labels) & np.isfinite(weights) & (weights >= 0)
@@ -43,10 +51,10 @@ class Scorer:
         known &= weights > 0
         if not known.all():
             labels, scores, weights = labels[known], scores[known], weights[known]
-            groups = None if groups is None else groups[known]
+            groups, uppers = (None if each is None else each[known] for each in (groups, uppers))
         self._scored += len(labels)
         for tally in self.tallies if len(labels) else []:
-            tally.add(Rows(scores, labels, weights, groups))
+            tally.add(Rows(scores, labels, weights, groups, uppers))
 
     def merge(self, later: Self) -> None:
         self._scored += later._scored
@@ -91,6 +99,8 @@ def _tallies(
         yield tallies.ClassLosses(names, params)
     elif objective_of(params).task == "ranking":
         yield tallies.RankingScores(names, params.get("ndcg_exp_gain", True))
+    elif objective_of(params).has_bounds:
+        yield from (tallies.BoundLosses(names, params), tallies.BoundConcordance())
     else:
         yield tallies.ValueLosses(names, params)
     if any(name in names for name in tallies.CurveAreas.NAMES):
@@ -101,5 +111,5 @@ def _tallies(
         yield tallies.QuantileLosses(names, params)
     if "expectile" in names:
         yield tallies.ExpectileLoss(names, params)
-    if "concordance" in names:
+    if objective_of(params).has_risk_sets:
         yield tallies.SurvivalScores()

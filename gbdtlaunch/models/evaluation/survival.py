@@ -1,7 +1,7 @@
-"""Scores of hazard ratios against times.
+"""Concordance: of hazard ratios with Cox's labels, and of predicted times with bounds.
 
-As in XGBoost, a positive label is the time of an event. Any other is minus the time at which the
-row was censored.
+As in XGBoost, a positive label of Cox's is the time of an event. Any other is minus the time at
+which the row was censored.
 """
 
 import math
@@ -26,6 +26,31 @@ def concordance(labels: Floats, hazards: Floats, weights: Floats) -> float:
     if not (all_pairs := float(event_weights @ pairs)):
         return math.nan
     return 0.5 + float(event_weights @ lead) / (2 * all_pairs)
+
+
+def concordance_of_times(lowers: Floats, uppers: Floats, times: Floats, weights: Floats) -> float:
+    """Harrell's C for bounds. A pair's order is known if one row's bounds end before the other's.
+
+    A censored row outlasts an event at its lower bound.
+    """
+    lead, pairs = pairs_of_bounds(lowers, uppers, times, weights).sum(axis=1)
+    return float(0.5 + lead / (2 * pairs)) if pairs else math.nan
+
+
+def pairs_of_bounds(
+    lowers: Floats, uppers: Floats, times: Floats, weights: Floats, as_later: bool = False
+) -> Floats:
+    """Weigh the pairs in which each row is the earlier: concordant less discordant, and all."""
+    ranks = 2 * np.unique(np.concatenate([uppers, lowers]), return_inverse=True)[1]
+    ranks[len(uppers) :] += lowers < uppers
+    # Each row enters twice: one bound looks for pairs, and the other is found and has the weight.
+    if as_later:
+        steps, hazards = np.roll(ranks, len(uppers)), times
+    else:
+        steps, hazards = ranks.max() - ranks, -times
+    found = np.concatenate([np.zeros_like(weights), weights])
+    by_bound = np.array(pairs_with_earlier_steps(steps, np.tile(hazards, 2), found))
+    return by_bound[:, : len(weights)] * weights
 
 
 def pairs_with_earlier_steps(

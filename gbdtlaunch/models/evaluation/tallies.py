@@ -21,7 +21,7 @@ from ...runtime.objectives.outputs import expectile_loss, pinball
 from ...runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from ..predicting.predictor import Floats, choose
 from .losses import LOSSES, ROOT_MEANS, Doubles, negative_log, row_losses
-from .survival import concordance
+from .survival import concordance, concordance_of_times
 
 _EPSILON = np.finfo(np.float64).eps
 
@@ -34,6 +34,13 @@ class Rows:
     labels: Doubles  # class numbers, or values
     weights: Doubles
     groups: NDArray[Any] | None
+    uppers: Doubles | None = None  # if the labels are lower bounds
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """As the 32-bit floats that training saw, which decides which of them are equal."""
+        assert self.uppers is not None
+        return self.labels.astype(np.float32), self.uppers.astype(np.float32)
 
 
 class ScoreTally(ABC):
@@ -105,6 +112,18 @@ class QuantileLosses(Means):
 class ExpectileLoss(Means):
     def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
         yield "expectile", expectile_loss(rows.labels, rows.scores, self._params["expectile_alpha"])
+
+
+class BoundLosses(Means):
+    """The losses of predicted times, given the bounds of the true ones."""
+
+    def values(self, rows: Rows) -> Iterator[tuple[str, NDArray[Any]]]:
+        from ...runtime.objectives.aft import TimeDistribution  # loads scipy
+
+        (lowers, uppers), times = rows.bounds, rows.scores[:, 0]
+        margins = np.log(times, dtype=np.float64)
+        yield "aft-nloglik", TimeDistribution.of(self._params).losses(lowers, uppers, margins)
+        yield "interval-regression-accuracy", (lowers <= times) & (times <= uppers)
 
 
 class ClassLosses(Means):
@@ -235,6 +254,14 @@ class SurvivalScores(_AllRows):
             "concordance": concordance(labels, hazards, weights),
             "cox-nloglik": PartialLikelihood(labels, weights).loss(hazards),
         }
+
+
+class BoundConcordance(_AllRows):
+    def add(self, rows: Rows) -> None:
+        self._batches.append((*rows.bounds, rows.scores[:, 0].copy(), rows.weights))
+
+    def scores(self) -> dict[str, float]:
+        return {"concordance": concordance_of_times(*self._columns())}
 
 
 class RankingScores(_AllRows):

@@ -16,6 +16,7 @@ from ...data.readers.arrays import Array
 from ...data.readers.formats.pairs import named_as_in_training
 from ...data.sources.files import File
 from ...runtime.util.parallel import ordered_map
+from ..description import Description
 from ..evaluation.drift import TableSample
 from ..evaluation.metrics import Scorer
 from ..evaluation.targets import scorer_for
@@ -116,9 +117,7 @@ class Results:
         for features in table:
             sample.add(features)
             truth = features.truth
-            known = (
-                (truth.coded(about.classes_by_label), truth.weights, truth.groups) if truth else ()
-            )
+            known = _known(truth, about) if truth else ()
             for start in range(0, features.matrix.shape[0], step):
                 rows = slice(start, start + step)
                 yield _Slice(
@@ -144,8 +143,7 @@ class Results:
         if known := GroundTruth.columns(schema, about.has_text_classes, present):
             for batch, format in python_rows.batches(rows, known, absent_is_missing=True):
                 truth = GroundTruth.read(batch, format, schema.markers, known, schema)
-                labels = truth.coded(about.classes_by_label)
-                scorer.add(scores[batch.keys], labels, truth.weights, truth.groups)
+                scorer.add(scores[batch.keys], *_known(truth, about))
         carried = {str(name): python_rows.values_of(given, str(name)) for name in self.carry}
         return self._batch(carried, scores, encoded.matrix, encoded.offsets)
 
@@ -161,6 +159,11 @@ class Results:
             raise Refused(cause, "--carry", "Rename the table's column, or leave it out.")
         columns = [column for part in parts for column in part.columns]
         return pa.record_batch([*carried.values(), *columns], [*carried, *names])
+
+
+def _known(truth: GroundTruth, about: Description) -> tuple[Any, ...]:
+    """What a scorer takes after the scores."""
+    return truth.coded(about.classes_by_label), truth.weights, truth.groups, truth.uppers
 
 
 def as_columns(given: str | int | Sequence[str | int] | None) -> list[str | int]:

@@ -241,7 +241,7 @@ def _by_position(first: list[str], schema: Schema) -> tuple[list[str], bool]:
 
 
 def _layouts(schema: Schema) -> list[list[str]]:
-    unlabelled = [name for name in schema.columns if name not in schema.labels]
+    unlabelled = [name for name in schema.columns if name not in schema.outcomes]
     return [schema.columns, unlabelled, _needed(schema)]
 
 

@@ -13,6 +13,8 @@ import xgboost
 
 _ATTRIBUTE = "gbdtlaunch_metrics"
 _NAMES = (
+    "aft_loss_distribution",
+    "aft_loss_distribution_scale",
     "eval_metric",
     "expectile_alpha",
     "huber_slope",

@@ -12,6 +12,8 @@ from typing import Any, ClassVar, Literal, Protocol
 Task = Literal["binary", "multiclass", "regression", "ranking"]
 Params = Mapping[str, Any]
 
+CENSORED_OBJECTIVE = "survival:aft"  # the one that --label-upper implies
+
 _EPSILON = 1e-6
 
 
@@ -72,6 +74,9 @@ class TrainingLabels(Protocol):
 
     def expectiles(self, levels: Sequence[float]) -> list[float]: ...
 
+    def likeliest_time(self, params: Params) -> float:
+        """The one prediction that best fits the bounds of censored labels."""
+
 
 @dataclass(frozen=True)
 class LabelScale:
@@ -115,6 +120,7 @@ class Objective:
     compares_rows: ClassVar[bool] = False  # a row's gradient depends on other rows
     needs_all_rows: ClassVar[bool] = False  # a gradient depends on all rows, so none are divided
     has_risk_sets: ClassVar[bool] = False  # an event is compared with the rows that outlast it
+    has_bounds: ClassVar[bool] = False  # the label is a lower bound, and each row has an upper one
     refits_leaves: ClassVar[bool] = False  # each leaf is reset to a quantile of its residuals
     hessian_follows_error: ClassVar[bool] = False  # the hessian depends on the residual's size
     has_known_hessian: ClassVar[bool] = True  # else `hessian` and `gain` say nothing of this loss
@@ -322,6 +328,24 @@ class Cox(Objective):
         return 1.0  # only ratios of hazards have a meaning
 
 
+class AcceleratedFailureTime(Objective):
+    estimates_label, has_bounds = False, True
+    # XGBoost raises a density below 1e-12 to that, and a time's density shrinks as the time grows.
+    _LONGEST_TIME = 1e9
+
+    def intercept(self, labels: TrainingLabels, params: Params) -> float:
+        return labels.likeliest_time(params)
+
+    def usual_hessian(self, params: Params) -> float:
+        return 0.5 / float(self.parameter("aft_loss_distribution_scale", params)) ** 2
+
+    def hopeless_scale(self, labels: LabelScale) -> tuple[str, str] | None:
+        if labels.median < self._LONGEST_TIME:
+            return None
+        cause = f"the times are on a scale of {labels.median:.2g}, too large for {self.loss}"
+        return cause, "Give durations, and not timestamps, in a unit such as hours or days."
+
+
 class Logistic(Objective):
     child_weights = (0.2, 30)
 
@@ -387,6 +411,7 @@ class LambdaRank(Objective):
 
 
 _POSITIVE = _ERRORS + _LIKELIHOODS
+_OF_BOUNDS = ("aft-nloglik", "interval-regression-accuracy")
 _CLASS_WEIGHT = {"scale_pos_weight": 1.0}
 _BINARY_SCORES = ("accuracy", "logloss", "auc", "average_precision", "precision", "recall", "f1")
 _CLASS_SCORES = tuple(name for name in _BINARY_SCORES if name != "logloss")  # need no probability
@@ -494,6 +519,15 @@ _ALL = (
     LambdaRank("rank:pairwise", "ndcg", labels=NOT_NEGATIVE, **_RANKING),
     LambdaRank("rank:map", "map", labels=ZERO_OR_ONE, **_RANKING),
     Cox("survival:cox", "cox-nloglik", ("cox-nloglik",), ("concordance",), link=LOG),
+    AcceleratedFailureTime(
+        CENSORED_OBJECTIVE,
+        "aft-nloglik",
+        _OF_BOUNDS,
+        ("concordance", *_OF_BOUNDS),
+        labels=NOT_NEGATIVE,
+        link=LOG,
+        parameters={"aft_loss_distribution": "normal", "aft_loss_distribution_scale": 1.0},
+    ),
 )
 OBJECTIVES: dict[str, Objective] = {objective.name: objective for objective in _ALL}
 

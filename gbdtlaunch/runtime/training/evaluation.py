@@ -46,12 +46,13 @@ def labels_of(matrix: xgboost.DMatrix) -> Floats:
 
 
 def without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
-    """Copy the labels and weights. A booster with no trees then scores the copy's base margin."""
+    """Copy all but the features. A booster with no trees then scores the copy's base margin."""
     nothing = np.full((matrix.num_row(), 1), np.nan, np.float32)
-    weights = matrix.get_weight()
-    return xgboost.DMatrix(
-        nothing, labels_of(matrix), weight=weights if len(weights) else None, nthread=1
-    )
+    copy = xgboost.DMatrix(nothing, labels_of(matrix), nthread=1)
+    for field in ("weight", "label_lower_bound", "label_upper_bound"):
+        if len(values := matrix.get_float_info(field)):
+            copy.set_float_info(field, values)
+    return copy
 
 
 def _own_metrics(params: Params) -> list[str]:
@@ -95,6 +96,10 @@ class Evaluator:
         """Return the metrics of all the workers' rows, in order. Every worker must call this."""
         found = self._own_scores(booster) if self._own else {}
         if left := [name for name in self._params["eval_metric"] if name not in self._own]:
+            if self._objective.has_bounds:
+                # Any other `set_param` or `reset` puts the scale of aft-nloglik back to 1.
+                names = self._objective.parameters
+                booster.set_param({n: self._objective.parameter(n, self._params) for n in names})
             values = (entry.split(":")[1] for entry in booster.eval(self._matrix).split()[1:])
             found |= dict(zip(left, map(float, values), strict=True))
         return {name: found[name] for name in self._params["eval_metric"]}

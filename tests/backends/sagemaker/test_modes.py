@@ -81,6 +81,7 @@ def test_a_plain_numeric_table_goes_to_the_built_in_algorithm_sharded_by_key(aws
         ([], {"params": {"device": "cuda"}, "instance_type": "ml.g5.xlarge"}, "GPU"),
         (["amount"], {"label": "amount", "params": {"objective": "reg:pseudohubererror"}}, "far"),
         (["amount"], {"label": "amount", "params": {"objective": "reg:absoluteerror"}}, "leaves"),
+        (["amount", "w"], {"label": "w", "label_upper": "amount"}, "--label-upper"),
         (["amount"], COX, "tied times"),
         (["amount", "w"], COX | {"weight": "w"}, "--weight"),
     ],

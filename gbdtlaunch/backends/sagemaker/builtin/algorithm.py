@@ -61,7 +61,8 @@ class BuiltIn:
             "offset": (
                 "the built-in algorithm reads no base margin, and would take it for a feature",
                 _USE_SCRIPT,
-            )
+            ),
+            "label_upper": ("the built-in algorithm reads no bounds of a label", _USE_SCRIPT),
         },
         no_parent_model=("the built-in algorithm takes no model to start from", _USE_SCRIPT),
         no_model_changes=("the built-in algorithm trains a single model", _USE_SCRIPT),

@@ -4,6 +4,7 @@ The labels are still 64-bit floats then, so a plan can tell what rounding them t
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -81,12 +82,14 @@ class TargetTallies:
 
     scales: list[ScaleTally] = field(default_factory=list)
     validated: Doubles | float = 0.0  # the number of validation rows, and then each label's sum
+    censoring: Counter[str] = field(default_factory=Counter)  # training's rows, if they have bounds
 
     def merge(self, other: "TargetTallies") -> None:
         self.scales += [ScaleTally() for _ in other.scales[len(self.scales) :]]
         for ours, theirs in zip(self.scales, other.scales, strict=False):
             ours.merge(theirs)
         self.validated = self.validated + other.validated
+        self.censoring.update(other.censoring)
 
 
 def _lowest(keys: NDArray[np.uint64]) -> NDArray[np.intp]:

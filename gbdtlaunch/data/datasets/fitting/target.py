@@ -64,6 +64,8 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
     weighted = _labels_to_learn(prepared)
     found = _in_order({names.get(label, label) for label in weighted.labels or {}})
     distinct = len(found) if weighted.labels is not None else MAX_CLASSES + 1
+    if schema.label_upper is not None:
+        task = "regression"
     if (task == "ranking") != (schema.group is not None) and task:
         raise Refused("ranking and --group require each other", "--task", "Give both, or neither.")
     if distinct == 1 and task != "regression":

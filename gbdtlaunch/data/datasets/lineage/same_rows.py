@@ -31,5 +31,5 @@ def _choice_of_rows(manifest: Manifest, channel: Channel) -> list[Any]:
         {name: value for name, value in manifest.command.items() if name not in _CHOOSE_NO_ROW},
         [step for step in manifest.steps if step.channel == read],
         [options.seed, options.validation_fraction, manifest.hold_out],
-        [schema.labels, schema.weight, schema.group, [each.classes for each in manifest.labels]],
+        [schema.outcomes, schema.weight, schema.group, [each.classes for each in manifest.labels]],
     ]

@@ -112,6 +112,9 @@ class LibsvmConversion(Conversion):
         if self._source.layout.targets > 1:
             cause = "the built-in algorithm reads libsvm, which has room for one label"
             raise Refused(cause, "--label", "Add --mode script, which reads several.")
+        if self._source.layout.has_upper:
+            cause = "the built-in algorithm reads libsvm, which has no place for an upper bound"
+            raise Refused(cause, "--label-upper", "Add --mode script, which reads it.")
         self._is_padded = not all(on_all_cores(self._has_last_feature, self._manifest.train))
         manifest = super().write(stage)
         assert manifest.sparsity

@@ -8,6 +8,7 @@ from operator import call
 import numpy as np
 
 from ....runtime.util.parallel import ordered_map
+from ...preprocess.bounds import count_censoring
 from ...readers import arrays
 from ...readers.arrays import Integers
 from ...readers.batch import RowFault
@@ -89,6 +90,9 @@ def _training_scale(rows: DecodedRows) -> TargetTallies:
     weights = None if rows.weights is None else arrays.floats(rows.weights)[is_training]
     targets, first_row = rows.all_targets, int(rows.before[TRAIN].sum())
     scales = [ScaleTally.of(each[is_training], weights, first_row) for each in targets]
+    if rows.uppers is not None:
+        bounds = targets[0][rows.trained], arrays.floats(rows.uppers)[rows.trained]
+        return TargetTallies(scales, censoring=count_censoring(*bounds))
     if len(targets) == 1:
         return TargetTallies(scales)
     is_held = rows.sides == VALIDATION

@@ -63,8 +63,10 @@ class Decoder:
         markers: Markers,
         fault_limit: int | None,
         remedies: Remedies = FOR_TABLES,
+        upper: str | None = None,
     ) -> None:
-        self._remedies = remedies
+        """`upper` names a column of upper bounds, the only numbers that may be infinite."""
+        self._remedies, self._upper = remedies, upper
         self.batch, self._format, self.markers, self._limit = batch, format, markers, fault_limit
         self.faults = [*batch.faults, *batch.unusable_faults[:fault_limit]]
         self.good = np.ones(len(batch), bool) if batch.unusable is None else ~batch.unusable
@@ -120,7 +122,7 @@ class Decoder:
             numbers, is_read = arrays.floats(mended), arrays.is_valid(mended)
             for is_bad, complaint, remedy in (
                 (arrays.is_valid(spelled) & ~is_read, "is not a number", self._remedies.unreadable),
-                *_out_of_range(numbers),
+                *_out_of_range(numbers, name == self._upper),
             ):
                 if is_bad.any():
                     self.reject(_scattered(is_bad[places], is_odd), name, complaint, remedy)
@@ -148,7 +150,9 @@ class Decoder:
         if max(-low, high) > _LARGEST_EXACT and pa.types.is_integer(numbers.type):
             self.large.add(name)
         if max(-low, high) >= values.FLOAT32_OVERFLOW:
-            for is_bad, complaint, remedy in _out_of_range(arrays.floats(numbers)):
+            for is_bad, complaint, remedy in _out_of_range(
+                arrays.floats(numbers), name == self._upper
+            ):
                 self.reject(is_bad, name, complaint, remedy)
 
     def boolean(self, name: str) -> Array:
@@ -368,11 +372,13 @@ def quoted(cell: str | None) -> str:
     return repr(cell if len(cell) <= _SHOWN_CHARACTERS else cell[:_SHOWN_CHARACTERS] + "...")
 
 
-def _out_of_range(numbers: NDArray[np.floating]) -> list[tuple[Mask, str, str]]:
+def _out_of_range(
+    numbers: NDArray[np.floating], may_be_infinite: bool = False
+) -> list[tuple[Mask, str, str]]:
     is_infinite = np.isinf(numbers)
     too_large = ~is_infinite & (abs(numbers) >= np.float64(values.FLOAT32_OVERFLOW))
     return [
-        (is_infinite, "is infinite", _IN_RANGE),
+        (is_infinite & (not may_be_infinite), "is infinite", _IN_RANGE),
         (too_large, "is too large for XGBoost's 32-bit floats", _IN_RANGE),
     ]
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from shlex import quote
 
 import numpy as np
 
@@ -40,6 +41,8 @@ def derive_columns(table: Table, spec: DataSpec, executor: Executor, rejects: Re
     )
     roles = read_roles(spec, named)
     _check_label(derivation, roles)
+    if not template:  # whose features are settled
+        _check_upper(derivation, roles)
 
     names = derivation.stored_columns(derivation.names)
     earlier = template.schema.derivation.sources if template and template.schema.derivation else {}
@@ -136,9 +139,22 @@ def _check_label(derivation: Derivation, roles: Roles) -> None:
         if derived.name in roles.labels:
             cause = "the label cannot be derived, since its inputs would be features"
             raise Refused(cause, _place(derived.name), f"Compute it in the table first.{guess}")
-        if used := [name for name in roles.labels if name in derived.reads]:
+        if derived.name == roles.label_upper:
+            continue
+        if used := [name for name in (*roles.labels, roles.label_upper) if name in derived.reads]:
             cause = f"it uses the label, {used[0]!r}, which a row to predict does not have"
             raise Refused(cause, _place(derived.name), f"Use the other columns.{guess}")
+
+
+def _check_upper(derivation: Derivation, roles: Roles) -> None:
+    """Refuse to make a feature of a column such as `event`, which tells how a row ended."""
+    if (upper := roles.label_upper) not in derivation.names or upper is None:
+        return
+    operands = {name for each in derivation.needed_for([upper]) for name in each.reads}
+    if leaks := sorted(operands - {*roles.special, *roles.drop, *roles.keep}):
+        cause = f"{leaks[0]!r} decides the label's upper bound, so as a feature it would leak it"
+        remedy = f"Add --drop {quote(leaks[0])}, or --keep it if it is known beforehand."
+        raise Refused(cause, _place(upper), remedy)
 
 
 def _type(column: Column, profile: Profile) -> SourceType:

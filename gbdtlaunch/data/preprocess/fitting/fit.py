@@ -134,6 +134,7 @@ def fit(
         columns=table.names,
         label=roles.label,
         more_labels=list(roles.more_labels),
+        label_upper=roles.label_upper,
         weight=roles.weight,
         group=roles.group,
         offset=roles.offset,

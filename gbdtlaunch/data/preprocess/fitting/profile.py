@@ -51,9 +51,11 @@ class Counting:
 
     @staticmethod
     def of(numbers: NDArray[np.float64], files: Integers, restarts: int = 0) -> "Counting | None":
+        if not np.isfinite(numbers).all():
+            return None
         jumps = 1 + np.flatnonzero(np.diff(numbers) != 1)
         in_one_file = jumps[files[jumps] == files[jumps - 1]]
-        if np.isnan(numbers).any() or not np.isin(numbers[in_one_file], [0, 1]).all():
+        if not np.isin(numbers[in_one_file], [0, 1]).all():
             return None
         return Counting((numbers[0], numbers[-1]), (files[0], files[-1]), restarts + len(jumps))
 

@@ -47,6 +47,7 @@ class Roles:
     ids: Mapping[str, Kind] = field(default_factory=dict)  # the columns encoded by count or target
     calendars: Mapping[str, bool] = field(default_factory=dict)  # where --type says yes or no
     more_labels: Sequence[str] = ()  # those after `label`, if there are several targets
+    label_upper: str | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -54,8 +55,8 @@ class Roles:
 
     @property
     def special(self) -> list[str]:
-        """The label, weight, offset and group columns, in a shard's order."""
-        roles = *self.labels, self.weight, self.offset, self.group
+        """The labels, upper bound, weight, offset and group, in a shard's order."""
+        roles = *self.labels, self.label_upper, self.weight, self.offset, self.group
         return [name for name in roles if name is not None]
 
     @property
@@ -68,7 +69,9 @@ class Roles:
         """The columns to parse as numbers, dates or booleans, even if stored as strings."""
         asked = {name for name, kind in self.kinds.items() if kind != "text"}
         return asked | {
-            name for name in (self.weight, self.offset, self.split_by) if name is not None
+            name
+            for name in (self.label_upper, self.weight, self.offset, self.split_by)
+            if name is not None
         }
 
     @property
@@ -78,7 +81,7 @@ class Roles:
     def kind(self, name: str, profile: Profile) -> Kind:
         if name == self.group:
             return "text"
-        if name in (self.weight, self.offset):
+        if name in (self.label_upper, self.weight, self.offset):
             return "number"
         if name in self.ids:  # the type that steps get; in a text file, 007 must differ from 7
             are_numbers = {each.startswith(_NUMBER_TYPES) for each in profile.types} == {True}
@@ -107,7 +110,7 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         return None if column is None else names[find_column(column, names, len(names), flag)]
 
     weight, group = one("--weight", spec.weight), one("--group", spec.group)
-    offset = one("--offset", spec.offset)
+    offset, upper = one("--offset", spec.offset), one("--label-upper", spec.label_upper)
     typed = {
         name: kind
         for column, kind in (spec.types or {}).items()
@@ -126,7 +129,7 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
     places, guessed = find_labels(spec.label, names, len(names))
     guessed |= spec.label is None and not table.has_header
     if guessed and table.has_header:
-        taken = {*drop, *ids, *split, weight, offset, group}
+        taken = {*drop, *ids, *split, upper, weight, offset, group}
         places = [next((p for p, name in enumerate(names) if name not in taken), 0)]
     labels = [names[place] for place in places]
     if len(labels) > 1:
@@ -138,12 +141,15 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
     # A dropped column may be given a --type if it chooses the validation rows or feeds --derive.
     operands = table.source.computed.operands if table.source.computed else ()
     keep -= (drop & {*split, *operands} & kinds.keys()) - {*named("--keep", spec.keep)}
-    special = [name for name in (*labels, weight, offset, group) if name is not None]
+    special = [name for name in (*labels, upper, weight, offset, group) if name is not None]
     twice = [name for name in special if special.count(name) > 1 or name in drop]
     if twice := twice + sorted(keep & drop | ids.keys() & {*special, *kinds}):
         cause = f"column {twice[0]!r} is given two roles"
         raise Refused(cause, "the data options", "Name it in only one of them.")
-    if spec.task in ("regression", "ranking"):
+    if upper is not None and spec.task not in (None, "regression"):
+        cause = f"bounds are those of a time, and the task is {spec.task}"
+        raise Refused(cause, "--label-upper", "Leave out --task, or this.")
+    if spec.task in ("regression", "ranking") or upper is not None:
         kinds = {name: "number" for name in labels if _is_strings(table, name)} | kinds
 
     leaves = table.leaves
@@ -165,13 +171,14 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         ids=ids,
         calendars=calendars,
         more_labels=labels[1:],
+        label_upper=upper,
     )
 
 
 def _several_target_problems(spec: DataSpec) -> Iterator[Problem]:
     apart = "Leave it out, or train a model for each label."
     for option, cause in _OF_ONE_LABEL.items():
-        if getattr(spec, option, None) is not None:
+        if getattr(spec, option) is not None:
             yield Problem(f"this requires one label, as {cause}", flag(option), apart)
     if spec.task in ("multiclass", "ranking"):
         cause = f"several labels are for regression or for two classes each, not {spec.task}"

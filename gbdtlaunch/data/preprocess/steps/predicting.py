@@ -79,7 +79,8 @@ class _SteppedEncoder(FeatureEncoder):
 
     def encode(self, batch: Batch) -> Features:
         schema = self.encoder.schema
-        decoder = Decoder(batch, self.raw.formats[batch.file], self.markers, MAX_FAULTS + 1)
+        format = self.raw.formats[batch.file]
+        decoder = Decoder(batch, format, self.markers, MAX_FAULTS + 1, upper=schema.label_upper)
         stepped = self._as_batch(self.stepper.apply(decoder, self.raw.encoder.schema.inputs), batch)
         known = GroundTruth.columns(schema, self.label_is_text, stepped.columns)
         features = FeatureEncoder(self.encoder, self.formats, self.markers, known, ()).encode(

@@ -59,6 +59,7 @@ class _Work:
     shared: Shared
     passed: Sequence[str]  # the columns of numbers that pass through unread
     order: Sequence[str]  # the source's columns
+    upper: str | None  # the column of --label-upper
 
 
 @dataclass
@@ -129,6 +130,7 @@ def run_steps(source: Table, spec: DataSpec, executor: Executor, rejects: Reject
         executor.shared,
         sorted(passed),
         source.names,
+        roles.label_upper,
     )
 
     chunks: list[list[Chunk]] = [[] for _ in source.parts]
@@ -270,7 +272,9 @@ def _stage_split(work: _Work, hasher: RowHasher, task: tuple[Split, int]) -> _Ou
         apart=work.formats.__getitem__,
         verbatim=verbatim,
     ):
-        decoder = Decoder(batch, work.formats[batch.file], markers, work.fault_limit)
+        decoder = Decoder(
+            batch, work.formats[batch.file], markers, work.fault_limit, upper=work.upper
+        )
         series = {c.name: typed(decoder, c, work.profiles[c.name]) for c in work.columns}
         numbers, number = np.arange(number, number + len(batch)), number + len(batch)
         lost = {c.name: residue_of(decoder, c, series[c.name]) for c in compared}
@@ -321,7 +325,7 @@ def _without_unknown_columns(spec: DataSpec, names: list[str]) -> DataSpec:
     }
     changes["types"] = {name: kind for name, kind in (spec.types or {}).items() if known(name)}
     changes["label"] = tuple(filter(known, label_columns(spec.label, names))) or None
-    for option in ("weight", "offset", "group", "split_by", "split_group"):
+    for option in ("label_upper", "weight", "offset", "group", "split_by", "split_group"):
         if not known(getattr(spec, option)):
             changes[option] = None
     return spec.model_copy(update=changes | {"validation_where": None, "template": None})

@@ -51,7 +51,7 @@ def with_label(spec: DataSpec) -> DataSpec:
 def _columns_without_role(labels: Any, spec: DataSpec) -> tuple[str, ...] | None:
     """A frame as y may also bring the weights, and other columns that an option names."""
     roles = spec.weight, spec.offset, spec.group, spec.split_by, spec.split_group
-    named = (*roles, *(spec.drop or ()), *(spec.keep or ()), getattr(spec, "label_upper", None))
+    named = (*roles, *(spec.drop or ()), *(spec.keep or ()), spec.label_upper)
     taken = {str(each).casefold() for each in named if each is not None}
     if not (names := tuple(n for n in map(str, labels.columns) if n.casefold() not in taken)):
         raise Refused("every column of y has another role", _PLACE, "Name the label with label=.")

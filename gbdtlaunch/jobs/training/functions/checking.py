@@ -28,6 +28,10 @@ _SIGNATURES = {
 def function_problems(functions: Functions, params: dict[str, Any]) -> Iterator[Problem]:
     """Conflicts with the hyperparameters. Those may still lack the objective and its metrics."""
     objective = objective_of(params) if "objective" in params else None
+    if objective and objective.has_bounds:
+        for option in functions.by_option:
+            cause = "a function gets one label for a row, and a censored one has two bounds"
+            yield Problem(cause, flag(option), "Leave it out.")
     if functions.objective:
         if objective and (objective.compares_rows or objective.refits_leaves):
             does = "compares rows" if objective.compares_rows else "sets the leaves itself"

@@ -9,7 +9,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ...job import Job
-from ...objectives.objective import LabelScale, objective_of
+from ...objectives.objective import LabelScale, Params, objective_of
 from ...shards.rows import Table
 from .summary import MergedSummary
 from .weighted_sample import Weights, weighted_quantiles
@@ -30,6 +30,7 @@ class LabelSummary:
     rows: int
     weight: float  # of all the rows
     features_vary: bool
+    uppers: Table | None = None  # of the sample, if its labels are lower bounds
 
     @classmethod
     def of(cls, summary: MergedSummary) -> "LabelSummary":
@@ -44,6 +45,7 @@ class LabelSummary:
             summary.weight,
             # A summary without features cannot show that they are all constant.
             features_vary=bool(varies.any()) or not len(varies),
+            uppers=None if summary.uppers is None else summary.uppers.copy(),
         )
 
     def by_target(self) -> list["LabelSummary"]:
@@ -73,6 +75,12 @@ class LabelSummary:
             return float((np.where(errors < 0, alpha, 1 - alpha) * errors * weights).sum())
 
         return [_root(partial(slope, alpha), labels[0], labels[-1]) for alpha in levels]
+
+    def likeliest_time(self, params: Params) -> float:
+        from ...objectives.aft import TimeDistribution  # loads scipy
+
+        assert self.uppers is not None
+        return TimeDistribution.of(params).best_constant(*self._sorted(self.sample, self.uppers))
 
     def _sorted(self, *columns: Table) -> NDArray[np.float64]:
         """Columns of the sample, then its weights, in an order that the workers do not change."""
