@@ -25,7 +25,8 @@ def test_every_setting_is_an_option_of_commands_that_exist():
         for name, field in SECTIONS[section].model_fields.items()
         if not field.exclude
     }
-    assert stored - OPTIONS.keys() == {"source", "instances", "members", "portfolio", "set_aside"}
+    planned = {"members", "portfolio", "set_aside", "for_refit"}  # planning sets these
+    assert stored - OPTIONS.keys() == {"source", "instances", *planned}
     commands = {command.__name__ for panel in COMMANDS.values() for command in panel}
     assert {name for entry in OPTIONS.values() for name in entry.commands} <= commands
 
