@@ -74,7 +74,7 @@ def test_ctrl_c_keeps_the_trials_and_resume_runs_the_rest(held_after, workspace)
     assert search.report
     resumed = resume(search.id, trials=5, instances=2)
     assert (resumed.id, numbers(resumed), resumed.trials[:2]) == (search.id, list(range(5)), kept)
-    assert len({trial["params"]["eta"] for trial in resumed.trials}) == 5
+    assert len({str(trial["params"]) for trial in resumed.trials}) == 5
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from tests.support import dataset_for, eventually
 
 def test_a_detached_search_gets_its_best_config_once_and_later_reads_change_nothing():
     dataset = dataset_for(rows=200, validation=0.3, shards=1)
-    search = gbdtlaunch.tune(dataset, trials=2, rounds=3, instances=1, detach=True)
+    search = gbdtlaunch.tune(dataset, trials=2, rounds=3, instances=1, refit=False, detach=True)
     run = search.run
     eventually(lambda: run.files.exists("outcome.json") and not run.files.is_leased())
 
