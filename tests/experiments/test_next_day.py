@@ -37,7 +37,7 @@ def rewrite(path, change):
 
 
 def test_the_manual_shows_the_script():
-    assert Path(nightly.__file__).read_text() in (REPOSITORY / "docs/next-day.md").read_text()
+    assert Path(nightly.__file__).read_text() in (REPOSITORY / "docs/guide.md").read_text()
 
 
 @pytest.mark.slow

@@ -121,7 +121,7 @@ class Reader:
         printed = capsys.readouterr()
         assert status == 0, f"{command}\n{printed.out}{printed.err}"
         assert printed.out
-        if arguments[0] == "train" and "--dry-run" not in arguments:
+        if arguments[0] in ("train", "tune") and "--dry-run" not in arguments:
             self._names["run"] = gbdtlaunch.Run(re.search(r"run-\d{8}-\d{6}-\w+", printed.out)[0])
 
 
