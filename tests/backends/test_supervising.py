@@ -35,9 +35,9 @@ def stopped_after(held_after, eager_checkpoints):
 
 @pytest.mark.slow
 def test_a_resumed_run_goes_on_with_the_presets_choice_and_rows(stopped_after):
-    dataset = dataset_for(rows=300, shards=2)
-    calm = train(dataset, threads=1).to_dict()
-    status = resume(stopped_after(5, dataset, threads=1)).to_dict()
+    dataset, job = dataset_for(rows=300, shards=2), {"preset": "auto", "rounds": 20, "threads": 1}
+    calm = train(dataset, **job).to_dict()
+    status = resume(stopped_after(5, dataset, **job)).to_dict()
     for key in ("dataset", "params", "best_round", "refit", "metrics"):
         assert status[key] == calm[key]
     assert status["refit"]["rows"] == 300

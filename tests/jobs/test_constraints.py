@@ -41,7 +41,7 @@ def dataset():
 
 
 def monotone(dataset, given, **params):
-    return plan(dataset, params={"monotone_constraints": given, **params})
+    return plan(dataset, preset="xgboost", params={"monotone_constraints": given, **params})
 
 
 def steps_along(run, feature):
