@@ -36,6 +36,7 @@ UNTRAINED = re.compile(
 )
 # The others start a hundred fits, so only these run unless CHECK_ESTIMATOR=all.
 SAMPLE = re.compile("equivalence_on_dense|dict_unchanged|subset_invariance|after_fitting")
+SKIPPED = re.compile("array_api|format_decision_function")  # they would skip the whole test
 
 
 def checks(kind):
@@ -57,7 +58,7 @@ def test_scikit_learns_checks_that_train_nothing_pass(kind, monkeypatch):
 def test_scikit_learns_checks_that_train_pass(kind, monkeypatch):
     is_whole = os.environ.get("CHECK_ESTIMATOR") == "all"
     for name, check in checks(kind):
-        if "array_api" in name or not (is_whole or SAMPLE.search(name)):
+        if SKIPPED.search(name) or not (is_whole or SAMPLE.search(name)):
             continue
         with monkeypatch.context() as patch:
             if kind is Classifier and "sample_weight_equivalence" in name:

@@ -76,6 +76,17 @@ def test_a_script_keeps_the_intercept_of_a_parent_from_another_xgboost(request):
 
 
 @pytest.mark.slow
+def test_a_script_gives_each_target_its_own_intercept(request):
+    """`make test-worker` runs this with the worker on XGBoost 3.0, whose models hold only one."""
+    frame = pl.DataFrame({"a": [0.5, 1.5] * 20, "b": [300.0, 100.0] * 20, "x": [0, 1] * 20})
+    options = {"label": "a,b", "task": "regression", "shards": 2, "instances": 2, "rounds": 1}
+    params, script = {"eta": 0.1, "lambda": 0}, options_of("script", request)
+    run = train(frame, params=params, yes=True, **options, **script)
+    predicted = gbdtlaunch.predict(run, frame.head(1)).to_dicts()
+    assert predicted == [pytest.approx({"prediction_a": 0.95, "prediction_b": 210})]
+
+
+@pytest.mark.slow
 def test_sparse_rows_train_to_the_model_of_plain_xgboost(our_worker):
     matrix, labels = sparse.learnable()
     dataset = shard(write(sparse.as_libsvm(matrix, labels)), shards=2)

@@ -65,6 +65,8 @@ CASES = {
     "forest of quantiles": ("regression", FOREST | QUANTILES, {}),
     "forest for ranking": ("ranking weighted", FOREST, {}),
     "sparse forest": ("regression sparse", FOREST, {}),
+    "targets": ("regression weighted targets", {"objective": "reg:absoluteerror"}, {}),
+    "forest for targets": ("binary targets", FOREST | {"eval_metric": "auc"}, {}),
     "by class": ("multiclass", {}, {"distribution": "classes"}),
     "forest by class": ("multiclass", FOREST, {"distribution": "classes"}),
     "experts": ("binary", {}, {"experts": 3}),
@@ -85,6 +87,8 @@ def datasets(tmp_path_factory):
             if task == "censored":
                 table["upper"] = table["label"] * np.resize([1, 1, 2, np.inf], ROWS)
                 options |= {"task": "regression", "label_upper": "upper"}
+            if "targets" in name:
+                table["other"], options["label"] = np.roll(LABELS[task], 1), "label,other"
             if "weighted" in name:
                 table["w"], options["weight"] = queries * 7 % 11 / 4, "w"  # some are 0
             if "sparse" in name:

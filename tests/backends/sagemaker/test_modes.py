@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 import yaml
 
 import gbdtlaunch
@@ -73,6 +74,7 @@ def test_a_plain_numeric_table_goes_to_the_built_in_algorithm_sharded_by_key(aws
         (["w"], {"weight": "w"}, "weights"),
         (["q"], {"group": "q"}, "--group"),
         (["amount"], {"offset": "amount"}, "--offset"),
+        (["amount"], {"label": "label,amount", "task": "regression"}, "reads one label"),
         ([], {"retries": 1}, "--retries"),
         ([], {"experts": 2}, "--experts"),
         ([], {"params": {"scale_pos_weight": 3}}, "intercept"),
@@ -93,6 +95,17 @@ def test_what_it_refuses_or_does_worse_goes_to_our_worker_and_the_plan_says_why(
     assert mode_of(plan) == "script"
     assert reason in plan.facts()["Mode"]
     assert [each for each in plan.notices if "script mode" in each and reason in each]
+
+
+def test_several_targets_are_refused_by_what_the_mode_and_the_image_lack(aws):
+    amounts = {"label": "label,amount", "task": "regression"}
+    rows = sparse.csr_matrix(np.eye(8)), np.arange(16).reshape(8, 2) / 3
+    for source, options in ((table("amount"), amounts), (rows, {})):
+        assert "--mode script" in refusal(planned, source, mode="builtin", **options).remedy
+    vectors = amounts | {"params": {"multi_strategy": "multi_output_tree"}}
+    assert mode_of(planned(table("amount"), **vectors)) == "script"
+    old = refusal(planned, table("amount"), image_version="3.0-5", **vectors)
+    assert "before XGBoost 3.2, and this job would have 3.0" in old.cause
 
 
 def test_a_job_that_fits_only_our_workers_memory_gets_our_worker(aws, monkeypatch):
