@@ -7,6 +7,7 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cache, cached_property
+from itertools import zip_longest
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -65,10 +66,10 @@ class Description:
         schema = self.encoding
         if not schema.more_labels:
             return [self]
-        classes = schema.target_classes or [None] * len(schema.labels)
+        pairs = zip_longest(range(len(schema.labels)), schema.target_classes or [])
         return [
             replace(self, encoding=schema.of_target(number), classes=its, outputs=["prediction"])
-            for number, its in enumerate(classes)
+            for number, its in pairs
         ]
 
     @cached_property

@@ -79,7 +79,9 @@ class Model(text.ShownAsFacts):
         self._predictor, self.path = open_model(path, store=store), str(path)
         about = self._predictor.about
         self.task: str = about.task
-        self.classes = copy.deepcopy(about.encoding.target_classes or about.classes)
+        self.classes: list[Any] | None = copy.deepcopy(
+            about.encoding.target_classes or about.classes
+        )
         self.labels = about.encoding.labels
         self.threshold = self._predictor.decision.threshold
         self.columns = [column.name for column in about.encoding.required]

@@ -173,6 +173,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     _parameters = parameters.OF_CLASSIFIER
+    classes_: Any
 
     def __init__(self, **given: Any) -> None:
         super().__init__(**given)

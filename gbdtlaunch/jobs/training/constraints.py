@@ -85,7 +85,7 @@ class _FeatureIndex:
 
     def _not_a_feature(self, name: str, place: str) -> Refused:
         encoding = self.encoding
-        roles = {
+        roles: dict[str | None, str] = {
             **dict.fromkeys(encoding.labels, "label"),
             encoding.label_upper: "label's upper bound",
             encoding.weight: "weight",

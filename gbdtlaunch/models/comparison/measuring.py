@@ -96,8 +96,9 @@ class _Target:
 
     def add(self, block: Records) -> None:
         if len(own := self._own(block)[1]):
-            for each in (self.census, *self._models):
-                each.add(own)
+            self.census.add(own)
+            for model in self._models:
+                model.add(own)
 
     @cached_property
     def scores(self) -> list[dict[str, float]]:

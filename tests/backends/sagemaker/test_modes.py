@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 import yaml
+from scipy import sparse
 
 import gbdtlaunch
 from gbdtlaunch.api.launching import plan_replay, plan_sweep, plan_tuning

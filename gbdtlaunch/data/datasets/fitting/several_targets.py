@@ -45,6 +45,7 @@ def _positive_classes(given: Class | Sequence[Class] | None, targets: int) -> li
     """`--positive` names one class for all the labels, or one for each."""
     if isinstance(given, str) and targets > 1:
         given = given.split(",")
+    named: list[Class | None]
     named = [given] if isinstance(given, str | int | float | None) else list(given)
     if len(named) not in (1, targets):
         cause = f"{len(named)} classes are named for {count(targets, 'label')}"

@@ -150,7 +150,9 @@ def read_roles(spec: DataSpec, table: Table) -> Roles:
         cause = f"bounds are those of a time, and the task is {spec.task}"
         raise Refused(cause, "--label-upper", "Leave out --task, or this.")
     if spec.task in ("regression", "ranking") or upper is not None:
-        kinds = {name: "number" for name in labels if _is_strings(table, name)} | kinds
+        kinds |= {
+            name: "number" for name in labels if name not in kinds and _is_strings(table, name)
+        }
 
     leaves = table.leaves
     declared = {name for name, leaf in leaves if leaf.categorical}
