@@ -62,7 +62,7 @@ def _rough_order(keys: Keys) -> NDArray[np.intp]:
     """Order keys by their high bits. Sorting with an index in the low ones outruns `argsort`."""
     low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
     tagged = keys & ~low_bits | np.arange(len(keys), dtype=np.uint64)
-    return (np.sort(tagged) & low_bits).astype(np.intp)
+    return np.asarray(np.sort(tagged) & low_bits, np.intp)
 
 
 def pack(tables: IdTables) -> bytes:

@@ -165,7 +165,8 @@ class Cells:
     def _first_delimiters(self) -> Integers:
         """Each row's first delimiter, found without reading the rest of the row."""
         found = pc.find_substring(self.lines, self.syntax.delimiter)
-        return self.before(0) + 1 + arrays.to_numpy(found, np.int32)
+        within_rows: NDArray[np.int32] = arrays.to_numpy(found, np.int32)
+        return self.before(0) + 1 + within_rows
 
     def _locate(self, ranks: Integers) -> Integers:
         self._selected += len(ranks)
