@@ -368,8 +368,10 @@ def exported_handler():
     ],
 )
 def test_a_case_gives_one_model_and_reports_its_true_loss(
-    case, source, exported_handler, workspace
+    case, source, exported_handler, workspace, monkeypatch
 ):
+    if case["split"] == "by time":  # two workers then load from the cache that one has filled
+        monkeypatch.setattr("gbdtlaunch.backends.load_cache.FEWEST_BYTES", 0)
     skip_unless_installed(options_of(case)["params"]["objective"])
     options = prepare(case)
     steps = options.get("steps", [])

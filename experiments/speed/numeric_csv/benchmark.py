@@ -5,7 +5,9 @@ docs/benchmarks.md names the peers to install. It needs Linux and 15 GB of disk.
 
 import json
 import sys
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 from experiments.harness.minio_server import BUCKET, minio
 from experiments.harness.timing import (
@@ -95,7 +97,7 @@ def train_speed() -> None:
         )
         for name, peer, at_most in [
             ("xgboost.dask", "dask_train", 0.5),
-            ("pandas", "pandas_train", 1),
+            ("pandas", "pandas_train", 0.9),
         ]
         for style in ("plain", "tuned")
     }
@@ -103,6 +105,20 @@ def train_speed() -> None:
     seconds = race({"gbdtlaunch train": train, **commands}, repeats=repeat_count(5))
     for name, (_, at_most) in peers.items():
         judge(f"time over {name}", seconds["gbdtlaunch train"] / seconds[name], at_most)
+
+
+def second_load() -> None:
+    """The load of a Dataset that was trained on before, over that of the first time."""
+    for table, format in product((tall(2_000_000), fashion(1)), ("csv", "binary")):
+        loads = []
+        for _ in range(repeat_count()):
+            measure([GBDTLAUNCH, "shard", table, "--shard-format", format])
+            train = [GBDTLAUNCH, "train", "--instances", 2, "--threads", 1, "--rounds", 1, "--json"]
+            runs = (json.loads(measure(train, keep_workspace=True).output) for _ in range(2))
+            loads.append([run["seconds"]["load"] for run in runs])
+        first, second = map(median, zip(*loads, strict=True))
+        print(f"  {table.name} in {format} shards: {first:.2f} s, and then {second:.2f} s")
+        judge("second over first", second / first, 0.7)
 
 
 def worker_peak(*arguments: object) -> float:
@@ -140,7 +156,15 @@ def help_speed() -> None:
 
 
 if __name__ == "__main__":
-    parts = (shard_speed, shard_memory, upload_speed, train_speed, worker_memory, help_speed)
+    parts = (
+        shard_speed,
+        shard_memory,
+        upload_speed,
+        train_speed,
+        second_load,
+        worker_memory,
+        help_speed,
+    )
     by_name = {part.__name__: part for part in parts}
     if unknown := set(sys.argv[1:]) - set(by_name):
         sys.exit(f"No part {', '.join(unknown)}. The parts are {', '.join(by_name)}.")

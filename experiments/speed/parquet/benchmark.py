@@ -54,14 +54,17 @@ def trained(table: Path, rounds: int, *options: object) -> Path:
 def parquet_to_model() -> None:
     for table, rounds in tables().items():
         print(f"{table.name} to a model of {rounds} rounds.")
+        asked = table, rounds, OUT / "model.ubj"
         commands = {
+            "gbdtlaunch train, 1 instance": train(table, rounds, 1),
             "gbdtlaunch train, 2 instances": train(table, rounds),
-            "polars + xgboost": script(
-                "speed.parquet.peers", "train", table, rounds, OUT / "model.ubj"
-            ),
+            "polars + xgboost": script("speed.parquet.peers", "train", *asked),
+            "the script on 2 processes": script("speed.parquet.peers", "train_on_two", *asked),
         }
-        ours, theirs = race(commands).values()
-        judge("time over the script's", ours / theirs, 1.35)
+        on_one, on_two, theirs, divided = race(commands).values()
+        judge("time on 1 instance over the script's", on_one / theirs, 1.2)
+        judge("time on 2 instances over the script's", on_two / theirs, 1.2)
+        print(f"  XGBoost's own cost of dividing the rows: {divided / theirs:.2f}")
 
 
 def predict() -> None:

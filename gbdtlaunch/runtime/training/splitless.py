@@ -2,6 +2,8 @@
 
 import math
 
+import xgboost
+
 from ..job import Job
 from ..model_file.categories import forest_of
 from ..objectives.defaults import with_defaults
@@ -23,14 +25,12 @@ def require_splits(model: bytes | bytearray, rounds: int, labels: LabelSummary, 
     """Raise NoSplit if the scale kept the last `rounds`, which this job added, from splitting."""
     if not labels.features_vary:  # there is nothing to learn at any scale
         return
-    forest = forest_of(ubjson.loads(model))
-    trees = forest["trees"][int(forest["iteration_indptr"][-rounds - 1]) :]
-    if job.experts:  # the gate's splits are in every tree, with no gain
-        has_split = any(any(tree["loss_changes"]) for tree in trees)
-    else:
-        has_split = any(int(tree["tree_param"]["num_nodes"]) > 1 for tree in trees)
-    if has_split:
+    whole = xgboost.Booster({"nthread": 1}, [], bytearray(model))
+    added = whole[whole.num_boosted_rounds() - rounds :]
+    # With experts, the gate's splits are in every tree, with no gain.
+    if any(added.get_score(importance_type="total_gain" if job.experts else "weight").values()):
         return
+    trees = forest_of(ubjson.loads(added.save_raw("ubj")))["trees"]
     labels = labels.by_target()[0]  # whose tree comes first
     has_parent, objective = bool(job.parent_categories), objective_for(job.params, job.functions)
     if not objective.has_known_hessian:
