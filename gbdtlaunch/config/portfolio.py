@@ -76,7 +76,8 @@ def _ranges(shape: Shape, eta: float, scale: float) -> Space:
 
 def _choices(shape: Shape, preset: dict[str, Any]) -> Space:
     """How trees grow and split categories. Any of these that the user has set stays fixed."""
-    params, others, most = shape.params, {}, max(shape.categories, default=0)
+    params, most = shape.params, max(shape.categories, default=0)
+    others: dict[str, Any] = {}
     if params["tree_method"] != "exact" and not params.keys() & {"grow_policy", "max_leaves"}:
         others |= {"grow_policy": "lossguide", "max_leaves": _LEAVES}
     if most >= SEARCHABLE[_ONE_HOT]:

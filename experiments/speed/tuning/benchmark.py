@@ -46,6 +46,8 @@ def compare(name: str, table: pl.DataFrame, trials: int, rounds: int) -> None:
     print(f"{name}: {table.height:,} x {table.width - 1}, {trials} trials, {search['metric']}")
     print(f"  {'XGBoost defaults, stopped early':32} {'':8}  {values[0]:.5g}")
     print(f"  {'gbdtlaunch tune':32} {ours.seconds:6.1f} s  {values[search['best_trial']]:.5g}")
+    if average := search["average"]:
+        print(f"  {'  with its best trials averaged':32} {'':8}  {average['value']:.5g}")
     print(f"  {'Optuna and xgboost':32} {plain.seconds:6.1f} s  {float(plain.output):.5g}")
     print(f"  {in_trials / ours.seconds:.0%} of our time was in trials; {pruned} were pruned")
 

@@ -41,8 +41,12 @@ def main(path: str, trials: int, rounds: int, space: dict) -> None:
     def loss(trial: optuna.Trial) -> float:
         params = {"objective": objective, "nthread": 1}
         for name, bounds in space.items():
-            suggest = trial.suggest_int if isinstance(bounds["low"], int) else trial.suggest_float
-            params[name] = suggest(name, **bounds)
+            if "choices" in bounds:
+                params[name] = trial.suggest_categorical(name, **bounds)
+            elif isinstance(bounds["low"], int):
+                params[name] = trial.suggest_int(name, **bounds)
+            else:
+                params[name] = trial.suggest_float(name, **bounds)
         return xgboost.train(
             params,
             train,

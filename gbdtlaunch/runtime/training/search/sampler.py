@@ -33,8 +33,9 @@ class Sampler:
             seed=seed % 2**32,
             constant_liar=True,  # steers away from the trials that are running
         )
-        direction = "maximize" if maximise else "minimize"
-        self._study = optuna.create_study(sampler=sampler, direction=direction)
+        self._study = optuna.create_study(
+            sampler=sampler, direction="maximize" if maximise else "minimize"
+        )
         self._random = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed % 2**32))
         self._space = space
         self._running: dict[int, optuna.Trial] = {}
