@@ -50,7 +50,7 @@ def turnbull(lowers: Floats, uppers: Floats, weights: Floats) -> tuple[Floats, F
     size = len(times) + 2
     spans, members = np.unique(starts * size + ends, return_inverse=True)
     (starts, ends), totals = np.divmod(spans, size), np.bincount(members, weights / weights.sum())
-    shares = np.bincount(ends - 1, totals, size - 1)  # the curve falls only at an upper bound
+    shares: Any = np.bincount(ends - 1, totals, size - 1)  # the curve falls only at an upper bound
     for _ in range(_ITERATIONS):
         before = np.append(0, np.cumsum(shares))
         spread = totals / np.maximum(before[ends] - before[starts], totals)
