@@ -34,9 +34,9 @@ MANUAL_HEAD = """\
 
 # Options
 
-An option is a flag, an SDK keyword and a [config](config.md) key. The keyword is the last part of
-the key, but `from_` for `from`. `plan()` takes the options of `train`. The format of a table is
-detected unless you set it.
+An option is a flag, an SDK keyword and a [config](reference.md#config) key. The keyword is the
+last part of the key, but `from_` for `from`. `plan()` takes the options of `train`. The format of a
+table is detected unless you set it.
 """
 
 
