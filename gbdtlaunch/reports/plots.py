@@ -171,7 +171,7 @@ def coverage(quantiles: Sequence[float], below: Sequence[float]) -> Plot:
 
 
 def expectiles(alphas: Sequence[float], shares: Sequence[float]) -> Plot:
-    plot, axes = _unit_plot("Expectiles", "alpha", "share of absolute error from overshooting")
+    plot, axes = _unit_plot("Expectiles", "alpha", "share of error from overshooting")
     axes.plot(alphas, shares, "o-", color=_BLUE)
     _diagonal(axes)
     return plot

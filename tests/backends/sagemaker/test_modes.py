@@ -108,6 +108,12 @@ def test_several_targets_are_refused_by_what_the_mode_and_the_image_lack(aws):
     assert "before XGBoost 3.2, and this job would have 3.0" in old.cause
 
 
+def test_an_objective_that_no_image_has_is_refused_by_name(aws):
+    params = {"objective": "reg:expectileerror", "expectile_alpha": 0.9}
+    refused = refusal(planned, table("amount"), label="amount", params=params)
+    assert "reg:expectileerror requires XGBoost 3.3, and this job would have 3.2" in refused.cause
+
+
 def test_a_job_that_fits_only_our_workers_memory_gets_our_worker(aws, monkeypatch):
     source = table()
     needs = [planned(source, mode=mode).peak_memory_bytes for mode in ("script", "builtin")]
