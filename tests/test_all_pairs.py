@@ -181,8 +181,19 @@ REPEATS += [
     for case in RUNNING
     if case["objective"] == "poisson" and case["division"] not in EXPERTS
 ][:3]
+# And several targets, with two cases each of amounts and of flags that can have them.
+TARGETS = {
+    "amounts": ("squared", objective("reg:squarederror", "amount,claim")),
+    "flags": ("logistic", objective("binary:logistic", "outcome,relevant")),
+}
+for name, (like, _) in TARGETS.items():
+    REPEATS += [
+        case | {"objective": name, "offset": "no offset"}
+        for case in RUNNING
+        if case["objective"] == like and case["ids"] != "target" and case["division"] not in EXPERTS
+    ][:2]
 OPTIONS_OF_LEVEL = {level: added for levels in FACTORS.values() for level, added in levels.items()}
-OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in OTHER_OBJECTIVES.items()}
+OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in (OTHER_OBJECTIVES | TARGETS).items()}
 OPTIONS_OF_LEVEL["own loss"] = OWN_LOSS
 OPTIONS_OF_LEVEL["set aside"] = {"preset": "auto", "refit": False}
 OPTIONS_OF_LEVEL["censored"] = CENSORED
@@ -244,7 +255,8 @@ def options_of(case):
     if options["label"] == "events":
         options["task"] = "regression"
     used = {"serial", "size", "gaps", "colour", "time"}
-    used |= {options.get(role) for role in ("label", "label_upper", "weight", "offset", "group")}
+    used |= {*options["label"].split(",")}
+    used |= {options.get(role) for role in ("label_upper", "weight", "offset", "group")}
     used |= {"user"} if case["ids"] != "no ids" else set()
     used |= {"cells"} if case["sparse"] == "sparse" else set()
     unused = [name for name in TABLES["train"].column_names if name not in used]

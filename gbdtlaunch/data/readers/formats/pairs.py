@@ -14,7 +14,7 @@ from ....common.errors import Refused
 from ....common.text import count
 from ....config.arrays import Arrays, is_array, is_data_frame, is_instance
 from ....config.spec import DataSpec
-from ....config.values import SparseMatrix
+from ....config.values import SparseMatrix, is_sparse
 from ...sources.files import File
 from .. import base
 from ..names import default_label_names, default_names, label_columns
@@ -145,7 +145,9 @@ def _label_table(pair: Arrays, names: Sequence[str]) -> Any:
 
         if np.ndim(labels) not in (1, 2) or not _width(labels):
             raise Refused(f"y has the shape {np.shape(labels)}", _PLACE, _ONE_EACH)
-        labels = pd.DataFrame(labels).reset_index(drop=True)
+        labels = pd.DataFrame(labels.toarray() if is_sparse(labels) else labels).reset_index(
+            drop=True
+        )
     table = as_stream(labels).read_all()
     if _has_several_columns(pair.labels):
         return table
@@ -162,7 +164,8 @@ def _width(labels: Any) -> int:
     is_rows = isinstance(labels, list) and isinstance(next(iter(labels), None), list | np.ndarray)
     if is_rows:
         return len(labels[0])
-    return int(labels.shape[1]) if is_array(labels) and labels.ndim == 2 else 1
+    is_matrix = (is_array(labels) or is_sparse(labels)) and labels.ndim == 2
+    return int(labels.shape[1]) if is_matrix else 1
 
 
 def _has_several_columns(labels: Any) -> bool:
