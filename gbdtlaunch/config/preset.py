@@ -65,8 +65,10 @@ def choose(shape: Shape) -> Choice:
 
 def _steps(shape: Shape) -> tuple[float, int]:
     """The learning rate, and the rounds."""
-    cells = shape.rows * shape.features * (shape.classes if shape.classes > 2 else 1)
-    eta, rounds = _STEPS[bisect(_LONGER_STEPS_FROM_CELLS, cells)]
+    trees = shape.classes if shape.classes > 2 else 1
+    eta, rounds = _STEPS[bisect(_LONGER_STEPS_FROM_CELLS, shape.rows * shape.features * trees)]
+    if trees > 1:  # XGBoost doubles the hessians of several classes, which halves their steps
+        eta, rounds = max(eta, 0.1), min(rounds, 600)
     if shape.params.get("booster") == "dart":  # dropping trees already shrinks them
         eta, rounds = 0.3, 100
     elif not shape.stops_early:
