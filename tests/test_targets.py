@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn import metrics
 
 import gbdtlaunch
+from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.common import machine
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.training import target_intercepts
@@ -232,6 +233,23 @@ def test_where_a_model_holds_one_intercept_the_first_trees_hold_them(monkeypatch
     np.testing.assert_allclose(margins(model, table), margins(native, table), 1e-5, 1e-5)
     shape = json.loads(xgboost.Booster(model_file=model).save_config())["learner"]
     assert len(set(shape["learner_model_param"]["base_score"].strip("[]").split(","))) == 1
+
+
+def test_an_average_counts_the_intercepts_in_its_first_trees_once(monkeypatch):
+    table = table_of(AMOUNTS)
+    table["large"] += np.random.default_rng(0).normal(0, 50, len(table))  # so that an average wins
+    options = {"label": AMOUNTS, "validation": 0.5, "refit": False, "rounds": 10, "trials": 4}
+    options |= {"space": {"seed": [0, 1, 2, 3]}, "params": {"subsample": 0.5, "eta": 0.6}}
+
+    def chosen():
+        return run_in_process(plan_tuning(table, 1, options))[0].chosen
+
+    native = chosen()
+    for module in (intercept, target_intercepts):
+        monkeypatch.setattr(module, "HOLDS_SEVERAL_INTERCEPTS", False)
+    found = chosen()
+    assert len(found["trials"]) > 1
+    assert found["value"] == pytest.approx(native["value"], rel=1e-4)
 
 
 def test_predictions_and_scores_are_of_each_target_and_of_all(flags):

@@ -33,10 +33,8 @@ def start_from(margins: NDArray[np.float32], matrices: Iterable[xgboost.DMatrix]
 
 def added_to_first_trees(margins: NDArray[np.float32], model: xgboost.Booster) -> xgboost.Booster:
     document = ubjson.loads(model.save_raw("ubj"))
-    forest, drop_weights = (
-        forest_of(document),
-        document["learner"]["gradient_booster"].get("weight_drop"),
-    )
+    forest = forest_of(document)
+    drop_weights = document["learner"]["gradient_booster"].get("weight_drop")
     for target, margin in enumerate(margins):
         number = list(forest["tree_info"]).index(target)
         tree, weight = forest["trees"][number], 1 if drop_weights is None else drop_weights[number]

@@ -10,6 +10,7 @@ from ..average_boosting import MeanScorer, margins_of
 from ..checkpoint import History
 from ..evaluation import Evaluator
 from ..loading.matrices import LoadedData
+from ..target_intercepts import start_from, starting_margins
 from ..trainers import booster_params
 from ..user_metric import user_scores
 
@@ -20,6 +21,8 @@ class ScoredAverage:
     def __init__(self, job: Job, loaded: LoadedData, models: Sequence[Model]) -> None:
         self.model = average(models)
         self._job, self._matrix = job, loaded.matrices["validation"]
+        if (starts := starting_margins(loaded.labels, job)) is not None:
+            start_from(0 * starts, [self._matrix])  # finished models have them in their trees
         self._booster = xgboost.Booster({"nthread": job.threads}, [], self.model)
         self._mean = MeanScorer(booster_params(job), {"validation": self._matrix})
         self._evaluator = Evaluator(job.params, self._mean.scored["validation"])
