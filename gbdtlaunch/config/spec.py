@@ -116,7 +116,7 @@ class DataSpec(Section):
         Option(
             SHARDS,
             "",
-            "By default csv, but binary when train shards a typed table for our own worker.",
+            "By default csv, but binary when train shards a typed or large table for our worker.",
         ),
     ] = None
     label: Annotated[

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .preparing import Prepared
 
 _REUSING = "Reusing the equal Dataset that was made before."
+_MANY_CELLS = 10_000_000
 
 
 class Builder(Protocol):
@@ -166,9 +167,12 @@ def _choose_format(
             cause = "the table is sparse, and CSV has a cell for every feature"
             raise Refused(cause, "--shard-format csv", "Leave it out.")
         return "sparse"
-    # Text is copied into CSV shards without being parsed. Typed values would have to be printed.
+    # CSV shards can be read anywhere, but typed values would have to be printed. A large table's
+    # text would be copied, checked and split into cells again, which costs more than parsing here.
+    cells = sum(source.rows for source in prepared.sources) * prepared.fitted.schema.layout.width
     is_typed = not any(part.reader.delimiter for part in prepared.table.source.parts)
-    return given or ("binary" if is_typed and "binary" in formats else "csv")
+    prefers_binary = is_typed or cells >= _MANY_CELLS
+    return given or ("binary" if prefers_binary and "binary" in formats else "csv")
 
 
 def build(builder: Builder, root: Storage, inputs: Sequence[Path] = ()) -> Dataset:

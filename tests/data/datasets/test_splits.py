@@ -113,6 +113,19 @@ def test_training_takes_binary_shards_of_a_typed_table_and_gives_the_same_model(
     assert first == second
 
 
+def test_a_large_csv_gets_binary_shards_only_on_the_way_to_training(monkeypatch):
+    path = write("y,x\n" + "".join(f"{n / 7},{n % 9}\n" for n in range(50)), "long.csv")
+
+    def formats():
+        datasets = gbdtlaunch.shard(path), gbdtlaunch.plan(path, rounds=1).dataset
+        return [each.shard_format.name for each in datasets]
+
+    assert formats() == ["csv", "csv"]
+    shutil.rmtree(".gbdtlaunch")
+    monkeypatch.setattr("gbdtlaunch.data.datasets.sharding._MANY_CELLS", 100)
+    assert formats() == ["csv", "binary"]
+
+
 def test_the_encoder_needs_only_numpy_and_pyarrow():
     code = "import sys, gbdtlaunch.data.preprocess.encoder; print(*sys.modules)"
     loaded = subprocess.run(
