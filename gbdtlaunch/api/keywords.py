@@ -224,7 +224,7 @@ class ShardOptions(PredictOptions, total=False):
     shards: int | None
     """The shard count. By default 24, or one that suits `instances`."""
     shard_format: Literal["csv", "binary"] | None
-    """By default csv, but binary when train shards a typed table for our own worker."""
+    """By default csv, but binary when train shards a typed or large table for our worker."""
     order: Literal["mixed", "keep"] | None
     """Mix the rows, or keep the file's order. By default mixed."""
     config: Sequence[str | PathLike[str]] | str | PathLike[str] | None

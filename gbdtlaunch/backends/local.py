@@ -58,7 +58,7 @@ class LocalPlanner(supervised.SupervisedPlanner):
         job = replace(job, gpu_slots=list(range(job.instances)))
         job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
         cache = load_cache.folder_for(job_spec.dataset)
-        job = replace(job, cache=cache and str(cache))
+        job = replace(job, cache=str(cache) if cache else None)
         resources = _resources(job.instances, job.threads, job_spec.dataset)
         notices = list(varying_model(job))
         return TrainingDryRun(
