@@ -10,7 +10,7 @@ from ..common import text
 from ..common.aws import Account
 from ..common.errors import Refused
 from ..config.spec import ClusterSpec, DataSpec, Spec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_table
 from ..data.datasets.inputs import obtain_dataset, shard_command
 from ..jobs.estimates.workload import Resources, Workload
 from ..jobs.strategies import Strategy
@@ -170,7 +170,7 @@ def _obtain_locally(
     """Open the Dataset, or shard a table to suit the counts."""
     account, root = Account(spec.cluster.profile, spec.cluster.region), _local_root(spec)
     data = with_template(data_for(spec, account), account, implied_by(spec, parent), store=store)
-    exists = data.source is None or is_dataset(data.source, account)
+    exists = not is_table(data.source, account)
     divisors, executor = [1] if exists else counts, partial(open_executor, spec.cluster)
     data = for_refit(with_monotone_keys(data, params.params), spec, params, account)
     data = preset.for_sharding(data, account) if preset else data

@@ -11,7 +11,7 @@ from ..common.errors import Refused
 from ..config.layers import Layer, full_key
 from ..config.options import spec_of
 from ..config.spec import ClusterSpec, Spec, SweepSpec
-from ..data.datasets.dataset import is_dataset
+from ..data.datasets.dataset import is_table
 from ..data.datasets.inputs import with_task
 from ..jobs.training.params import TrainParams, resolve_params
 from ..jobs.training.search import with_search_defaults
@@ -35,7 +35,7 @@ def sharded_first(
     cluster, data = spec.cluster, spec.data
     account = Account(cluster.profile, cluster.region)
     with aws_errors_as_refused():
-        if not runs_as_job(cluster) or data.source is None or is_dataset(data.source, account):
+        if not runs_as_job(cluster) or not is_table(data.source, account):
             return layer
         calibrates_thinned = spec.model.calibrate is None and (data.sample_negatives or 1) < 1
         spec, parent = with_parent(spec, store=store)

@@ -1,8 +1,8 @@
 """What differs between two runs, studies or config files."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,8 @@ class Difference:
     def __init__(self, a: Subject, b: Subject, store: RunStore) -> None:
         pair = [find(a, store), find(b, store)]
         self._names = [str(each) if isinstance(each, Path) else each.id for each in pair]
-        settings, results = [list(map(read, pair)) for read in (_settings, _results)]
+        settings, outcomes = list(map(_settings, pair)), list(map(_outcome, pair))
+        results = [each.results for each in outcomes]
         if not all("dataset" in each for each in settings):  # only a saved config has these
             settings = [
                 {k: v for k, v in each.items() if not k.startswith(_PROVENANCE_KEYS)}
@@ -61,7 +62,7 @@ class Difference:
         self.settings = _differing(*settings)
         self.results = _differing(*results) if all(results) else {}
         self.notices = []
-        is_same = {each: _have_same_rows(pair, each) for each in _CHANNELS}
+        is_same = {each: _have_same_rows(outcomes, each) for each in _CHANNELS}
         if apart := [key for key in self.results if not all(map(is_same.get, _channels_of(key)))]:
             self.results = {key: both for key, both in self.results.items() if key not in apart}
             self.notices.append(
@@ -70,8 +71,8 @@ class Difference:
             )
         scores = [key for key in self.results if _channels_of(key)]
         before = {
-            "calibration": [k for k in scores if any(_is_before_calibration(e, k) for e in pair)],
-            "the refit": scores if any(map(_is_refitted, pair)) else [],
+            "calibration": [k for k in scores if any(e.is_before_calibration(k) for e in outcomes)],
+            "the refit": scores if any(each.is_refitted for each in outcomes) else [],
         }
         self.notices += [
             f"From before {step}, and so not the models' own: {text.listed(early)}. "
@@ -124,20 +125,40 @@ def _settings(found: Run | Study | Search | Path) -> dict[str, Any]:
     return dict(flattened(sections))
 
 
-def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Outcome:
+    """What came of a run or a study. A config file's is empty."""
+
+    record: Any = None
+    results: dict[str, Any] = field(default_factory=dict)
+    is_refitted: bool = False
+    is_before_calibration: Callable[[str], bool] = lambda key: False  # of a score in `results`
+
+
+def _outcome(found: Run | Study | Search | Path) -> _Outcome:
     if isinstance(found, Path):
-        return {}
+        return _Outcome()
     if isinstance(found, Study):
-        points = {
-            f"{p.variant} factor {p.factor} on {p.instances}".strip(): {
-                "seconds": p.total_seconds,
-                "loss": p.loss,
-            }
-            for p in found.points()
+        return _outcome_of_sweep(found)
+    return _outcome_of_run(found.run if isinstance(found, Search) else found)
+
+
+def _outcome_of_sweep(study: Study) -> _Outcome:
+    points = study.points()
+    results = {"recommendation": study.recommendation["instances"]} | {
+        f"{p.variant} factor {p.factor} on {p.instances}".strip(): {
+            "seconds": p.total_seconds,
+            "loss": p.loss,
         }
-        return dict(flattened({"recommendation": found.recommendation["instances"], **points}))
-    status = (found.run if isinstance(found, Search) else found).status()
-    fields = asdict(status)
+        for p in points
+    }
+    is_refitted = any(p.scoring.is_refitted for p in points)
+    is_calibrated = any(p.scoring.caveat and not p.scoring.is_refitted for p in points)
+    return _Outcome(study.record, dict(flattened(results)), is_refitted, lambda _: is_calibrated)
+
+
+def _outcome_of_run(run: Run) -> _Outcome:
+    fields = asdict(status := run.status())
     results = {
         key: fields[key]
         for key in ("state", "rounds", "best_round", "metrics", "seconds", "cost_usd")
@@ -146,7 +167,13 @@ def _results(found: Run | Study | Search | Path) -> dict[str, Any]:
         results["refit"] = {"rows": refit.rows, "rounds": refit.rounds}
     for figure in ("peak_memory_bytes", "sent_bytes"):
         results[figure] = status.worst(figure)
-    return dict(flattened(results))
+    is_calibrated = bool(status.decision and status.decision.calibration)
+    return _Outcome(
+        run.record,
+        dict(flattened(results)),
+        bool(refit),
+        lambda key: is_calibrated and changes_with_calibration(key),
+    )
 
 
 def _channels_of(key: str) -> Sequence[Channel]:
@@ -156,27 +183,8 @@ def _channels_of(key: str) -> Sequence[Channel]:
     return [each for each in _CHANNELS if key.startswith(f"metrics.{each}-")]
 
 
-def _is_before_calibration(found: Run | Study | Search | Path, key: str) -> bool:
-    if isinstance(found, Path):
-        return False
-    if isinstance(found, Study):
-        return any(p.scoring.caveat and not p.scoring.is_refitted for p in found.points())
-    decision = (found.run if isinstance(found, Search) else found).status().decision
-    return bool(decision and decision.calibration) and changes_with_calibration(key)
-
-
-def _is_refitted(found: Run | Study | Search | Path) -> bool:
-    if isinstance(found, Study):
-        return any(point.scoring.is_refitted for point in found.points())
-    return "refit.rounds" in _results(found)
-
-
-def _have_same_rows(pair: Sequence[Run | Study | Search | Path], channel: Channel) -> bool:
-    records = [
-        (each.run if isinstance(each, Search) else each).record
-        for each in pair
-        if not isinstance(each, Path)
-    ]
+def _have_same_rows(pair: Sequence[_Outcome], channel: Channel) -> bool:
+    records = [each.record for each in pair if each.record]
     if len(records) < 2 or len({getattr(each, "fold_ids", ()) for each in records}) > 1:
         return False
     if len({getattr(each, "dataset_id", each.dataset) for each in records}) == 1:

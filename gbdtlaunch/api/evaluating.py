@@ -14,7 +14,7 @@ from ..common.errors import CheckFailed, Refused
 from ..runs.ending import open_store
 from ..runs.run import Run, find_model
 from ..runtime.util.files import write_atomically
-from ..store import open_storage, workspace
+from ..store import open_root, workspace
 from ..store.layout import EVALUATIONS
 from ..store.overwriting import check_output
 from ..store.run_store import RunStore
@@ -91,7 +91,7 @@ def evaluate(
         if fail_on_drift:
             require_profile(models[0].results.predictor)
         to, key = (None, None) if spec.cluster.reads_here else upload_target(spec, account)
-        root = open_storage(to or str(workspace.home()), account, key)
+        root = open_root(to, account, key)
         executor = partial(open_executor, spec.cluster)
         found = evaluate_table(models, metric, as_columns(by), spec, root, executor)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from ..config.layers import Layer, full_key, merged
 from ..config.options import flag, gather, spec_of
 from ..config.spec import Spec
 from ..config.stored import stored_config
-from ..data.datasets.dataset import is_dataset
+from ..data.datasets.dataset import is_table
 from ..jobs.record import TRAINING_KINDS
 from ..jobs.training.functions.reading import check_named_again
 from ..runs.access import STORE_OPTIONS
@@ -174,7 +174,7 @@ def _check_writes_nothing(spec: Spec) -> None:
     cluster, source = spec.cluster, spec.data.source
     to_s3 = is_s3(spec.data.to) or cluster.stack
     account = Account(cluster.profile, cluster.region)
-    if writes_in_place(cluster) and to_s3 and not (source is None or is_dataset(source, account)):
+    if writes_in_place(cluster) and to_s3 and is_table(source, account):
         cause = "a dry run writes nothing to AWS, and the workers would write shards to S3"
         raise Refused(cause, "--on", "Run `gbdtlaunch shard` first, and plan with its Dataset.")
 

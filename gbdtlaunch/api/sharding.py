@@ -11,7 +11,7 @@ from ..data.datasets.inputs import obtain_dataset
 from ..data.datasets.transfer import publish
 from ..runs.ending import open_store
 from ..runs.lineage import with_template
-from ..store import open_storage, workspace
+from ..store import open_root
 from ..store.run_store import RunStore
 from . import table_jobs, unloading
 from .arguments import Counts, Data
@@ -58,7 +58,7 @@ def shard_here(spec: Spec, store: RunStore) -> Dataset:
     account = Account(spec.cluster.profile, spec.cluster.region)
     with aws_errors_as_refused():
         to, key = upload_target(spec, account)
-        root = open_storage(to or str(workspace.home()), account, key)
+        root = open_root(to, account, key)
         check_placement(spec.cluster)
         executor = partial(open_executor, spec.cluster)
         data = with_template(spec.data, account, store=store)

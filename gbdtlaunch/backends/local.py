@@ -60,7 +60,7 @@ class LocalPlanner(supervised.SupervisedPlanner):
         cache = load_cache.folder_for(job_spec.dataset)
         job = replace(job, cache=str(cache) if cache else None)
         resources = _resources(job.instances, job.threads, job_spec.dataset)
-        notices = list(varying_model(job))
+        notices = list(varying_model(job, job_spec.training.strategy))
         return TrainingDryRun(
             job.to_dict(),
             job_spec.cluster,

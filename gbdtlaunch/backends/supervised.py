@@ -20,7 +20,7 @@ from ..jobs.record import JobRecord
 from ..jobs.status import JobStatus, read_outcome
 from ..runtime.run_directory import STOP, Outcome, RunDirectory, log_name, write_json
 from ..runtime.util import memory
-from ..store import open_storage, workspace
+from ..store import open_root, workspace
 from ..store.layout import LAUNCH_LOCK, SUPERVISOR_LOCK, SUPERVISOR_LOG
 from ..store.locks import file_lock
 from ..store.run_store import RunFiles
@@ -58,7 +58,7 @@ class SupervisedPlanner(TrainingPlanner):
     """If the root is in a bucket, the shards are uploaded to it, and workers read them there."""
 
     def set_root(self, spec: Spec, account: Account) -> None:
-        root = open_storage(spec.data.to or str(workspace.home()), account, spec.cluster.kms_key)
+        root = open_root(spec.data.to, account, spec.cluster.kms_key)
         self.bucket = None if root.local_path else root
         self.folder = root.local_path or workspace.home()
         self.to = spec.data.to and root.location

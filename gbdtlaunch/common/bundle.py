@@ -29,14 +29,12 @@ class Bundle:
 
     @classmethod
     def of_package(cls, name: str, renamed: str | None = None) -> "Bundle":
-        """Bundle every module of an installed package, at any depth, or a single module.
+        """Bundle every module of an installed package, at any depth.
 
         It is imported from the bundle as `renamed`, or else as the last part of `name`.
         """
-        origin, top = _origin(name), renamed or name.rpartition(".")[2]
-        if origin.name != "__init__.py":
-            return cls({f"{top}.py": origin.read_bytes()})
-        return cls._of_sources(list(origin.parent.rglob("*.py")), origin.parent).within(top)
+        folder, top = _origin(name).parent, renamed or name.rpartition(".")[2]
+        return cls._of_sources(list(folder.rglob("*.py")), folder).within(top)
 
     @classmethod
     def of_imports(cls, module: str, renamed: str | None = None) -> "Bundle":

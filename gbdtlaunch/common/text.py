@@ -39,6 +39,10 @@ def listed(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(map(repr, names[:most])) + more
 
 
+def dotted(version: Sequence[int]) -> str:
+    return ".".join(map(str, version))
+
+
 def size(in_bytes: float | None) -> str:
     if in_bytes is None:
         return UNKNOWN

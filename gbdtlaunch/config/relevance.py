@@ -15,6 +15,7 @@ from ..runtime.objectives.objective import (
     DEFAULT_OBJECTIVES,
     OBJECTIVES,
     objective_of,
+    target_count,
 )
 from .hyperparameters import read_params
 
@@ -41,7 +42,7 @@ def why_unused(name: str, params: Mapping[str, Any]) -> tuple[str, str] | None:
     if name in objective_of(params).parameters:
         return None
     if name == "multi_strategy":
-        if params.get("num_target", 1) > 1:
+        if target_count(params) > 1:
             return None
         cause = f"{name} is only for several labels, or for an objective of many classes"
         return cause, "Leave it out."

@@ -7,6 +7,7 @@ import xgboost
 
 from ..common import machine
 from ..common.errors import Error, Refused
+from ..common.text import dotted
 from ..jobs.record import RunRecord
 from ..runtime.model_file.grafting import Mixture, extract_expert
 from ..runtime.model_file.stored_answers import MisreadModel, check_answers
@@ -63,7 +64,7 @@ def _check_objective(content: bytes, path: Path) -> None:
     """Refuse a model whose objective this XGBoost does not have yet."""
     for name, objective in OBJECTIVES.items():
         if machine.xgboost_version() < objective.since and name.encode() in content:
-            needed = "{}.{}".format(*objective.since)
+            needed = dotted(objective.since)
             cause = f"a {name} model requires XGBoost {needed}, and this is {xgboost.__version__}"
             raise Refused(cause, str(path), f"Upgrade with: pip install 'xgboost>={needed}'")
 

@@ -54,7 +54,6 @@ def turnbull(lowers: Floats, uppers: Floats, weights: Floats) -> tuple[Floats, F
     for _ in range(_ITERATIONS):
         before = np.append(0, np.cumsum(shares))
         spread = totals / np.maximum(before[ends] - before[starts], totals)
-        shares *= np.cumsum(np.bincount(starts, spread, size) - np.bincount(ends, spread, size))[
-            :-1
-        ]
+        changes = np.bincount(starts, spread, size) - np.bincount(ends, spread, size)
+        shares *= np.cumsum(changes)[:-1]
     return times, 1 - np.cumsum(shares[:-1])

@@ -97,7 +97,7 @@ def _regression(rows: ScoredRows, predictor: Predictor, scores: Mapping[str, flo
     middle = int(np.abs(np.subtract(levels, 0.5)).argmin())
     found = plots.regression(rows.labels, rows.scores[:, middle], rows.weights)
     note = f"The residuals are those of {predictor.objective.loss} {levels[middle]:g}."
-    if predictor.objective.loss == "expectile":
+    if not predictor.objective.quantiles(predictor.params):  # so they are expectiles
         shares = curves.overshoot_shares(rows.labels, rows.scores, rows.weights)
         return Evaluation({"expectiles": plots.expectiles(levels, shares)} | found, notes=[note])
     below = [value for name, value in scores.items() if name.startswith("coverage")]

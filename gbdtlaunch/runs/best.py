@@ -45,7 +45,7 @@ def save_best_config(files: RunFiles, status: Status) -> None:
 
 
 def _members(status: Status) -> list[Member]:
-    """The chosen trials, with their rounds after any refit. None if an earlier release chose."""
+    """The chosen trials, with their rounds after any refit. Earlier releases stored none."""
     if not (chosen := status.chosen):
         return []
     searched = {trial["number"]: trial["params"] for trial in status.trials}

@@ -6,7 +6,7 @@ from ..common.aws import Account
 from ..common.console import announce
 from ..common.errors import Refused
 from ..config.spec import DataSpec, Provenance
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_dataset, is_table
 from .provenance import may_exist, recipe_of
 
 # The folds hold out rows of their own, and a topic's URL in a recipe has its offsets.
@@ -28,7 +28,7 @@ def with_folds(
     `folds_of` gives them and then the whole, from one reading. `made` are the folds that the same
     options have just given, along with the Dataset that `data` now names.
     """
-    if data.source is None or is_dataset(data.source, account):
+    if not is_table(data.source, account):
         given = dataset_of(data)
         searched = saved if saved and saved.dataset == given.id else None
         stored = [fold.location for fold in made] or (searched and searched.folds) or []

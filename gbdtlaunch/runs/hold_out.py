@@ -1,19 +1,48 @@
-"""Sets rows aside for a search that was given neither validation rows nor folds."""
+"""Sets rows aside for the preset or a search, where no option names validation rows."""
 
+from collections.abc import Iterator
+
+from ..common import text
 from ..common.aws import Account
 from ..config.spec import DataSpec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_table
+from ..data.datasets.manifest import Manifest
+from ..data.datasets.sharding import build
+from ..data.datasets.transfer import download
+from ..jobs.training.params import TrainParams
 from ..jobs.training.search import NoValidation
 from ..store import Storage
-from .preset import with_validation
+
+_MOST_COPIED_BYTES = 2**31
 
 
 def setting_aside(data: DataSpec, account: Account) -> DataSpec:
     """Have a table's rows set aside as it is read, so that no encoding sees their labels."""
-    is_table = data.source is not None and not is_dataset(data.source, account)
-    if not is_table or data.names_validation or data.set_aside:
+    if not is_table(data.source, account) or data.names_validation or data.set_aside:
         return data
     return data.model_copy(update={"set_aside": "auto"})
+
+
+def with_validation(dataset: Dataset, root: Storage | None) -> Dataset | str:
+    """The Dataset or a copy with rows set aside, or else the reason why it can have none."""
+    manifest, too_few = dataset.manifest, "the table has too few rows to set some aside"
+    if manifest.validation:
+        return dataset
+    has_targets = any(each.kind == "target" for each in manifest.encoding.inputs)
+    size = sum(shard.bytes for shard in manifest.train)
+    for why, applies in {
+        "its target encodings have seen every label": has_targets and not manifest.training_rows,
+        f"it is too large to copy ({text.size(size)})": size > _MOST_COPIED_BYTES,
+        "its libsvm shards must keep their width": manifest.options.format == "libsvm",
+        "the workers could not read a copy without --to": root is None,
+    }.items():
+        if applies:
+            return f"the Dataset has no validation rows, and {why}; shard it with --validation"
+    from ..data.datasets.shards.setting_aside import SettingAside  # loads numpy and Arrow
+
+    assert root
+    copy = SettingAside(download(dataset))
+    return build(copy, root) if copy.is_possible() else too_few
 
 
 def with_rows_to_score(dataset: Dataset, root: Storage | None) -> Dataset:
@@ -23,3 +52,10 @@ def with_rows_to_score(dataset: Dataset, root: Storage | None) -> Dataset:
         remedy = "Hold some out with --validation 0.2, or cross-validate with --folds 5."
         raise NoValidation(cause, "--validation", remedy)
     return found
+
+
+def set_aside_notices(manifest: Manifest, training: TrainParams, by: str) -> Iterator[str]:
+    if manifest.is_set_aside:
+        held, rows = (sum(s.rows for s in each) for each in (manifest.validation, manifest.shards))
+        fate = "The model is then refitted on all" if training.refit else "No tree is grown on them"
+        yield f"The {by} set aside {held:,} of {text.count(rows, 'row')} for validation. {fate}."

@@ -11,7 +11,7 @@ from ..common.aws import Account
 from ..common.console import announce
 from ..common.errors import Error, Refused
 from ..config.spec import DataSpec, Spec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_dataset, is_table
 from ..data.datasets.inputs import shard_command
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import RunRecord
@@ -56,7 +56,7 @@ def with_template(
     It also opens what `since` names.
     """
     data = with_since(data, account, store)
-    if not (data.like or parent) or data.source is None or is_dataset(data.source, account):
+    if not (data.like or parent) or not is_table(data.source, account):
         return data
     if parent:
         template, data = parent.template, data.model_copy(update={"like": parent.record.model})

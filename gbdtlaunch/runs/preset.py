@@ -1,6 +1,5 @@
 """`--preset auto`: sets rows aside, and adds what the job can take of the preset's choice."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,10 +10,8 @@ from ..common.errors import Refused
 from ..config.hyperparameters import read_params
 from ..config.preset import CHOSEN, choose
 from ..config.spec import DataSpec, Spec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_table
 from ..data.datasets.manifest import Manifest
-from ..data.datasets.sharding import build
-from ..data.datasets.transfer import download
 from ..jobs.training.params import (
     TrainParams,
     conflicts,
@@ -25,14 +22,14 @@ from ..jobs.training.sizing import shape_of
 from ..runtime.job import is_hist_on_cpu, samples_by_identity
 from ..runtime.objectives.objective import objective_of
 from ..store import Storage
+from .hold_out import with_validation
 
-_MOST_COPIED_BYTES = 2**31
 # These stay flat or reach their best long before the probabilities are good.
 _STEP_METRICS = ("error", "merror", "auc", "aucpr")
 
 
 def uses_preset(spec: Spec) -> bool:
-    """Whether a training gets the preset. Sweeps never ask."""
+    """Whether a training gets the preset. The caller must rule out a sweep."""
     model = spec.model
     if spec.tune or model.from_ or model.members:
         return False
@@ -64,8 +61,7 @@ class Preset:
 
     def for_sharding(self, data: DataSpec, account: Account) -> DataSpec:
         """Have a table's rows set aside as it is read, so that no encoding sees their labels."""
-        is_table = data.source is not None and not is_dataset(data.source, account)
-        if self._saved is not None or not is_table or data.names_validation:
+        if self._saved is not None or not is_table(data.source, account) or data.names_validation:
             return data
         if self._why_not_stoppable(self._training.params):
             return data
@@ -167,28 +163,6 @@ def _is_step(metric: str) -> bool:
     return metric.partition("@")[0] in _STEP_METRICS
 
 
-def with_validation(dataset: Dataset, root: Storage | None) -> Dataset | str:
-    """The Dataset or a copy with rows set aside, or else the reason why it can have none."""
-    manifest, too_few = dataset.manifest, "the table has too few rows to set some aside"
-    if manifest.validation:
-        return dataset
-    has_targets = any(each.kind == "target" for each in manifest.encoding.inputs)
-    size = sum(shard.bytes for shard in manifest.train)
-    for why, applies in {
-        "its target encodings have seen every label": has_targets and not manifest.training_rows,
-        f"it is too large to copy ({text.size(size)})": size > _MOST_COPIED_BYTES,
-        "its libsvm shards must keep their width": manifest.options.format == "libsvm",
-        "the workers could not read a copy without --to": root is None,
-    }.items():
-        if applies:
-            return f"the Dataset has no validation rows, and {why}; shard it with --validation"
-    from ..data.datasets.shards.setting_aside import SettingAside  # loads numpy and Arrow
-
-    assert root
-    copy = SettingAside(download(dataset))
-    return build(copy, root) if copy.is_possible() else too_few
-
-
 def _notice(training: TrainParams, why_fixed: str | None) -> str:
     names = [name for name in training.params if name in training.chosen and name in CHOSEN]
     params = " ".join(f"{name}={training.params[name]}" for name in names)
@@ -203,10 +177,3 @@ def preset_fact(training: TrainParams) -> str:
     rounds, patience = text.count(training.rounds, "round"), training.early_stopping_rounds
     work = f"at most {rounds}, stopping {patience} after the best" if patience else rounds
     return f"auto: {work}{'; at most as many again to refit' * training.refit}"
-
-
-def set_aside_notices(manifest: Manifest, training: TrainParams, by: str) -> Iterator[str]:
-    if manifest.is_set_aside:
-        held, rows = (sum(s.rows for s in each) for each in (manifest.validation, manifest.shards))
-        fate = "The model is then refitted on all" if training.refit else "No tree is grown on them"
-        yield f"The {by} set aside {held:,} of {text.count(rows, 'row')} for validation. {fate}."

@@ -11,7 +11,7 @@ from ..common.errors import Refused
 from ..common.text import listed
 from ..common.version import __version__
 from ..config.spec import DataSpec, Provenance, Spec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_dataset, is_table
 from ..data.datasets.inputs import plain_dates
 from ..data.datasets.staleness import source_changes
 from ..data.sources.resolver import unused_options
@@ -82,7 +82,7 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
         if lost := [name for name in saved.recipe["source"] if not may_exist(name)]:
             cause = f"the Dataset cannot be used, and its source ({lost[0]}) is not here"
             raise Refused(cause, saved.location, "Name the table or the Dataset, as DATA.")
-    elif data.source is None or is_dataset(data.source, account):
+    elif not is_table(data.source, account):
         return data
     if saved.steps and not (data.steps or data.prepared):
         cause = f"the run used the Python steps {listed(saved.steps)}, which no config can hold"

@@ -8,7 +8,7 @@ from ..common.aws import Account, aws_errors_as_refused
 from ..common.errors import refuse
 from ..common.text import count, listed
 from ..config.spec import ClusterSpec, DataSpec, Spec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_table
 from ..data.datasets.manifest import Manifest
 from ..jobs.training import refit
 from ..jobs.training.params import TrainParams
@@ -24,7 +24,7 @@ def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Accoun
     is_default = spec.model.refit is None and spec.tune and is_fraction
     follows = bool(training.refit or (is_default and not training.decision.needs_validation))
     source, saved = spec.data.source, spec.provenance
-    if follows == bool(data.for_refit) or data.source is None or is_dataset(data.source, account):
+    if follows == bool(data.for_refit) or not is_table(data.source, account):
         return data
     is_saved = saved and isinstance(source, str) and source == saved.location
     return data if is_saved else data.model_copy(update={"for_refit": follows or None})

@@ -11,7 +11,7 @@ from ..backends.executors import for_training, open_executor, writes_in_place
 from ..common.aws import Account
 from ..common.errors import refuse
 from ..config.spec import ClusterSpec, DataSpec, ModelSpec, Spec, SweepSpec
-from ..data.datasets.dataset import Dataset, is_dataset
+from ..data.datasets.dataset import Dataset, is_table
 from ..data.datasets.inputs import obtain_dataset, obtain_folds, readable_as
 from ..jobs.strategies import requested_strategy
 from ..jobs.training.constraints import constraint_notices, with_monotone_keys
@@ -24,7 +24,7 @@ from ..store import Storage, open_storage
 from ..store.folder import Folder
 from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
-from .hold_out import setting_aside, with_rows_to_score
+from .hold_out import set_aside_notices, setting_aside, with_rows_to_score
 from .job_plan import store_for
 from .lineage import (
     check_continues,
@@ -33,7 +33,7 @@ from .lineage import (
     with_parent,
     with_template,
 )
-from .preset import Applied, Preset, set_aside_notices, uses_preset
+from .preset import Applied, Preset, uses_preset
 from .provenance import changes_since, data_for, provenance_of
 from .refit import for_refit, with_refit
 
@@ -231,5 +231,5 @@ def resolve_variants(
 
 def shard_divisors(spec: Spec, data: DataSpec, account: Account) -> tuple[int, ...]:
     """The instance counts that must divide the number of shards."""
-    are_set = bool(data.shards or data.source is None or is_dataset(data.source, account))
+    are_set = bool(data.shards or not is_table(data.source, account))
     return requested_strategy(spec).shard_divisors(spec.instance_counts, shards_are_set=are_set)

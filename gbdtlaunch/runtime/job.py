@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .functions.source import Functions
+from .objectives.objective import target_count
 from .shards.layout import RowLayout
 
 JOB_VERSION = 3
@@ -148,7 +149,7 @@ class Job:
     @property
     def layout(self) -> RowLayout:
         roles = self.weighted, self.has_offset, self.grouped
-        targets = self.params.get("num_target", 1)
+        targets = target_count(self.params)
         return RowLayout(len(self.categories), *roles, targets, self.has_upper)
 
     def fold_jobs(self) -> list["Job"]:

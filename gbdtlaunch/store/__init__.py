@@ -7,7 +7,7 @@ from .base import FileInfo, Stage, Storage
 from .folder import Folder
 from .s3 import S3Prefix, is_s3
 
-__all__ = ["FileInfo", "Stage", "Storage", "is_supported", "open_storage"]
+__all__ = ["FileInfo", "Stage", "Storage", "is_supported", "open_root", "open_storage"]
 
 
 def is_supported(location: str) -> bool:
@@ -22,3 +22,8 @@ def open_storage(location: str, account: Account, kms_key: str | None = None) ->
     if is_s3(location):
         return S3Prefix(location, account, kms_key)
     return Folder(workspace.absolute(location))
+
+
+def open_root(location: str | None, account: Account, kms_key: str | None = None) -> Storage:
+    """The Storage that holds Datasets and runs: `location`, or else the workspace."""
+    return open_storage(location or str(workspace.home()), account, kms_key)

@@ -56,10 +56,6 @@ def test_a_package_is_bundled_with_all_its_subpackages(package):
     assert files == {f"shipped/{name}": source.encode() for name, source in SOURCES.items()}
 
 
-def test_a_single_module_is_bundled_alone():
-    assert list(Bundle.of_package("gbdtlaunch.common.version").files) == ["version.py"]
-
-
 def test_a_module_runs_from_the_bundle_of_its_imports(package, tmp_path):
     bundle = Bundle.of_imports("toy_package.main", renamed="shipped")
     needed = SOURCES.keys() - {"typed.py", "unused/__init__.py"}

@@ -15,7 +15,7 @@ from gbdtlaunch import plan, shard
 from gbdtlaunch.api.launching import plan_replay, plan_sweep, plan_tuning
 from gbdtlaunch.config.file import dump_config
 from gbdtlaunch.config.preset import CHOSEN, Shape, choose, share_to_set_aside
-from gbdtlaunch.runs import preset
+from gbdtlaunch.runs import hold_out, preset
 from tests.backends.sagemaker.fixtures import STACK
 from tests.runtime.in_process import run_in_process
 from tests.support import REPOSITORY, all_lines, dataset_for, learnable, refusal, write, write_table
@@ -227,7 +227,7 @@ def test_what_cannot_stop_early_trains_on_all_rows(source, frame, data, options)
 
 
 def test_a_dataset_that_is_too_large_is_not_copied(monkeypatch):
-    monkeypatch.setattr(preset, "_MOST_COPIED_BYTES", 1000)
+    monkeypatch.setattr(hold_out, "_MOST_COPIED_BYTES", 1000)
     planned = plan(dataset := shard(stored(table())))
     assert planned.dataset.id == dataset.id
     assert "too large to copy" in " ".join(planned.notices)

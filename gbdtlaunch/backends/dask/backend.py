@@ -124,7 +124,7 @@ class DaskPlanner(supervised.SupervisedPlanner):
         nodes, threads = self._nodes[: job_spec.cluster.instances], self.cluster.threads or 1
         job = job_spec.worker_job(threads, nodes[0].ip, self._location, self.location_of)
         job = replace(job, region=self._region, profile=self._region and self.cluster.profile)
-        notices = list(varying_model(job))
+        notices = list(varying_model(job, job_spec.training.strategy))
         if len(nodes) > 1 and nodes[0].address.startswith("tls://"):
             notices.append(_PLAIN_COLLECTIVE)
         return TrainingDryRun(

@@ -24,6 +24,11 @@ def is_dataset(location: object, account: Account) -> bool:
     return Path(location).name == MANIFEST or open_storage(location, account).exists(MANIFEST)
 
 
+def is_table(source: object, account: Account) -> bool:
+    """Whether a source is given, and is still to be sharded."""
+    return source is not None and not is_dataset(source, account)
+
+
 def intact(storage: Storage) -> "Dataset | None":
     """The Dataset in a storage, if there is one and it is undamaged."""
     try:

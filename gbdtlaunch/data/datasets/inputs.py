@@ -15,7 +15,7 @@ from ...store.released.datasets import with_positive_class
 from ..preprocess.fitting.calendars import is_monotone
 from ..preprocess.schema import Schema
 from . import counts
-from .dataset import Dataset, is_dataset
+from .dataset import Dataset, is_table
 from .sharding import OpenExecutor, build, make_datasets, on_this_machine
 
 
@@ -57,7 +57,7 @@ def obtain_folds(
         if folds < 2:
             raise Refused("cross-validation needs two folds or more", "--folds", "Try --folds 5.")
         spec = with_task(spec, implied)
-        if spec.source is None or is_dataset(spec.source, account):
+        if not is_table(spec.source, account):
             cause = "--folds requires a table, not a Dataset"
             raise Refused(cause, "--folds", "Name the table that the Dataset was made from.")
         datasets = make_datasets(
@@ -110,7 +110,7 @@ def _obtain(
     open_executor: OpenExecutor,
 ) -> Dataset:
     fixed = with_task(spec, implied)
-    if spec.source is not None and not is_dataset(spec.source, account):
+    if is_table(spec.source, account):
         return make_datasets(fixed, instances, formats, root, account, open_executor)[0]
 
     dataset = Dataset.at(spec.source or workspace.last_dataset(), account)

@@ -69,6 +69,11 @@ class Strategy(ABC):
         """The command-line options that select this strategy."""
         return f"--distribution {self.distribution}"
 
+    @property
+    def has_own_trainer(self) -> bool:
+        """Whether it trains in a way that one ordinary XGBoost booster cannot."""
+        return self.trainer != "rows"
+
     def model_options(self) -> dict[str, Any]:
         """This strategy's own options, which a saved config, a Workload and a Job all keep."""
         return {}

@@ -8,7 +8,7 @@ from ...common.errors import Problem
 from ...data.datasets.manifest import Manifest
 from ...runtime.job import is_chosen_on_validation
 from ...runtime.model_file.decision import Decision
-from ...runtime.objectives.objective import objective_of
+from ...runtime.objectives.objective import objective_of, target_count
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class DecisionOptions:
         if objective.task != "binary":
             cause = f"this is for two classes, and the task is {objective.task}"
             yield Problem(cause, place, "Leave it out.")
-        elif self.needs_validation and params.get("num_target", 1) > 1:
+        elif self.needs_validation and target_count(params) > 1:
             cause = "this is fitted to one label, and there are several"
             remedy = "Give --threshold a number for all of them, or train a model for each."
             yield Problem(cause, place, remedy)

@@ -60,6 +60,6 @@ def _why_single(spec: Spec, members: Sequence[Member]) -> str | None:
         "booster=dart": params.get("booster") == "dart",
         "--from": spec.model.from_,
         "--vary": spec.sweep and spec.sweep.vary,
-        strategy.flags: strategy.trainer != "rows",
+        strategy.flags: strategy.has_own_trainer,
     }
     return next((why for why, applies in reasons.items() if applies), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...config.spec import ClusterSpec
 from ...runtime.job import Job, samples_by_identity
-from ..strategies import DISTRIBUTIONS
+from ..strategies import DISTRIBUTIONS, Strategy
 
 COPIES = (
     "A scale factor trains on copies of the same rows. They add work but no information, "
@@ -31,7 +31,7 @@ def job_notices(cluster: ClusterSpec, shared_cores: bool, inexact: list[str]) ->
         )
 
 
-def varying_model(job: Job) -> Iterator[str]:
+def varying_model(job: Job, strategy: Strategy) -> Iterator[str]:
     """Warn of hyperparameters that make the model depend on the instance count."""
     params = job.params
     samples_by_worker = params.get("subsample", 1) < 1 and not samples_by_identity(params)
@@ -40,7 +40,6 @@ def varying_model(job: Job) -> Iterator[str]:
         "lambdarank_pair_method=mean": params.get("lambdarank_pair_method") == "mean",
         "tree_method=approx": params["tree_method"] == "approx",
     }
-    trains_apart = job.trainer != "rows" or (job.search and not job.search.is_distributed)
-    if job.instances > 1 and not trains_apart and any(reasons.values()):
+    if job.instances > 1 and strategy.exchanges_histograms and any(reasons.values()):
         why = " and ".join(reason for reason, applies in reasons.items() if applies)
         yield f"With {why}, the model and its loss vary with the number of instances."

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...common import machine
 from ...common.errors import Problem, Refused, refuse
+from ...common.text import dotted
 from ...config.hyperparameters import UPDATERS, read_params
 from ...config.objectives import APPROXIMATE_METRICS, misfits, reported_name
 from ...config.relevance import before_data, unused_problems
@@ -199,7 +200,7 @@ def version_problems(training: TrainParams, xgboost: tuple[int, int]) -> Iterato
     if "objective" not in (params := training.params):
         return
     if xgboost < (objective := objective_of(params)).since:
-        needed, found = ("{}.{}".format(*each) for each in (objective.since, xgboost))
+        needed, found = dotted(objective.since), dotted(xgboost)
         cause = f"{objective.name} requires XGBoost {needed}, and this job would have {found}"
         remedy = f"Train with --backend local or dask, after: pip install 'xgboost>={needed}'"
         yield Problem(cause, f"-p objective={objective.name}", remedy)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...common.errors import Problem
+from ...common.text import dotted
 from ...data.preprocess.schema import Schema
 from ...runtime.objectives.objective import OBJECTIVES, objective_of
 
@@ -54,6 +55,6 @@ def vector_leaf_problems(
 
 
 def _too_old(cause: str, since: Version, found: Version, place: str, instead: str) -> Problem:
-    needed, ours = ("{}.{}".format(*each) for each in (since, found))
+    needed, ours = dotted(since), dotted(found)
     cause += f" before XGBoost {needed}, and this job would have {ours}"
     return Problem(cause, place, f"{instead}, or train with XGBoost {needed} or newer.")

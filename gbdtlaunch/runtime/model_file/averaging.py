@@ -53,6 +53,11 @@ def separate(joined: Model, order: Sequence[int], members: int) -> list[bytearra
     ]
 
 
+def concatenate(first: Document, second: Document) -> bytearray:
+    """The second model, with the first one's rounds before its own."""
+    return _with_rounds(second, [*_rounds_of(first), *_rounds_of(second)])
+
+
 def _interleaved(documents: Sequence[Document], order: Sequence[int]) -> bytearray:
     waiting = [iter(_rounds_of(document)) for document in documents]
     return _with_rounds(documents[0], [next(waiting[member]) for member in order])

@@ -148,7 +148,7 @@ class Objective:
 
     def output_count(self, params: Params) -> int:
         """The number of a row's margins: one for each class, level or target."""
-        return params.get("num_class") or len(self.levels(params)) or params.get("num_target", 1)
+        return params.get("num_class") or len(self.levels(params)) or target_count(params)
 
     def has_own_gradients(self, params: Params) -> bool:
         """Whether we compute the gradients, because XGBoost's would give a worse model."""
@@ -541,3 +541,8 @@ DEFAULT_OBJECTIVES: dict[Task, str] = {
 
 def objective_of(params: Params) -> Objective:
     return OBJECTIVES[params["objective"]]
+
+
+def target_count(params: Params) -> int:
+    """The number of a row's labels."""
+    return int(params.get("num_target", 1))

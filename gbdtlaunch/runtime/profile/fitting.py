@@ -120,10 +120,8 @@ def _feature(
 def _predictions(
     model: xgboost.Booster, sample: Sample, side: slice, blanked: list[int]
 ) -> NDArray[np.float32]:
-    matrix, offsets = (
-        sample.features[side],
-        None if sample.offsets is None else sample.offsets[side],
-    )
+    matrix = sample.features[side]
+    offsets = None if sample.offsets is None else sample.offsets[side]
     rows, width = matrix.shape
     step, parts = max(1, _DENSE_CELLS // width), []
     for start in range(0, rows, step):

@@ -121,9 +121,8 @@ def _run_leader(job: Job, names: list[str], wait_seconds: float, shipped: RunDir
                 Path(os.environ["SM_MODEL_DIR"], MODEL_FILE), directory.model.read_bytes()
             )
         status, output = _status(job, directory, outcome), Path(os.environ["SM_OUTPUT_DATA_DIR"])
-        if (
-            before := directory.before_refit
-        ).exists():  # an endpoint would load all of model.tar.gz
+        # This model stays out of model.tar.gz, as an endpoint would load every file there.
+        if (before := directory.before_refit).exists():
             write_atomically(output / before.name, before.read_bytes())
         write_json(output / STATUS_FILE, status)
         _print_status(status)

@@ -12,7 +12,7 @@ from ..model_file.categories import Document, forest_of
 from ..model_file.forest import Forest
 from ..objectives.cox import PartialLikelihood
 from ..objectives.defaults import TREE_DEFAULTS
-from ..objectives.objective import objective_of
+from ..objectives.objective import objective_of, target_count
 from ..objectives.user_loss import UserLoss, objective_for
 from ..util import ubjson
 from .evaluation import labels_of, without_features
@@ -160,7 +160,7 @@ class QuantileBoosting:
         eta = np.float32(params.get("eta", TREE_DEFAULTS["eta"]))
         self._rate = eta / np.float32(self._trees_per_output)
         self._resources = {"nthread": params["nthread"], "device": params.get("device", "cpu")}
-        self._labels = train.get_label().reshape(-1, params.get("num_target", 1))
+        self._labels = train.get_label().reshape(-1, target_count(params))
         self._integer_weights = integer_weights(train.get_weight()) if weighted else None
 
         self._forest = Forest(model.reset(), self._outputs, self._trees_per_output)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from ..objectives.auc import AREA_METRICS, ClassHistograms
 from ..objectives.cox import PartialLikelihood
-from ..objectives.objective import objective_of
+from ..objectives.objective import objective_of, target_count
 from ..objectives.outputs import LEVEL_LOSSES, class_probabilities
 from ..objectives.ranking_metrics import Groups, Ranking, RankingMetric
 from .collective import allgather
@@ -57,7 +57,7 @@ def without_features(matrix: xgboost.DMatrix) -> xgboost.DMatrix:
 
 def _own_metrics(params: Params) -> list[str]:
     has_several_levels = len(objective_of(params).levels(params)) > 1
-    has_parts = xgboost.collective.get_world_size() > 1 or params.get("num_target", 1) > 1
+    has_parts = xgboost.collective.get_world_size() > 1 or target_count(params) > 1
     return [
         name
         for name in params["eval_metric"]
@@ -117,7 +117,7 @@ class Evaluator:
             return {self._objective.loss: _mean_over_workers([_weighted_sum(losses, weights)])}
         by_margin = not self._objective.applies_inverse_link
         outputs = self._predict(booster, self._objective.output_count(self._params), by_margin)
-        targets = self._params.get("num_target", 1)
+        targets = target_count(self._params)
         by_target = zip(labels.reshape(-1, targets).T, np.hsplit(outputs, targets), strict=True)
         areas = [self._areas(y, class_probabilities(p, by_margin), weights) for y, p in by_target]
         return {name: math.fsum(each[name] for each in areas) / targets for name in AREA_METRICS}

@@ -14,6 +14,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..job import Job
+from ..model_file.averaging import concatenate
 from ..model_file.categories import Document, by_order, forest_of
 from ..model_file.stored_answers import check_answers
 from ..run_directory import RunDirectory
@@ -51,15 +52,8 @@ class ParentModel:
     def followed_by(self, child: xgboost.Booster) -> xgboost.Booster:
         """Join the two models: the parent's intercept and trees, and then the child's trees."""
         old, new = (ubjson.loads(each.save_raw("ubj")) for each in (self._booster, child))
-        first, forest = forest_of(old), forest_of(new)
-        trees = [*first["trees"], *forest["trees"]]
-        later = [len(first["trees"]) + int(end) for end in forest["iteration_indptr"][1:]]
-        forest["trees"] = [tree | {"id": number} for number, tree in enumerate(trees)]
-        forest["tree_info"] = [*first["tree_info"], *forest["tree_info"]]
-        forest["iteration_indptr"] = [*first["iteration_indptr"], *later]
-        forest["gbtree_model_param"]["num_trees"] = str(len(trees))
         new["learner"]["learner_model_param"] = old["learner"]["learner_model_param"]
-        return xgboost.Booster(model_file=_saved(new))
+        return xgboost.Booster(model_file=concatenate(old, new))
 
 
 def admit_categories(tree: Document, known: Sequence[int], counts: Sequence[int]) -> None:

@@ -42,7 +42,7 @@ from ...runs.provenance import may_exist, recipe_of
 from ...runs.resolved import resolve_config
 from ...runs.run import Run
 from ...runtime.run_directory import MODEL
-from ...store import open_storage, workspace
+from ...store import open_root, workspace
 from ...store.overwriting import check_output
 from ...store.run_store import RunFiles, RunStore
 from ..sweep.grid import stream_name
@@ -143,8 +143,7 @@ def predict_out_of_fold(files: RunFiles, run: Run, wanted: Wanted) -> Prediction
             folds = [Dataset.at(location, account) for location in saved.provenance.folds]
             data = with_template(wanted.recipe(folds[0], account), account, store=store)
             tables = wanted.files_of(data, scratch, account, data.sources)
-        root = folds[0].root or str(workspace.home())
-        shared = open_storage(root, account, saved.cluster.kms_key).within("datasets")
+        shared = open_root(folds[0].root, account, saved.cluster.kms_key).within("datasets")
         with open_executor(wanted.reading, shared, scratch, tables) as executor:
             manifests = [fold.manifest for fold in folds]
             reader, portions = read_folds(tables, data, manifests, executor)

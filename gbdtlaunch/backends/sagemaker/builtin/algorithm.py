@@ -70,7 +70,7 @@ class BuiltIn:
         unsupported_distributions={
             name: (f"the built-in algorithm cannot divide the work {each.label}", _USE_SCRIPT)
             for name, each in DISTRIBUTIONS.items()
-            if each.trainer != "rows"
+            if each.has_own_trainer
         },
     )
 

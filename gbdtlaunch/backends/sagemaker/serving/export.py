@@ -11,6 +11,7 @@ from ....common.aws import Account, AwsError
 from ....common.bundle import Bundle
 from ....common.console import announce
 from ....common.errors import Refused
+from ....common.text import dotted
 from ....config.spec import ClusterSpec, Spec
 from ....data.preprocess.steps.prepared import check_prepared
 from ....runtime.objectives.objective import Objective
@@ -183,7 +184,7 @@ def _account(cluster: ClusterSpec, target: str, notices: list[str]) -> Account:
 
 def _check_objective(image: Image, objective: Objective) -> None:
     if (offered := _xgboost_of(image)) and offered < objective.since:
-        cause = f"{objective.name} requires an image with XGBoost {_dotted(objective.since)}"
+        cause = f"{objective.name} requires an image with XGBoost {dotted(objective.since)}"
         remedy = "Give --image-version the URI of an image that has it, or use --format mlflow."
         raise Refused(cause, f"--image-version {image.uri.rpartition(':')[2]}", remedy)
 
@@ -193,7 +194,7 @@ def _check_image(image: Image, needed: tuple[int, ...], notices: list[str]) -> N
     offered, place = _xgboost_of(image), f"--image-version {image.uri.rpartition(':')[2]}"
     if offered is None:
         notices.append(
-            f"The image is not one of AWS's versions. It needs XGBoost {_dotted(needed)} or newer, "
+            f"The image is not one of AWS's versions. It needs XGBoost {dotted(needed)} or newer, "
             "and the archive checks its stored answers there."
         )
     elif offered < needed:
@@ -201,10 +202,10 @@ def _check_image(image: Image, needed: tuple[int, ...], notices: list[str]) -> N
         remedy = f"Use --image-version {newest}."
         if (most := _numbers(newest)) < needed:
             remedy = (
-                f"Install xgboost=={_dotted(most)} and train again, or give --image-version "
+                f"Install xgboost=={dotted(most)} and train again, or give --image-version "
                 "the URI of an image with a newer one."
             )
-        cause = f"XGBoost {_dotted(needed)} saved the model, and the image's is older"
+        cause = f"XGBoost {dotted(needed)} saved the model, and the image's is older"
         raise Refused(f"{cause}, so it could answer with wrong numbers", place, remedy)
     elif offered < (3,):
         cause = "the archive's code needs the packages of an image from 3.0-5 on"
@@ -220,10 +221,6 @@ def _xgboost_of(image: Image) -> tuple[int, ...] | None:
 
 def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)))
-
-
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
 
 
 def _default_role(defaults: Defaults, target: str, notices: list[str]) -> str | None:

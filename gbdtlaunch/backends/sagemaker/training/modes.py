@@ -108,7 +108,7 @@ def accepts(spec: Spec, training: TrainParams, dataset: Dataset) -> bool:
 
 
 def surely_stops_early(spec: Spec, training: TrainParams) -> bool:
-    """Weights and groups can prevent it too, but send the job to script mode if it may go there."""
+    """Ignores weights and groups: if they prevent early stopping, auto chooses script mode."""
     choice = ModeChooser(spec, training).choose(_kind_of(spec), spec.instance_counts)
     if not choice.either_would_do:
         return choice.mode == "script"

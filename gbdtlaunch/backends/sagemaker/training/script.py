@@ -100,7 +100,7 @@ class Script:
         root.write(f"runs/{job_spec.run}/code/{_ARCHIVE}", content)
 
     def notices(self, job_spec: JobSpec) -> Iterator[str]:
-        return varying_model(_job(job_spec))
+        return varying_model(_job(job_spec), job_spec.training.strategy)
 
 
 def _peer_wait_seconds(job_spec: JobSpec) -> int:

@@ -312,10 +312,8 @@ class Splitter:
         if isinstance(key, TimeKey) and tally.high[side] != MISSING:
             first, last = key.spelled(tally.low[side]), key.spelled(tally.high[side])
         has_mean = self._target.task != "multiclass" and not self._target.several
-        means, labels = (
-            (tally.label_sums[side] / rows).tolist(),
-            self._prepared.fitted.schema.labels,
-        )
+        means = (tally.label_sums[side] / rows).tolist()
+        labels = self._prepared.fitted.schema.labels
         return Side(
             rows=rows,
             label_mean=means[0] if has_mean else None,

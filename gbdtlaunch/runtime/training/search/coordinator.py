@@ -126,7 +126,7 @@ class Coordinator:
         return finalists
 
     def _affordable_finalists(self) -> list[Message]:
-        """If time is up, leave out those whose models a restart has lost."""
+        """The finalists. If time is up, only those whose models no restart has lost."""
         finalists = self._finalists(self._ranked)
         if not self._is_out_of_time():
             return finalists
