@@ -112,7 +112,8 @@ FACTORS = {
         "untuned": {},
         "refitted": {"refit": True},  # a search with a fraction refits too, by default
         # Both choices are tried whichever worker is quicker, so the search does not depend on time.
-        "tuned": {"trials": 2, "space": {"eta": [0.3, 0.5]}},
+        # These two differ by chance alone, so their average usually wins.
+        "tuned": {"trials": 2, "space": {"seed": [0, 1]}, "params": {"eta": 0.8, "subsample": 0.6}},
         "folds": {"trials": 2, "space": {"eta": [0.3, 0.5]}, "folds": 2},
     },
 }

@@ -202,7 +202,11 @@ class Run(Job[Status]):
         resumed = ", resumed" if status.resumed else ""
         is_calibrated = bool(status.decision and status.decision.calibration)
         best = "the best was" if status.refit else "the model is cut to"
-        members = self._members()
+        members, rounds = self._members(), f"{status.rounds} of {record.rounds}"
+        if members and record.study:  # its limit was for each trial
+            rounds = f"{status.rounds}, of all the members together"
+        elif status.best_round:
+            rounds += f"; {best} round {status.best_round}"
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
@@ -213,8 +217,7 @@ class Run(Job[Status]):
             "Average": members and f"of {text.count(len(members), 'model')}, as its config lists",
             "Instances": record.instances_in_words,
             "Adds to": record.parent and str(record.parent),
-            "Rounds": f"{status.rounds} of {record.rounds}"
-            + (f"; {best} round {status.best_round}" if status.best_round else ""),
+            "Rounds": rounds,
             "Refit": status.refit and f"{status.refit}, with the validation rows",
             **record.function_facts(),
             "Metrics": ", ".join(

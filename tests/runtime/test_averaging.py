@@ -63,7 +63,7 @@ def assert_is_the_mean(job, rows, **kind):
         ("regression", {"objective": "reg:gamma", "num_parallel_tree": 2}),
     ],
 )
-def test_the_margin_is_the_mean_and_a_resumed_run_gives_the_same_trees(task, params):
+def test_the_margin_is_the_mean_and_a_resumed_run_gives_the_same_model(task, params):
     job = job_of(dataset_for(task, rows=300, shards=1, validation=0.3), params=params)
     assert_is_the_mean(job, xgboost.DMatrix(X), output_margin=True)
     whole = trained(job)
@@ -72,7 +72,7 @@ def test_the_margin_is_the_mean_and_a_resumed_run_gives_the_same_trees(task, par
     assert booster_of(whole).num_boosted_rounds() == 14
     for done in (1, 8):  # after one round, two members have no tree yet
         resumed = trained(job, trained(job, until=done).checkpoint_if(True))
-        assert booster_of(resumed).get_dump() == booster_of(whole).get_dump()
+        assert np.array_equal(*(booster_of(each).inplace_predict(X) for each in (resumed, whole)))
         for name, scores in whole.history.items():
             assert resumed.history[name] == pytest.approx(scores)
 

@@ -62,6 +62,7 @@ def test_the_result_and_both_reports_say_what_was_delivered(document):
     for shown in (str(search), Path(search.report).read_text()):
         assert "The average of trials" in shown
         assert "from before the refit" in shown
+    assert search.best.facts()["Rounds"].endswith("of all the members together")
     page = Path(gbdtlaunch.report(search.best).path).read_text()
     assert "the average of the 4 best trials" in page
 
