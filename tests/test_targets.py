@@ -18,7 +18,7 @@ from gbdtlaunch.runtime.training.loading import intercept
 from gbdtlaunch.store import workspace
 from tests.handler import IMAGE, handler
 from tests.runtime.in_process import run_in_process
-from tests.support import all_lines, refusal, slow_except
+from tests.support import all_lines, cli_json, refusal, slow_except
 
 FEATURES, AMOUNTS, FLAGS = ["x0", "x1", "x2"], ["small", "large"], ["churn", "late"]
 VECTORS = {"multi_strategy": "multi_output_tree"}
@@ -88,6 +88,11 @@ def test_commas_divide_labels_except_within_a_name(columns, label, expected):
     assert gbdtlaunch.shard(table, label=label).label == expected
 
 
+def test_a_repeated_flag_adds_a_label_instead_of_leaving_the_first_as_a_feature():
+    table_of(AMOUNTS, 40).to_csv("data.csv", index=False)
+    assert cli_json("shard", "data.csv", "--label", "small", "--label", "1")["label"] == AMOUNTS
+
+
 def test_every_form_of_a_table_gives_the_same_rows():
     table = table_of(AMOUNTS, 40)
     x, y = table[FEATURES], table[AMOUNTS]
@@ -100,6 +105,7 @@ def test_every_form_of_a_table_gives_the_same_rows():
     numbered = ["label_0", "label_1"], table.to_numpy().tolist()
     assert rows((x, y)) == rows(table, label=AMOUNTS) == (AMOUNTS, numbered[1])
     assert rows((x.to_numpy(), y.to_numpy())) == rows("bare.csv", label="4,1") == numbered
+    assert rows((x.to_numpy(), sparse.csr_matrix(y))) == numbered
     assert rows((x, y.to_numpy()), label=["p", "q"])[0] == ["p", "q"]
     assert gbdtlaunch.shard((sparse.csr_matrix(x), y.to_numpy())).label == numbered[0]
 

@@ -160,7 +160,7 @@ class ResumeOptions(UndeployOptions, total=False):
 class ShardOptions(PredictOptions, total=False):
     """The keywords of `shard`."""
 
-    label: str | int | Sequence[str | int] | None
+    label: Sequence[str | int] | int | str | None
     """The label's name, or its position from 0; A,B for several targets. By default the column
     called label, target, class or y, else the first."""
     validation: Any | None

@@ -120,7 +120,7 @@ class DataSpec(Section):
         ),
     ] = None
     label: Annotated[
-        str | int | Annotated[tuple[str | int, ...], Field(min_length=1)] | None,
+        Annotated[tuple[str | int, ...], Field(min_length=1)] | int | str | None,
         Option(
             COLUMNS,
             "COL",

@@ -31,7 +31,7 @@ QUICK = {"rounds": 5, "shards": 1, "threads": 1}
 
 # These checks fit nothing, or are refused before any process starts.
 UNTRAINED = re.compile(
-    "tags_renamed|tag_types|repr|_init|cloneable|unfitted|mixin|params_inv|set_params|constructible"
+    "tags_renamed|tag_types|_repr$|_init|cloneable|unfitted|mixin|params_inv|set_params|constructible"
     "|complex|empty|no_nan|regression_target|fit1d|y_none"
 )
 # The others start a hundred fits, so only these run unless CHECK_ESTIMATOR=all.

@@ -96,7 +96,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _train(self, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Self:
         self._is_sparse = sparse.issparse(X)
         self._columns = list(getattr(self, "feature_names_in_", default_names(X.shape[1])))
-        labels = options["label"] = list(map(self._unused, default_label_names(y[0].size)))
+        labels = list(map(self._unused, default_label_names(y[0].size)))
+        options["label"] = labels if y.ndim == 2 else labels[0]
         beside = pd.DataFrame(y, columns=labels)
         if weights is not None:
             options["weight"] = self._unused("weight")
