@@ -226,6 +226,15 @@ def test_what_cannot_stop_early_trains_on_all_rows(source, frame, data, options)
     assert (rows(planned, "train"), rows(planned, "validation")) == (len(frame), 0)
 
 
+@pytest.mark.parametrize(("refit", "share"), [(False, 0.4), (True, 0.5)])
+def test_a_copy_counts_the_rows_that_it_set_aside_only_if_they_are_trained_on(refit, share):
+    planned = plan(shard(stored(table())), refit=refit, rounds=2, preset="auto")
+    run_in_process(planned)
+    half_new = pl.concat([table(), table().with_columns(pl.col("x") + 0.0005)])
+    found = gbdtlaunch.evaluate(f"{planned.request['storage']}/model.ubj", half_new)
+    assert found.overlap == pytest.approx(share, abs=0.04)
+
+
 def test_a_dataset_that_is_too_large_is_not_copied(monkeypatch):
     monkeypatch.setattr(hold_out, "_MOST_COPIED_BYTES", 1000)
     planned = plan(dataset := shard(stored(table())))

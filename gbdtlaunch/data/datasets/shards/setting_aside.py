@@ -18,6 +18,7 @@ from ..counts import held_out_counts
 from ..dataset import Dataset
 from ..holdout.rules import TRAIN, VALIDATION, ByGroup, RandomRows, Rule
 from ..holdout.setting_aside import share_of
+from ..lineage.sketching import size_for_model, sketch_shards
 from ..manifest import Manifest, Shard
 from .conversion import Copy
 from .grouping import held_out_groups
@@ -100,6 +101,7 @@ class SettingAside(Copy):
         )
         changes |= {
             "is_set_aside": True,
+            "training_rows": _training_rows(Folder(stage.folder), manifest),
             "label": manifest.label.model_copy(update={"unvalidated_classes": unvalidated}),
             "options": manifest.options.model_copy(update={"validation_fraction": self._share}),
             "steps": [*manifest.steps, Step("hold out", "train", rows, rows - int(held.sum()))],
@@ -127,3 +129,15 @@ class SettingAside(Copy):
             sizes = [int(np.count_nonzero(sides == side)) for side in (TRAIN, VALIDATION)]
             cuts = arrays.offsets(rows)[[0, sizes[TRAIN], len(sides)]].tolist()
             yield Piece(arrays.content(rows), cuts, sizes, [], set())
+
+
+def _training_rows(folder: Folder, manifest: Manifest) -> str | None:
+    """Sketch the rows that are left for training.
+
+    Shards lack ids and the rows that thinning dropped, so such a Dataset keeps its wider sketch.
+    """
+    schema, shards = manifest.encoding, manifest.train
+    if schema.is_thinned or any(each.kind == "target" for each in schema.inputs):
+        return manifest.training_rows
+    size = size_for_model(sum(each.rows for each in shards))
+    return sketch_shards(folder, shards, schema, manifest.steps, size).pack()
