@@ -92,7 +92,7 @@ $(POSTGRES):
 demo: $(READY)
 	$(BIN)/gbdtlaunch demo
 
-# Everything that follows from the options in gbdtlaunch/config/spec.py.
+# Everything that follows from the options in gbdtlaunch/config/sections/.
 generate: $(READY)
 	$(BIN)/python -m tools.generate
 

@@ -30,7 +30,7 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 '''
 MANUAL_HEAD = """\
-<!-- `make generate` writes this page from gbdtlaunch/config/spec.py. -->
+<!-- `make generate` writes this page from gbdtlaunch/config/sections/. -->
 
 # Options
 
