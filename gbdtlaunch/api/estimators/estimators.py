@@ -235,7 +235,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         found = self._predictions(X)
         if isinstance(self.classes_, list):
             positive = found[:, len(self.classes_) :].to_numpy()
-            return np.where([each[1] == 1 for each in self.model_.classes], positive, 1 - positive)
+            is_second = np.array([each[1] == 1 for each in self.model_.classes or ()])
+            return np.asarray(np.where(is_second, positive, 1 - positive), np.float32)
         probabilities = np.zeros((len(found), len(self.classes_)), np.float32)
         for code in self.model_.classes or ():  # it lacks a class whose rows all had weight 0
             probabilities[:, int(code)] = found[f"probability_{code}"].to_numpy()
