@@ -354,7 +354,7 @@ def test_a_dry_run_does_not_let_workers_write_to_s3(on_dask, aws):
 @pytest.mark.parametrize(
     "plan_of",
     [
-        lambda data, options: plan_run(data, 2, options),
+        lambda data, options: plan_run(data, 2, options | {"rounds": 2}),
         lambda data, options: plan_sweep(data, {"instances": [1, 2]}, options).plans[0],
     ],
     ids=["train", "sweep"],
