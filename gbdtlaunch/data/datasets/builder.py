@@ -115,6 +115,11 @@ class DatasetBuilder:
         return kind(self._strata[channel], shards, options.order, options.seed)
 
     @property
+    def is_cross_fitted(self) -> bool:
+        """Whether its target encodings are fitted on its own training rows."""
+        return self._encodings.ids.cross_fit is not None
+
+    @property
     def columns(self) -> list[str]:
         return [each.name for each in self._schema.inputs]
 

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -119,6 +118,7 @@ def _builders(
     from .fitting.several_targets import find_targets
     from .holdout.setting_aside import with_rows_set_aside
     from .holdout.splitter import Splitter
+    from .lineage.leaks import SeenRows
     from .preparing import prepare
 
     prepared = prepare(files, spec, executor)
@@ -126,18 +126,47 @@ def _builders(
     target = find_targets(prepared, spec)
     splitter = Splitter(prepared, target, spec, executor, folds)
     divisions, command = splitter.divisions(), spec.as_given()
-    if command.pop("set_aside", None):
-        spec, divisions = with_rows_set_aside(prepared, target, spec, splitter, instances, executor)
-        command |= {"set_aside": spec.set_aside} if spec.set_aside else {}
-    builder = partial(DatasetBuilder, prepared, target, spec, instances, format, executor, notices)
+    command.pop("set_aside", None)
+
+    def builder(spec: DataSpec, *rest: Any) -> DatasetBuilder:
+        return DatasetBuilder(prepared, target, spec, instances, format, executor, notices, *rest)
+
+    def setting_aside(asked: DataSpec) -> DatasetBuilder:
+        held, division = with_rows_set_aside(prepared, target, asked, splitter, instances, executor)
+        share = {"set_aside": held.set_aside} if held.set_aside else {}
+        return builder(held, division, command | share)
+
+    if spec.set_aside:
+        yield setting_aside(spec)
+        return
     if not folds:
-        yield builder(divisions[0], command)
+        try:
+            only = builder(spec, divisions[0], command)
+        except SeenRows as seen:
+            only = _as_for_the_parent(spec, setting_aside, seen)
+        yield only
         return
     command |= _implied_by_splitting(prepared, spec)
-    whole = builder(splitter.undivided, counts.for_all_rows(command))
+    whole = builder(spec, splitter.undivided, counts.for_all_rows(command))
     for division in divisions:
-        yield builder(division, command, whole.columns)
+        yield builder(spec, division, command, whole.columns)
     yield whole
+
+
+def _as_for_the_parent(
+    spec: DataSpec, setting_aside: Callable[[DataSpec], "DatasetBuilder"], seen: Refused
+) -> "DatasetBuilder":
+    """Take the very table of a parent that set rows aside, by setting the same ones aside."""
+    if not spec.names_validation:
+        with suppress(Refused):
+            builder = setting_aside(spec.model_copy(update={"set_aside": "auto"}))
+            if builder.is_cross_fitted:
+                builder.notices.append(
+                    "This is the parent's own table, so the same rows are set aside for "
+                    "validation, and the target encodings stay the parent's."
+                )
+                return builder
+    raise seen
 
 
 def _implied_by_splitting(prepared: "Prepared", spec: DataSpec) -> dict[str, Any]:

@@ -99,6 +99,18 @@ def test_the_parents_own_rows_are_cross_fitted_again_wherever_the_dataset_goes()
     assert "overlap" in refusal(plan, table, from_=model, validation=0.2, seed=1).cause
 
 
+def test_the_table_of_a_parent_that_set_rows_aside_is_taken_again():
+    table = write(events(600).write_csv())
+    parent = gbdtlaunch.train(table, preset="auto", rounds=1, **TARGET)
+    own = gbdtlaunch.Dataset(parent.to_dict()["dataset"])
+    for options in ({"from_": parent}, {"like": parent, "rounds": 2}):
+        again = plan(table, **options)
+        assert again.dataset.manifest.files == own.manifest.files
+        assert again.to_dict()["refit"]  # so no row is lost
+    assert noted(shard(table, like=parent), "the same rows are set aside")
+    assert "overlap" in refusal(shard, events(600)[1:], like=parent).cause
+
+
 def test_a_model_knows_the_rows_of_its_parents_too():
     days = [events(300, seed) for seed in range(3)]
     parent = gbdtlaunch.train(days[0], rounds=1)

@@ -37,8 +37,8 @@ def with_rows_set_aside(
     splitter: Splitter,
     instances: Sequence[int],
     executor: Executor,
-) -> tuple[DataSpec, list[TrainValidationSplit]]:
-    """The options with the share that was set aside, and the one split.
+) -> tuple[DataSpec, TrainValidationSplit]:
+    """The options with the share that was set aside, and the split.
 
     A table that cannot spare rows is left whole, as nobody asked for a hold-out.
     """
@@ -52,5 +52,5 @@ def with_rows_set_aside(
             left = split.strata["train"]
             units = np.count_nonzero(left) if is_ranking else left.sum()
             if units >= (spec.shards or math.lcm(*instances)):
-                return held, [replace(split, with_set_aside=whole)]
-    return spec.model_copy(update={"set_aside": None}), [whole]
+                return held, replace(split, with_set_aside=whole)
+    return spec.model_copy(update={"set_aside": None}), whole

@@ -21,6 +21,10 @@ _FEWEST_COMPARED = 10  # a check needs the sketch to cover at least this many ne
 _FEWEST_UNIQUE = 0.25  # the share of the rows that must be told apart when their ids are unknown
 
 
+class SeenRows(Refused):
+    """The table has rows that a target encoding was fitted on."""
+
+
 def target_columns(schema: Schema) -> list[str]:
     return [each.name for each in schema.inputs if each.kind == "target"]
 
@@ -78,7 +82,7 @@ def check_rows_are_new(template: Template, channels: Mapping[str, RowSketch]) ->
                 "Keep only the new rows, as with --where, or train anew without it. To add rounds "
                 "on the old rows, give --from the parent's own Dataset."
             )
-            raise Refused(cause, template.place, remedy)
+            raise SeenRows(cause, template.place, remedy)
     rows = sum(sketch.table_rows for sketch in channels.values())
     if earlier is None:
         why = "it has no sketch of them, and its Dataset is not here"
