@@ -150,7 +150,7 @@ def _with_defaults(
     is_builtin = candidate_resources(spec, params, [1], given)[0].is_builtin
     cluster = spec.cluster.model_copy(update={"mode": "builtin" if is_builtin else "script"})
     refits = manifest.is_set_aside and applied.refits
-    return with_refit(params, spec.model.refit, manifest, cluster, refits)[0]
+    return with_refit(params, spec, manifest, cluster, refits)[0]
 
 
 def _local_root(spec: Spec) -> Folder:

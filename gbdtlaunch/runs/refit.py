@@ -13,6 +13,7 @@ from ..data.datasets.manifest import Manifest
 from ..jobs.training import refit
 from ..jobs.training.params import TrainParams
 from ..runtime.refit import ATTRIBUTE, growth
+from .preset import uses_preset
 
 
 def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Account) -> DataSpec:
@@ -32,7 +33,7 @@ def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Accoun
 
 def with_refit(
     training: TrainParams,
-    asked: bool | None,
+    spec: Spec,
     manifest: Manifest,
     cluster: ClusterSpec,
     by_default: bool,
@@ -41,9 +42,12 @@ def with_refit(
 
     What refuses an explicit --refit only skips a default one.
     """
+    # The user cannot know that the preset will spare no rows, or what a saved config asks for.
+    if not manifest.validation and (uses_preset(spec) or spec.provenance):
+        return replace(training, refit=False), []  # the one training has all the rows
     if training.refit:
         refuse(list(refit.data_problems(training.decision, manifest)))
-    elif asked is None and by_default and manifest.validation:
+    elif spec.model.refit is None and by_default and manifest.validation:
         if why := _why_skipped(training, manifest, cluster):
             return training, [f"The model is not refitted on the validation rows, as {why}."]
         training = replace(training, refit=True)

@@ -179,7 +179,7 @@ def resolve_config(
     refits = dataset.manifest.is_set_aside and applied.refits and not spec.sweep
     refits = refits or (bool(search) and is_held_out_by_fraction(dataset.manifest))
     training, refit_notices = with_refit(
-        training, spec.model.refit, dataset.manifest, planner.cluster, by_default=refits
+        training, spec, dataset.manifest, planner.cluster, by_default=refits
     )
     refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
     is_validated = bool(folds or dataset.manifest.validation)

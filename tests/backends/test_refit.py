@@ -12,7 +12,8 @@ import pytest
 import xgboost
 
 import gbdtlaunch
-from gbdtlaunch.api.launching import plan_tuning
+from gbdtlaunch.api.launching import plan_replay, plan_tuning
+from gbdtlaunch.config.file import dump_config
 from gbdtlaunch.jobs.estimates.memory import peak_memory
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.profile.stored import ATTRIBUTE as PROFILE
@@ -23,7 +24,7 @@ from gbdtlaunch.runtime.training import checkpoint
 from gbdtlaunch.tracking.entries import run_entry
 from tests.backends.sagemaker.fixtures import STACK
 from tests.runtime.in_process import run_in_process
-from tests.support import dataset_for, eventually, learnable, predict, refusal
+from tests.support import dataset_for, eventually, learnable, predict, refusal, write
 
 STOPPING = {"max_depth": 3, "early_stopping_rounds": 3}
 SAMPLED = {"max_depth": 3, "subsample": 0.7, "colsample_bynode": 0.7}
@@ -168,6 +169,13 @@ def test_a_search_refits_by_default_only_on_a_fraction_that_chooses_no_threshold
     assert refusal(search, folds=2, refit=False).place == "--no-refit"
 
 
+def test_a_refitted_config_takes_a_dataset_with_no_validation_rows():
+    refitted = gbdtlaunch.plan(dataset_for(rows=300, validation=0.3), rounds=3, refit=True)
+    config = write(dump_config(refitted.spec), "saved.yaml")
+    again = plan_replay(config, dataset_for(rows=200), None, {})
+    assert (again.dataset.rows, again.request["refit"]) == (200, False)
+
+
 def test_a_refit_needs_script_mode(aws):
     options = {"backend": "sagemaker", "stack": STACK, "rounds": 3}
     dataset = dataset_for(rows=300, validation=0.3)
@@ -271,3 +279,38 @@ def test_another_workspace_reports_on_a_refitted_run_in_a_bucket(minio, monkeypa
     report = gbdtlaunch.report(run.id, to=minio.root)
     assert not report.notices
     assert "residuals" in report.figures()
+
+
+@pytest.mark.slow
+def test_the_preset_outlives_a_worker_lost_before_its_refit(
+    our_worker, held_after, eager_checkpoints
+):
+    options = {"preset": "auto", "rounds": 12}
+    dataset, features = dataset_for(rows=600), learnable(rows=200, seed=1)[1]
+    report, alone = trained(dataset, **options)
+    cluster = {"instances": 2, "retries": 1, **our_worker}
+    with held_after(3):
+        run = gbdtlaunch.plan(dataset, **options, **cluster).submit(yes=True)
+        eventually(lambda: run.status().rounds >= 3)
+        os.kill(run.status().workers[1].pid, signal.SIGKILL)
+        eventually(lambda: "checkpoint of round" in run.logs())
+    assert run.wait().to_dict()["refit"] == report.refit
+    assert report.refit["rows"] == 600
+    assert np.array_equal(predict(run, features, output_margin=True), margins(alone, features))
+
+
+@pytest.mark.slow
+def test_a_search_that_is_stopped_in_its_refit_goes_on_from_there(held_after, eager_checkpoints):
+    noisy = {"space": {"seed": "1:99"}, "params": {"subsample": 0.3, "eta": 1}}
+    options = {"trials": 4, "rounds": 8, **noisy}
+    dataset, features = dataset_for(rows=600, validation=0.25), learnable(rows=200, seed=1)[1]
+    undisturbed = gbdtlaunch.tune(dataset, **options).best
+    with held_after(3, of="refit round"):
+        search = gbdtlaunch.tune(dataset, detach=True, **options)
+        eventually(lambda: (refit := search.run.status().refit) and refit.rounds_done >= 3)
+        search.run.stop()
+    resumed = gbdtlaunch.resume(search.id).best
+    assert "checkpoint of refit round" in resumed.logs()
+    assert resumed.to_dict()["members"]
+    assert resumed.metrics == pytest.approx(undisturbed.metrics)
+    assert np.array_equal(predict(resumed, features), predict(undisturbed, features))

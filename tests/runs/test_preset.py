@@ -235,6 +235,11 @@ def test_a_copy_counts_the_rows_that_it_set_aside_only_if_they_are_trained_on(re
     assert found.overlap == pytest.approx(share, abs=0.04)
 
 
+def test_a_refit_is_not_refused_where_it_trains_on_all_rows_anyway(source):
+    planned = source(table()[:30], refit=True)
+    assert (rows(planned, "train"), planned.to_dict()["refit"]) == (30, False)
+
+
 def test_a_dataset_that_is_too_large_is_not_copied(monkeypatch):
     monkeypatch.setattr(hold_out, "_MOST_COPIED_BYTES", 1000)
     planned = plan(dataset := shard(stored(table())))
