@@ -65,6 +65,13 @@ def provenance_of(
     )
 
 
+def names_saved_dataset(spec: Spec) -> bool:
+    """Whether this is a saved config that has been given no other DATA."""
+    source, saved = spec.data.source, spec.provenance
+    # A frame would compare cell by cell.
+    return saved is not None and isinstance(source, str) and source == saved.location
+
+
 def data_for(spec: Spec, account: Account) -> DataSpec:
     """The data options of a saved config: its Dataset if that exists and no option changes it.
 
@@ -73,8 +80,7 @@ def data_for(spec: Spec, account: Account) -> DataSpec:
     data, saved = spec.data, spec.provenance
     if saved is None:
         return data
-    # A frame would compare cell by cell.
-    is_saved = isinstance(data.source, str) and data.source == saved.location
+    is_saved = names_saved_dataset(spec)
     if is_saved:
         for location in [] if data.as_given() else _known_locations(saved):
             if is_dataset(location, account):

@@ -14,6 +14,7 @@ from ..jobs.training import refit
 from ..jobs.training.params import TrainParams
 from ..runtime.refit import ATTRIBUTE, growth
 from .preset import uses_preset
+from .provenance import names_saved_dataset
 
 
 def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Account) -> DataSpec:
@@ -24,11 +25,10 @@ def for_refit(data: DataSpec, spec: Spec, training: TrainParams, account: Accoun
     is_fraction = isinstance(data.validation, float) or data.set_aside
     is_default = spec.model.refit is None and spec.tune and is_fraction
     follows = bool(training.refit or (is_default and not training.decision.needs_validation))
-    source, saved = spec.data.source, spec.provenance
-    if follows == bool(data.for_refit) or not is_table(data.source, account):
+    if follows == bool(data.for_refit) or names_saved_dataset(spec):
         return data
-    is_saved = saved and isinstance(source, str) and source == saved.location
-    return data if is_saved else data.model_copy(update={"for_refit": follows or None})
+    changed = data.model_copy(update={"for_refit": follows or None})
+    return changed if is_table(data.source, account) else data
 
 
 def with_refit(

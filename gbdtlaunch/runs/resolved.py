@@ -24,7 +24,7 @@ from ..store import Storage, open_storage
 from ..store.folder import Folder
 from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
-from .hold_out import set_aside_notices, setting_aside, with_rows_to_score
+from .hold_out import set_aside_notices, setting_aside, with_rows_to_score, with_validation
 from .job_plan import store_for
 from .lineage import (
     check_continues,
@@ -34,7 +34,7 @@ from .lineage import (
     with_template,
 )
 from .preset import Applied, Preset, uses_preset
-from .provenance import changes_since, data_for, provenance_of
+from .provenance import changes_since, data_for, names_saved_dataset, provenance_of
 from .refit import for_refit, with_refit
 
 
@@ -128,7 +128,9 @@ def resolve_config(
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
     lacks_folds = bool(spec.tune and not spec.tune.folds)
-    if lacks_folds:
+    # A saved recipe with no validation rows is that of a Dataset which was then copied.
+    is_saved = names_saved_dataset(spec)
+    if lacks_folds and not is_saved:
         data = setting_aside(data, account)
     data = for_refit(data, spec, training, account)
     preset = Preset(spec, training) if uses_preset(spec) and not spec.sweep else None
@@ -164,6 +166,9 @@ def resolve_config(
         training, dataset = applied.training, applied.dataset
     if lacks_folds:
         dataset = with_rows_to_score(given, planner.root_for_copy(given))
+    elif is_saved and training.refit:  # the best run of such a search
+        copy = with_validation(dataset, planner.root_for_copy(given))
+        dataset = copy if isinstance(copy, Dataset) else dataset
     if spec.tune:
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:

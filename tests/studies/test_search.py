@@ -160,6 +160,15 @@ def test_without_validation_rows_a_small_table_is_cross_validated_and_others_set
         assert "The search set aside" in " ".join(plan.to_dict()["notices"])
 
 
+def test_a_search_on_a_copy_replays_on_the_same_rows_once_its_dataset_has_gone(workspace):
+    search = tune(shard(write_table(*learnable(rows=2500)), shards=1), trials=1, rounds=2)
+    shutil.rmtree(workspace / "datasets")
+    again = plan_replay(search.id, None, None, {}).plan
+    shutil.rmtree(workspace / "datasets")
+    for plan in (again, plan_replay(search.best.id, None, None, {})):
+        assert (plan.dataset.id, plan.request["refit"]) == (search.best.record.dataset_id, True)
+
+
 def test_a_table_that_can_spare_no_rows_is_refused_with_both_ways(workspace):
     refused = refusal(tune, dataset_for(rows=100, shards=1), refit=False)
     assert re.search("--validation.*--folds", refused.remedy)
