@@ -76,7 +76,7 @@ def _check_one_dataset_serves(spec: Spec, training: TrainParams, calibrates_thin
     needs = {
         "a search": spec.tune,
         "early stopping": training.early_stopping_rounds,
-        "--refit": training.refit,
+        "--refit": training.refit and not uses_preset(spec),
         "--calibrate, which --sample-negatives implies,": calibrates_thinned,
         " with ".join(training.decision.flags): training.decision.needs_validation,
     }

@@ -106,6 +106,12 @@ def test_train_shards_a_raw_table_first_under_the_one_cap(aws, table):
     assert trained.record.cluster.max_cost == pytest.approx(2 - spent)
 
 
+def test_the_preset_stops_on_rows_that_the_job_set_aside_and_refits_on_all(aws, table):
+    status = gbdtlaunch.train(table, backend="sagemaker", preset="auto", rounds=5, **ON).to_dict()
+    assert status["dataset"].endswith(gbdtlaunch.plan("tables").dataset.id)
+    assert status["refit"]["rows"] == 1500
+
+
 def test_rounds_are_added_on_a_raw_table_that_a_job_prepares_like_the_parent(aws, table):
     earlier = write("age,town,label\n1,Rome,y\n2,Zug,n\n", "earlier.csv")
     parent = gbdtlaunch.train(earlier, rounds=1, shards=1, missing=["-"])

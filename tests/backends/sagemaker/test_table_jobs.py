@@ -262,7 +262,7 @@ def test_a_job_shards_for_the_counts_that_this_machine_would(aws, table, experts
 
 def test_a_job_sets_rows_aside_for_the_preset_as_this_machine_would(aws, table, monkeypatch):
     tasks = []
-    layer = settings_of(table, {"backend": "sagemaker", **ON})
+    layer = settings_of(table, {"backend": "sagemaker", "refit": True, **ON})
 
     def decline(plan):
         plan.upload()
