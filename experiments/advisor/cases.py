@@ -1,8 +1,9 @@
 """The jobs on which the advisor's constants are fitted, and those on which it is checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, product
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import polars as pl
@@ -24,12 +25,19 @@ class Case:
     seed: int | None  # None for Fashion-MNIST
     validation: float | None = None
     classes: int = 4  # if the task is multiclass
+    is_sampled: bool = False
+
+    @property
+    def params(self) -> dict[str, float]:
+        sampling = {"subsample": 0.7, "colsample_bynode": 0.5} if self.is_sampled else {}
+        return {"max_depth": self.depth, "max_bin": self.bins, **sampling}
 
     @property
     def name(self) -> str:
         shape = "Fashion-MNIST" if self.seed is None else f"{self.rows}x{self.features}"
         task = f"{self.classes} classes" if self.task == "multiclass" else self.task
-        return f"{shape} {task} missing={self.missing} depth={self.depth} bins={self.bins}"
+        name = f"{shape} {task} missing={self.missing} depth={self.depth} bins={self.bins}"
+        return name + " sampled" * self.is_sampled
 
     @property
     def rounds(self) -> int:
@@ -55,7 +63,7 @@ class Case:
         return frame.write_csv(path, include_header=False, float_precision=3, null_value="nan")
 
 
-FITTING = [
+_FITTING = [
     Case(900_000, 16, "binary", 0, 6, 256, 1),
     Case(600_000, 40, "regression", 0.2, 9, 256, 2, 0.2),
     Case(500_000, 20, "multiclass", 0, 9, 64, 3),
@@ -74,7 +82,7 @@ FITTING = [
 
 _GRID = product([(800_000, 24), (80_000, 200)], TASKS, (0, 0.1), (32, 256))
 _DEPTHS = cycle([4, 6, 8, 10, 6, 4, 10, 8, 8, 10, 4, 6, 10, 8, 6, 4])
-HELD_OUT = [
+_HELD_OUT = [
     *(
         Case(*shape, task, missing, next(_DEPTHS), bins, 100 + n, 0.1 if n % 3 == 0 else None)
         for n, (shape, task, missing, bins) in enumerate(_GRID)
@@ -84,3 +92,12 @@ HELD_OUT = [
     Case(70_000, 160, "multiclass", 0, 6, 256, 124, classes=15),
     Case(300_000, 20, "multiclass", 0.1, 7, 64, 125, 0.1, classes=12),
 ]
+
+
+def _mixed(cases: list[Case]) -> list[Case]:
+    """In a fixed random order, so that a check may end early. Every other job samples."""
+    shuffled = Random(0).sample(cases, len(cases))
+    return [replace(case, is_sampled=n % 2 == 0) for n, case in enumerate(shuffled)]
+
+
+FITTING, HELD_OUT = _mixed(_FITTING), _mixed(_HELD_OUT)

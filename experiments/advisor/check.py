@@ -31,8 +31,7 @@ def check(case: Case, folder: Path, scheduler: str, links: list[Host]) -> Iterat
     case.write(table := folder / "table.csv")
     dataset = gbdtlaunch.shard(table, shards=8, task=case.task, validation=case.validation)
     table.unlink()
-    params = {"max_depth": case.depth, "max_bin": case.bins}
-    job = {"rounds": case.rounds, "params": params, "threads": 1}
+    job = {"rounds": case.rounds, "params": case.params, "threads": 1}
     on_dask = {"backend": "dask", "scheduler": scheduler}
 
     def advise(counts: list[int], gbit: float | None, **division: object) -> tuple:
@@ -122,7 +121,9 @@ def summarise(results: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", nargs="?", choices=["fitting", "resume", "summary"])
-    task = parser.parse_args().task
+    parser.add_argument("--first", type=int, help="run only this many cases")
+    arguments = parser.parse_args()
+    task = arguments.task
     results = SCRATCH / "fitting.csv" if task == "fitting" else RESULTS
     if task != "summary":
         enter_hub()
@@ -131,5 +132,5 @@ if __name__ == "__main__":
         cases, keep = (FITTING, SCRATCH / "fitting") if task == "fitting" else (HELD_OUT, None)
         if task != "resume":
             results.unlink(missing_ok=True)
-        run_cases(cases, results, keep)
+        run_cases(cases[: arguments.first], results, keep)
     summarise(results)

@@ -14,7 +14,7 @@ from ..jobs.strategies.base import RoundCosts
 from ..runtime.job import Job, gains_from_threads
 from .probe import Probe, Timing
 
-# Fitted by `experiments/advisor_check.py fitting`.
+# Fitted by `python -m experiments.advisor.check fitting`.
 _COLD_CACHE = 1.03  # a row of the full data takes longer than a row of a sample
 _STRAGGLER = 1.08  # with several workers, each step waits for the slowest
 _SECONDS_PER_SENT_BYTE = 1.3e-9  # copying and adding, however fast the link
