@@ -25,15 +25,18 @@ def retrain(today: date, store: str) -> bool:
         split_by="scheduled",
         validation=0.05,
         drop="scheduled",
-        threshold="f1",
+        threshold="recall=0.5",
         rounds=60,
         params={"eta": 0.1, "max_depth": 4},
     )
-    is_first = all(model.name != "production" for model in gbdtlaunch.models(to=store))
+    in_use = {model.name: model.run for model in gbdtlaunch.models(to=store)}.get("production")
+    if in_use == run.id:  # a retry must not replace the report with a model against itself
+        print(f"{run.id} is @production already.")
+        return True
     found = gbdtlaunch.evaluate(
         run,
         outcomes,
-        against=run if is_first else "@production",
+        against="@production" if in_use else None,
         metric="logloss",
         by="origin",
         report=f"reports/{today}.html",
@@ -41,12 +44,12 @@ def retrain(today: date, store: str) -> bool:
     )
     print(found)
     # Drift does not look at labels. Wrong ones show as a model that is no better than chance.
-    if found.drifted or found.against.get("auc", 0) <= 0.5:
+    if found.drifted or (found.against or found.scores).get("auc", 0) <= 0.5:
         print(f"Not promoted: the data of {yesterday} looks wrong, and will not be trained on.")
         return False
     shutil.copy(outcomes, "accepted/part")  # so that a kill cannot leave half a day there
     Path("accepted/part").replace(f"accepted/{yesterday}.csv")
-    if found.improvement.low is None or found.improvement.low <= -MARGIN:
+    if in_use and (found.improvement.low is None or found.improvement.low <= -MARGIN):
         print(f"Not promoted: a loss of {MARGIN} has not been ruled out.")
         return False
     print(gbdtlaunch.promote(run, "production", to=store))

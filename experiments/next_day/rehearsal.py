@@ -65,14 +65,16 @@ def row_of(bucket: Bucket, today: date, status: int, output: str, truth: pl.Data
     day = truth.filter(pl.col("scheduled").dt.date() == today)
     scored = pl.read_csv(f"scores/{today}.csv")
     assert scored["flight"].equals(day["flight"])
+    assert 0.05 < scored["prediction"].mean() < 0.8, "the threshold calls nearly all flights alike"
     first = gbdtlaunch.predict(production.history[0]["model"], f"scheduled/{today}.csv")
     losses = [
         -(chances * day["late"] + (1 - chances) * (1 - day["late"])).log().mean()
         for chances in (scored["probability_1"], first.to_polars()["probability_1"])
     ]
-    low, high = map(float, re.search(r"95% interval (\S+) to (\S+)\)", output).groups())
+    interval = re.search(r"95% interval (\S+) to (\S+)\)", output)  # not on the first night
+    gain = f"{-float(interval[2]):+.4f} to {-float(interval[1]):+.4f}" if interval else ""
     held = re.search(r"Not promoted: (.*)", output)
-    cells = [today, status, f"{0 - high:+.4f} to {0 - low:+.4f}", production.version]
+    cells = [today, status, gain, production.version]
     cells += [*(f"{loss:.3f}" for loss in losses), held[1] if held else ""]
     return f"| {' | '.join(map(str, cells))} |"
 

@@ -90,9 +90,10 @@ class Advice:
         rows = [self._row(option) for option in shown]
         names = [name for name in rows[0] if any(row[name] for row in rows)]
         lines = [text.columns([names, *([row[name] for name in names] for row in rows)])]
-        lines.append("~ Estimated, with its range in brackets. The rest is measured.")
+        lines.append("~ Estimated, with its range in brackets. A figure without ~ is measured.")
         if hidden := len(self._options) - len(shown):
-            lines.append(f"Not listed: {hidden} more, each too small, or both slower and dearer.")
+            why = "each too small, or both slower and dearer than a listed one"
+            lines.append(f"Not listed: {hidden} choices of other types, {why}.")
         return lines
 
     def _row(self, option: Option) -> dict[str, str]:

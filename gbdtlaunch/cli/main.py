@@ -45,7 +45,7 @@ from .commands.undeploy import undeploy
 from .output import echo, print_json, show
 
 FAILED, REFUSED, CHECK_FAILED, INTERRUPTED, TERMINATED = 1, 2, 3, 130, 143
-_EPILOG = "Start with: gbdtlaunch shard data.csv && gbdtlaunch sweep --instances 1,2,4"
+_EPILOG = "Start with: gbdtlaunch train data.csv --label COLUMN"
 
 # A command with `**options` receives the options that the spec declares for its name.
 COMMANDS: dict[str, list[Callable[..., None]]] = {

@@ -88,8 +88,9 @@ def _drift(page: Page, drift: Drift) -> None:
         ]
         for each in sorted(compared, key=lambda each: not each.drifted)
     )
-    _long_table(page, ["Column", "", "distance", "missing", "in training"], *rows)
-    page.notes(["What has drifted comes first, and then what the model relies on most."])
+    _long_table(page, ["Column", "", "distance", "missing", "missing in training"], *rows)
+    distance = "A distance is the largest share of rows that has entered or left a range of values."
+    page.notes([distance, "What has drifted comes first, and then what the model relies on most."])
 
 
 def _long_table(page: Page, heading: list[str], *rows: list[str]) -> None:

@@ -202,11 +202,15 @@ class Run(Job[Status]):
         resumed = ", resumed" if status.resumed else ""
         is_calibrated = bool(status.decision and status.decision.calibration)
         best = "the best was" if status.refit else "the model is cut to"
-        members, rounds = self._members(), f"{status.rounds} of {record.rounds}"
+        members, rounds = self._members(), f"{status.rounds:,} of {record.rounds:,}"
         if members and record.study:  # its limit was for each trial
-            rounds = f"{status.rounds}, of all the members together"
+            rounds = f"{status.rounds:,}, of all the members together"
         elif status.best_round:
-            rounds += f"; {best} round {status.best_round}"
+            rounds += f"; {best} round {status.best_round:,}"
+        metrics = ", ".join(
+            f"{name} {text.score(value)}{caveat(name, is_calibrated)}"
+            for name, value in status.metrics.items()
+        )
         billed = f"{status.billable_seconds} billable seconds on each instance"
         facts = {
             "Run": f"{record.id} ({status.state}{current}{resumed})",
@@ -220,10 +224,7 @@ class Run(Job[Status]):
             "Rounds": rounds,
             "Refit": status.refit and f"{status.refit}, with the validation rows",
             **record.function_facts(),
-            "Metrics": ", ".join(
-                f"{name} {text.score(value)}{caveat(name, is_calibrated, bool(status.refit))}"
-                for name, value in status.metrics.items()
-            ),
+            "Metrics": f"{metrics} (before the refit)" if metrics and status.refit else metrics,
             **(status.decision.facts() if status.decision else {}),
             "Time": "{total} (start-up {startup}, load {load}, training {train})".format(**phases),
             "Cost": status.billable_seconds and f"{text.dollars(status.cost_usd)} for {billed}",

@@ -55,12 +55,15 @@ def test_wrong_days_are_not_trained_on_and_a_bad_model_is_not_promoted(monkeypat
         assert roc_auc_score(truth["late"], scores["probability_1"]) > 0.8
         return status, gbdtlaunch.models(to=store)[0].version
 
-    assert night(5) == night(5) == (0, 1)  # the second is a retry
+    assert night(5) == (0, 1)
     rewrite("landed/2013-01-05.csv", pl.col("miles") * 1609)
     assert night(6) == (3, 1)
     rewrite("landed/2013-01-06.csv", FLIPPED)
     assert night(7) == (3, 1)
     assert night(8) == (0, 2)
+    comparison = Path("reports/2013-01-08.html").read_text()
+    assert night(8) == (0, 2)  # a retry
+    assert Path("reports/2013-01-08.html").read_text() == comparison
     accepted = sorted(Path("accepted").iterdir())
     assert [int(day.stem[-2:]) for day in accepted] == [1, 2, 3, 4, 7]
     for day in accepted:

@@ -146,7 +146,7 @@ def unseen_notices(schema: Schema, unseen: Mapping[str, int]) -> list[str]:
         if column.sparse:
             return f"past training's {column.feature_count:,} features, ignored"
         if column.is_id:
-            return f"of unseen ids, read as {'0' if column.kind == 'count' else 'the prior'}"
+            return f"of unseen ids, read as {'0' if column.kind == 'count' else 'the overall mean'}"
         return "of unseen categories, read as missing"
 
     return [

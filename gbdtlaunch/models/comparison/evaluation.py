@@ -119,6 +119,7 @@ class Evaluation(Comparison):
         self.prediction_drift: dict[str, Any] | None = document["prediction_drift"]
         self.report: str | None = None
         self._is_ranking = rules.about.task == "ranking"
+        self._thresholds = () if rules.targets else rules.thresholds
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `gbdtlaunch evaluate --json` prints."""
@@ -165,10 +166,13 @@ class Evaluation(Comparison):
         return f"{change} (95% interval {ends(self.difference)}). {direction}"
 
     def score_table(self) -> list[list[str]]:
-        """A row for each score, with the metric first."""
+        """A row for each score, with the metric first, and the thresholds if a model has one."""
         columns = self.measurement.scores
         names = dict.fromkeys([self.metric, *(name for each in columns for name in each)])
         rows = [[name, *(text.score(each.get(name)) for each in columns)] for name in names]
+        if any(each is not None for each in self._thresholds):
+            shown = (f"{0.5 if each is None else each:.5g}" for each in self._thresholds)
+            rows.append(["at the threshold", *shown])
         return [["Score", "model", "against"][: 1 + len(columns)], *rows]
 
     def slice_table(self) -> list[list[str]]:

@@ -84,7 +84,7 @@ def test_a_uuid_finds_its_category_in_a_model_of_the_first_release():
     assert [dictionary.code(str(each)) for each in (old, new)] == [1, None]
 
 
-@pytest.mark.parametrize(("kind", "fate"), [("count", "0"), ("target", "the prior")])
+@pytest.mark.parametrize(("kind", "fate"), [("count", "0"), ("target", "the overall mean")])
 def test_predict_counts_the_ids_that_training_did_not_see(kind, fate):
     dataset = in_order(stored(1, DECIMAL), types={"who": kind})
     assert noted(dataset, "'who' has 4 ids")

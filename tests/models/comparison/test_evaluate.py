@@ -94,6 +94,13 @@ def test_two_models_are_scored_on_the_same_rows_weights_and_positive_class(model
     assert "<b>" not in Path(found.report).read_text()
 
 
+def test_scores_are_shown_with_the_thresholds_that_they_depend_on(models):
+    eager = train("outcome", positive="churned", threshold=0.05)
+    found = evaluate(eager, NEW, against=models[0])
+    assert found.score_table()[-1] == ["at the threshold", "0.05", "0.5"]
+    assert "at the threshold" not in str(evaluate(models[0], NEW))
+
+
 def test_a_threshold_decides_alike_when_the_positive_class_is_the_other(models):
     ours, theirs = (Predictor(gbdtlaunch.load(model).booster) for model in models)
     scores = theirs.scores(theirs.encode(NEW.head(200).to_dicts()).matrix)
