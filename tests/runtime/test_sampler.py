@@ -7,15 +7,15 @@ SPACE = read_space({"eta": "0.01:1:log", "max_depth": "2:9", "grow_policy": "dep
 OUTSIDE = {"eta": 0.0, "max_depth": None, "grow_policy": "depthwise"}
 
 
-def run_trials(sampler, numbers, loss=lambda params: params["eta"]):
+def run_trials(sampler, numbers):
     trials = []
     for number in numbers:
-        params = sampler.ask(number, None if number else OUTSIDE)
-        curve = [loss(params)] * 8
-        for value in curve:
-            sampler.report(number, value)
-        sampler.tell(number, "completed", curve[-1])
-        trials.append({"params": params, "state": "completed", "value": curve[-1], "curve": curve})
+        if number:
+            params = sampler.ask(number, {})
+        else:
+            sampler.register(number, params := OUTSIDE)
+        sampler.tell(number, params["eta"])
+        trials.append({"params": params, "value": params["eta"]})
     return trials
 
 
@@ -42,17 +42,6 @@ def test_no_trial_repeats_while_choices_are_untried_also_after_a_restart():
         trials += run_trials(Sampler(space, 11, seed, False, trials), range(6, 11))
         drawn = [(trial["params"]["max_depth"], trial["params"]["eta"]) for trial in trials]
         assert len(set(drawn[:9])) == len(set(drawn)) == 9
-
-
-def test_a_resumed_search_prunes_by_the_earlier_trials_in_either_direction():
-    earlier = run_trials(Sampler(SPACE, 9, 0, False, []), range(3), lambda _: 1)
-    failed = {"params": earlier[1]["params"], "state": "failed", "value": None, "curve": []}
-    for maximise, bad, good in ((False, 2, 0), (True, 0, 2)):
-        sampler = Sampler(SPACE, 9, 0, maximise, [*earlier, failed])
-        for number, value, is_pruned in ((4, bad, True), (5, good, False)):
-            sampler.ask(number, None)
-            assert [sampler.report(number, value) for _ in range(5)] == [False] * 4 + [is_pruned]
-            sampler.tell(number, "pruned", value)
 
 
 def test_the_parameter_that_decides_the_score_is_the_most_important():

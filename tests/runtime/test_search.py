@@ -1,5 +1,6 @@
 """A search's worker, run in this process."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.run_directory import RunDirectory
 from gbdtlaunch.runtime.supervise.reporter import Reporter
+from gbdtlaunch.runtime.training import checkpoint
 from gbdtlaunch.runtime.training.search import trials, worker
 from gbdtlaunch.runtime.training.search.coordinator import Coordinator
 from tests.support import dataset_for, learnable, write_table
@@ -73,6 +75,25 @@ def test_hopeless_trials_are_pruned_and_the_data_is_loaded_once(metric, best_of,
     assert all(trial["rounds"] < 60 for trial in pruned)
     assert report.history[f"validation-{metric}"][report.best_round - 1] == best["value"]
     assert (model.num_boosted_rounds(), len(loads)) == (best["rounds"], 1)
+
+
+@pytest.mark.parametrize(("metric", "bad", "good"), [("logloss", 0.6, 0.4), ("auc", 0.4, 0.6)])
+def test_a_resumed_search_prunes_by_the_earlier_trials_in_either_direction(metric, bad, good):
+    options = {"space": {"eta": "0.1:1"}, "params": {"eval_metric": metric}, **SINGLE}
+    job = job_of(dataset_for(rows=300, validation=0.3), trials=6, **options)
+    completed = {"params": {"eta": 0.3}, "state": "completed", "value": 0.5, "seconds": 0}
+    ended = [completed] * 3 + [completed | {"state": "failed", "value": None}]
+    earlier = [trial | {"number": number} for number, trial in enumerate(ended)]
+    directory = RunDirectory(job.storage)
+    with closing(Reporter(directory, 0)) as reporter:
+        reporter.event("started")
+        stopped = checkpoint.Checkpoint(bytearray(), {}, trials=earlier)
+        checkpoint.save(directory.checkpoint, job, stopped)
+        call = Coordinator(job, directory, reporter).call
+        for hope, ending in ((bad, {"state": "pruned"}), (good, None)):
+            number = call("next_trial")["number"]
+            assert call("early_end", number, None, 0) is None  # too early to tell
+            assert call("early_end", number, hope, 0) == ending
 
 
 def test_a_trial_that_starts_slowly_and_ends_best_is_not_pruned():
