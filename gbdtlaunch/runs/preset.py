@@ -24,8 +24,8 @@ from ..runtime.objectives.objective import objective_of
 from ..store import Storage
 from .hold_out import with_validation
 
-# These stay flat or reach their best long before the probabilities are good.
-_STEP_METRICS = ("error", "merror", "auc", "aucpr")
+# These stay flat or reach their best long before the predictions are good.
+_STEP_METRICS = ("error", "merror", "auc", "aucpr", "interval-regression-accuracy")
 
 
 def uses_preset(spec: Spec) -> bool:

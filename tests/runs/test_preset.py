@@ -256,6 +256,10 @@ def test_it_leaves_out_what_the_job_cannot_take():
 def test_it_stops_on_the_loss_and_not_on_a_metric_that_moves_in_steps():
     params = plan(stored(table()), params={"eval_metric": "error"}).params
     assert params["eval_metric"] == ["error", "logloss"]
+    times = stored(table(label=np.arange(1, ROWS + 1), upper=np.arange(ROWS) + 9))
+    within = "interval-regression-accuracy"
+    params = plan(times, label="label", label_upper="upper", params={"eval_metric": within}).params
+    assert params["eval_metric"] == [within, "aft-nloglik"]
 
 
 # The model
