@@ -143,7 +143,7 @@ REFUSALS = [
     (["sparse"], ["csv"], "--shard-format"),
     (["parent"], SEARCHES, "--from"),
     (["refitted"], ["rare events", *EXPERTS], "--refit"),
-    (["folds"], ["by condition", "second file"], "--folds"),
+    (["folds"], ["rare events", "by condition", "second file"], "--folds"),
 ]
 
 FACTOR_OF = {level: factor for factor, levels in FACTORS.items() for level in levels}

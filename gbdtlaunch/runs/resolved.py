@@ -147,13 +147,18 @@ def resolve_config(
     )
     like = partial(with_template, account=account, parent=implied_by(spec, parent), store=store)
     if count := spec.tune and spec.tune.folds:
+
+        def folds_of(data: DataSpec) -> list[Dataset]:
+            resolve_params(spec.model_copy(update={"data": data}))  # it may be a Dataset's recipe
+            return obtain_folds(like(data), count, *arguments, with_whole=True)
+
         dataset, folds = with_folds(
             data,
             count,
             spec.provenance,
             account,
             lambda data: obtain_dataset(like(data), *arguments),
-            lambda data: obtain_folds(like(data), count, *arguments, with_whole=True),
+            folds_of,
             made_folds,
         )
     else:
@@ -174,10 +179,11 @@ def resolve_config(
     else:
         search, training = None, fit_params(training, dataset.manifest)
     if calibrates_by_default:
-        decision = training.decision.by_default(dataset.manifest, training.params)
+        decision = training.decision.by_default(
+            dataset.manifest.encoding.is_thinned, training.params
+        )
         training = replace(training, decision=decision)
-    validated = [each.manifest for each in folds or [dataset]]
-    refuse(list(training.decision.data_problems(validated, has_parent=bool(parent))))
+    refuse(list(training.decision.data_problems(dataset.manifest, has_parent=bool(parent))))
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(given, training)
     # After the mode is chosen, which a default must not change.

@@ -1,6 +1,7 @@
 """A threshold and a calibration are chosen in training, and every use of the model follows them."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import xgboost
 
 import gbdtlaunch
+from gbdtlaunch.api.launching import plan_tuning
 from gbdtlaunch.cli.main import run as command
 from gbdtlaunch.common import text
 from gbdtlaunch.runtime.model_file.decision import ATTRIBUTE, Decision
@@ -130,21 +132,45 @@ def test_a_child_chooses_again_by_its_parents_rules_or_is_refused():
 @pytest.mark.parametrize("distribution", ["sharded", "replicated"])
 def test_a_search_decides_by_its_best_trials_validation_rows(distribution):
     search = {"trials": 2, "space": {"eta": [0.3, 0.6]}, "distribution": distribution}
-    best = gbdtlaunch.tune(sharded(), instances=2, **search, **SKEWED, **DECIDING).best
+    ended = gbdtlaunch.tune(sharded(), instances=2, **search, **SKEWED, **DECIDING)
+    assert "before calibration" in str(ended)
+    best = ended.best
     recall = gbdtlaunch.predict(best, HELD_OUT).scores["recall"]
     assert recall == pytest.approx(best.to_dict()["decision"]["recall"], rel=1e-5)
     assert decision_in(gbdtlaunch.replay(best.id)) == decision_in(best)
 
 
+@pytest.mark.parametrize(
+    "fitted", [{"threshold": "f1"}, {"calibrate": True}, {"sample_negatives": 0.5}], ids=str
+)
+def test_a_search_never_trains_on_the_rows_that_fit_its_decision(fitted, workspace):
+    small = TRAINING[:1500]  # which would otherwise be cross-validated
+    refused = refusal(plan_tuning, small, 1, {"folds": 2, **fitted})
+    assert (refused.place, "has not trained on" in refused.cause) == ("--folds", True)
+    assert re.search("--validation.*--no-calibrate.*--threshold", refused.remedy)
+    assert not list(workspace.glob("datasets/*"))
+
+    plan = plan_tuning(small, 1, fitted).plan
+    assert (plan.request["search"]["folds"], plan.request["refit"]) == ([], False)
+    assert re.search("set aside .* No tree is grown on them.*not refitted", str(plan.notices))
+
+
+def test_a_thinned_dataset_is_folded_only_without_a_calibration(workspace):
+    TRAINING[:1500].to_csv("data.csv", index=False)
+    dataset = gbdtlaunch.shard("data.csv", sample_negatives=0.5, shards=1)
+    assert "--sample-negatives implies" in refusal(plan_tuning, dataset, 1, {"folds": 2}).cause
+    assert len(list(workspace.glob("datasets/*/manifest.json"))) == 1
+    assert plan_tuning(dataset, 1, {"folds": 2, "calibrate": False}).request["search"]["folds"]
+
+
 @pytest.mark.slow
-def test_a_search_with_folds_decides_by_its_out_of_fold_predictions():
+def test_a_fixed_threshold_decides_the_out_of_fold_predictions():
     TRAINING.to_csv("data.csv", index=False)
-    options = {"trials": 1, "folds": 2, "shards": 2, "out": "folds.csv", "carry": "label"}
-    search = gbdtlaunch.tune("data.csv", **options, **SKEWED, **DECIDING)
-    assert "before calibration" in str(search)
-    rows, decision = pd.read_csv("folds.csv"), decision_in(search.best)
-    assert rows["prediction"][rows["label"] == 1].mean() == pytest.approx(decision.recall, rel=1e-5)
-    assert rows["probability_1"].mean() == pytest.approx(rows["label"].mean(), rel=0.01)
+    options = {"trials": 1, "folds": 2, "shards": 2, "out": "folds.csv", "threshold": 0.1}
+    assert decision_in(gbdtlaunch.tune("data.csv", **options, **SMALL).best) == Decision(0.1)
+    rows = pd.read_csv("folds.csv")
+    assert rows["probability_1"].between(0.1, 0.5).any()
+    assert (rows["prediction"] == (rows["probability_1"] >= 0.1)).all()
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Checks `--threshold` and `--calibrate` against the model and the Dataset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,14 +31,14 @@ class DecisionOptions:
     def needs_validation(self) -> bool:
         return is_chosen_on_validation(self.threshold, self.calibrate)
 
-    def by_default(self, manifest: Manifest, params: dict[str, Any]) -> "DecisionOptions":
+    def by_default(self, is_thinned: bool, params: dict[str, Any]) -> "DecisionOptions":
         """The options if neither `--calibrate` nor `--no-calibrate` was given.
 
         Weights make thinned rows stand for the others only on average. Trees fit the gaps between
         the kept rows, so the rare class's probabilities run high unless they are calibrated.
         """
-        is_needed = manifest.encoding.is_thinned and objective_of(params).estimates_label
-        return replace(self, calibrate=True) if is_needed else self
+        has_probabilities = "objective" not in params or objective_of(params).estimates_label
+        return replace(self, calibrate=True) if is_thinned and has_probabilities else self
 
     def model_problems(self, params: dict[str, Any]) -> Iterator[Problem]:
         if not (self.flags and "objective" in params):
@@ -55,8 +55,7 @@ class DecisionOptions:
             cause = f"this needs probabilities, and {params['objective']} gives none"
             yield Problem(cause, place, "Use binary:logistic.")
 
-    def data_problems(self, validated: Sequence[Manifest], has_parent: bool) -> Iterator[Problem]:
-        """`validated` is the Dataset, or a search's folds, whose validation rows are pooled."""
+    def data_problems(self, manifest: Manifest, has_parent: bool) -> Iterator[Problem]:
         if not self.needs_validation:
             return
         place = " ".join(self.flags)
@@ -66,15 +65,14 @@ class DecisionOptions:
                 " --from chooses these again if its parent had them; to do without, pass "
                 "--no-calibrate and a number for --threshold."
             )
-        if self.calibrate and validated[0].encoding.is_thinned:
+        if self.calibrate and manifest.encoding.is_thinned:
             remedy += (
                 " --sample-negatives implies --calibrate, as it inflates probabilities; if only "
                 "the rows' order matters, pass --no-calibrate."
             )
-        lacking = [set(each.label.unvalidated_classes) for each in validated]
-        if not all(each.validation for each in validated):
+        if not manifest.validation:
             cause = "this is chosen on validation rows, and the Dataset has none"
             yield Problem(cause, place, remedy)
-        elif absent := set.intersection(*lacking):
-            cause = f"this needs both classes, and no validation row is of class {absent.pop()!r}"
+        elif absent := manifest.label.unvalidated_classes:
+            cause = f"this needs both classes, and no validation row is of class {absent[0]!r}"
             yield Problem(cause, place, "Hold out more rows, or other ones.")

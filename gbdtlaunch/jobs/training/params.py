@@ -108,7 +108,7 @@ def resolve_params(spec: Spec) -> TrainParams:
     problems += strategy.option_problems(spec)
     decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
     problems += decision.model_problems(params)
-    problems += refit.option_problems(spec, decision)
+    problems += refit.option_problems(spec, decision, params)
     functions = read_functions(spec.model)
     check_unchanged(functions, (spec.provenance and spec.provenance.functions) or {})
     problems += function_problems(functions, params)

@@ -1,6 +1,7 @@
 """Decides whether a training ends with a refit on its training and validation rows together."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ...common.errors import Problem
 from ...config.spec import Spec
@@ -10,27 +11,37 @@ from .decision import DecisionOptions
 _LEAVE_OUT = "Leave out one of the two."
 
 
-def option_problems(spec: Spec, decision: DecisionOptions) -> Iterator[Problem]:
-    """What an explicit --refit or --no-refit conflicts with. It needs no data."""
+def option_problems(
+    spec: Spec, decision: DecisionOptions, params: dict[str, Any]
+) -> Iterator[Problem]:
+    """What --folds, or an explicit --refit or --no-refit, conflicts with. It needs no data."""
     if spec.tune and spec.tune.folds:
         if spec.model.refit is False:
             cause = "--folds requires the refit on all rows, as no fold's model has seen them all"
             yield Problem(cause, "--no-refit", "Leave it out, or use --validation, not --folds.")
+        is_thinned = (spec.data.sample_negatives or 1) < 1
+        if spec.model.calibrate is None:
+            decision = decision.by_default(is_thinned, params)
+        instead = "--folds ends by training on all rows. Use --validation 0.2 in its place"
+        yield from _decision_problems(decision, is_thinned, "--folds", instead)
     elif spec.model.refit:
         if spec.model.experts:
             yield Problem("--experts does not support --refit", "--refit", _LEAVE_OUT)
         yield from _decision_problems(decision)
 
 
-def _decision_problems(decision: DecisionOptions, is_thinned: bool = False) -> Iterator[Problem]:
+def _decision_problems(
+    decision: DecisionOptions,
+    is_thinned: bool = False,
+    place: str = "--refit",
+    instead: str = "Pass --no-refit",
+) -> Iterator[Problem]:
     if decision.needs_validation:
-        chosen = " ".join(decision.flags) + ", which --sample-negatives implies," * is_thinned
+        is_implied = is_thinned and decision.calibrate
+        chosen = " ".join(decision.flags) + ", which --sample-negatives implies," * is_implied
         cause = f"{chosen} needs validation rows that the model has not trained on"
-        remedy = (
-            "Pass --no-refit, or else --no-calibrate and a number for any --threshold. "
-            "`tune --folds 5` trains on all rows, and chooses both on out-of-fold predictions."
-        )
-        yield Problem(cause, "--refit", remedy)
+        remedy = f"{instead}, or else --no-calibrate and a number for any --threshold."
+        yield Problem(cause, place, remedy)
 
 
 def data_problems(decision: DecisionOptions, manifest: Manifest) -> Iterator[Problem]:
@@ -40,7 +51,7 @@ def data_problems(decision: DecisionOptions, manifest: Manifest) -> Iterator[Pro
         remedy = "Hold some out with --validation 0.2, or leave it out: all rows are trained on."
         yield Problem(cause, "--refit", remedy)
     else:
-        yield from _decision_problems(decision, decision.calibrate and manifest.encoding.is_thinned)
+        yield from _decision_problems(decision, manifest.encoding.is_thinned)
 
 
 def is_held_out_by_fraction(manifest: Manifest) -> bool:

@@ -4,7 +4,7 @@ Each worker streams its validation shards through the finished model into a hist
 size. Merged histograms do not depend on who read which row, so neither does the Decision.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -35,50 +35,40 @@ class CannotDecide(Exception):
 
 
 class ValidationRows:
-    """One worker's part of the rows that some models were validated on: one model, or each fold's.
+    """One worker's part of the validation rows. Every worker must make one, and call it alike."""
 
-    Every worker must make one, and call the same methods.
-    """
-
-    def __init__(self, models: Sequence[tuple[Job, Model]], rank: int) -> None:
-        self._rank = rank
-        self._models = [
-            (job, xgboost.Booster({"nthread": job.threads}, [], bytearray(model)))
-            for job, model in models
-        ]
-        for _, booster in self._models:
-            booster.num_features()  # configuring is collective, and a worker may have no shard
+    def __init__(self, job: Job, model: Model, rank: int) -> None:
+        self._job, self._rank = job, rank
+        self._booster = xgboost.Booster({"nthread": job.threads}, [], bytearray(model))
+        self._booster.num_features()  # configuring is collective, and a worker may have no shard
 
     def calibration(self) -> Calibration:
-        def odds(job: Job, booster: xgboost.Booster, rows: Rows) -> Floats:
+        def odds(rows: Rows) -> Floats:
             """A histogram takes no negative value, and probabilities would round to 1."""
-            margins = _predict(booster, rows, "margin")
+            margins = self._predict(rows, "margin")
             return np.asarray(np.exp(margins.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)))
 
         histogram, class_rows = self._histogram(odds)
         return fit_calibration(histogram.curve(), *class_rows)
 
     def with_threshold(self, decision: Decision, rule: str) -> Decision:
-        def probabilities(job: Job, booster: xgboost.Booster, rows: Rows) -> Floats:
+        def probabilities(rows: Rows) -> Floats:
             """Bit for bit those of `predict`, so that the same rows reach the threshold."""
             if decision.calibration:
-                return decision.calibration.probabilities(_predict(booster, rows, "margin"))
-            by_margin = not objective_of(job.params).applies_inverse_link
-            outputs = _predict(booster, rows, "margin" if by_margin else "value")
+                return decision.calibration.probabilities(self._predict(rows, "margin"))
+            by_margin = not objective_of(self._job.params).applies_inverse_link
+            outputs = self._predict(rows, "margin" if by_margin else "value")
             return class_probabilities(outputs[:, None], by_margin)[:, 1]
 
         return choose_threshold(decision, rule, self._histogram(probabilities)[0])
 
-    def _histogram(
-        self, score: Callable[[Job, xgboost.Booster, Rows], Floats]
-    ) -> tuple[Histogram, list[int]]:
+    def _histogram(self, score: Callable[[Rows], Floats]) -> tuple[Histogram, list[int]]:
         """The scores of all the workers' rows, and how many are negative and positive."""
         histogram, class_rows = Histogram(), np.zeros(2, np.int64)
-        for job, booster in self._models:
-            for rows in self._blocks(job):
-                is_positive = rows.label == 1
-                histogram.add(is_positive, score(job, booster, rows), rows.weight_or_ones.copy())
-                class_rows += np.bincount(is_positive, minlength=2)
+        for rows in self._blocks():
+            is_positive = rows.label == 1
+            histogram.add(is_positive, score(rows), rows.weight_or_ones.copy())
+            class_rows += np.bincount(is_positive, minlength=2)
         if not (class_rows := sum_over_workers(class_rows)).all():
             raise CannotDecide(
                 "--threshold and --calibrate need validation rows of both classes with a weight "
@@ -86,28 +76,28 @@ class ValidationRows:
             )
         return histogram.merged_over_workers(), class_rows.tolist()
 
-    def _blocks(self, job: Job) -> Iterator[Rows]:
+    def _blocks(self) -> Iterator[Rows]:
+        job = self._job
         assert job.validation
         for number in sorted(job.validation.summarised_by(self._rank)):
             with read_shard(job, job.validation.shards[number]) as blocks:
                 yield from filter(len, (rows[rows.weight_or_ones > 0] for _, rows in blocks))
 
+    def _predict(self, rows: Rows, kind: str) -> Floats:
+        offsets = None if rows.offset is None else rows.offset.copy()
+        found = self._booster.inplace_predict(
+            rows.features, predict_type=kind, validate_features=False, base_margin=offsets
+        )
+        return np.asarray(found, np.float32).ravel()
 
-def _predict(booster: xgboost.Booster, rows: Rows, kind: str) -> Floats:
-    offsets = None if rows.offset is None else rows.offset.copy()
-    found = booster.inplace_predict(
-        rows.features, predict_type=kind, validate_features=False, base_margin=offsets
-    )
-    return np.asarray(found, np.float32).ravel()
 
-
-def decide(job: Job, validated: Sequence[tuple[Job, Model]], rank: int) -> Decision:
-    """The Decision that the job asks for, by these models' validation rows. It is collective."""
+def decide(job: Job, model: Model, rank: int) -> Decision:
+    """The Decision that the job asks for, by its validation rows. It is collective."""
     rule = job.threshold if isinstance(job.threshold, str) else None
     decision = Decision(None if isinstance(job.threshold, str) else job.threshold)
     if not job.decides_by_validation:
         return decision
-    rows = ValidationRows(validated, rank)
+    rows = ValidationRows(job, model, rank)
     if job.calibrate:
         decision = replace(decision, calibration=rows.calibration())
     return rows.with_threshold(decision, rule) if rule else decision

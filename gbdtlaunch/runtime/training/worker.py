@@ -57,7 +57,7 @@ def run_worker(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
             reporter.event("trained")
         with reporter.editing() as report:
             report.sent_bytes = usage.sent_bytes()
-        asked = job, [(job, content)], rank
+        asked = job, content, rank
         decision = collectively(decide, *asked) if collectively else decide(*asked)
     if rank == 0:
         require_splits(content, best_round or rounds, labels, job)

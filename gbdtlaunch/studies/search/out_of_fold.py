@@ -149,9 +149,6 @@ def predict_out_of_fold(files: RunFiles, run: Run, wanted: Wanted) -> Prediction
             reader, portions = read_folds(tables, data, manifests, executor)
             spec = _best_settings(saved, run, account, loss)
             models = _fold_models(spec, folds, store.under(str(scratch / "folds"), account))
-            if decision := run.status().decision:  # it was chosen on these very predictions
-                for model in models:
-                    model.decision = decision
             task = _ScoreFolds(reader, models)
             header = task.header()
             scored = chain.from_iterable(executor.map(task, portions, "Predicting"))
@@ -175,7 +172,7 @@ def _best_settings(saved: Spec, run: Run, account: Account, loss: dict[str, Any]
     where: dict[str, Any] = {"profile": account.profile, "region": saved.cluster.region}
     if not run.billed:
         where |= best.cluster.model_dump(include=_OF_A_TRIAL)  # it has the instances of one trial
-    trees = best.model.model_dump(include={"rounds", "params", "members"})
+    trees = best.model.model_dump(include={"rounds", "params", "members", "threshold"})
     model = ModelSpec(**trees, calibrate=False, **loss)
     return Spec(model=model, cluster=ClusterSpec(**where))
 

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...job import Job, Member
@@ -58,7 +58,7 @@ class _Chosen:
 
     trials: list[Message]
     scores: list[float]  # of each fold. A search without folds has one
-    models: list[bytearray]  # likewise, if the search still needs them
+    model: bytearray = field(default_factory=bytearray)  # empty after folds
     history: History | None = None  # of an average without folds
 
 
@@ -74,10 +74,12 @@ def _choose(runner: TrialRunner) -> _Chosen:
         averages = [ScoredAverage(fold, loaded, models) for (fold, loaded), models in folds]
         scores, sign = [each.value() for each in averages], -1 if job.maximises else 1
         if sign * statistics.fmean(scores) < sign * best["value"]:
-            history = None if has_folds else averages[0].history()
-            return _Chosen(trials, scores, [each.model for each in averages], history)
-    models = runner.models_of(best) if job.decides_by_validation or not has_folds else []
-    return _Chosen([best], best["folds"] if has_folds else [best["value"]], models)
+            if has_folds:
+                return _Chosen(trials, scores)
+            return _Chosen(trials, scores, averages[0].model, averages[0].history())
+    if has_folds:
+        return _Chosen([best], best["folds"])
+    return _Chosen([best], [best["value"]], runner.models_of(best)[0])
 
 
 def _conclude(
@@ -94,10 +96,8 @@ def _conclude(
     kept = coordinator.kept if coordinator else Checkpoint(bytearray(), {})
     members = list(map(member_of, chosen.trials))
     scored = job.averaging(members)
-    decision = decide(
-        scored, list(zip(scored.fold_jobs(), chosen.models, strict=False)), runner.share
-    )
-    history, refitted = chosen.history or kept.history, None
+    decision = decide(scored, chosen.model, runner.share)
+    model, history, refitted = chosen.model, chosen.history or kept.history, None
     if job.refit or job.search.folds:
         growth = search_growth(job)
         members = [Member(m.params, min(round(m.rounds * growth), job.rounds)) for m in members]
@@ -109,8 +109,6 @@ def _conclude(
     if job.search.folds:  # no trial has a model of all the rows, or scores of one
         assert refitted
         model, history, refitted, scored = refitted, trainer.history, None, job.averaging(members)
-    else:
-        [model] = chosen.models
     require_splits(model, scored.rounds, runner.labels, scored)
     with reporter.editing() as report:
         report.history, report.rounds = history, max(map(len, history.values()))
