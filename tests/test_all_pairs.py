@@ -158,45 +158,62 @@ REPEATS = [
     | {"objective": name}
     for name, (like, _) in OTHER_OBJECTIVES.items()
 ]
-# So does a user's loss, with two cases of squared error that have no experts.
+
+
+def cases_without_experts(objective):
+    return [c for c in RUNNING if c["objective"] == objective and c["division"] not in EXPERTS]
+
+
+# So does a user's loss, with two cases of squared error.
 OWN_LOSS = objective("reg:squarederror", "amount") | {
     "objective_function": squared_error_leaning_up
 }
-REPEATS += [
-    case | {"objective": "own loss"}
-    for case in RUNNING
-    if case["objective"] == "squared" and case["division"] not in EXPERTS
-][:2]
-# And so does the preset, which sets rows aside itself. A refit would train on the rows scored here.
+REPEATS += [case | {"objective": "own loss"} for case in cases_without_experts("squared")[:2]]
+# And so does the preset, which sets rows aside itself, and by default refits on them.
 REPEATS += [
     case | {"split": "set aside"}
     for case in RUNNING
     if (case["parent"], case["tuning"]) == ("no parent", "untuned")
     and case["objective"] != "rare events"  # it would stop on a second metric
 ][:3]
-# And censored times, with three such cases of counts.
+REPEATS += [
+    cases_without_experts(like)[0]
+    | {"split": "preset's refit", "parent": "no parent", "tuning": "untuned"}
+    for like in ("logistic", "squared")
+]
+# And a search of the default space.
+REPEATS += [
+    cases_without_experts("softprob")[0]
+    | {"parent": "no parent", "division": "replicated", "tuning": "default space"}
+]
+# And censored times, with three cases of counts.
 CENSORED = objective("survival:aft", "lower", aft_loss_distribution_scale=1.3)
 CENSORED["label_upper"] = "upper"
 REPEATS += [
-    case | {"objective": "censored"}
-    for case in RUNNING
-    if case["objective"] == "poisson" and case["division"] not in EXPERTS
-][:3]
-# And several targets, with two cases each of amounts and of flags that can have them.
+    case | {"objective": "censored", "weights": weights}
+    for case, weights in zip(
+        cases_without_experts("poisson")[:3], ["unweighted", "weighted", "weighted"], strict=True
+    )
+]
+# And several targets, with two cases each of amounts and of flags. One of the two has a parent.
 TARGETS = {
     "amounts": ("squared", objective("reg:squarederror", "amount,claim")),
     "flags": ("logistic", objective("binary:logistic", "outcome,relevant")),
 }
 for name, (like, _) in TARGETS.items():
-    REPEATS += [
-        case | {"objective": name, "offset": "no offset"}
-        for case in RUNNING
-        if case["objective"] == like and case["ids"] != "target" and case["division"] not in EXPERTS
-    ][:2]
+    for parent in FACTORS["parent"]:
+        case = next(case for case in cases_without_experts(like) if case["parent"] == parent)
+        ids = "count" if case["ids"] == "target" else case["ids"]
+        REPEATS.append(case | {"objective": name, "offset": "no offset", "ids": ids})
+# A replay costs another training, so only the last case of each way of tuning has one.
+REPLAYED = list({case["tuning"]: case for case in RUNNING}.values())
 OPTIONS_OF_LEVEL = {level: added for levels in FACTORS.values() for level, added in levels.items()}
 OPTIONS_OF_LEVEL |= {name: added for name, (_, added) in (OTHER_OBJECTIVES | TARGETS).items()}
 OPTIONS_OF_LEVEL["own loss"] = OWN_LOSS
 OPTIONS_OF_LEVEL["set aside"] = {"preset": "auto", "refit": False}
+OPTIONS_OF_LEVEL["preset's refit"] = {"preset": "auto"}
+# These trials are the user's own and two starting settings, so none depends on another's score.
+OPTIONS_OF_LEVEL["default space"] = {"trials": 3}
 OPTIONS_OF_LEVEL["censored"] = CENSORED
 
 
@@ -406,6 +423,7 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
         scores = scores_of_training_shards(run, workspace)
     if is_refitted := bool(run.status().refit):
         scores = gbdtlaunch.predict(run.folder / BEFORE_REFIT, table, steps=steps).scores
+    assert is_refitted or case["split"] != "preset's refit"
     [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
     assert scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
     evaluated = gbdtlaunch.evaluate(run, table, steps=steps)
@@ -419,6 +437,12 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
     assert_same_answers(exported_handler(archive, rows), answers)
     if case["split"] == "random":  # one level meets every level of the other factors
         assert_same_answers(answers_of_mlflow(run, rows), answers)
+
+    if case in REPLAYED:
+        replayed = gbdtlaunch.replay(run)
+        assert gbdtlaunch.predict(replayed, table, steps=steps).to_dicts() == answers
+        unseen = make_table(len(TABLES))
+        assert gbdtlaunch.evaluate(run, unseen, against=run, steps=steps).difference.value == 0
 
     # Cox's rows cannot be divided, so only a search's trials can go to two workers.
     divides_trials = case["tuning"] in SEARCHES and case["division"] == "replicated"
