@@ -146,7 +146,9 @@ def _with_defaults(
     """Calibrate and refit where `train` would by default."""
     manifest = applied.dataset.manifest
     if spec.model.calibrate is None:
-        params = replace(params, decision=params.decision.by_default(manifest, params.params))
+        params = replace(
+            params, decision=params.decision.by_default(manifest.encoding.is_thinned, params.params)
+        )
     is_builtin = candidate_resources(spec, params, [1], given)[0].is_builtin
     cluster = spec.cluster.model_copy(update={"mode": "builtin" if is_builtin else "script"})
     refits = manifest.is_set_aside and applied.refits
