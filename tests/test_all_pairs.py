@@ -68,7 +68,7 @@ FACTORS = {
         "tweedie": objective("reg:tweedie", "claim"),
         "quantiles": objective("reg:quantileerror", "amount", quantile_alpha=[0.4, 0.5, 0.6]),
         "ndcg": ranking("rank:ndcg", "grade"),
-        "cox": objective("survival:cox", "survival"),
+        "cox": objective("survival:cox", "survival", max_delta_step=2),  # or replicas diverge
     },
     "weights": {"unweighted": {}, "weighted": {"weight": "weight"}},
     "offset": {"no offset": {}, "offset": {"offset": "offset"}},
