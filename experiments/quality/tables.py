@@ -85,7 +85,7 @@ def web_queries() -> pl.DataFrame:
     return pl.DataFrame(features.toarray()).with_columns(grade=grades.astype(int), query=queries)
 
 
-# The preset and the search were tuned on these tables, so their figures flatter us.
+# The preset and the search were tuned on these tables and a few more, so their figures flatter us.
 CHOOSING = {
     "orange_juice": Table("binary", "Purchase", rdataset("ISLR/OJ")),
     "credit": Table("binary", "Status", rdataset("modeldata/credit_data")),

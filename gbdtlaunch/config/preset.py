@@ -1,7 +1,7 @@
 """The numbers of `--preset auto`: hyperparameters and rounds from the shape of a table.
 
-They were tuned on the `CHOOSING` tables of experiments/quality/tables.py. Try a change there, and
-never on the tables whose figures the manual reports.
+Try a change on the `CHOOSING` tables of experiments/quality/tables.py, and never on the tables
+whose figures the manual reports.
 """
 
 from bisect import bisect
