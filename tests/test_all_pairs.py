@@ -429,7 +429,9 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
     evaluated = gbdtlaunch.evaluate(run, table, steps=steps)
     assert evaluated.scores == pytest.approx(predicted.scores)
     if channel == "validation":
-        assert evaluated.overlap > 0.8 if is_refitted else evaluated.overlap == 0
+        # No model trains on rows of weight 0.
+        learned = (table["weight"].to_numpy() > 0).mean() if "weight" in options else 1
+        assert evaluated.overlap > 0.8 * learned if is_refitted else evaluated.overlap == 0
 
     rows = as_dicts(table, steps)
     assert_same_answers(gbdtlaunch.load(run).predict(rows, prepared=True).to_dicts(), answers)

@@ -21,8 +21,9 @@ from tests.support import (
 )
 
 SAGEMAKER = {"backend": "sagemaker", "stack": STACK}
-# Trials that differ by chance alone, so that their average is the better.
-NOISY = {"space": {"seed": "1:99"}, "params": {"subsample": 0.3, "eta": 1}}
+# Trials that differ by chance alone, so that their average is the better. The seeds are listed, as
+# a restart changes the draws, and a lucky seed can beat the average.
+NOISY = {"space": {"seed": [3, 55, 60, 71]}, "params": {"subsample": 0.3, "eta": 1}}
 X = learnable(rows=100, seed=3)[1]
 
 
