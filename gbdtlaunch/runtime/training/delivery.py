@@ -1,5 +1,7 @@
 """Rank 0's last step: complete the model file, and store it in the run directory."""
 
+from xgboost import collective
+
 from ..model_file.decision import Decision
 from ..model_file.stored_answers import with_answers
 from ..profile.fitting import with_profile
@@ -19,6 +21,8 @@ def deliver(
     reporter: Reporter,
 ) -> None:
     """With a `refitted` model, `model` is kept beside it, for scoring the validation rows."""
+    # Inside the collective, loading a model would broadcast to peers that may have left.
+    assert not collective.is_distributed()
     if refitted:
         before = ubjson.with_attributes(model, {REFIT_ATTRIBUTE: None})
         before = with_answers(with_decision(before, decision, reporter))

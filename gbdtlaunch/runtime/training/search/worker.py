@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...job import Job, Member
+from ...model_file.decision import Decision
 from ...refit import search_growth
 from ...run_directory import RunDirectory
 from ...supervise.link import Message
@@ -28,17 +29,21 @@ def run_search(job: Job, rank: int, directory: RunDirectory, reporter: Reporter)
     resumed = coordinator.kept if coordinator else checkpoint.load(directory.checkpoint, job)
     refit_so_far = resumed.refit if resumed else None  # read before any trial ends, so all agree
     del resumed
+    final = None
     if job.search.is_distributed:
         with collective.joined(job, rank, directory):
             runner = TrialRunner(job, rank, _broadcasting(coordinator))
             runner.take_trials(reporter)
-            _conclude(runner, coordinator, refit_so_far, directory, reporter)
+            final = _conclude(runner, coordinator, refit_so_far, directory, reporter)
     else:
         with serving(coordinator, job, directory) if coordinator else connected(directory) as call:
             runner = TrialRunner(job, rank, call)
             runner.take_trials(reporter)
         if coordinator:
-            _conclude(runner, coordinator, refit_so_far, directory, reporter)
+            final = _conclude(runner, coordinator, refit_so_far, directory, reporter)
+    if final:
+        require_splits(final.model, final.job.rounds, runner.labels, final.job)
+        deliver(final.model, final.refitted, final.decision, directory, reporter)
     reporter.event("trained")
 
 
@@ -60,6 +65,16 @@ class _Chosen:
     scores: list[float]  # of each fold. A search without folds has one
     model: bytearray = field(default_factory=bytearray)  # empty after folds
     history: History | None = None  # of an average without folds
+
+
+@dataclass(frozen=True)
+class _Final:
+    """The model that the scores describe, its job, and what else is delivered with it."""
+
+    job: Job
+    model: bytearray
+    refitted: bytearray | None
+    decision: Decision
 
 
 def _choose(runner: TrialRunner) -> _Chosen:
@@ -88,7 +103,7 @@ def _conclude(
     refit_so_far: Refit | None,
     directory: RunDirectory,
     reporter: Reporter,
-) -> None:
+) -> _Final | None:
     """Choose, decide and refit. Every worker of a distributed search calls this, or else rank 0."""
     job, chosen = runner.job, _choose(runner)
     assert job.search
@@ -105,11 +120,10 @@ def _conclude(
         trainer = refit(job.averaging(members), None, *stage)
         refitted = trainer.final_model()
     if not coordinator:
-        return
+        return None
     if job.search.folds:  # no trial has a model of all the rows, or scores of one
         assert refitted
         model, history, refitted, scored = refitted, trainer.history, None, job.averaging(members)
-    require_splits(model, scored.rounds, runner.labels, scored)
     with reporter.editing() as report:
         report.history, report.rounds = history, max(map(len, history.values()))
         report.best_round = scored.rounds if job.early_stopping_rounds else None
@@ -119,4 +133,4 @@ def _conclude(
             "value": statistics.fmean(chosen.scores),
             "folds": chosen.scores if job.search.folds else None,
         }
-    deliver(model, refitted, decision, directory, reporter)
+    return _Final(scored, model, refitted, decision)
