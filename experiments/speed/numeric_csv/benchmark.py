@@ -35,17 +35,21 @@ def shell(line: str, table: Path) -> list[object]:
 def shard_speed() -> None:
     """Shard Fashion-MNIST x8 (1 GiB) in 8."""
     table = fashion(8)
-    ours, coreutils, qsv, polars = race(
+    ours, coreutils, qsv, polars, floor = race(
         {
             "gbdtlaunch shard": [GBDTLAUNCH, "shard", table, "--shards", 8],
             "wc -l + split -l": shell(SPLIT, table),
             "qsv split": ["qsv", "split", "--no-headers", "--chunks", 8, OUT, table],
             "polars read + write": script("speed.numeric_csv.peers", "polars_split", table, 8, OUT),
+            "hash and copy, no checks": script(
+                "speed.numeric_csv.peers", "bare_split", table, 8, OUT
+            ),
         },
         repeats=repeat_count(5),
     ).values()
     judge("time over qsv's", ours / qsv, 1)
     judge("time over polars'", ours / polars, 0.25)
+    print(f"  => hashing and copying alone, over polars': {floor / polars:.2f}")
     judge("time over split's (an aim)", ours / coreutils, 2)
 
 

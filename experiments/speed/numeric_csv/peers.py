@@ -19,6 +19,51 @@ def polars_split(table: str, shards: str, folder: str) -> None:
         part.write_csv(f"{folder}/{number}.csv", include_header=False)
 
 
+def bare_split(table: str, shards: str, folder: str) -> None:
+    """The least that a Dataset's format can cost. No cell is checked, and no label is read.
+
+    It takes the file's SHA-256, deals the lines out in turn, and writes each shard with its CRC-32.
+    The file is mapped, which saves copying it, so memory grows with the rows.
+    """
+    import hashlib
+    import mmap
+    import zlib
+    from concurrent.futures import ThreadPoolExecutor
+    from itertools import pairwise
+    from pathlib import Path
+
+    import numpy as np
+    import pyarrow as pa
+
+    count, hashed_bytes, batch_bytes = int(shards), 2**28, 2**22
+    with Path(table).open("rb") as source:
+        text = np.frombuffer(mmap.mmap(source.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
+
+    def sha256(start: int) -> bytes:
+        return hashlib.sha256(text[start : start + hashed_bytes]).digest()
+
+    def line_ends(start: int) -> np.ndarray:
+        return start + 1 + np.flatnonzero(text[start : start + batch_bytes] == ord("\n"))
+
+    def write(shard: int) -> int:
+        crc32, rows = 0, np.arange(shard, len(lines), count)
+        cuts = np.linspace(0, len(rows), len(text) // count // 2**19 + 2, dtype=int)
+        with Path(folder, f"{shard}.csv").open("wb") as file:
+            for start, end in pairwise(cuts):
+                wanted = [None, pa.py_buffer(rows[start:end])]
+                data = lines.take(pa.Array.from_buffers(pa.int64(), end - start, wanted))
+                file.write(chunk := data.buffers()[2])
+                crc32 = zlib.crc32(chunk, crc32)
+        return crc32
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(sha256, range(0, len(text), hashed_bytes)))
+        offsets = np.concatenate([[0], *pool.map(line_ends, range(0, len(text), batch_bytes))])
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+        lines = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+        list(pool.map(write, range(count)))
+
+
 def pandas_train(table: str, rounds: str, folder: str, style: str) -> None:
     import pandas as pd
     import xgboost
@@ -82,7 +127,8 @@ def bare_xgboost(floats: str, columns: str, rounds: str) -> None:
 
 
 if __name__ == "__main__":
-    peers = {peer.__name__: peer for peer in (polars_split, pandas_train, dask_train, bare_xgboost)}
+    every = polars_split, bare_split, pandas_train, dask_train, bare_xgboost
+    peers = {peer.__name__: peer for peer in every}
     if sys.argv[1] != "dask_train":  # xgboost.dask needs it
         sys.modules["sklearn"] = None  # as gbdtlaunch does: it only costs xgboost time and memory
     peers[sys.argv[1]](*sys.argv[2:])
