@@ -16,6 +16,7 @@ _KEYS = [
     if not field.exclude or name in ("on", "workers")  # which may be given, but are never saved
 ]
 _BACKEND_OPTIONS = (*SageMakerSpec.model_fields, "scheduler", "threads")
+_VALIDATION_OPTIONS = ("validation", "validation_where")
 
 
 def check_keys(layer: Mapping[str, Any], place: str) -> None:
@@ -78,6 +79,8 @@ def merged(earlier: Layer, later: Layer) -> Layer:
         result["cluster"].pop(name, None)
     if later.get("model", {}).get("preset"):
         drop_preset_choices(result)
+    if _has_stale_refit(earlier, later):
+        result["model"].pop("refit", None)
     for section, options in later.items():
         target = result.setdefault(section, {})
         for name, value in options.items():
@@ -105,6 +108,18 @@ def _stale_options(earlier: Layer, later: Layer) -> Iterator[str]:
         yield "threads"
     if "max_runtime" in derived and later.get("cluster", {}).get("max_cost"):
         yield "max_runtime"
+
+
+def _has_stale_refit(earlier: Layer, later: Layer) -> bool:
+    """Whether a saved refit was of rows that were set aside, and other rows may now be named.
+
+    Its default then applies again, under which the user's own validation rows stay held out.
+    """
+    recipe, data = earlier.get("provenance", {}).get("recipe"), later.get("data", {})
+    if not (isinstance(recipe, Mapping) and earlier.get("model", {}).get("refit")):
+        return False
+    has_other_rows = any(data.get(name) is not None for name in ("source", *_VALIDATION_OPTIONS))
+    return has_other_rows and not recipe.keys() & _VALIDATION_OPTIONS
 
 
 def drop_preset_choices(layer: Layer) -> None:

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import gbdtlaunch
 from gbdtlaunch import plan, shard
-from gbdtlaunch.api.launching import plan_replay, plan_sweep, plan_tuning
+from gbdtlaunch.api.launching import plan_replay, plan_run, plan_sweep, plan_tuning
 from gbdtlaunch.config.file import dump_config
 from gbdtlaunch.config.preset import CHOSEN, Shape, choose, share_to_set_aside
 from gbdtlaunch.runs import hold_out, preset
@@ -321,6 +321,23 @@ def test_a_replay_takes_other_rows_or_another_preset():
     plain = plan_replay(config, None, None, {"preset": "xgboost"}).to_dict()
     assert (plain["rounds"], plain["params"].keys() & CHOSEN) == (100, set())
     assert not plan_sweep(None, {"instances": [1]}, {"config": config}).plans[0].to_dict()["refit"]
+
+
+@pytest.mark.parametrize("planner", [plan_run, plan_tuning])
+def test_a_replay_refits_on_the_users_own_validation_rows_only_if_asked(planner):
+    first = planner(stored(pl.concat([table(), table()])), None, {})
+    config, held_out = saved(getattr(first, "plan", first)), "held-out.csv"
+    table()[:300].write_csv(held_out)
+
+    def refits(data=None, **options):
+        return plan_replay(config, data, None, options).to_dict()["refit"]
+
+    assert refits()
+    assert refits("data.csv")
+    assert refits(validation=held_out, refit=True)
+    assert not refits(validation=held_out)
+    assert not refits(validation_where="x > 1")
+    assert not refits(shard("data.csv", validation=held_out))
 
 
 def test_a_name_tells_the_preset_from_a_hundred_rounds():
