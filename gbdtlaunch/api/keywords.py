@@ -251,8 +251,8 @@ class TrainOptions(ShardOptions, total=False):
     from_: Any | None
     """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
     refit: bool | None
-    """Once the validation rows have chosen the rounds, train again on them too. By default only
-    tune does, with `validation` FRACTION."""
+    """Once the validation rows have chosen the rounds, train again on them too. By default only on
+    rows that were set aside, and in tune with `validation` FRACTION."""
     threshold: float | str | None
     """Predict the positive class from this probability, or from one chosen on the validation rows
     for f1, precision=P or recall=P."""
@@ -344,8 +344,8 @@ class AdviseOptions(ShardOptions, total=False):
     from_: Any | None
     """Continue this model for `rounds` more, with its hyperparameters. Implies `like`."""
     refit: bool | None
-    """Once the validation rows have chosen the rounds, train again on them too. By default only
-    tune does, with `validation` FRACTION."""
+    """Once the validation rows have chosen the rounds, train again on them too. By default only on
+    rows that were set aside, and in tune with `validation` FRACTION."""
     threshold: float | str | None
     """Predict the positive class from this probability, or from one chosen on the validation rows
     for f1, precision=P or recall=P."""

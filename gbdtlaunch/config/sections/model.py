@@ -70,7 +70,7 @@ class ModelSpec(Section):
             TRAINING,
             "",
             "Once the validation rows have chosen the rounds, train again on them too. By default "
-            "only tune does, with --validation FRACTION.",
+            "only on rows that were set aside, and in tune with --validation FRACTION.",
             flag="--refit/--no-refit",
         ),
     ] = None
