@@ -79,6 +79,7 @@ class Chosen:
     rounds: list[int]  # that each has in the model, after any refit
     value: float  # their score together, before any refit
     folds: list[float] | None  # each fold's
+    beaten: dict[str, Any] | None = None  # the `trials` and `value` of an average that lost
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`tune` at its defaults, whose model is the refitted average of its best trials."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,16 @@ def test_the_result_and_both_reports_say_what_was_delivered(document):
     assert search.best.facts()["Rounds"].endswith("of all the members together")
     page = Path(gbdtlaunch.report(search.best).path).read_text()
     assert "the average of the 4 best trials" in page
+
+
+def test_a_search_says_that_its_average_lost_to_the_best_trial():
+    table = write_table(*learnable(rows=300))
+    options = {"validation": 0.3, "shards": 1, "rounds": 10, "refit": False}
+    search = gbdtlaunch.tune(table, trials=2, space={"eta": [0.001]}, **options)
+    assert search.average is None
+    for shown in (str(search), Path(search.report).read_text()):
+        [value] = re.findall(r"average of trials 0 and 1 gave ([\d.]+), which is no better", shown)
+        assert search.trials[0]["value"] < float(value) < search.trials[1]["value"]
 
 
 def test_the_best_run_replays_to_the_same_model_or_to_its_best_trial_alone(document):

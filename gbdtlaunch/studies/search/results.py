@@ -15,6 +15,11 @@ from ...runtime.model_file.decision import caveat
 from .record import SearchRecord
 
 
+def _average_of(trials: list[int]) -> str:
+    *others, last = trials
+    return f"The average of trials {', '.join(map(str, others))} and {last}"
+
+
 @dataclass(frozen=True)
 class SearchResults:
     record: SearchRecord
@@ -54,10 +59,8 @@ class SearchResults:
         if not (best := self.best):
             return "No trial has completed"
         if average := self.average:
-            *others, last = average.trials
             score = self._score(average.value, stdev(average.folds) if average.folds else None)
-            trials = f"trials {', '.join(map(str, others))} and {last}"
-            return f"The average of {trials} is the best, with {score}{self._caveat}"
+            return f"{_average_of(average.trials)} is the best, with {score}{self._caveat}"
         score = f"{self._score(best.value, best.spread)} after {text.count(best.rounds, 'round')}"
         score += self._caveat and f",{self._caveat}"
         if self.job.trials == 1:
@@ -78,6 +81,9 @@ class SearchResults:
                 f"Trial {self.best.number} is the best alone, with {text.score(self.best.value)}"
             )
             sentences.append(f"{alone}; --average 1 would deliver it.")
+        if beaten := self.status.chosen and self.status.chosen.beaten:
+            average = f"{_average_of(beaten['trials'])} gave {text.score(beaten['value'])}"
+            sentences.append(f"{average}, which is no better, so the best trial is used alone.")
         if first and self.best and self.best.number and first.state == "completed":
             sentences.append(f"Your own parameters, trial 0, gave {text.score(first.value)}.")
         if self.best:

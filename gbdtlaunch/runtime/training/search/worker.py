@@ -65,6 +65,7 @@ class _Chosen:
     scores: list[float]  # of each fold. A search without folds has one
     model: bytearray = field(default_factory=bytearray)  # empty after folds
     history: History | None = None  # of an average without folds
+    beaten: Message | None = None  # the trials and score of an average that was no better
 
 
 @dataclass(frozen=True)
@@ -83,18 +84,21 @@ def _choose(runner: TrialRunner) -> _Chosen:
     if not trials:
         raise RuntimeError("no trial has completed; `gbdtlaunch logs` gives each one's reason")
     best, has_folds = trials[0], "folds" in trials[0]
+    beaten = None
     if len(trials) > 1:
         by_fold = list(zip(*map(runner.models_of, trials), strict=True))
         folds = zip(runner.folds_of(job.averaging([member_of(best)])), by_fold, strict=True)
         averages = [ScoredAverage(fold, loaded, models) for (fold, loaded), models in folds]
         scores, sign = [each.value() for each in averages], -1 if job.maximises else 1
-        if sign * statistics.fmean(scores) < sign * best["value"]:
+        value = statistics.fmean(scores)
+        if sign * value < sign * best["value"]:
             if has_folds:
                 return _Chosen(trials, scores)
             return _Chosen(trials, scores, averages[0].model, averages[0].history())
+        beaten = {"trials": [trial["number"] for trial in trials], "value": value}
     if has_folds:
-        return _Chosen([best], best["folds"])
-    return _Chosen([best], [best["value"]], runner.models_of(best)[0])
+        return _Chosen([best], best["folds"], beaten=beaten)
+    return _Chosen([best], [best["value"]], runner.models_of(best)[0], beaten=beaten)
 
 
 def _conclude(
@@ -132,5 +136,6 @@ def _conclude(
             "rounds": [member.rounds for member in members],
             "value": statistics.fmean(chosen.scores),
             "folds": chosen.scores if job.search.folds else None,
+            "beaten": chosen.beaten,
         }
     return _Final(scored, model, refitted, decision)
