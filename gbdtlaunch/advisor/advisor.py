@@ -1,7 +1,6 @@
 """Probe a Dataset, estimate every option, and recommend one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from ..backends import backend_of, candidate_resources
@@ -51,7 +50,7 @@ def advise(spec: Spec, store: RunStore) -> Advice:
     if preset:
         applied = preset.applied_to(dataset, _local_root(spec))
     manifest = applied.dataset.manifest
-    params = _with_defaults(spec, fit_params(applied.training, manifest), dataset, applied)
+    params = _with_refit(spec, fit_params(applied.training, manifest), dataset, applied)
     offered = {
         strategy: _candidates(*with_strategy(strategy, spec, params), counts, dataset)
         for strategy, counts in strategies(spec, params, manifest).items()
@@ -140,19 +139,11 @@ def resolve_auto_instances(spec: Spec, store: RunStore) -> tuple[Spec, str]:
     return spec.model_copy(update=changes), f"Following the advice. {advice.why}"
 
 
-def _with_defaults(
-    spec: Spec, params: TrainParams, given: Dataset, applied: Applied
-) -> TrainParams:
-    """Calibrate and refit where `train` would by default."""
-    manifest = applied.dataset.manifest
-    if spec.model.calibrate is None:
-        params = replace(
-            params, decision=params.decision.by_default(manifest.encoding.is_thinned, params.params)
-        )
+def _with_refit(spec: Spec, params: TrainParams, given: Dataset, applied: Applied) -> TrainParams:
+    """Refit where `train` would, in the mode that it would choose."""
     is_builtin = candidate_resources(spec, params, [1], given)[0].is_builtin
     cluster = spec.cluster.model_copy(update={"mode": "builtin" if is_builtin else "script"})
-    refits = manifest.is_set_aside and applied.refits
-    return with_refit(params, spec, manifest, cluster, refits)[0]
+    return with_refit(params, spec, applied.dataset.manifest, cluster, applied.refits)[0]
 
 
 def _local_root(spec: Spec) -> Folder:
@@ -214,7 +205,10 @@ def _notices(
 def _suggestions(
     work: Workload, probed: Probe, dataset: Dataset, best: Option | None, options: Sequence[Option]
 ) -> Iterator[str]:
-    """Suggest how to cut the traffic of the best option, or else of the smallest cluster."""
+    """Suggest how to cut the traffic of the best option, or else of the smallest cluster.
+
+    Where one machine is best, only a change that lets the cluster overtake it is of any use.
+    """
     instance_type = (best or options[0]).resources.instance_type
     several = [
         o
@@ -229,12 +223,21 @@ def _suggestions(
     if share < _DOMINANT_TRAFFIC or current.exchange < _NOTICEABLE_SECONDS:
         return
 
+    def seconds_with(other: Workload, choice: Option) -> float:
+        before, after = (forecast(each, probed, choice.resources) for each in (work, other))
+        return choice.seconds + after.train - before.train
+
     def effect(**changes: int) -> str | None:
-        changed = forecast(work.model_copy(update=changes), probed, option.resources)
+        other = work.model_copy(update=changes)
+        changed = forecast(other, probed, option.resources)
         cut, saved = current.sent_bytes / changed.sent_bytes, current.exchange - changed.exchange
         if cut <= 1.3 or saved < _NOTICEABLE_SECONDS:
             return None
-        return f"about {cut:.1f}x, saving about {text.span(saved)}"
+        gain = f"about {cut:.1f}x, saving about {text.span(saved)}"
+        if not best or best is option:
+            return gain
+        overtakes = seconds_with(other, option) < seconds_with(other, best)
+        return f"{gain}, and make it faster than one machine" if overtakes else None
 
     yield (
         f"On {option.name}, exchanging histograms takes about {share:.0%} of the training time: "

@@ -37,11 +37,10 @@ def sharded_first(
     with aws_errors_as_refused():
         if not runs_as_job(cluster) or not is_table(data.source, account):
             return layer
-        calibrates_thinned = spec.model.calibrate is None and (data.sample_negatives or 1) < 1
         spec, parent = with_parent(spec, store=store)
         data = with_template(data, account, implied_by(spec, parent), store=store)
         training = replace(resolve_params(spec), parent=parent)
-        _check_one_dataset_serves(spec, training, calibrates_thinned)
+        _check_one_dataset_serves(spec, training)
         planner_for(spec, training, account).check_table(data)  # before anything is billed
         counts = SweepSpec(instances=shard_divisors(spec, data, account))
 
@@ -62,7 +61,7 @@ def with_dataset_of(job: TaskJob, layer: Layer) -> Layer:
     return layer | {"data": {"source": location, "to": layer["data"].get("to")}}
 
 
-def _check_one_dataset_serves(spec: Spec, training: TrainParams, calibrates_thinned: bool) -> None:
+def _check_one_dataset_serves(spec: Spec, training: TrainParams) -> None:
     """Refuse what would have to pay for sharding a second time."""
     on = f"--on {spec.cluster.on}"
     for key in spec.sweep.vary if spec.sweep else ():
@@ -73,11 +72,12 @@ def _check_one_dataset_serves(spec: Spec, training: TrainParams, calibrates_thin
         remedy = "Use --on dask, or --validation 0.2 in place of the folds."
         raise Refused(f"--folds is not supported with {on}", "--folds", remedy)
     holds_out = spec.data.validation is not None or spec.data.validation_where
+    decision = training.decision.with_default(spec.data.is_thinned, training.params)
     needs = {
         "a search": spec.tune,
         "early stopping": training.early_stopping_rounds,
         "--refit": training.refit and not uses_preset(spec),
-        "--calibrate, which --sample-negatives implies,": calibrates_thinned,
+        "--calibrate, which --sample-negatives implies,": decision.flags != training.decision.flags,
         " with ".join(training.decision.flags): training.decision.needs_validation,
     }
     if not holds_out and (what := next(filter(needs.get, needs), None)):

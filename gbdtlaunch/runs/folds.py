@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 
 from ..common.aws import Account
 from ..common.console import announce
-from ..common.errors import Refused
-from ..config.spec import DataSpec, Provenance
+from ..common.errors import Refused, refuse
+from ..config.spec import DataSpec, Spec
 from ..data.datasets.dataset import Dataset, is_dataset, is_table
+from ..jobs.training.params import TrainParams
+from ..jobs.training.refit import fold_problems
 from .provenance import may_exist, recipe_of
 
 # The folds hold out rows of their own, and a topic's URL in a recipe has its offsets.
@@ -15,8 +17,8 @@ _LEFT_OUT = ("validation", "validation_where", "set_aside", "for_refit", "since"
 
 def with_folds(
     data: DataSpec,
-    count: int,
-    saved: Provenance | None,
+    spec: Spec,
+    training: TrainParams,
     account: Account,
     dataset_of: Callable[[DataSpec], Dataset],
     folds_of: Callable[[DataSpec], list[Dataset]],
@@ -28,6 +30,8 @@ def with_folds(
     `folds_of` gives them and then the whole, from one reading. `made` are the folds that the same
     options have just given, along with the Dataset that `data` now names.
     """
+    assert spec.tune
+    count, saved = spec.tune.folds, spec.provenance
     if not is_table(data.source, account):
         given = dataset_of(data)
         searched = saved if saved and saved.dataset == given.id else None
@@ -39,6 +43,7 @@ def with_folds(
         if given.manifest.validation:
             announce([f"The folds take the place of the validation rows of {given.id}."])
         data = DataSpec.model_validate({k: v for k, v in recipe.items() if k not in _LEFT_OUT})
+    refuse(list(fold_problems(data, training.decision, training.params)))  # a recipe may thin
     *folds, whole = folds_of(data)
     return whole, folds
 

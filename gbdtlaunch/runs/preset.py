@@ -22,7 +22,7 @@ from ..jobs.training.sizing import shape_of
 from ..runtime.job import is_hist_on_cpu, samples_by_identity
 from ..runtime.objectives.objective import objective_of
 from ..store import Storage
-from .hold_out import with_validation
+from .hold_out import as_it_ran, with_validation
 
 # These stay flat or reach their best long before the predictions are good.
 _STEP_METRICS = ("error", "merror", "auc", "aucpr", "interval-regression-accuracy")
@@ -73,8 +73,8 @@ class Preset:
         """`root` is where a copy of the Dataset may go, if the workers can read one anywhere."""
         own = self._training
         if self._saved is not None:
-            copy = own.early_stopping_rounds and with_validation(given, root)
-            return Applied(own, copy if isinstance(copy, Dataset) else given, self._saved)
+            dataset = as_it_ran(given, root) if own.early_stopping_rounds else given
+            return Applied(own, dataset, self._saved)
 
         plain = fit_params_at_any_scale(_without_stopping(own), given.manifest)
         stopping, found = self._with_stopping(plain, given, root)

@@ -36,22 +36,30 @@ def with_refit(
     spec: Spec,
     manifest: Manifest,
     cluster: ClusterSpec,
-    by_default: bool,
+    if_set_aside: bool,
 ) -> tuple[TrainParams, list[str]]:
     """The training with its refit settled, and the notices about that.
 
-    What refuses an explicit --refit only skips a default one.
+    `if_set_aside` is the default for a training whose rows were set aside. What refuses an explicit
+    --refit only skips a default one.
     """
     # The user cannot know that the preset will spare no rows, or what a saved config asks for.
     if not manifest.validation and (uses_preset(spec) or spec.provenance):
         return replace(training, refit=False), []  # the one training has all the rows
     if training.refit:
         refuse(list(refit.data_problems(training.decision, manifest)))
-    elif spec.model.refit is None and by_default and manifest.validation:
+    elif spec.model.refit is None and _is_default(spec, manifest, if_set_aside):
         if why := _why_skipped(training, manifest, cluster):
             return training, [f"The model is not refitted on the validation rows, as {why}."]
         training = replace(training, refit=True)
     return training, list(_unlearned(manifest)) if training.refit else []
+
+
+def _is_default(spec: Spec, manifest: Manifest, if_set_aside: bool) -> bool:
+    """Only rows that we chose are trained on unasked. Those that a user named are a test set."""
+    is_searched_fraction = bool(spec.tune) and manifest.options.validation_fraction is not None
+    is_ours = is_searched_fraction or (manifest.is_set_aside and if_set_aside)
+    return is_ours and bool(manifest.validation)
 
 
 def refit_facts(training: TrainParams, manifest: Manifest) -> dict[str, str]:

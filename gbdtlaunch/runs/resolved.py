@@ -18,13 +18,12 @@ from ..jobs.training.constraints import constraint_notices, with_monotone_keys
 from ..jobs.training.functions.checking import check_on_data
 from ..jobs.training.members import member_notices, saved_members
 from ..jobs.training.params import TrainParams, fit_params, resolve_params
-from ..jobs.training.refit import is_held_out_by_fraction
 from ..jobs.training.search import SearchSpec, fit_search
 from ..store import Storage, open_storage
 from ..store.folder import Folder
 from ..store.run_store import RunFiles, RunStore
 from .folds import with_folds
-from .hold_out import set_aside_notices, setting_aside, with_rows_to_score, with_validation
+from .hold_out import for_search, set_aside_notices, with_needed_rows
 from .job_plan import store_for
 from .lineage import (
     check_continues,
@@ -34,7 +33,7 @@ from .lineage import (
     with_template,
 )
 from .preset import Applied, Preset, uses_preset
-from .provenance import changes_since, data_for, names_saved_dataset, provenance_of
+from .provenance import changes_since, data_for, provenance_of
 from .refit import for_refit, with_refit
 
 
@@ -113,7 +112,6 @@ def resolve_config(
     `made` is the Dataset that the same data options have just given, and `made_folds` its folds.
     """
     account = Account(spec.cluster.profile, spec.cluster.region)
-    calibrates_by_default = spec.model.calibrate is None  # before a parent fills it in
     spec, parent = with_parent(spec, store=store)
     training = replace(resolve_params(spec), parent=parent)
     placement = spec.cluster
@@ -127,12 +125,7 @@ def resolve_config(
     data = with_monotone_keys(data_for(spec, account), training.params)
     if made and training.task in (None, made.task):
         data = DataSpec(source=made.location)
-    lacks_folds = bool(spec.tune and not spec.tune.folds)
-    # A saved recipe with no validation rows is that of a Dataset which was then copied.
-    is_saved = names_saved_dataset(spec)
-    if lacks_folds and not is_saved:
-        data = setting_aside(data, account)
-    data = for_refit(data, spec, training, account)
+    data = for_refit(for_search(data, spec, account), spec, training, account)
     preset = Preset(spec, training) if uses_preset(spec) and not spec.sweep else None
     if preset:
         data = preset.for_sharding(data, account)
@@ -147,50 +140,35 @@ def resolve_config(
     )
     like = partial(with_template, account=account, parent=implied_by(spec, parent), store=store)
     if count := spec.tune and spec.tune.folds:
-
-        def folds_of(data: DataSpec) -> list[Dataset]:
-            resolve_params(spec.model_copy(update={"data": data}))  # it may be a Dataset's recipe
-            return obtain_folds(like(data), count, *arguments, with_whole=True)
-
         dataset, folds = with_folds(
             data,
-            count,
-            spec.provenance,
+            spec,
+            training,
             account,
             lambda data: obtain_dataset(like(data), *arguments),
-            folds_of,
+            lambda data: obtain_folds(like(data), count, *arguments, with_whole=True),
             made_folds,
         )
     else:
         dataset, folds = obtain_dataset(like(data), *arguments), []
     if parent:
         check_continues(parent, dataset, store=store)
-    given, applied = dataset, Applied(training, dataset)
+    given, for_copy = dataset, planner.root_for_copy(dataset)
+    applied = Applied(training, given, refits=not spec.sweep)
     if preset:
-        applied = preset.applied_to(given, planner.root_for_copy(given))
-        training, dataset = applied.training, applied.dataset
-    if lacks_folds:
-        dataset = with_rows_to_score(given, planner.root_for_copy(given))
-    elif is_saved and training.refit:  # the best run of such a search
-        copy = with_validation(dataset, planner.root_for_copy(given))
-        dataset = copy if isinstance(copy, Dataset) else dataset
+        applied = preset.applied_to(given, for_copy)
+    training = applied.training
+    dataset = with_needed_rows(applied.dataset, spec, training, for_copy)
     if spec.tune:
         search, training = fit_search(spec.tune, training, dataset, folds)
     else:
         search, training = None, fit_params(training, dataset.manifest)
-    if calibrates_by_default:
-        decision = training.decision.by_default(
-            dataset.manifest.encoding.is_thinned, training.params
-        )
-        training = replace(training, decision=decision)
     refuse(list(training.decision.data_problems(dataset.manifest, has_parent=bool(parent))))
     refuse(list(training.strategy.problems(training.params, max(counts))))
     planner.fit(given, training)
     # After the mode is chosen, which a default must not change.
-    refits = dataset.manifest.is_set_aside and applied.refits and not spec.sweep
-    refits = refits or (bool(search) and is_held_out_by_fraction(dataset.manifest))
     training, refit_notices = with_refit(
-        training, spec, dataset.manifest, planner.cluster, by_default=refits
+        training, spec, dataset.manifest, planner.cluster, applied.refits
     )
     refuse(capabilities(planner.cluster).role_problems(dataset.manifest.encoding))
     is_validated = bool(folds or dataset.manifest.validation)

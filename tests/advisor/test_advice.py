@@ -77,15 +77,30 @@ def test_a_cloud_run_calibrates_cloud_times_without_the_network(aws):
     assert not aws.calls
 
 
-def test_the_curve_turns_upward_where_traffic_dominates_and_fewer_bins_are_suggested(workspace):
+def test_the_curve_turns_upward_where_traffic_dominates_and_a_cluster_is_told_of_fewer_bins(
+    workspace,
+):
     advise(wide(), rounds=5)
     fix_probe_times(workspace)
     advice = advise(distribution="sharded", instance_type="ml.m5.xlarge", rounds=5)
     times = [option["train_seconds"] for option in advice.options]
     assert times == sorted(times)
     assert advice.recommendation["why"].startswith("One machine is best")
-    assert "max_bin=32 would cut that about 7." in advice.suggestions[-1]
+    [explanation] = advice.suggestions  # fewer bins would still leave one machine the best
+    assert "exchanging histograms" in explanation
+    on_two = advise(distribution="sharded", instance_type="ml.m5.xlarge", rounds=5, instances=[2])
+    assert "max_bin=32 would cut that about 7." in on_two.suggestions[-1]
     assert "max_bin" not in plan(instances="auto", rounds=5).params
+
+
+def test_fewer_bins_are_suggested_beside_one_machine_if_a_cluster_would_then_be_faster(workspace):
+    advise(wide(), rounds=5)
+    fix_probe_times(workspace)
+    job = {"distribution": "sharded", "instance_type": "ml.m5.xlarge", "instances": [1, 2]}
+    advice = advise(rounds=50, factor=20, **job)
+    assert advice.recommendation["instances"] == 1
+    assert "max_bin=32" in advice.suggestions[-1]
+    assert "faster than one machine" in advice.suggestions[-1]
 
 
 @pytest.mark.slow

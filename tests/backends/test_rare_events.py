@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xgboost
 
@@ -153,6 +154,23 @@ def test_a_search_never_trains_on_the_rows_that_fit_its_decision(fitted, workspa
     plan = plan_tuning(small, 1, fitted).plan
     assert (plan.request["search"]["folds"], plan.request["refit"]) == ([], False)
     assert re.search("set aside .* No tree is grown on them.*not refitted", str(plan.notices))
+
+
+def test_a_search_with_no_rows_to_spare_is_offered_folds_only_if_they_may_work():
+    def remedy(is_stream, **options):
+        table = pa.table({"label": [0, 1] * 6, "x": range(12)})
+        return refusal(plan_tuning, table.to_reader() if is_stream else table, 1, options).remedy
+
+    for is_stream in (False, True):
+        assert remedy(is_stream, threshold="f1", shards=1) == "Hold some out with --validation 0.2."
+    assert "--folds 5" in remedy(is_stream=True, shards=1)
+
+
+def test_advice_on_a_thinned_child_of_an_uncalibrated_parent_knows_that_it_is_calibrated():
+    child = {"validation": 0.3, "sample_negatives": 0.5, "rounds": 2, "refit": True}
+    child["from_"] = trained(sharded(), **SMALL)
+    for verb in (gbdtlaunch.plan, gbdtlaunch.advise):
+        assert "--sample-negatives implies" in refusal(verb, payments(3), **child).cause
 
 
 def test_a_thinned_dataset_is_folded_only_without_a_calibration(workspace):

@@ -1,7 +1,6 @@
 """`tune` on this machine. One search serves most of the tests."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -169,9 +168,9 @@ def test_a_search_on_a_copy_replays_on_the_same_rows_once_its_dataset_has_gone(w
         assert (plan.dataset.id, plan.request["refit"]) == (search.best.record.dataset_id, True)
 
 
-def test_a_table_that_can_spare_no_rows_is_refused_with_both_ways(workspace):
+def test_a_table_that_can_spare_no_rows_is_refused_with_a_way_that_works(workspace):
     refused = refusal(tune, dataset_for(rows=100, shards=1), refit=False)
-    assert re.search("--validation.*--folds", refused.remedy)
+    assert refused.remedy == "Hold some out with --validation 0.2."  # --no-refit rules out folds
     assert not (workspace / "studies").exists()
 
 

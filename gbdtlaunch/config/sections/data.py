@@ -300,6 +300,10 @@ class DataSpec(Section):
     def names_validation(self) -> bool:
         return self.validation is not None or self.validation_where is not None
 
+    @property
+    def is_thinned(self) -> bool:
+        return (self.sample_negatives or 1) < 1
+
     def as_given(self) -> dict[str, Any]:
         """The options that were set, without the table and where it goes."""
         given = self.model_dump(

@@ -16,7 +16,7 @@ class DecisionOptions:
     """The two options, under the names that the config and the worker's Job give them."""
 
     threshold: float | str | None = None  # a probability, or the rule that chooses one
-    calibrate: bool = False
+    calibrate: bool | None = None  # None until `with_default` has settled it
 
     @classmethod
     def that_gave(cls, decision: Decision) -> "DecisionOptions":
@@ -25,20 +25,22 @@ class DecisionOptions:
     @property
     def flags(self) -> list[str]:
         threshold = [] if self.threshold is None else [f"--threshold {self.threshold}"]
-        return threshold + ["--calibrate"] * self.calibrate
+        return threshold + ["--calibrate"] * bool(self.calibrate)
 
     @property
     def needs_validation(self) -> bool:
-        return is_chosen_on_validation(self.threshold, self.calibrate)
+        return is_chosen_on_validation(self.threshold, bool(self.calibrate))
 
-    def by_default(self, is_thinned: bool, params: dict[str, Any]) -> "DecisionOptions":
-        """The options if neither `--calibrate` nor `--no-calibrate` was given.
+    def with_default(self, is_thinned: bool, params: dict[str, Any]) -> "DecisionOptions":
+        """Calibrate thinned rows, unless `--no-calibrate` was given.
 
         Weights make thinned rows stand for the others only on average. Trees fit the gaps between
         the kept rows, so the rare class's probabilities run high unless they are calibrated.
         """
+        if self.calibrate is not None:
+            return self
         has_probabilities = "objective" not in params or objective_of(params).estimates_label
-        return replace(self, calibrate=True) if is_thinned and has_probabilities else self
+        return replace(self, calibrate=is_thinned and has_probabilities)
 
     def model_problems(self, params: dict[str, Any]) -> Iterator[Problem]:
         if not (self.flags and "objective" in params):

@@ -106,7 +106,7 @@ def resolve_params(spec: Spec) -> TrainParams:
         problems += censoring_problems(params, has_upper=True)
     problems += strategy.problems(params, instances)
     problems += strategy.option_problems(spec)
-    decision = DecisionOptions(spec.model.threshold, bool(spec.model.calibrate))
+    decision = DecisionOptions(spec.model.threshold, spec.model.calibrate)
     problems += decision.model_problems(params)
     problems += refit.option_problems(spec, decision, params)
     functions = read_functions(spec.model)
@@ -331,4 +331,7 @@ def fit_params_at_any_scale(training: TrainParams, manifest: Manifest) -> TrainP
     constraints, faults = resolve_constraints(params, manifest.encoding)
     refuse(problems + faults)
     as_given = {name: params[name] for name in constraints}
-    return replace(training, params=params | constraints, given_constraints=as_given)
+    decision = training.decision.with_default(manifest.encoding.is_thinned, params)
+    return replace(
+        training, params=params | constraints, given_constraints=as_given, decision=decision
+    )

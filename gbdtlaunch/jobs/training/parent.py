@@ -62,7 +62,12 @@ class Parent:
         given = spec.model.params
         params = merged({"model": {"params": ours}}, {"model": {"params": given}})["model"]
         refuse(list(self._problems(spec, read_params(params["params"]))))
-        rules = {n: v for n, v in vars(self.decision).items() if getattr(spec.model, n) is None}
+        rules = {
+            name: rule
+            for name, rule in vars(self.decision).items()
+            # A parent that is not calibrated leaves the default to the child's own rows.
+            if rule is not False and getattr(spec.model, name) is None
+        }
         return spec.model_copy(update={"model": spec.model.model_copy(update=params | rules)})
 
     def decision_notices(self, child: DecisionOptions) -> Iterator[str]:

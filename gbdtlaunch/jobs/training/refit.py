@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...common.errors import Problem
-from ...config.spec import Spec
+from ...config.spec import DataSpec, Spec
 from ...data.datasets.manifest import Manifest
 from .decision import DecisionOptions
 
@@ -19,15 +19,20 @@ def option_problems(
         if spec.model.refit is False:
             cause = "--folds requires the refit on all rows, as no fold's model has seen them all"
             yield Problem(cause, "--no-refit", "Leave it out, or use --validation, not --folds.")
-        is_thinned = (spec.data.sample_negatives or 1) < 1
-        if spec.model.calibrate is None:
-            decision = decision.by_default(is_thinned, params)
-        instead = "--folds ends by training on all rows. Use --validation 0.2 in its place"
-        yield from _decision_problems(decision, is_thinned, "--folds", instead)
+        yield from fold_problems(spec.data, decision, params)
     elif spec.model.refit:
         if spec.model.experts:
             yield Problem("--experts does not support --refit", "--refit", _LEAVE_OUT)
         yield from _decision_problems(decision)
+
+
+def fold_problems(
+    data: DataSpec, decision: DecisionOptions, params: dict[str, Any]
+) -> Iterator[Problem]:
+    """What needs validation rows after the folds of this table, which end on all its rows."""
+    decision = decision.with_default(data.is_thinned, params)
+    instead = "--folds ends by training on all rows. Use --validation 0.2 in its place"
+    return _decision_problems(decision, data.is_thinned, "--folds", instead)
 
 
 def _decision_problems(
@@ -37,7 +42,7 @@ def _decision_problems(
     instead: str = "Pass --no-refit",
 ) -> Iterator[Problem]:
     if decision.needs_validation:
-        is_implied = is_thinned and decision.calibrate
+        is_implied = is_thinned and bool(decision.calibrate)
         chosen = " ".join(decision.flags) + ", which --sample-negatives implies," * is_implied
         cause = f"{chosen} needs validation rows that the model has not trained on"
         remedy = f"{instead}, or else --no-calibrate and a number for any --threshold."
@@ -52,8 +57,3 @@ def data_problems(decision: DecisionOptions, manifest: Manifest) -> Iterator[Pro
         yield Problem(cause, "--refit", remedy)
     else:
         yield from _decision_problems(decision, manifest.encoding.is_thinned)
-
-
-def is_held_out_by_fraction(manifest: Manifest) -> bool:
-    """Whether we chose the validation rows. Those that a user named are a test set until asked."""
-    return manifest.options.validation_fraction is not None

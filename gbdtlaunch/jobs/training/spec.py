@@ -119,7 +119,7 @@ class JobSpec:
             category_names=self.category_names,
             parent_categories=parent.template.schema.category_counts if parent else None,
             threshold=self.training.decision.threshold,
-            calibrate=self.training.decision.calibrate,
+            calibrate=bool(self.training.decision.calibrate),
             functions=self.training.functions or None,
             refit=self.training.refit,
             members=self.training.members,

@@ -11,6 +11,7 @@ from ...common.console import announce, log, without_repeats
 from ...common.errors import Error, Refused
 from ...config.spec import Spec
 from ...config.stored import store_config
+from ...jobs.training.params import resolve_params
 from ...jobs.training.search import NoValidation, with_search_defaults
 from ...runs.job import stop_on_interrupt
 from ...runs.job_plan import check_consent
@@ -120,9 +121,13 @@ def _resolve(spec: Spec, store: RunStore) -> tuple[Spec, ResolvedConfig]:
     """If the user named no validation rows, cross-validate a table too small to set some aside."""
     try:
         config = resolve_config(spec, store)
-    except NoValidation:
+    except NoValidation as refusal:
         if folded := _with_folds(spec, store):
             return folded
+        if _has_stream(spec):  # otherwise folds have just been refused too
+            with suppress(Refused):
+                resolve_params(_folded(spec))
+                refusal.remedy += f" Or cross-validate with --folds {_FOLDS}."
         raise
     manifest = config.dataset.manifest
     is_small = sum(shard.rows for shard in manifest.shards) < _ROWS_FOR_HOLD_OUT
@@ -134,16 +139,24 @@ def _resolve(spec: Spec, store: RunStore) -> tuple[Spec, ResolvedConfig]:
 
 def _with_folds(spec: Spec, store: RunStore) -> tuple[Spec, ResolvedConfig] | None:
     """None if the table cannot be read again, or the options or its rows rule folds out."""
-    assert spec.tune
-    if any(map(stream_name, spec.data.sources)):
+    if _has_stream(spec):
         return None
-    spec = spec.model_copy(update={"tune": spec.tune.model_copy(update={"folds": _FOLDS})})
+    spec = _folded(spec)
     try:
         config = resolve_config(spec, store)
     except Refused:
         return None
     notice = f"The table is small, so the search cross-validates with --folds {_FOLDS}."
     return spec, replace(config, notices=[*config.notices, notice])
+
+
+def _has_stream(spec: Spec) -> bool:
+    return any(map(stream_name, spec.data.sources))
+
+
+def _folded(spec: Spec) -> Spec:
+    assert spec.tune
+    return spec.model_copy(update={"tune": spec.tune.model_copy(update={"folds": _FOLDS})})
 
 
 def _with_cluster(spec: Spec, **changes: Any) -> Spec:
