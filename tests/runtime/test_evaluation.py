@@ -17,6 +17,7 @@ from gbdtlaunch.runtime.objectives.metric_params import store_metric_params
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.objectives.ranking_metrics import Ranking, RankingMetric
 from gbdtlaunch.runtime.training.evaluation import Evaluator, for_booster
+from gbdtlaunch.runtime.training.log_loss import LogLossEvaluator
 from tests.models.test_rows import describe
 from tests.support import skip_unless_installed
 
@@ -94,3 +95,16 @@ def test_predict_gives_every_metric_as_training_does(objective, monkeypatch):
     scorer.add(predictor.scores(x), labels, weights[groups], groups, uppers)
     found = scorer.scores()
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=2e-5)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("spread", [3, 1000], ids=["usual", "saturated"])
+def test_the_training_log_loss_is_xgboosts(is_weighted, spread):
+    random, count = np.random.default_rng(3), 70_000  # in several blocks
+    margins = np.rint(spread * random.normal(size=count))
+    labels, weights = random.random(count) < 0.3, random.random(count) if is_weighted else None
+    rows = xgboost.DMatrix(np.zeros((count, 1)), labels, weight=weights, base_margin=margins)
+    params = {"objective": "binary:logistic", "eval_metric": ["logloss"], "nthread": 1}
+    booster = xgboost.Booster(params, [rows]).reset()
+    expected = Evaluator(params, rows).scores(booster)
+    assert LogLossEvaluator(rows).scores(booster) == pytest.approx(expected, rel=1e-6)

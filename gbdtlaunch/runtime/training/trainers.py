@@ -19,6 +19,7 @@ from .checkpoint import Checkpoint, History
 from .evaluation import Evaluator, for_booster
 from .loading.intercept import LabelSummary
 from .loading.matrices import LoadedData
+from .log_loss import LogLossEvaluator
 from .parent import ParentModel
 from .sampled_boosting import sampled_boosting_for
 from .seeds import seed_from_round
@@ -138,8 +139,11 @@ class Trainer(BaseTrainer):
             self._boosting: Boosting = _average_boosting(job, loaded, resumed, self.rounds)
         else:
             self._boosting = _boosting(job, loaded, new_booster(job, loaded, resumed))
-        scored, self._evaluators = self._boosting.scored, {}
-        if scores_training:
+        scored = self._boosting.scored
+        self._evaluators: dict[str, Evaluator | LogLossEvaluator] = {}
+        if scores_training and LogLossEvaluator.suits(job):
+            self._evaluators["train"] = LogLossEvaluator(scored["train"])
+        elif scores_training:
             self._evaluators["train"] = Evaluator(
                 job.params, scored["train"], loaded.filler_rows, _TRAINING_PROBABILITIES
             )
