@@ -53,10 +53,18 @@ def test_where_sees_values_as_they_are_written_and_changes_none(where, kept):
 @pytest.mark.parametrize(
     ("where", "words"),
     [("height > 1", "height"), ("age >", "--where"), ("age + 1", "not a condition"),
-     ("age > 99", "no train row is left"), ("paid = 'yes'", "--where")],
+     ("age > 99", "no train row is left"), ("paid = 'yes'", "--where"),
+     ("age > avg(age)", "depend on other rows"),
+     ("count(*) OVER (PARTITION BY member) > 1", "depend on other rows")],
 )  # fmt: skip
 def test_a_condition_that_cannot_work_is_refused(where, words):
     assert words in str(refusal(read, PEOPLE, where=where))
+
+
+def test_where_reads_text_as_dates_by_a_format_and_never_by_a_guess_for_each_batch():
+    frame = pl.DataFrame({"y": [0, 1, 0], "day": ["01/02/2024", "03/02/2024", "01/03/2024"]})
+    assert "format" in refusal(shard, frame, where="date(day) > '2024-02-02'").remedy
+    assert shard(frame, where="date(day, '%d/%m/%Y') > '2024-02-02'").rows == 2
 
 
 def test_where_may_use_a_dropped_column_and_remove_unlabelled_rows():

@@ -114,7 +114,7 @@ class ConditionKey:
         from ...preprocess.steps.typed_frames import typed
 
         frame = pl.DataFrame({name: typed(decoder, *each) for name, each in self.columns.items()})
-        is_met = meets(self.sql, frame, "--validation-where", by_row=True, timezone=self.timezone)
+        is_met = meets(self.sql, frame, "--validation-where", timezone=self.timezone)
         return np.array(is_met, np.uint64)
 
 

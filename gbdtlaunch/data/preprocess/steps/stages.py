@@ -79,14 +79,8 @@ def apply_step(step: PythonStep, frame: pl.DataFrame) -> tuple[pl.DataFrame, Eff
     return result, effect
 
 
-def meets(
-    sql: str,
-    frame: pl.DataFrame,
-    flag: str = "--where",
-    by_row: bool = False,
-    timezone: str | None = None,
-) -> Any:
-    """Which rows meet a condition. With `by_row`, it may not look at other rows, as avg() does."""
+def meets(sql: str, frame: pl.DataFrame, flag: str = "--where", timezone: str | None = None) -> Any:
+    """Which rows meet a condition. It may not look at other rows, as `frame` is only one batch."""
     with _sql_errors_as_refused(sql, flag):
         try:
             condition = _parsed(sql)
@@ -97,8 +91,8 @@ def meets(
             mask = _evaluated(condition, frame)
     if mask.dtype != pl.Boolean:
         raise Refused("this is not a condition", f"{flag} {sql}", "Write one such as age > 30.")
-    if by_row and not condition.meta.is_row_separable(schema=frame.schema):
-        remedy = "Compare each row with fixed values. To read text as dates, use --type COL=date."
+    if not condition.meta.is_row_separable(schema=frame.schema):
+        remedy = "Compare with fixed values. Give date() a format, as in date(day, '%Y-%m-%d')."
         raise Refused("a row's answer would depend on other rows", f"{flag} {sql}", remedy)
     return mask.fill_null(False).to_numpy()
 
