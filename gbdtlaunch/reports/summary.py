@@ -7,6 +7,7 @@ from ..common import text
 from ..jobs.status import ENDED
 from ..runs.run import activity
 from ..runtime.job import is_maximised
+from ..runtime.model_file.decision import caveat
 from .columns import some_of
 from .findings import Findings
 
@@ -26,10 +27,8 @@ def headline(found: Findings) -> str:
     if status.state != "completed" or status.metrics.get(loss) is None:
         return f"The run {_ENDINGS.get(status.state, f'is {status.state}')}"
     score = f"{loss.replace('-', ' ', 1)} {text.score(status.metrics[loss])}"
-    if found.predictor and found.predictor.decision.calibration:
-        score += " before calibration"
-    if status.refit:
-        score += " before the refit"
+    is_calibrated = bool(found.predictor and found.predictor.decision.calibration)
+    score += caveat(loss, is_calibrated, bool(status.refit))
     return f"{some_of(found.schema.labels, 4)}: {score}" if found.schema else score.capitalize()
 
 

@@ -92,6 +92,12 @@ def test_the_page_tells_of_the_model_in_the_users_own_terms(trained, run):
         assert part in page
 
 
+def test_a_headline_does_not_blame_calibration_for_a_score_that_it_leaves_alone():
+    options = {"rounds": 2, "calibrate": True, "params": {"eval_metric": "auc"}}
+    run = gbdtlaunch.train(dataset_for(rows=400, validation=0.5), **options)
+    assert re.search(r"validation auc [\d.]+\|", words(gbdtlaunch.report(run)))
+
+
 def test_the_command_prints_the_path_and_the_importance(run, capsys):
     assert main.run(["report", run.id, "--json"]) == 0
     document = json.loads(capsys.readouterr().out)

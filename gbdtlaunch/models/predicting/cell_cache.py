@@ -6,7 +6,6 @@ alone, so cached ones are exact.
 
 import datetime
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +23,7 @@ class CellCache:
     """Encoded cells. It is thread-safe, since each access is a single dict operation."""
 
     def __init__(self, schema: Schema) -> None:
-        ends = accumulate(column.feature_count for column in schema.inputs)
-        self._places = {
-            column.name: slice(end - column.feature_count, end)
-            for column, end in zip(schema.inputs, ends, strict=True)
-            if column.kind in _KINDS
-        }
+        self._places = {c.name: schema.positions[c.name] for c in schema.inputs if c.kind in _KINDS}
         for derived in schema.derived_inputs:  # it may have a cell's name, and depend on others
             self._places.pop(derived.name, None)
         if schema.is_sparse:

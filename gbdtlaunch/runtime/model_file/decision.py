@@ -1,7 +1,6 @@
 """How a binary model turns a margin into a probability, and that into a class.
 
-A Decision is plain data in one attribute of the model file. It refers to no tree and no row, so it
-can be moved to a model that is trained again in the same way.
+A Decision is plain data in one attribute of the model file.
 """
 
 import json
