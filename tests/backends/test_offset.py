@@ -167,6 +167,14 @@ def test_what_would_ignore_the_offset_is_refused(policies, options, said):
         plan(policies, **OPTIONS | options)
 
 
+@pytest.mark.parametrize(("role", "said"), [("offset", "cancels out"), ("group", "is multiclass")])
+def test_like_cannot_add_a_role_that_its_task_has_no_use_for(role, said):
+    path = write("label,x,extra\n" + "a,1,1\nb,2,1\nc,3,2\n" * 4)
+    earlier = shard(path, drop="extra", shards=1)
+    with pytest.raises(Refused, match=said):
+        shard(path, like=earlier, shards=1, **{role: "extra"})
+
+
 def test_a_row_without_an_offset_is_a_fault():
     path = write("label,x,o\n1.5,1,0.5\n2.5,2,\n3.5,3,-inf\n4.5,4,1\n")
     with pytest.raises(Refused, match=r"(?s)line 3.*offset is missing.*line 4.*is infinite"):

@@ -79,9 +79,7 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
         notices.append(f"The task is {task}, as the label has {why}; --task sets another.")
     if positive is not None and task != "binary":
         raise Refused(f"the task is {task}", "--positive", "Use it only with two classes.")
-    if schema.offset is not None and task == "multiclass":
-        cause = "the task is multiclass, and an offset that all classes share cancels out"
-        raise Refused(cause, "--offset", "Leave it out, or for counts use --task regression.")
+    _check_offset(prepared, task)
     if task in ("regression", "ranking"):
         if is_text:
             raise Refused(f"{task} needs a label of numbers", place, "Check --label and --task.")
@@ -112,6 +110,12 @@ def find_target(prepared: Prepared, spec: DataSpec) -> Target:
         shown = describe_classes(list(map(_original, unlearned)))
         notices.append(f"Only rows of weight 0 have the label {shown}, so it is not a class.")
     return Target(task, notices, classes, codes, by_rarity)
+
+
+def _check_offset(prepared: Prepared, task: Task) -> None:
+    if prepared.fitted.schema.offset is not None and task == "multiclass":
+        cause = "the task is multiclass, and an offset that all classes share cancels out"
+        raise Refused(cause, "--offset", "Leave it out, or for counts use --task regression.")
 
 
 def _weightless_labels(prepared: Prepared) -> list[Label]:
@@ -158,6 +162,9 @@ def _earlier_target(prepared: Prepared, template: Template, positive: Class | No
         template.task != "binary" or _position(template.classes or [], positive) == 0
     ):
         raise template.conflict("its classes are already numbered", "positive")
+    if prepared.fitted.schema.group is not None and template.task != "ranking":
+        raise template.conflict(f"its task is {template.task}", "group")
+    _check_offset(prepared, template.task)
     if (classes := template.classes) is None:
         return Target(template.task, [])
     label, everywhere = prepared.fitted.schema.label, LabelTally()
