@@ -6,7 +6,7 @@ A new feature joins by adding a factor or a level to FACTORS, and any refusals t
 import io
 import random
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import product
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from scipy.special import expit
 
 import gbdtlaunch
 from gbdtlaunch.models.evaluation.metrics import Scorer
@@ -26,14 +27,14 @@ from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.run_directory import BEFORE_REFIT
 from gbdtlaunch.runtime.shards.reading import read_shard
 from tests import iceberg_tables
-from tests.handler import IMAGE, handler
+from tests.handler import IMAGE, XGBOOST_VERSION, handler
 from tests.kafka_broker import Broker
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
 from tests.support import refusal, skip_unless_installed
 
 SEED, ROWS = 0, 360
 FIRST_SERIAL = (
-    10_000  # no other cell is this large, so a row is recognised in a shard of any format
+    100_000  # no other cell is this large, so a row is recognised in a shard of any format
 )
 
 
@@ -46,13 +47,30 @@ def squared_error_leaning_up(margin, label):
     return cost * (margin - label), cost
 
 
+def closeness(prediction, label, weight):
+    """A metric for any objective, by the last output and the last label."""
+    prediction, label = (each.reshape(len(weight), -1)[:, -1] for each in (prediction, label))
+    return -np.average((prediction - label) ** 2, weights=weight)
+
+
 def objective(name, label, **params):
     return {"label": label, "params": {"objective": name, **params}}
+
+
+def merged(*layers):
+    options = {}
+    for added in layers:
+        nested = {key: options.get(key, {}) | added[key] for key in {"params", "types"} & {*added}}
+        options |= added | nested
+    return options
 
 
 def ranking(name, label):
     return objective(name, label) | {"group": "query"}
 
+
+# Before XGBoost 3.4 these trees cannot split on categories.
+VECTOR_LEAVES = {"params": {"multi_strategy": "multi_output_tree"}, "types": {"colour": "count"}}
 
 # {factor: {level: the options that it adds}}. The table has the columns that any level names.
 FACTORS = {
@@ -63,14 +81,22 @@ FACTORS = {
         "rare events": objective("binary:logistic", "outcome", eval_metric="auc", max_delta_step=2)
         | {"sample_negatives": 0.6, "calibrate": True, "threshold": "f1"},
         "softprob": objective("multi:softprob", "kind"),
+        "vector leaves": merged(objective("multi:softprob", "kind"), VECTOR_LEAVES),
         "squared": objective("reg:squarederror", "amount"),
         "poisson": objective("count:poisson", "events"),
         "tweedie": objective("reg:tweedie", "claim"),
-        "quantiles": objective("reg:quantileerror", "amount", quantile_alpha=[0.4, 0.5, 0.6]),
+        # Rounding gives a pure node a gain near XGBoost's least, which two replicas would double.
+        "quantiles": objective(
+            "reg:quantileerror", "amount", quantile_alpha=[0.4, 0.5, 0.6], gamma=1e-4
+        ),
         "ndcg": ranking("rank:ndcg", "grade"),
         "cox": objective("survival:cox", "survival", max_delta_step=2),  # or replicas diverge
     },
-    "weights": {"unweighted": {}, "weighted": {"weight": "weight"}},
+    "weights": {
+        "unweighted": {},
+        "weighted": {"weight": "weight"},
+        "own metric": {"weight": "weight", "metric_function": closeness, "maximize": True},
+    },
     "offset": {"no offset": {}, "offset": {"offset": "offset"}},
     "ids": {
         "no ids": {},
@@ -94,7 +120,7 @@ FACTORS = {
         "derived": {"derive": {"size": "size * -3 + coalesce(gaps, 0)", "colour": "upper(colour)"}},
         "python": {"steps": [rewrite_size]},
     },
-    "parent": {"no parent": {}, "parent": {}},
+    "parent": {"no parent": {}, "parent": {}, "like": {}},
     "division": {
         "rows": {"distribution": "sharded"},
         # Two replicas count each row twice, which changes nothing if nothing regularises the sums.
@@ -106,7 +132,11 @@ FACTORS = {
         "learned experts": {"experts": 2},
         "uniform experts": {"experts": 2, "gate": "uniform"},
     },
-    "format": {"csv": {"shard_format": "csv"}, "binary": {"shard_format": "binary"}},
+    "format": {
+        "csv": {"shard_format": "csv"},
+        # A time zone shares a level too. It adds a column of times with a zone to those without.
+        "binary": {"shard_format": "binary", "timezone": "America/Denver"},
+    },
     "source": {"parquet": {}, "iceberg": {}, "kafka": {}, "cursor": {}},
     "tuning": {
         "untuned": {},
@@ -134,12 +164,16 @@ OTHER_OBJECTIVES = {
 COMMON = {"rounds": 4, "threads": 1, "shards": 2, "params": {"max_depth": 3}}
 
 EXPERTS, SEARCHES = ["learned experts", "uniform experts"], ["tuned", "folds"]
+MANY_CLASSES = ["softprob", "vector leaves"]
 # Levels of one factor, the levels of another that they are refused with, and a word of the refusal.
 REFUSALS = [
-    (["offset"], ["softprob", "quantiles"], "offset"),
+    (["offset"], [*MANY_CLASSES, "quantiles"], "offset"),
     (["classes"], [name for name in FACTORS["objective"] if name != "softprob"], "classes"),
     (["classes"], SEARCHES, "classes"),
-    (EXPERTS, ["ndcg", "cox", "sparse", "parent", *SEARCHES], "experts"),
+    (EXPERTS, ["ndcg", "cox", "vector leaves", "own metric", "sparse", "parent"], "experts"),
+    (EXPERTS, SEARCHES, "experts"),
+    (["own metric"], ["ndcg"], "--metric-function"),
+    (["vector leaves"], ["rare"], "categories"),
     (["sparse"], ["csv"], "--shard-format"),
     (["parent"], SEARCHES, "--from"),
     (["refitted"], ["rare events", *EXPERTS], "--refit"),
@@ -170,12 +204,18 @@ OWN_LOSS = objective("reg:squarederror", "amount") | {
 }
 REPEATS += [case | {"objective": "own loss"} for case in cases_without_experts("squared")[:2]]
 # And so does the preset, which sets rows aside itself, and by default refits on them.
-REPEATS += [
-    case | {"split": "set aside"}
+REPEATS += {
+    case["division"]: case | {"split": "set aside"}
     for case in RUNNING
-    if (case["parent"], case["tuning"]) == ("no parent", "untuned")
+    if case["parent"] != "parent"
+    and case["tuning"] == "untuned"
     and case["objective"] != "rare events"  # it would stop on a second metric
-][:3]
+    and case["objective"] != "ndcg"  # it has too few queries to spare some
+}.values()
+REPEATS += [
+    cases_without_experts("tweedie")[0]
+    | {"split": "set aside", "parent": "like", "tuning": "untuned"}
+]
 REPEATS += [
     cases_without_experts(like)[0]
     | {"split": "preset's refit", "parent": "no parent", "tuning": "untuned"}
@@ -195,14 +235,20 @@ REPEATS += [
         cases_without_experts("poisson")[:3], ["unweighted", "weighted", "weighted"], strict=True
     )
 ]
-# And several targets, with two cases each of amounts and of flags. One of the two has a parent.
+# And several targets, with two cases of each kind. One of the two has a parent.
 TARGETS = {
     "amounts": ("squared", objective("reg:squarederror", "amount,claim")),
     "flags": ("logistic", objective("binary:logistic", "outcome,relevant")),
+    "vector amounts": (
+        "vector leaves",
+        merged(objective("reg:squarederror", "amount,claim"), VECTOR_LEAVES),
+    ),
 }
 for name, (like, _) in TARGETS.items():
-    for parent in FACTORS["parent"]:
-        case = next(case for case in cases_without_experts(like) if case["parent"] == parent)
+    cases = cases_without_experts(like)
+    continued = next(case for case in cases if case["tuning"] not in SEARCHES)
+    other = next(case for case in cases if case != continued and case["parent"] != "parent")
+    for case in continued | {"parent": "parent"}, other:
         ids = "count" if case["ids"] == "target" else case["ids"]
         REPEATS.append(case | {"objective": name, "offset": "no offset", "ids": ids})
 # A replay costs another training, so only the last case of each way of tuning has one.
@@ -246,6 +292,10 @@ def make_table(seed):
             "query": query + 100 * seed,
             "entity": query // 4,
             "time": [datetime(1990, 1, 1) + timedelta(days=int(each)) for each in query],
+            "stamp": [
+                datetime(1990, 3, 1, tzinfo=UTC) + timedelta(hours=int(each * 300 + 700))
+                for each in signal  # which cross the change to summer time
+            ],
             "serial": FIRST_SERIAL + ROWS * seed + draw.permutation(ROWS),
             "size": size,
             "gaps": pa.array(cells[:, 1], from_pandas=True),
@@ -263,9 +313,7 @@ TABLES = {name: make_table(seed) for seed, name in enumerate(["train", "validati
 
 
 def options_of(case):
-    options = {}
-    for added in [COMMON, *(OPTIONS_OF_LEVEL[level] for level in case.values())]:
-        options |= added | {"params": options.get("params", {}) | added.get("params", {})}
+    options = merged(COMMON, *(OPTIONS_OF_LEVEL[level] for level in case.values()))
     if "folds" in options and options.get("validation") == 0.25:
         del options["validation"]  # folds take its place
     if options["label"] == "outcome" and "offset" in options:
@@ -277,6 +325,7 @@ def options_of(case):
     used |= {options.get(role) for role in ("label_upper", "weight", "offset", "group")}
     used |= {"user"} if case["ids"] != "no ids" else set()
     used |= {"cells"} if case["sparse"] == "sparse" else set()
+    used |= {"stamp"} if "timezone" in options else set()
     unused = [name for name in TABLES["train"].column_names if name not in used]
     return options | {"drop": unused, "keep": ["serial"]}
 
@@ -287,12 +336,12 @@ def prepare(case):
         parquet.write_table(table, f"{name}.parquet")
     if case["parent"] == "no parent":
         return options_of(case)
-    plain = {"division": "rows", "tuning": "untuned", "split": "random", "format": "binary"}
-    if frozenset({("objective", case["objective"]), ("offset", "offset")}) in REFUSED:
-        plain["offset"] = "no offset"  # so that the parent can be trained
-    return options_of(case) | {
-        "from_": gbdtlaunch.train("earlier.parquet", **options_of(case | plain))
-    }
+    plain = {"division": "rows", "tuning": "untuned", "split": "random"}
+    for pair in pairs_in(case | plain) & REFUSED.keys():  # so that the parent can be trained
+        [factor] = dict(pair).keys() - {"objective", "sparse"}
+        plain[factor] = next(level for level in FACTORS[factor] if level != case[factor])
+    parent = gbdtlaunch.train("earlier.parquet", **options_of(case | plain))
+    return options_of(case) | {"like" if case["parent"] == "like" else "from_": parent}
 
 
 @pytest.fixture
@@ -358,6 +407,20 @@ def scores_of_training_shards(run, workspace):
     return scorer.scores()
 
 
+def closeness_of_validation_shards(run, model, workspace):
+    """What the metric function gives for all the validation rows, before any calibration."""
+    job = Job.from_json((workspace / "runs" / run.id / "job.json").read_bytes())
+    predictor, columns = Predictor(gbdtlaunch.load(model).booster), []
+    for shard in job.validation.shards:
+        with read_shard(job, shard) as blocks:
+            for _, rows in blocks:
+                scores = predictor.scores(rows.features, rows.offset)
+                if predictor.decision.calibration:
+                    scores = expit(predictor.margins(rows.features, rows.offset))
+                columns.append((scores, rows.labels, rows.weight))
+    return closeness(*map(np.concatenate, zip(*columns, strict=True)))
+
+
 def as_dicts(table, steps):
     """Single rows, which are sent prepared, and hold a sparse vector as {index: value}."""
     frame = pl.from_arrow(table)
@@ -403,6 +466,8 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
     if case["split"] == "by time":  # two workers then load from the cache that one has filled
         monkeypatch.setattr("gbdtlaunch.backends.load_cache.FEWEST_BYTES", 0)
     skip_unless_installed(options_of(case)["params"]["objective"])
+    if case["objective"] == "vector amounts" and XGBOOST_VERSION < (3, 2):
+        pytest.skip("this XGBoost has no vector leaves for several labels")
     options = prepare(case)
     steps = options.get("steps", [])
     run = fit(source, options, instances=1)
@@ -421,10 +486,16 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
     # A training row's target encoding leaves out its own fold, so `predict` encodes it otherwise.
     if (channel, case["ids"]) == ("train", "target"):
         scores = scores_of_training_shards(run, workspace)
+    validated = run
     if is_refitted := bool(run.status().refit):
-        scores = gbdtlaunch.predict(run.folder / BEFORE_REFIT, table, steps=steps).scores
+        validated = run.folder / BEFORE_REFIT
+        scores = gbdtlaunch.predict(validated, table, steps=steps).scores
     assert is_refitted or case["split"] != "preset's refit"
-    [(metric, loss)] = [item for item in run.metrics.items() if item[0].startswith(channel)]
+    losses = {name: value for name, value in run.metrics.items() if name.startswith(channel)}
+    if (channel, case["weights"]) == ("validation", "own metric"):
+        expected = closeness_of_validation_shards(run, validated, workspace)
+        assert losses.pop("validation-closeness") == pytest.approx(expected, rel=1e-4)
+    [(metric, loss)] = losses.items()
     assert scores[metric.removeprefix(f"{channel}-")] == pytest.approx(loss, rel=1e-4)
     evaluated = gbdtlaunch.evaluate(run, table, steps=steps)
     assert evaluated.scores == pytest.approx(predicted.scores)
@@ -441,7 +512,7 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
         assert_same_answers(answers_of_mlflow(run, rows), answers)
 
     if case in REPLAYED:
-        replayed = gbdtlaunch.replay(run)
+        replayed = gbdtlaunch.replay(run, metric_function=options.get("metric_function"))
         assert gbdtlaunch.predict(replayed, table, steps=steps).to_dicts() == answers
         unseen = make_table(len(TABLES))
         assert gbdtlaunch.evaluate(run, unseen, against=run, steps=steps).difference.value == 0
@@ -460,6 +531,8 @@ def test_a_case_gives_one_model_and_reports_its_true_loss(
 @pytest.mark.slow
 @pytest.mark.parametrize("case", REFUSING, ids=name_of)
 def test_a_case_that_cannot_work_is_refused_before_a_run_starts(case, source, workspace):
+    if (case["objective"], case["ids"]) == ("vector leaves", "rare") and XGBOOST_VERSION >= (3, 4):
+        pytest.skip("this XGBoost splits vector leaves on categories")
     options = prepare(case)
     runs = set(workspace.glob("runs/*"))
     instances = 1 if case["objective"] == "cox" else 2  # two would be refused for Cox alone
