@@ -13,6 +13,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..util import ubjson
+from ..util.xgboost_version import XGBOOST_VERSION
 
 ATTRIBUTE = "gbdtlaunch_answers"
 
@@ -40,7 +41,7 @@ def saved_by(content: bytes | bytearray) -> tuple[int, ...]:
 
 
 def is_from_newer_xgboost(content: bytes | bytearray) -> bool:
-    return saved_by(content)[:2] > tuple(map(int, xgboost.__version__.split(".")[:2]))
+    return saved_by(content)[:2] > XGBOOST_VERSION
 
 
 def with_answers(content: bytes | bytearray) -> bytes:

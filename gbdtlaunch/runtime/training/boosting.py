@@ -15,6 +15,7 @@ from ..objectives.defaults import TREE_DEFAULTS
 from ..objectives.objective import objective_of, target_count
 from ..objectives.user_loss import UserLoss, objective_for
 from ..util import ubjson
+from ..util.xgboost_version import XGBOOST_VERSION
 from .evaluation import labels_of, without_features
 from .leaf_quantiles import integer_weights, leaf_quantiles
 
@@ -22,7 +23,7 @@ Matrices = Mapping[str, xgboost.DMatrix]  # by channel
 Margins = NDArray[np.float32]  # rows by outputs
 
 # From 3.4, XGBoost sets these leaves from sums of gradients, which add up exactly over workers.
-_AVERAGES_LEAVES = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+_AVERAGES_LEAVES = XGBOOST_VERSION < (3, 4)
 # A leaf's number times this is a float32 so large that adding a row's base margin leaves it as is.
 _LEAF_NUMBER_SCALE = np.float32(2.0**103)
 

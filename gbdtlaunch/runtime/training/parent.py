@@ -19,6 +19,7 @@ from ..model_file.categories import Document, by_order, forest_of
 from ..model_file.stored_answers import check_answers
 from ..run_directory import RunDirectory
 from ..util import ubjson
+from ..util.xgboost_version import XGBOOST_VERSION
 from .loading.spool import Spool
 
 
@@ -97,7 +98,7 @@ def _respell_intercept(shape: Document) -> None:
     first, *others = set(shape["base_score"].strip("[]").split(","))
     if not others:
         shape["base_score"] = first
-    elif xgboost.__version__.startswith("3.0."):
+    elif XGBOOST_VERSION < (3, 1):
         raise ValueError("the parent has an intercept for each output, which needs XGBoost 3.1")
 
 

@@ -7,9 +7,10 @@ import xgboost
 
 from ..job import Job, is_hist_on_cpu, is_sampled
 from ..util.hashing import derived_seed
+from ..util.xgboost_version import XGBOOST_VERSION
 
 # Until 3.2, a round is seeded by the iteration that it is given.
-_SEEDS_BY_OWN_ROUNDS = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 3)
+_SEEDS_BY_OWN_ROUNDS = XGBOOST_VERSION >= (3, 3)
 _FOR_UPDATER = ("tree_method", "max_cached_hist_node")
 
 

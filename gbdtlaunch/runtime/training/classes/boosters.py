@@ -18,6 +18,7 @@ from ...objectives.objective import Objective
 from ...objectives.user_loss import UserLoss
 from ...util import ubjson
 from ...util.hashing import derived_seed
+from ...util.xgboost_version import XGBOOST_VERSION
 from .. import collective
 from ..evaluation import without_features
 from ..row_sample import RowSample
@@ -31,7 +32,7 @@ _NOT_FOR_TREES = ("num_class", "eval_metric")
 _ANY_OBJECTIVE = {"objective": "binary:logistic", "base_score": 0.5}
 _MIN_HESSIAN = np.float32(1e-16)
 # XGBoost 3.5 changed two of softmax's formulas, which `_Softmax.gradients` must follow.
-_IS_3_5_OR_LATER = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 5)
+_IS_3_5_OR_LATER = XGBOOST_VERSION >= (3, 5)
 
 
 class ClassParallelBooster:

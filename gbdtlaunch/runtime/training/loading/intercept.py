@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import xgboost
 from numpy.typing import NDArray
 
 from ...job import Job
 from ...objectives.objective import LabelScale, Params, objective_of
 from ...shards.rows import Table
+from ...util.xgboost_version import XGBOOST_VERSION
 from .summary import MergedSummary
 from .weighted_sample import Weights, weighted_quantiles
 
 _BISECTIONS = 48
 
 # XGBoost takes an intercept for each output, as text, from version 3.1.
-HOLDS_SEVERAL_INTERCEPTS = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 1)
+HOLDS_SEVERAL_INTERCEPTS = XGBOOST_VERSION >= (3, 1)
 
 
 @dataclass(frozen=True)
