@@ -5,6 +5,7 @@ A row's position in its channel decides, so the sample is the same for any shard
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -45,21 +46,28 @@ class RowSampler:
     schema: Schema
     rows: Sequence[int]  # training's, and then any for validation
 
+    @cached_property
+    def _wanted_rows(self) -> int:
+        dense = min(max(_CELLS // self.schema.feature_count, _FEWEST_ROWS), _MOST_ROWS)
+        return _SPARSE_ROWS if self.schema.is_sparse else dense
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return [each.name for each in self.schema.inputs if each.is_id]
+
     def stride(self, side: int) -> int:
-        wanted = min(max(_CELLS // self.schema.feature_count, _FEWEST_ROWS), _MOST_ROWS)
-        wanted = _SPARSE_ROWS if self.schema.is_sparse else wanted
+        wanted = self._wanted_rows
         if side == VALIDATION:
             wanted = max(wanted // _HELD_OUT_SHARE, _FEWEST_ROWS)
         return max(1, -(-self.rows[side] // wanted))
 
     def sample(self, rows: DecodedRows, encoded: Array) -> list[SampledRows]:
-        ids = [each.name for each in self.schema.inputs if each.is_id]
         return [
             SampledRows(
                 side,
                 bytes(arrays.content(arrays.pick(encoded, chosen))),
                 rows.keys[chosen],
-                {name: rows.decoder.id_keys(name)[chosen] == MISSING_KEY for name in ids},
+                {name: rows.decoder.id_keys(name)[chosen] == MISSING_KEY for name in self._ids},
             )
             for side in range(len(self.rows))
             if len(chosen := self._chosen(rows, side))

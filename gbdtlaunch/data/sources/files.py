@@ -87,10 +87,11 @@ class Content:
         return range(0, max(self.size, 1), HASHED_BYTES)
 
     def block_sha256(self, start: int) -> str:
+        """Reads are long, since each ends with a wait for the GIL, and short enough to cache."""
         digest, left = hashlib.sha256(), HASHED_BYTES
         with self.open() as file:
             file.seek(start)
-            while data := file.read(min(left, 2**18)):
+            while data := file.read(min(left, 2**21)):
                 digest.update(data)
                 left -= len(data)
         return digest.hexdigest()

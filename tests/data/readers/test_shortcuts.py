@@ -41,9 +41,9 @@ def test_hints_and_runs_of_numbers_change_no_shard(seed, monkeypatch):
     quick = gbdtlaunch.shard(path, to="quick", **options)
 
     hint = reader.Hint
-    monkeypatch.setattr(
-        reader, "Hint", lambda *a, **k: replace(hint(*a, **k), every_line_fits=False)
-    )
+    unknown = {"every_line_fits": False, "is_verbatim": False}
+    monkeypatch.setattr(reader, "Hint", lambda *a, **k: replace(hint(*a, **k), **unknown))
+    monkeypatch.setattr(reader, "is_ascii_lines", lambda data: False)
     monkeypatch.setattr(Encoder, "_inputs", lambda self, decoder: self.schema.inputs)
     assert manifest(gbdtlaunch.shard(path, to="general", **options)) == manifest(quick)
 
@@ -57,6 +57,17 @@ def test_the_first_column_is_cut_as_any_other(seed):
     cells = Cells.of(data, width, Syntax(delimiter.encode()))
     columns = [cells.column(position).to_pylist() for position in range(width)]
     assert columns == np.transpose(rows).tolist()
+
+
+@pytest.mark.parametrize("stretch", [1, 10, 64, 10**6])
+def test_numbers_are_parsed_alike_in_stretches_of_any_length(stretch, monkeypatch):
+    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.cells._CAST_CELLS", stretch)
+    rows = np.random.default_rng(0).choice([*NUMBERS, "NA"], (101, 5))
+    rows[:, 2] = '"a,b"'
+    cells = Cells.of("".join(",".join(row) + "\n" for row in rows).encode(), 5, Syntax(b","))
+    cells.plain_columns(["NA"])
+    expected = np.where(rows == "NA", "nan", rows)[:, [4, 0, 1]].astype(np.float32)
+    np.testing.assert_array_equal(cells.floats([4, 0, 1]), expected)
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.05, 0.5, 1])

@@ -11,8 +11,8 @@ from ..manifest import Shard, Watcher
 from .formats import ShardFormat
 from .pieces import Piece
 
-# Rows wait in memory up to this much, so that writes stay large with many shards.
-_BUFFER_BYTES = 16 * 2**20
+# Rows wait in memory until a shard's write is large, or until all of them take this much.
+_WRITE_BYTES, _BUFFER_BYTES = 2**19, 16 * 2**20
 _HELD_BYTES = 32 * 2**20  # of one split
 
 
@@ -52,7 +52,7 @@ class ShardWriter:
             if rows:
                 self._files[shard].add(piece.data[piece.cuts[shard] : piece.cuts[shard + 1]], rows)
         self._waiting += len(piece.data)
-        if self._waiting >= _BUFFER_BYTES:
+        if self._waiting >= min(_WRITE_BYTES * len(self._files), _BUFFER_BYTES):
             for each in self.flush():
                 if self._grew:
                     self._grew(each.path, each.bytes)

@@ -100,3 +100,8 @@ class Bits:
         bits = np.flatnonzero(np.unpackbits(octets[occupied], bitorder="little").view(np.bool_))
         positions: NDArray[np.intp] = 8 * occupied[bits >> 3] + (bits & 7)
         return positions
+
+    def positions_between(self, start: int, end: int) -> NDArray[np.intp]:
+        found = Bits(self.words[start // 64 : end // 64 + 1]).positions()
+        found += start - start % 64
+        return found[np.searchsorted(found, start) : np.searchsorted(found, end)]

@@ -17,6 +17,7 @@ from . import grammar
 from .records import QUOTE, Block, Syntax, cut_regular, records
 
 _LARGEST_EXACT = int.from_bytes(b"16777216", "big")  # 2**24: past it, float32 skips integers
+_CAST_CELLS = 2**18  # parsed at once, with some 40 bytes of temporary arrays for each
 _SELECT_COST = 8  # the cost of finding one separator by rank, relative to listing it
 
 
@@ -87,21 +88,27 @@ class Cells:
         return text if is_line_end or not end else arrays.join([text, arrays.strings([end])[0]])
 
     def floats(self, positions: Sequence[int]) -> NDArray[np.float32]:
-        """Parse plain columns as floats, in one cast.
+        """Parse plain columns as floats, with one cast for each stretch of rows.
 
         The text is viewed as one array of cells and separators, all of them null but those wanted.
         """
-        cells = self._with_nan or self
-        offsets = np.zeros(2 * self.rows * self.width + 1, np.int32)
-        offsets[1::2] = cells.all_separators
-        offsets[2::2] = offsets[1::2] + 1
+        if marked := self._with_nan:
+            return marked.floats(positions)
+        step = max(1, _CAST_CELLS // self.width)
         wanted = np.zeros(2 * self.width, bool)
         wanted[(columns := 2 * np.array(positions))] = True
-        valid = np.packbits(np.tile(wanted, self.rows), bitorder="little")
-        buffers = [pa.py_buffer(each) for each in (valid, offsets, cells.data)]
-        parsed = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers).cast(pa.float32())
-        table: NDArray[np.float32] = arrays.to_numpy(parsed, np.float32).reshape(-1, 2 * self.width)
-        return np.asarray(table.take(columns, axis=1))
+        valid = np.packbits(np.tile(wanted, min(step, self.rows)), bitorder="little")
+        table, starts = np.empty((self.rows, len(columns)), np.float32), np.append(0, self._ends)
+        for first in range(0, self.rows, step):
+            start, end = starts[first], starts[min(first + step, self.rows)]
+            separators = self._separators().positions_between(start, end)
+            offsets = np.empty(2 * len(separators) + 1, np.int32)
+            offsets[0], offsets[1::2], offsets[2::2] = start, separators, separators + 1
+            buffers = [pa.py_buffer(each) for each in (valid, offsets, self.data)]
+            text = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+            parsed = arrays.to_numpy(text.cast(pa.float32()), np.float32)
+            table[first : first + step] = parsed.reshape(-1, 2 * self.width).take(columns, axis=1)
+        return table
 
     def plain_columns(self, markers: Collection[str]) -> PlainColumns:
         """Find the columns of plain numbers and `markers`. A marker must match exactly."""

@@ -24,10 +24,11 @@ from .cells import Cells, PlainColumns
 from .dialect import Dialect, escape_remedy, sniff, unclosed
 from .footnotes import Footnote, find_footnote
 from .records import Block, cut, record_start
-from .text import Text, is_ascii, offset_before_decoding
+from .text import Text, is_ascii, is_ascii_lines, offset_before_decoding
 
 _HEAD_BYTES, _WINDOW_BYTES = 2**19, 2**14
-_ROWS_OF_A_RANGE, _MOST_RANGES_IN_ONE = 1024, 8
+# A range grows to hold this many rows, up to this many times the usual bytes.
+_GROWTH = {4096: 2, 1024: 8}
 _FIT = "Give every row the same cells, and quote any that holds the delimiter."
 _SECOND_TITLE = "the line is the title of a second table", "Save each table as a file of its own."
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", "\x01": "Ctrl-A"}
@@ -40,6 +41,7 @@ class Hint:
     columns: PlainColumns
     has_fillers: bool
     is_ascii: bool
+    is_verbatim: bool  # whether `text` had nothing to change
     every_line_fits: bool  # as a row of the table's width
 
 
@@ -121,14 +123,9 @@ class DelimitedReader(Reader):
 
     def ranges(self, file: int) -> list[Range]:
         """Cut the file into ranges. Wide rows get longer ones, to amortise each column's cost."""
-        wanted = min(
-            _ROWS_OF_A_RANGE * self.dialect.row_bytes, _MOST_RANGES_IN_ONE * base.SPLIT_BYTES
-        )
-        step, first, size = (
-            max(base.SPLIT_BYTES, wanted),
-            self.dialect.data_start,
-            self._data_end,
-        )
+        usual, row_bytes = base.SPLIT_BYTES, self.dialect.row_bytes
+        step = max(usual, *(min(rows * row_bytes, most * usual) for rows, most in _GROWTH.items()))
+        first, size = self.dialect.data_start, self._data_end
         near = range(first + step - 1, size, step)
         cuts = sorted({first, size, *ordered_map(self._record_after, near, self._content.threads)})
         return [Range(file, a, b, b - a) for a, b in pairwise(cuts) if first <= a and b <= size]
@@ -141,9 +138,11 @@ class DelimitedReader(Reader):
         return end
 
     def read(self, run: Sequence[tuple[Self, Range]], request: Request) -> Iterator[Batch]:
-        batch, blocks, keys = Batch(np.empty(0, np.int64)), [], []
+        batch, blocks, keys, verbatim = Batch(np.empty(0, np.int64)), [], [], []
         for reader, part in run:
-            block, its_keys = reader.fitting(reader.text(part), part, batch, request.fault_limit)
+            text, is_verbatim = reader.text(part)
+            block, its_keys = reader.fitting(text, part, batch, request.fault_limit)
+            verbatim.append(is_verbatim)
             blocks.append(block)
             keys.append(its_keys)
         batch.keys, syntax = np.concatenate(keys), self.dialect.syntax
@@ -159,12 +158,13 @@ class DelimitedReader(Reader):
             columns = cells.plain_columns(self._markers.spellings)
         else:
             columns = hint.columns
-        for (reader, part), block in zip(run, blocks, strict=True):
+        for (reader, part), block, is_verbatim in zip(run, blocks, verbatim, strict=True):
             if part.hint is None:
                 part.hint = Hint(
                     columns,
                     has_fillers=cells.rows < rows,
-                    is_ascii=not reader.encoding and is_ascii(block.data),
+                    is_ascii=not reader.encoding and (is_verbatim or is_ascii(block.data)),
+                    is_verbatim=is_verbatim,
                     every_line_fits=len(block.ends) == part.lines,
                 )
 
@@ -184,14 +184,16 @@ class DelimitedReader(Reader):
             next(self.read([(self, Range(file, start, end, 0))], request)) if start < end else None
         )
 
-    def text(self, part: Range) -> bytes:
-        """The range as UTF-8 with LF line ends."""
+    def text(self, part: Range) -> tuple[bytes, bool]:
+        """The range as UTF-8 with LF line ends, and whether it is ASCII that is stored so."""
         data = self._content.read(part.start, part.end - part.start)
         if (
             len(data) > MAX_LINE_BYTES
             and (last := len(data) - data.rfind(b"\n", 0, -1)) > MAX_LINE_BYTES
         ):
             raise line_too_long(self._content.name, part.end - last)
+        if part.hint.is_verbatim if part.hint else is_ascii_lines(data):
+            return data, True
         data = self._text.as_utf8(data, is_checked=part.hint is not None)
         if not data.endswith(b"\n"):
             data += b"\n"
@@ -199,7 +201,7 @@ class DelimitedReader(Reader):
             data = data.replace(b"\r\n", b"\n")
         if BOM_UTF8[0] in data:  # each of some joined files may start with one
             data = data.removeprefix(BOM_UTF8).replace(b"\n" + BOM_UTF8, b"\n")
-        return data
+        return data, False
 
     def fitting(
         self, data: bytes, part: Range, batch: Batch, limit: int | None

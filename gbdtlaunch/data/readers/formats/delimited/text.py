@@ -44,6 +44,11 @@ def is_ascii(data: bytes) -> bool:
     return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
 
 
+def is_ascii_lines(data: bytes) -> bool:
+    """Whether the text is whole lines of ASCII, with LF line ends."""
+    return data.endswith(b"\n") and b"\r" not in data and is_ascii(data)
+
+
 def offset_before_decoding(lines: bytes, decoded: bytes, offset: int) -> int:
     """Where the line that starts at `offset` of `decoded` starts in `lines`."""
     number = decoded.count(b"\n", 0, offset)
