@@ -26,6 +26,7 @@ from . import cluster, own_cluster, table_tasks
 _TASKS_OF_A_THREAD = 12  # in each pass over the table, so that the threads finish together
 _AHEAD = 3  # tasks sent for each thread; more would be assigned early, and unevenly
 _LONGEST_RUN = 64  # items in one task
+_INLINE_BYTES = 2**17  # a pickled function up to this size travels with each of its tasks
 _RETRIES = 2
 _CHECKED_FILES = 16
 _POLL_SECONDS = 5
@@ -98,7 +99,12 @@ class DaskExecutor:
             raise
 
     def _submitted(self, function: Callable[[T], R], tasks: Sequence[Sequence[T]]) -> Iterator[Any]:
-        """Submit tasks lazily. The function is a task too, so each worker fetches it only once."""
+        """Submit tasks lazily.
+
+        A large function is a task too, so that each worker fetches it only once. A small one is
+        not, since Dask gives a task only to the workers that hold its inputs, and the others wait
+        for up to a second before they steal it.
+        """
         import cloudpickle
 
         name = f"{self._prefix}-{secrets.token_hex(4)}"
@@ -107,7 +113,8 @@ class DaskExecutor:
         except (TypeError, pickle.PicklingError) as error:
             remedy = "Open files and connections inside the step, or leave out --on."
             raise Refused(f"a step cannot be sent to a worker ({error})", "steps", remedy) from None
-        sent = self._submit(bytes, pickled, key=f"{name}-function")
+        is_small = len(pickled) <= _INLINE_BYTES
+        sent = pickled if is_small else self._submit(bytes, pickled, key=f"{name}-function")
         run, versions = cluster.import_on_call(table_tasks.run), table_tasks.versions()
         for number, items in enumerate(tasks):
             arguments = name, sent, cloudpickle.dumps(items), versions
@@ -221,6 +228,8 @@ def _chosen(workers: dict[str, int], wanted: int | None) -> tuple[dict[str, int]
 def _check(
     client: Any, addresses: Sequence[str], contents: Sequence[Content], shared: Shared
 ) -> None:
+    ours = table_tasks.versions()  # here, or each thread would hash the source for itself
+
     def ask(address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         seconds = 4 * cluster.ANSWER_SECONDS  # the first call imports our libraries
         return cluster.run_on_worker(client, address, function, *arguments, seconds=seconds)
@@ -229,7 +238,7 @@ def _check(
         try:
             cluster.require_same_python(client, address)
             theirs = ask(address, table_tasks.versions)
-            if found := table_tasks.differences(theirs, table_tasks.versions()):
+            if found := table_tasks.differences(theirs, ours):
                 return Problem("; ".join(found), address, table_tasks.SAME_VERSIONS)
             unseen = ask(address, table_tasks.unreachable, pickle.dumps((contents, shared)))
         except OSError:

@@ -161,6 +161,35 @@ def test_one_of_the_workers_makes_the_same_dataset_alone(on_dask, monkeypatch):
     assert contents("there") == made_locally("table")
 
 
+def test_both_workers_are_given_tasks_from_the_start(scheduler, tmp_path):
+    """Each task waits for the other, and Dask may not move either to the idle worker."""
+
+    def meet(name):
+        (tmp_path / name).touch()
+        eventually(lambda: len(list(tmp_path.glob("task-*"))) == 2)
+        return threading.get_ident()
+
+    async def steal(is_on, dask_scheduler):
+        stealing = dask_scheduler.extensions["stealing"]
+        await (stealing.start() if is_on else stealing.stop())
+
+    with Client(scheduler, set_as_default=False) as client, client.as_current():
+        tasks = executor.DaskExecutor(client, tmp_path, tmp_path, client.nthreads(), False)
+        client.run_on_scheduler(steal, False)
+        try:
+            assert len(set(tasks.map(meet, ["task-1", "task-2"], "Meeting"))) == 2
+        finally:
+            client.run_on_scheduler(steal, True)
+
+
+def test_a_function_that_is_sent_once_gives_the_same_dataset(on_dask, monkeypatch):
+    monkeypatch.setattr(executor, "_INLINE_BYTES", 0)
+
+    gbdtlaunch.shard(table(), to="there", **on_dask)
+
+    assert contents("there") == made_locally("table")
+
+
 def test_tasks_that_run_twice_change_nothing(on_dask, monkeypatch):
     run = table_tasks.run
     monkeypatch.setattr(table_tasks, "run", twice := lambda *a: run(*a) and run(*a))
