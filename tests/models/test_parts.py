@@ -30,7 +30,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def small_splits(small_splits, monkeypatch):
-    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.reader._MOST_RANGES_IN_ONE", 1)
+    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.reader._GROWTH", {1: 1})
 
 
 def names(folder):

@@ -35,7 +35,7 @@ WORDS = {
 def short_head(small_splits, monkeypatch):
     """The rows of a small table then lie past the start that is looked at on opening it."""
     monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.reader._HEAD_BYTES", 200)
-    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.reader._MOST_RANGES_IN_ONE", 1)
+    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.reader._GROWTH", {1: 1})
 
 
 @pytest.mark.parametrize("encoding", WORDS)

@@ -1,5 +1,6 @@
 """The shard formats. Each extends its reader, which is in `runtime` since workers need it."""
 
+import io
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from ...readers.arrays import Array, Buffer
 from ...readers.batch import Batch
 from ..manifest import Shard, StoredFormatName
 from .printing import csv_lines, libsvm_lines, line_ends
+
+_PARSED_BYTES = 2**18
 
 
 class ShardFormat(readers.ShardReader):
@@ -73,6 +76,12 @@ class Csv(readers.CsvReader, TextFormat):
 
     def encode(self, blocks: Sequence[Block], batch: Batch) -> Array:
         return csv_lines(blocks, batch)
+
+    def parse(self, block: bytes) -> Rows:
+        """Parse a stretch at a time, as short cells take twenty times their size meanwhile."""
+        stretches = list(self.blocks(io.BytesIO(block), _PARSED_BYTES)) or [block]
+        tables = [rows.table for rows in map(super().parse, stretches)]
+        return Rows(self.layout, np.concatenate(tables))
 
     def print_rows(self, rows: Rows) -> Array:
         return csv_lines([rows.table], Batch(np.zeros(len(rows), np.int64)))
