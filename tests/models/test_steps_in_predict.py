@@ -151,6 +151,31 @@ def test_a_step_that_looks_across_rows_is_refused(expression):
     )
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda batch: batch.filter(pl.col("price") > pl.col("price").quantile(0.9)),
+        lambda batch: batch.with_columns(made=pl.col("price").mean()).sort("price"),
+        lambda batch: batch.drop("shop").group_by("units").mean(),
+    ],
+)
+def test_a_step_that_moves_rows_and_looks_across_them_is_refused(step):
+    rising = table().sort_values("price")
+    assert "one batch at a time" in refusal(gbdtlaunch.shard, rising, steps=[step]).cause
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda batch: batch.sample(fraction=0.5),
+        lambda batch: batch.sample(fraction=0.5, seed=0),
+        lambda batch: batch.gather_every(2).sort("price"),
+    ],
+)
+def test_a_step_may_sample(step):
+    assert gbdtlaunch.shard(table(), steps=[step]).rows == len(table()) // 2
+
+
 def test_a_step_may_add_random_noise():
     random = np.random.default_rng(0)
 

@@ -63,6 +63,29 @@ def batch_dependent_columns(
     return [name for name in differing if name not in random]
 
 
+def has_batch_dependent_rows(step: Callable[[pl.DataFrame], Any], before: pl.DataFrame) -> bool:
+    """Whether a step that moves rows gives others for the last rows than for their two halves.
+
+    A sample does too, and is harmless. It is told apart by changing with the order of the rows.
+    """
+    last = before.tail(2 * _CHECKED_ROWS)
+    if not (half := len(last) // 2):
+        return False
+    try:
+        together = step(last.clone())
+        apart = pl.concat([step(last[:half]), step(last[half:])], how="vertical_relaxed")
+        return not _same_rows(together, apart) and _same_rows(together, step(last.reverse()))
+    except Exception:  # it has taken the real batch, so this is no reason to refuse it
+        return False
+
+
+def _same_rows(one: pl.DataFrame, other: pl.DataFrame) -> bool:
+    """Compare in any order. Floats are sorted on last, as their rounding may differ."""
+    flat = [name for name, kind in one.schema.items() if not kind.is_nested()]
+    order = sorted(flat, key=lambda name: one.schema[name].is_float())
+    return len(one) == len(other) and not _differing(one.sort(order), other.sort(order))
+
+
 def _differing(one: pl.DataFrame, other: pl.DataFrame) -> list[str]:
     def is_equal(a: pl.Series, b: pl.Series) -> bool:
         if a.dtype.is_float() and b.dtype.is_float():  # vectorised maths may round by position

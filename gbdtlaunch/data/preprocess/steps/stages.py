@@ -17,7 +17,7 @@ from ....common.text import listed
 from ....config.spec import DataSpec
 from ....runtime.util.hashing import Stream, hash64
 from ...readers.arrays import Integers
-from .effects import Effect, batch_dependent_columns, effect_of
+from .effects import Effect, batch_dependent_columns, effect_of, has_batch_dependent_rows
 from .residues import Residue
 
 PythonStep = Callable[[pl.DataFrame], Any]
@@ -70,13 +70,20 @@ def apply_step(step: PythonStep, frame: pl.DataFrame) -> tuple[pl.DataFrame, Eff
         raise Refused(cause, name_of(step), "Return a polars DataFrame from it.")
     effect = effect_of(frame, result)
     if effect.keeps_rows and (columns := batch_dependent_columns(step, frame, result)):
-        cause = (
-            f"a step sees one batch at a time, so it must compute each row by itself, and "
-            f"{listed(columns)} changed with the other rows"
-        )
         remedy = "Compute means, ranks and lags on the whole table first, or use fixed values."
-        raise Refused(cause, name_of(step), remedy)
+        raise _across_rows(step, listed(columns), remedy)
+    if not effect.keeps_rows and has_batch_dependent_rows(step, frame):
+        remedy = "Compute means, quantiles and groups on the whole table first, or use --dedup."
+        raise _across_rows(step, "the rows that it gave", remedy)
     return result, effect
+
+
+def _across_rows(step: PythonStep, what: str, remedy: str) -> Refused:
+    cause = (
+        "a step sees one batch at a time, so it must compute each row by itself, and "
+        f"{what} changed with the other rows"
+    )
+    return Refused(cause, name_of(step), remedy)
 
 
 def meets(sql: str, frame: pl.DataFrame, flag: str = "--where", timezone: str | None = None) -> Any:
