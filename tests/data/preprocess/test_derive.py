@@ -49,6 +49,14 @@ def test_what_is_not_finite_is_missing():
     assert values("ln(b - 2)")[1:] == [None] * 3
 
 
+def test_what_is_not_finite_is_missing_to_a_later_expression_too():
+    derive = {"ratio": "a / b", "high": "ratio > 1", "filled": "coalesce(ratio, -1)"}
+    dataset = read("y,a,b\n0,6,4\n1,7,0\n0,0,0\n1,1,2\n", derive=derive, drop=["a", "b"])
+    missing = [None, None, -1]
+    assert features(dataset) == [[1.5, 1, 1.5], missing, missing, [0.5, 0, 0.5]]
+    assert replayed(dataset, write("a,b\n2.5,0\n", "later.csv"))[0] == [missing]
+
+
 @pytest.mark.parametrize(
     "condition",
     [

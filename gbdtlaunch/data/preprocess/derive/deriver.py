@@ -14,7 +14,7 @@ from ..cells.decoder import FOR_TABLES, Decoder, Remedies
 from ..schema import Derivation, Derived, Format
 from .evaluator import evaluate
 from .sources import Operand, read_source
-from .values import DAY, FLOATS, Unsupported, Value, converted
+from .values import DAY, Unsupported, Value, converted
 
 _FAILED = "a CAST fails or an integer overflows in {sql}"
 _TRY_CAST = "Correct the row. TRY_CAST gives a missing value instead, and DOUBLE has more range."
@@ -60,7 +60,7 @@ class Deriver:
             for name in self.stored_columns(wanted)
         }
         for derived in self.derivation.needed_for(wanted):
-            operands[derived.name] = operand = _computed(derived, operands, len(batch))
+            operands[derived.name] = operand = _computed(derived, operands, len(batch)).finite()
             cause = _FAILED.format(sql=derived.sql)
             decoder.fault(operand.value.failed & decoder.good, derived.name, cause, _TRY_CAST)
         for name in wanted:
@@ -97,7 +97,6 @@ def _spread(value: Value, rows: int) -> Value:
 
 
 def _as_array(operand: Operand, good: arrays.Mask) -> Array:
-    """An infinity is missing, as NaN is: XGBoost takes neither, and x / 0 must stop no request."""
     value = operand.merged()
     value = converted(value, "double") if value.type == "decimal" else value
     data, valid = value.data, value.valid & good
@@ -109,4 +108,4 @@ def _as_array(operand: Operand, good: arrays.Mask) -> Array:
         return arrays.from_numpy(data, valid).view(pa.timestamp("us"))
     if value.type == "interval":
         return arrow_types.simplified(arrays.from_numpy(data, valid).view(pa.duration("us")))
-    return arrays.from_numpy(data, valid & np.isfinite(data) if value.type in FLOATS else valid)
+    return arrays.from_numpy(data, valid)

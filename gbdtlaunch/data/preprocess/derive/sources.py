@@ -35,10 +35,18 @@ class Operand:
         fractions = self.fractions or other.null_where(~rows)
         return Operand(value.null_where(rows), _with_rows(fractions, rows, other))
 
+    def finite(self) -> "Operand":
+        """An infinity is missing, as NaN is: XGBoost takes neither, and x / 0 stops no request."""
+        return Operand(_finite(self.value), self.fractions and _finite(self.fractions))
+
     def merged(self) -> Value:
         if self.fractions is None:
             return self.value
         return _with_rows(converted(self.value, "double"), self.fractions.valid, self.fractions)
+
+
+def _finite(value: Value) -> Value:
+    return value.null_where(~np.isfinite(value.data)) if value.data.dtype.kind == "f" else value
 
 
 def _with_rows(value: Value, rows: Mask, other: Value) -> Value:
