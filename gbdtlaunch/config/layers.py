@@ -111,15 +111,22 @@ def _stale_options(earlier: Layer, later: Layer) -> Iterator[str]:
 
 
 def _has_stale_refit(earlier: Layer, later: Layer) -> bool:
-    """Whether a saved refit was of rows that were set aside, and other rows may now be named.
+    """Whether a saved refit was of rows that a default refits, and the default may now differ.
 
-    Its default then applies again, under which the user's own validation rows stay held out.
+    It then applies again: the user's own validation rows stay held out, and so do rows that a
+    threshold or a calibration is fitted to.
     """
     recipe, data = earlier.get("provenance", {}).get("recipe"), later.get("data", {})
     if not (isinstance(recipe, Mapping) and earlier.get("model", {}).get("refit")):
         return False
     has_other_rows = any(data.get(name) is not None for name in ("source", *_VALIDATION_OPTIONS))
-    return has_other_rows and not recipe.keys() & _VALIDATION_OPTIONS
+    model = later.get("model", {})
+    may_need_rows = any(
+        (model.get("threshold"), model.get("calibrate"), data.get("sample_negatives"))
+    )
+    if not recipe.keys() & _VALIDATION_OPTIONS:  # the rows were set aside
+        return has_other_rows or may_need_rows
+    return may_need_rows and "tune" in earlier and isinstance(recipe.get("validation"), float)
 
 
 def drop_preset_choices(layer: Layer) -> None:

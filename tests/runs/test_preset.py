@@ -340,6 +340,22 @@ def test_a_replay_refits_on_the_users_own_validation_rows_only_if_asked(planner)
     assert not refits(shard("data.csv", validation=held_out))
 
 
+@pytest.mark.parametrize(
+    ("planner", "options"), [(plan_run, {}), (plan_tuning, {}), (plan_tuning, {"validation": 0.2})]
+)
+def test_a_replays_default_refit_gives_way_to_what_needs_the_validation_rows(planner, options):
+    first = planner(stored(pl.concat([table(), table()])), None, options)
+    config = saved(getattr(first, "plan", first))
+    for decision in ({"threshold": "f1"}, {"calibrate": True}):
+        again = plan_replay(config, None, None, decision).to_dict()
+        assert not again["refit"]
+        assert any("is not refitted" in notice for notice in again["notices"])
+        assert (
+            refusal(plan_replay, config, None, None, decision | {"refit": True}).place == "--refit"
+        )
+    assert plan_replay(config, None, None, {"threshold": 0.3}).to_dict()["refit"]
+
+
 def test_a_name_tells_the_preset_from_a_hundred_rounds():
     job = {"name": "nightly", "shards": 1, "threads": 1}
     run = gbdtlaunch.train(stored(table()[:30]), **job)
