@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from email.message import Message
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ _ANY = {"": JSON, "*/*": JSON, "application/*": JSON, "text/*": CSV}
 _CHOOSE = f"Choose from {CSV}, {JSON} and {JSON_LINES}."
 _DELIMITERS = ",;\t|\x01"
 _BODY = "the request"
+_SHORTEST_MISSPELLED = 5  # a shorter name is one letter from other words, as `age` is from `wage`
 _AS_UTF8 = "Send UTF-8, or name the encoding, as in `text/csv; charset=windows-1252`."
 _NO_HEADER = f"If the rows have no header, send them as `{CSV}; header=absent`."
 
@@ -113,8 +115,37 @@ def _read_json_lines(text: str, schema: Schema) -> Request:
     if keys and absent == needed:
         remedy = "Name the values as the model's columns are named."
         raise Refused(f"it has no column {listed(absent)}", _BODY, remedy)
+    _check_spelling(rows, schema)
     notices = [f"No row has {listed(absent)}, so every cell is missing."] if absent else []
     return Request(rows, absent_is_missing=True, notices=notices)
+
+
+def _check_spelling(rows: list[Any], schema: Schema) -> None:
+    """Refuse a row that lacks a column, and has a key unknown to training that misspells it."""
+    known = {name.casefold() for name in schema.columns}
+    needed = {
+        name.casefold(): name for name in _needed(schema) if len(name) >= _SHORTEST_MISSPELLED
+    }
+    meant = cache(lambda key: [name for name in needed if _is_one_slip_from(key, name)])
+    for number, row in enumerate(rows, 1):
+        keys = {key.casefold(): key for key in row} if isinstance(row, dict) else {}
+        for key in sorted(keys.keys() - known) if needed.keys() - keys.keys() else ():
+            lacking = [needed[n] for n in meant(key) if not keys.keys() & {n, n.partition(".")[0]}]
+            if lacking:
+                cause = f"it has no column {lacking[0]!r}, and the unknown key {keys[key]!r}"
+                remedy = f"Correct the key. If it is another column, send {lacking[0]!r} as null."
+                raise Refused(cause, f"row {number}", remedy)
+
+
+def _is_one_slip_from(key: str, name: str) -> bool:
+    """Whether a character is added, lost or changed, or two are swapped. No digit is a slip."""
+    if abs(len(key) - len(name)) > 1:
+        return False
+    for _ in ("start", "end"):
+        shared = len(os.path.commonprefix([key, name]))  # noqa: RUF071 (these are no paths)
+        key, name = key[shared:][::-1], name[shared:][::-1]
+    is_slip = max(len(key), len(name)) == 1 or (len(key) == 2 and key == name[::-1])
+    return is_slip and not any(map(str.isdigit, key + name))
 
 
 def _parsed(text: str, first_line: int, remedy: str) -> Any:

@@ -215,6 +215,13 @@ def test_what_was_read_as_missing_is_told(churn):
     assert "'code' has 1 cell of unseen categories" in unseen
 
 
+def test_json_lines_may_have_other_keys_and_lack_a_column(churn):
+    row = {name: cell for name, cell in ROW.items() if name not in ("age", "amount")}
+    others = {"wage": 1, "amount2": 2, "amount_due": 3, "members": 4}
+    expected = churn.answers(json.dumps(row | {"age": None, "amount": None}))
+    assert churn.answers(as_lines([row | others]), LINES) == expected
+
+
 def test_a_file_may_be_split_by_line_as_a_transform_job_does(churn):
     text = as_csv(ROWS, ";")
     lines = text.splitlines(keepends=True)
@@ -243,6 +250,8 @@ BAD = {
     "a lacking column": (as_csv([without("seen")]), CSV, "no column 'seen'"),
     "a misspelled name": (TWO.replace("amount", "amuont"), CSV, "Did you mean 'amuont'"),
     "a lacking key": (json.dumps([ROW, without("code")]), JSON, "no column 'code'"),
+    "a misspelled key": (as_lines([ROW, without("amount") | {"amuont": 1}]), LINES, "'amuont'"),
+    "a key that lacks a letter": (as_lines([without("signed") | {"signd": 1}]), LINES, "'signd'"),
     "no known key": ('{"features": [1, 2]}', LINES, "no column 'age'"),
     "a short row": (TWO + "1,2\n", CSV, "line 4, column 'signed'"),
     "a long row": (TWO.strip() + ",1\n", CSV, "9 cells, not 8"),
