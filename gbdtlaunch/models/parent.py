@@ -10,7 +10,7 @@ from ..common.errors import Refused
 from ..config.stored import stored_config
 from ..data.preprocess.template import Template
 from ..jobs.training.decision import DecisionOptions
-from ..jobs.training.parent import Parent, ParentRecord, sha256_of
+from ..jobs.training.parent import Parent, ParentRecord
 from ..runtime.model_file import stored_answers
 from ..runtime.model_file.categories import forest_of
 from ..runtime.model_file.grafting import ATTRIBUTE as EXPERTS_ATTRIBUTE
@@ -18,6 +18,7 @@ from ..runtime.profile.stored import ATTRIBUTE as PROFILE_ATTRIBUTE
 from ..runtime.refit import ATTRIBUTE as REFIT_ATTRIBUTE
 from ..runtime.run_directory import MODEL, PARENT
 from ..runtime.util import ubjson
+from ..store.folder import sha256_of
 from ..store.run_store import RunStore
 from .description import ID_TABLES_ATTRIBUTE, LOSS_ATTRIBUTE, Description, read_decision
 from .loading import find_run, open_booster

@@ -16,8 +16,9 @@ from ..data.datasets.inputs import shard_command
 from ..data.datasets.manifest import MANIFEST
 from ..jobs.record import RunRecord
 from ..jobs.training.params import TrainParams
-from ..jobs.training.parent import Parent, sha256_of
+from ..jobs.training.parent import Parent
 from ..runtime.run_directory import BEFORE_REFIT, MODEL, PARENT
+from ..store.folder import sha256_of
 from ..store.layout import RUN_RECORD
 from ..store.run_store import RunFiles, RunStore
 from ..store.s3 import is_s3

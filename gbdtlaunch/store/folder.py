@@ -1,6 +1,7 @@
 """Storage in a folder."""
 
 import glob
+import hashlib
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,11 @@ from .locks import file_lock_if_free
 from .overwriting import check_replaceable
 
 _READ_BYTES = 2**20
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Folder(Storage):

@@ -167,22 +167,14 @@ def require_same_python(client: Any, address: str) -> None:
 
 
 def _inspect(client: Any, address: str, listed: dict[str, Any]) -> Node | None:
-    same = "Install the same versions of Python, gbdtlaunch and xgboost here and on every worker."
     try:
         require_same_python(client, address)
         found = run_on_worker(client, address, tasks.describe, seconds=ANSWER_SECONDS)
     except OSError:
         return None
     except Exception as error:
-        raise Refused(f"the worker cannot run this gbdtlaunch ({error})", address, same) from None
-    theirs = found.pop("versions")
-    refuse(
-        [
-            Problem(
-                f"the worker has {name} {theirs.get(name)}, and this machine {ours}", address, same
-            )
-            for name, ours in tasks.versions().items()
-            if theirs.get(name) != ours
-        ]
-    )
+        cause = f"the worker cannot run this gbdtlaunch ({error})"
+        raise Refused(cause, address, tasks.SAME_VERSIONS) from None
+    causes = tasks.differences(found.pop("versions"), tasks.versions())
+    refuse([Problem(cause, address, tasks.SAME_VERSIONS) for cause in causes])
     return Node(address, listed["host"], listed["nthreads"], **found)

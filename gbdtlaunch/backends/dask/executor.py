@@ -22,6 +22,7 @@ from ...config.spec import ClusterSpec
 from ...data.sources.files import Content, File, content_of, stored
 from ...store import Storage
 from . import cluster, own_cluster, table_tasks
+from .tasks import SAME_VERSIONS, differences
 
 _TASKS_OF_A_THREAD = 12  # in each pass over the table, so that the threads finish together
 _AHEAD = 3  # tasks sent for each thread; more would be assigned early, and unevenly
@@ -238,15 +239,15 @@ def _check(
         try:
             cluster.require_same_python(client, address)
             theirs = ask(address, table_tasks.versions)
-            if found := table_tasks.differences(theirs, ours):
-                return Problem("; ".join(found), address, table_tasks.SAME_VERSIONS)
+            if found := differences(theirs, ours):
+                return Problem("; ".join(found), address, SAME_VERSIONS)
             unseen = ask(address, table_tasks.unreachable, pickle.dumps((contents, shared)))
         except OSError:
             remedy = "Restart it, or take it out of the cluster."
             return Problem("the worker does not answer", address, remedy)
         except Exception as error:
             cause = f"the worker cannot run this gbdtlaunch ({error})"
-            return Problem(cause, address, table_tasks.SAME_VERSIONS)
+            return Problem(cause, address, SAME_VERSIONS)
         remedy = (
             "Keep the table and the output in S3, with credentials on every worker, or in a "
             "folder that all have at the same path."

@@ -17,10 +17,8 @@ from ...common.errors import Error, Refused, as_error
 from ...common.version import __version__
 from ...data.sources.files import stored
 from .allocator import keeping_freed_memory
+from .tasks import SAME_VERSIONS, differences
 
-SAME_VERSIONS = (
-    "Install the same versions of Python, gbdtlaunch and its dependencies here and on every worker."
-)
 _LIBRARIES = ("numpy", "pyarrow", "polars")  # they parse, hash and print the rows
 
 _loaded: dict[str, Callable[[Any], Any]] = {}
@@ -33,14 +31,6 @@ def versions() -> dict[str, str]:
     """The versions that workers must share. The source can change while its version does not."""
     ours = {"gbdtlaunch": f"{__version__} ({Bundle.of_package('gbdtlaunch').digest()})"}
     return ours | {name: metadata.version(name) for name in _LIBRARIES}
-
-
-def differences(theirs: dict[str, str], ours: dict[str, str]) -> list[str]:
-    return [
-        f"the worker has {name} {theirs.get(name)}, and this machine {version}"
-        for name, version in ours.items()
-        if theirs.get(name) != version
-    ]
 
 
 def unreachable(pickled: bytes) -> str | None:

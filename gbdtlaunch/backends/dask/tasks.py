@@ -20,6 +20,9 @@ from ...runtime.util import memory
 
 __all__ = ["describe", "exchange", "host", "unreadable"]
 
+SAME_VERSIONS = (
+    "Install the same versions of Python, gbdtlaunch and its dependencies here and on every worker."
+)
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -27,6 +30,14 @@ def versions() -> dict[str, str]:
     """The versions that workers must share. The source can change while its version does not."""
     digest = Bundle.of_package(runtime.__name__).digest()
     return {"gbdtlaunch": f"{__version__} ({digest})", "xgboost": machine.xgboost_release()}
+
+
+def differences(theirs: dict[str, str], ours: dict[str, str]) -> list[str]:
+    return [
+        f"the worker has {name} {theirs.get(name)}, and this machine {version}"
+        for name, version in ours.items()
+        if theirs.get(name) != version
+    ]
 
 
 def describe() -> dict[str, Any]:

@@ -9,7 +9,7 @@ from ...common.errors import Error
 from ...common.text import count, listed
 from ...config.spec import DataSpec
 from ...store import workspace
-from ...store.released.datasets import whole_file_sha256
+from ...store.folder import sha256_of
 from ...store.s3 import is_s3
 from ..sources.files import Content
 from ..sources.resolver import SourceResolver
@@ -65,4 +65,5 @@ def _changed_side_files(source: SourceFile) -> list[str]:
 
 def _has_changed(path: Path, source: SourceFile) -> bool:
     is_same = Content(path, source.name).sha256() == source.sha256
-    return not (is_same or whole_file_sha256(path) == source.sha256)
+    # Version 1 of the manifest hashed even a large file in one piece.
+    return not (is_same or sha256_of(path) == source.sha256)

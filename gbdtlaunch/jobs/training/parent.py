@@ -1,9 +1,7 @@
 """The parent, which is the model that `--from` continues, and the options that it rules out."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...common.errors import Problem, refuse
@@ -109,8 +107,3 @@ class Parent:
         if tables and not ids.are_equal(ids.unpack(tables), ours.unpacked_id_tables()):
             return "it encodes ids by other tables"
         return ours.difference(manifest.encoding)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,8 +1,6 @@
 """The manifests of the Datasets that earlier releases made."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 
@@ -13,9 +11,3 @@ def with_positive_class(
     if version < 3 and task == "binary" and isinstance(classes[1], str):
         return {**command, "positive": command.get("positive", classes[1])}
     return command
-
-
-def whole_file_sha256(path: Path) -> str:
-    """A source's checksum in version 1, which hashed even a large file in one piece."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
