@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..common.errors import Problem, did_you_mean
-from ..runtime.objectives.objective import (
+from ..runtime.objectives.labels import (
     ABOVE_MINUS_ONE,
     ANY,
     GRADES,
@@ -15,8 +15,8 @@ from ..runtime.objectives.objective import (
     ZERO_OR_ONE,
     Domain,
     LabelRange,
-    objective_of,
 )
+from ..runtime.objectives.objective import objective_of
 
 # XGBoost averages these over its workers, so the built-in algorithm reports only a mean.
 APPROXIMATE_METRICS = frozenset({"auc", "aucpr"})

@@ -9,13 +9,13 @@ from contextlib import suppress
 from typing import Any
 
 from ..common.errors import Problem, Refused
+from ..runtime.objectives.base import target_count
 from ..runtime.objectives.defaults import DART_DEFAULTS
 from ..runtime.objectives.objective import (
     CENSORED_OBJECTIVE,
     DEFAULT_OBJECTIVES,
     OBJECTIVES,
     objective_of,
-    target_count,
 )
 from .hyperparameters import read_params
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .functions.source import Functions
-from .objectives.objective import target_count
+from .objectives.base import target_count
 from .shards.layout import RowLayout
 
 JOB_VERSION = 3

@@ -10,7 +10,7 @@ from scipy import stats
 
 import gbdtlaunch
 from gbdtlaunch.common import machine
-from gbdtlaunch.runtime.objectives.objective import ExpectileError
+from gbdtlaunch.runtime.objectives.losses import ExpectileError
 from tests.handler import OWN_IMAGE, handler
 from tests.runtime.in_process import run_in_process
 from tests.support import refusal, skip_unless_installed

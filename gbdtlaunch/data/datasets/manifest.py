@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...common.errors import Problem
 from ...config.spec import Order, ShardFormatName, Task
-from ...runtime.objectives.objective import LabelRange, LabelScale
+from ...runtime.objectives.labels import LabelRange, LabelScale
 from ...store.records import Frozen, Record
 from ..preprocess.schema import Schema, Step
 from ..sources.files import Channel

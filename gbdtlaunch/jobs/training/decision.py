@@ -8,7 +8,8 @@ from ...common.errors import Problem
 from ...data.datasets.manifest import Manifest
 from ...runtime.job import is_chosen_on_validation
 from ...runtime.model_file.decision import Decision
-from ...runtime.objectives.objective import objective_of, target_count
+from ...runtime.objectives.base import target_count
+from ...runtime.objectives.objective import objective_of
 
 
 @dataclass(frozen=True)

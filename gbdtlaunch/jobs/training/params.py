@@ -17,12 +17,8 @@ from ...config.spec import ModelSpec, Spec, Task
 from ...data.datasets.manifest import Label, Manifest
 from ...runtime.functions.source import Functions
 from ...runtime.job import Member
-from ...runtime.objectives.objective import (
-    CENSORED_OBJECTIVE,
-    DEFAULT_OBJECTIVES,
-    GRADES,
-    objective_of,
-)
+from ...runtime.objectives.labels import GRADES
+from ...runtime.objectives.objective import CENSORED_OBJECTIVE, DEFAULT_OBJECTIVES, objective_of
 from ...runtime.objectives.scale import TreeSums
 from ...runtime.objectives.user_loss import objective_for
 from ..strategies import Strategy, requested_strategy

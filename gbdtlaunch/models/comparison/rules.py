@@ -11,7 +11,9 @@ from ...common.text import listed
 from ...config.objectives import misfits, reported_name
 from ...data.preprocess.labels import class_numbers
 from ...runtime.job import is_maximised
-from ...runtime.objectives.objective import LabelRange, Objective, objective_of
+from ...runtime.objectives.base import Objective
+from ...runtime.objectives.labels import LabelRange
+from ...runtime.objectives.objective import objective_of
 from ...runtime.shards.layout import RowLayout
 from ..description import Description
 from ..evaluation.metrics import score_names

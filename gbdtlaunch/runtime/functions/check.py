@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..objectives.objective import IDENTITY, LOG, Objective, Params, objective_of
+from ..objectives.base import IDENTITY, LOG, Objective, Params
+from ..objectives.objective import objective_of
 from ..objectives.outputs import class_probabilities
 from ..objectives.user_loss import UserLoss, objective_for
 from .metric import metric_value

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..objectives.objective import Objective
+from ..objectives.base import Objective
 from .source import Function, FunctionFailed, NotFinite
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from .objective import Params, objective_of
+from .base import Params
+from .objective import objective_of
 
 Floats = NDArray[np.floating[Any]]
 Curve = Callable[[Floats], Floats]

@@ -6,7 +6,8 @@ same model at any count, the memory estimate and a search's first trial all rest
 
 from typing import Any
 
-from .objective import Params, objective_of
+from .base import Params
+from .objective import objective_of
 
 TREE_DEFAULTS: dict[str, Any] = {
     "alpha": 0.0,

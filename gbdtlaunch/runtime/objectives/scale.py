@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .base import Params
 from .defaults import with_defaults
-from .objective import LabelScale, Params, objective_of
+from .labels import LabelScale
+from .objective import objective_of
 
 _LEAST_GAIN = 1e-6  # XGBoost makes no split that gains less, even with gamma=0
 _MOST_GRADIENT = 1.8e19  # XGBoost squares a sum of gradients as a 32-bit float

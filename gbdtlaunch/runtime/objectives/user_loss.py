@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from ..functions.source import Function, FunctionFailed, Functions, NotFinite
-from .objective import Objective, Params, Task, TrainingLabels, objective_of
+from .base import Objective, Params, Task, TrainingLabels
+from .objective import objective_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

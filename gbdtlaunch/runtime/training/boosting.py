@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from ..job import Job, is_hist_on_cpu, samples_by_identity
 from ..model_file.categories import Document, forest_of
 from ..model_file.forest import Forest
+from ..objectives.base import target_count
 from ..objectives.cox import PartialLikelihood
 from ..objectives.defaults import TREE_DEFAULTS
-from ..objectives.objective import objective_of, target_count
+from ..objectives.objective import objective_of
 from ..objectives.user_loss import UserLoss, objective_for
 from ..util import ubjson
 from ..util.xgboost_version import XGBOOST_VERSION

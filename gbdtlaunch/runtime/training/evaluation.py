@@ -18,8 +18,9 @@ import xgboost
 from numpy.typing import NDArray
 
 from ..objectives.auc import AREA_METRICS, ClassHistograms
+from ..objectives.base import target_count
 from ..objectives.cox import PartialLikelihood
-from ..objectives.objective import objective_of, target_count
+from ..objectives.objective import objective_of
 from ..objectives.outputs import LEVEL_LOSSES, class_probabilities
 from ..objectives.ranking_metrics import Groups, Ranking, RankingMetric
 from .collective import allgather

@@ -10,7 +10,7 @@ import numpy as np
 import xgboost
 
 from ..job import Job
-from ..objectives.objective import target_count
+from ..objectives.base import target_count
 from .collective import sum_over_workers
 
 _MOST_THREADS = 3  # with more, XGBoost is as fast

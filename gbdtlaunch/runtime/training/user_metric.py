@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from ..functions.metric import metric_value
 from ..job import Job
-from ..objectives.objective import Objective, objective_of
+from ..objectives.base import Objective
+from ..objectives.objective import objective_of
 from ..objectives.outputs import class_probabilities
 from .collective import Caller, merge_disjoint
 from .evaluation import labels_of

@@ -15,12 +15,9 @@ from ....jobs.definition import Input
 from ....jobs.strategies import DISTRIBUTIONS
 from ....jobs.training.params import TrainParams
 from ....jobs.training.spec import JobSpec
-from ....runtime.objectives.objective import (
-    IDENTITY,
-    PseudoHuberError,
-    SquaredLogError,
-    objective_of,
-)
+from ....runtime.objectives.base import IDENTITY
+from ....runtime.objectives.losses import PseudoHuberError, SquaredLogError
+from ....runtime.objectives.objective import objective_of
 from ....store.s3 import S3Prefix
 from ...base import Capabilities
 from ..account.instances import InstanceType

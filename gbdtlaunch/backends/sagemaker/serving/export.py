@@ -14,7 +14,7 @@ from ....common.errors import Refused
 from ....common.text import dotted
 from ....config.spec import ClusterSpec, Spec
 from ....data.preprocess.steps.prepared import check_prepared
-from ....runtime.objectives.objective import Objective
+from ....runtime.objectives.base import Objective
 from ....store import open_storage, workspace
 from ....store.overwriting import check_output, check_unowned
 from ....store.run_store import RunStore

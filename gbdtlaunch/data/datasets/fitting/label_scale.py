@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ....runtime.objectives.objective import LabelScale
+from ....runtime.objectives.labels import LabelScale
 from ....runtime.util.hashing import hash64
 
 Doubles = NDArray[np.float64]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...job import is_sampled
 from ...model_file.categories import forest_of
 from ...model_file.forest import Forest
-from ...objectives.objective import Objective
+from ...objectives.base import Objective
 from ...objectives.user_loss import UserLoss
 from ...util import ubjson
 from ...util.hashing import derived_seed

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...job import Job
-from ...objectives.objective import LabelScale, Params, objective_of
+from ...objectives.base import Params
+from ...objectives.labels import LabelScale
+from ...objectives.objective import objective_of
 from ...shards.rows import Table
 from ...util.xgboost_version import XGBOOST_VERSION
 from .summary import MergedSummary
