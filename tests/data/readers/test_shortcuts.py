@@ -70,6 +70,13 @@ def test_numbers_are_parsed_alike_in_stretches_of_any_length(stretch, monkeypatc
     np.testing.assert_array_equal(cells.floats([4, 0, 1]), expected)
 
 
+@pytest.mark.parametrize("cost", [0, 10**6])
+def test_odd_cells_are_found_alike_among_few_and_among_many(cost, monkeypatch):
+    monkeypatch.setattr("gbdtlaunch.data.readers.formats.delimited.cells._SELECT_COST", cost)
+    cells = Cells.of(b',1,2,3\n4,"a,b",5,NA\n' * 9 + b"6,7,8x,\n", 4, Syntax(b","))
+    assert cells.plain_columns(["", "NA"]).plain.tolist() == [True, False, False, True]
+
+
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.05, 0.5, 1])
 def test_positions_are_the_same_however_dense(share):
     mask = np.random.default_rng(0).random(10_001) < share

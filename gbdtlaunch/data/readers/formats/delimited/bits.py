@@ -70,6 +70,9 @@ class Bits:
         np.cumsum(np.bitwise_count(self.words), out=counts[1:])
         return counts
 
+    def count(self) -> int:
+        return int(np.bitwise_count(self.words).sum())
+
     def count_before(self, positions: NDArray[np.intp]) -> NDArray[np.int64]:
         word, bit = positions >> 6, (positions & 63).astype(np.uint64)
         lower_bits = self.words[word] & ((np.uint64(1) << bit) - np.uint64(1))

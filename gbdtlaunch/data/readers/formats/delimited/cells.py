@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ... import arrays
 from ...arrays import Array, Integers, Mask
 from . import grammar
+from .bits import Bits
 from .records import QUOTE, Block, Syntax, cut_regular, records
 
 _LARGEST_EXACT = int.from_bytes(b"16777216", "big")  # 2**24: past it, float32 skips integers
@@ -115,7 +116,7 @@ class Cells:
         irregular, long_wholes = grammar.irregular_cells(self._text, self._separators())
         plain, large = np.ones(self.width, bool), np.zeros(self.width, bool)
         if irregular:
-            is_odd = irregular.has(self.all_separators).reshape(self.rows, self.width)
+            is_odd = self._ended_by(irregular).reshape(self.rows, self.width)
             odd = np.flatnonzero(is_odd.any(axis=0))
             # Test each column's first odd cell, which rules out most text columns cheaply.
             firsts = is_odd.argmax(axis=0)[odd] * self.width + odd
@@ -132,6 +133,14 @@ class Cells:
             ends = ends[(self._text[ends - 9] - ord("1") < 9) | (last_eight > _LARGEST_EXACT)]
             large[self._separators().count_before(ends) % self.width] = True
         return PlainColumns(plain, large & plain, self._markers is not None)
+
+    def _ended_by(self, separators: Bits) -> Mask:
+        """Which cells end at these separators. For a few, the others need not be listed."""
+        if separators.count() * _SELECT_COST >= self.rows * self.width:
+            return separators.has(self.all_separators)
+        is_ended = np.zeros(self.rows * self.width, bool)
+        is_ended[self._separators().count_before(separators.positions())] = True
+        return is_ended
 
     def _are_among(self, ranks: Integers, words: Collection[str]) -> Mask:
         cells = arrays.spans(self.data, self._locate(ranks - 1) + 1, self._locate(ranks))

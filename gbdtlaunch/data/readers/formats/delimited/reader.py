@@ -28,7 +28,7 @@ from .text import Text, is_ascii, is_ascii_lines, offset_before_decoding
 
 _HEAD_BYTES, _WINDOW_BYTES = 2**19, 2**14
 # A range grows to hold this many rows, up to this many times the usual bytes.
-_GROWTH = {4096: 2, 1024: 8}
+_GROWTH = {4096: 1.5, 1024: 8}
 _FIT = "Give every row the same cells, and quote any that holds the delimiter."
 _SECOND_TITLE = "the line is the title of a second table", "Save each table as a file of its own."
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces", "\x01": "Ctrl-A"}
@@ -124,8 +124,8 @@ class DelimitedReader(Reader):
     def ranges(self, file: int) -> list[Range]:
         """Cut the file into ranges. Wide rows get longer ones, to amortise each column's cost."""
         usual, row_bytes = base.SPLIT_BYTES, self.dialect.row_bytes
-        step = max(usual, *(min(rows * row_bytes, most * usual) for rows, most in _GROWTH.items()))
-        first, size = self.dialect.data_start, self._data_end
+        wanted = (min(rows * row_bytes, int(most * usual)) for rows, most in _GROWTH.items())
+        step, first, size = max(usual, *wanted), self.dialect.data_start, self._data_end
         near = range(first + step - 1, size, step)
         cuts = sorted({first, size, *ordered_map(self._record_after, near, self._content.threads)})
         return [Range(file, a, b, b - a) for a, b in pairwise(cuts) if first <= a and b <= size]
