@@ -103,13 +103,13 @@ def decide(job: Job, model: Model, rank: int) -> Decision:
     return rows.with_threshold(decision, rule) if rule else decision
 
 
-def with_decision(model: Model, decision: Decision, reporter: Reporter) -> bytearray:
+def with_decision(model: Model, decision: Decision, reporter: Reporter) -> Model:
     """Put the Decision in the model file, and in the report that the run's status follows from."""
     if decision == Decision():
-        return bytearray(model)
+        return model
     with reporter.editing() as report:
         report.decision = asdict(decision)
-    return bytearray(decision.stored_in(model))
+    return decision.stored_in(model)
 
 
 def fit_calibration(odds: ThresholdCurve, negative_rows: int, positive_rows: int) -> Calibration:

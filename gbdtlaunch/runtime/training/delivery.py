@@ -27,6 +27,7 @@ def deliver(
         before = ubjson.with_attributes(model, {REFIT_ATTRIBUTE: None})
         before = with_answers(with_decision(before, decision, reporter))
         write_atomically(directory.before_refit, before, durable=True)
-    decided = with_decision(refitted or model, decision, reporter)
-    content = with_profile(decided, directory.sample, model if refitted else None)
+        del before  # a model can be larger than its rows, so each copy is freed at once
+    content = with_decision(refitted or model, decision, reporter)
+    content = with_profile(content, directory.sample, model if refitted else None)
     write_atomically(directory.model, with_answers(content), durable=True)

@@ -19,7 +19,7 @@ _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 
 def loads(content: bytes | bytearray) -> Any:
-    return _Reader(bytes(content)).value()
+    return _Reader(content).value()
 
 
 def dumps(value: Any) -> bytes:
@@ -29,12 +29,12 @@ def dumps(value: Any) -> bytes:
 
 def with_attributes(model: bytes | bytearray, changes: Mapping[str, str | None]) -> bytes:
     """Set some of a model's attributes, or with None delete them. The trees are only copied."""
-    reader = _Reader(bytes(model))
+    reader = _Reader(model)
     reader.enter("learner")
     reader.enter("attributes")
     start, attributes = reader.position, reader.value() | changes
     kept = {name: value for name, value in attributes.items() if value is not None}
-    return b"".join([model[:start], dumps(kept), model[reader.position :]])
+    return b"".join([model[:start], dumps(kept), memoryview(model)[reader.position :]])
 
 
 def array_of(count: int, encoded: list[bytes]) -> bytes:
@@ -43,7 +43,7 @@ def array_of(count: int, encoded: list[bytes]) -> bytes:
 
 
 class _Reader:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes | bytearray) -> None:
         self._content, self.position = content, 0
 
     def value(self) -> Any:
@@ -90,7 +90,7 @@ class _Reader:
 
     def _take(self, length: int) -> bytes:
         self.position += length
-        return self._content[self.position - length : self.position]
+        return bytes(self._content[self.position - length : self.position])
 
     def _skips(self, marker: bytes) -> bool:
         is_next = self._content.startswith(marker, self.position)
