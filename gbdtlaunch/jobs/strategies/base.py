@@ -153,7 +153,7 @@ class Strategy(ABC):
         by_row = 33 + 4 * work.targets
         return (
             by_row * (rows + held_out)
-            + 22 * rows * work.outputs
+            + 17 * rows * work.outputs
             + 8 * held_out * (work.outputs - 1)
         )
 
