@@ -10,6 +10,7 @@ the cases that an interrupted check finished.
 import argparse
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,6 +53,7 @@ def check(case: Case, folder: Path, scheduler: str, links: list[Host]) -> Iterat
             if option["experts"] != asked.get("experts"):
                 continue  # listed only for comparison
             division = {"instances": instances, "distribution": option["distribution"]}
+            shutil.rmtree(folder / "cache", ignore_errors=True)  # as when it was predicted
             run = gbdtlaunch.train(dataset, **division, **asked).to_dict()
             measured = dict(zip(FIGURES, run["seconds"].values(), strict=True))
             for name in ("peak_memory_bytes", "sent_bytes"):

@@ -17,9 +17,9 @@ from .probe import Probe, Timing
 # Fitted by `python -m experiments.advisor.check fitting`.
 _COLD_CACHE = 1.03  # a row of the full data takes longer than a row of a sample
 _STRAGGLER = 1.08  # with several workers, each step waits for the slowest
-_SECONDS_PER_SENT_BYTE = 1.3e-9  # copying and adding, however fast the link
+_SECONDS_PER_SENT_BYTE = 1.15e-9  # copying and adding, however fast the link
 _STEP_SECONDS = 3e-4  # one step around the ring
-_JOINING_SECONDS = 0.25
+_JOINING_SECONDS = 0.18
 
 # Not fitted.
 _SERIAL_FRACTION = 0.08  # the share of the work that threads cannot divide
@@ -70,8 +70,8 @@ def _of_stage(work: Workload, probe: Probe, resources: Resources) -> Forecast:
 
     # Around XGBoost's ring each worker sends every part to be summed, then all sums but one.
     ring = 2 - 1 / instances if instances > 1 else 0.0
-    checkpoint_bytes = traffic.model_bytes * _checkpointed_models(compute, work.rounds)
-    training_bytes = ring * (traffic.training_bytes + checkpoint_bytes)
+    model_bytes = traffic.model_bytes * (1 + _checkpointed_models(compute, work.rounds))
+    training_bytes = ring * (traffic.training_bytes + model_bytes)
     loading_bytes = ring * traffic.loading_bytes
     steps = 2 * (instances - 1) * traffic.allreduces
     oversubscription = max(1, 1 / resources.cores)

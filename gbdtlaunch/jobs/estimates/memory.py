@@ -22,7 +22,7 @@ _NODE_BYTES = 150  # in the model, and in the copies that saving it makes
 _SAVED_SHARE = 0.5  # of that, for a finished model and its checkpoint: 34 bytes a node each
 _PATIENCES = 20  # the length of a run that stops early, in `early_stopping_rounds`; assumed
 _LIBRARIES, _BUILTIN_LIBRARIES = 96 * _MIB, 290 * _MIB
-_LOADING_BYTES = 19 * _MIB  # what the allocator keeps after loading, on all the workers together
+_LOAD_BYTES, _CACHED_LOAD_BYTES = 18 * _MIB, 6 * _MIB  # what the allocator keeps after loading
 _THREAD_BYTES = 3 * _MIB
 _PLAIN_CELL_BYTES, _PAGED_CELLS = 15, 10e6
 # For each stored cell: XGBoost's plain matrix, and with its index by row and by column.
@@ -106,7 +106,8 @@ def _worker_bytes(work: Workload, resources: Resources, histograms: float) -> fl
     by_row = 4 * present if work.missing_share else width
     by_column = 1.15 * width if present > 0.2 else (8 + width) * present
     training_cell, validation_cell = by_row + by_column, 1.35 * by_row
-    buffers = _LOADING_BYTES / resources.instances + _THREAD_BYTES * min(resources.threads, 16)
+    buffers: float = _CACHED_LOAD_BYTES if resources.is_cached else _LOAD_BYTES
+    buffers += _THREAD_BYTES * min(resources.threads, 16)
     if work.sparse:
         training_cell, validation_cell = _INDEXED_CELL_BYTES, 2 * _STORED_CELL_BYTES
         buffers += work.features * _SPARSE_FEATURE_BYTES

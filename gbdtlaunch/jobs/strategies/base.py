@@ -37,7 +37,7 @@ class Traffic:
     loading_bytes: float
     training_bytes: float
     allreduces: float  # the number of calls during training
-    model_bytes: float = 0  # the final model's size, if each checkpoint gathers the model
+    model_bytes: float = 0  # the final model's size, if saving it gathers it from the workers
 
 
 @dataclass(frozen=True)

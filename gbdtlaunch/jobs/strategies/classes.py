@@ -15,8 +15,8 @@ from ..estimates.workload import Workload
 from .base import RoundCosts, Share, Strategy, Traffic
 
 _USE_ROWS = "--distribution sharded, which divides the rows"
-_SECONDS_PER_MARGIN = 5e-8  # fitted; every worker takes the softmax of all classes
-_SAMPLING_SLOWDOWN = 1.2  # assumed; with sampling, each tree is grown by a new booster
+_SECONDS_PER_MARGIN = 3e-8  # fitted; every worker takes the softmax of all classes
+_SAMPLING_SLOWDOWN = 1.3  # fitted; with sampling, each tree is grown by a new booster
 
 
 class Classes(Strategy):

@@ -23,8 +23,8 @@ _BALANCED = 1.25  # the largest ratio of an expert's rows to the mean that gets 
 _FEW_ROWS = 100
 
 # Fitted to measured runs.
-_ROUTING_BYTES = {"uniform": 4 * 2**20, "learned": 22 * 2**20}  # kept by the allocator
-_PARSING, _BINNING = 0.37, 0.6  # fractions of the time to load a row
+_ROUTING_BYTES = {"uniform": 4 * 2**20, "learned": 18 * 2**20}  # kept by the allocator
+_PARSING, _BINNING = 0.32, 0.6  # fractions of the time to load a row
 _GATE_LOADS = 2.5  # the time to grow the gate, over the time to load its sample
 
 
