@@ -56,7 +56,8 @@ def main(calls: int) -> None:
 
     report("Python values", answer, rows)
     report("JSON values, with ISO dates", answer, with_dates(datetime.date.isoformat))
-    report("JSON values, with 31/12/2024", answer, with_dates("{:%d/%m/%Y}".format))
+    # A lone date whose day could be a month is refused, as the training dates were not text.
+    report("JSON values, with 28/12/2024", answer, with_dates("28/{:%m/%Y}".format))
     report("Text in every cell", answer, [{k: str(v) for k, v in row.items()} for row in rows])
     numbers = list(np.random.default_rng(0).random((calls, 1, len(model.columns)), np.float32))
     model.booster.set_param({"nthread": 1})
