@@ -59,7 +59,8 @@ def main(calls: int) -> None:
     # A lone date whose day could be a month is refused, as the training dates were not text.
     report("JSON values, with 28/12/2024", answer, with_dates("28/{:%m/%Y}".format))
     report("Text in every cell", answer, [{k: str(v) for k, v in row.items()} for row in rows])
-    numbers = list(np.random.default_rng(0).random((calls, 1, len(model.columns)), np.float32))
+    shape = calls, 1, model.booster.num_features()
+    numbers = list(np.random.default_rng(0).random(shape, np.float32))
     model.booster.set_param({"nthread": 1})
     report("XGBoost alone, on an encoded row", model.booster.inplace_predict, numbers)
 
