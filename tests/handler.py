@@ -8,11 +8,9 @@ import tarfile
 import tempfile
 from contextlib import contextmanager
 
-import xgboost
-
+from gbdtlaunch.runtime.util.xgboost_version import XGBOOST_VERSION
 from tests.support import REPOSITORY
 
-XGBOOST_VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 # `export` refuses AWS's images for a model from a newer XGBoost than theirs. A user then names an
 # image of their own, and so do the tests. None stands for the default image.
 OWN_IMAGE = "123456789012.dkr.ecr.us-east-1.amazonaws.com/own:2026-01"

@@ -26,8 +26,9 @@ from gbdtlaunch.runtime.job import Job
 from gbdtlaunch.runtime.objectives.objective import OBJECTIVES
 from gbdtlaunch.runtime.run_directory import BEFORE_REFIT
 from gbdtlaunch.runtime.shards.reading import read_shard
+from gbdtlaunch.runtime.util.xgboost_version import XGBOOST_VERSION
 from tests import iceberg_tables
-from tests.handler import IMAGE, XGBOOST_VERSION, handler
+from tests.handler import IMAGE, handler
 from tests.kafka_broker import Broker
 from tests.pairwise import all_pairs, choose_cases, pairs_in, runnable_pairs
 from tests.support import refusal, skip_unless_installed

@@ -10,6 +10,7 @@ import gbdtlaunch
 from gbdtlaunch.runtime.model_file.categories import forest_of
 from gbdtlaunch.runtime.model_file.stored_answers import ATTRIBUTE
 from gbdtlaunch.runtime.util import ubjson
+from gbdtlaunch.runtime.util.xgboost_version import XGBOOST_VERSION
 from tests.support import learnable, refusal, write_table
 
 
@@ -61,7 +62,7 @@ def test_drop_weights_that_this_xgboost_would_skip_are_refused_without_stored_an
     del document["learner"]["attributes"][ATTRIBUTE]
     forest_of(document)["weight_drop"] = [0.5, 0.5, 0.5]  # where 3.3 and later keep them
     Path("dart.ubj").write_bytes(ubjson.dumps(document))
-    if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 3):
+    if XGBOOST_VERSION < (3, 3):
         assert "dart" in refusal(gbdtlaunch.load, "dart.ubj").cause
     else:
         assert b"weight_drop" in gbdtlaunch.load("dart.ubj").booster.save_raw()

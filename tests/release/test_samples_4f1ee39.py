@@ -17,7 +17,8 @@ import gbdtlaunch
 from gbdtlaunch import Dataset, Run, Search, Study
 from gbdtlaunch.advisor.probe import Probe
 from gbdtlaunch.data.datasets.reuse import ReuseRecord
-from tests.handler import XGBOOST_VERSION, handler
+from gbdtlaunch.runtime.util.xgboost_version import XGBOOST_VERSION
+from tests.handler import handler
 from tests.release.restored import assert_same_values, restore, trees
 from tests.release.samples import table_named
 from tests.release.samples_4f1ee39 import (

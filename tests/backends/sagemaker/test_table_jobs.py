@@ -10,7 +10,6 @@ from types import SimpleNamespace
 
 import dask.config
 import pytest
-import xgboost
 from distributed import Client, Security
 
 import gbdtlaunch
@@ -27,6 +26,7 @@ from gbdtlaunch.data.sources.files import File
 from gbdtlaunch.jobs.kinds.table import job_def
 from gbdtlaunch.runs.ending import open_store
 from gbdtlaunch.runs.job import TaskJob
+from gbdtlaunch.runtime.util.xgboost_version import XGBOOST_VERSION
 from tests.backends.sagemaker.fixtures import STACK
 from tests.backends.sagemaker.policy import grants, role_policy
 from tests.support import eventually, learnable, refusal, write, write_table
@@ -375,7 +375,7 @@ def test_a_dart_model_is_refused_if_the_image_would_ignore_its_weights(aws, tabl
     params = {"booster": booster} | ({"rate_drop": 0.5} if booster == "dart" else {})
     run = gbdtlaunch.train(write("label,x\n" + "1,2\n0,3\n" * 10), rounds=3, params=params)
     error = refusal(gbdtlaunch.predict, run, table, out=f"{aws.root}/scores/a/", **ON)
-    is_too_new = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 3)
+    is_too_new = XGBOOST_VERSION >= (3, 3)
     if booster == "dart" and is_too_new:
         assert "would ignore this dart model's weights" in error.cause
     else:  # only the approval is missing
